@@ -9,6 +9,7 @@ rows, is subtracted from both sides. Times are the least of the repeats; memory 
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -20,11 +21,16 @@ from typing import NamedTuple
 MODELS = "abcde"
 SECONDS_APART = 5  # so an hour holds 720 rows, and a day 17,280
 REPORT = [sys.executable, "-m", "stream_assess", "report", "--time", "when", "--target", "actual"]
-SUM = f"""
+PEER = "DuckDB's sum"
+SUM = [
+    sys.executable,
+    "-c",
+    """
 import sys, duckdb
 duckdb.execute("SET enable_progress_bar = false")
-duckdb.read_csv(sys.argv[1]).sum("actual, {", ".join(MODELS)}").fetchall()
-"""
+duckdb.read_csv(sys.argv[2]).sum(sys.argv[1]).fetchall()
+""",
+]
 WRITE = """
 import sys, duckdb
 duckdb.execute("SET enable_progress_bar = false")
@@ -34,7 +40,6 @@ duckdb.sql(sys.argv[1]).write_csv(sys.argv[2])
 
 class Usage(NamedTuple):
     wall: float
-    cpu: float
     megabytes: float
 
 
@@ -46,33 +51,55 @@ def run(command: list[str]) -> Usage:
     if status:
         sys.exit(errors)
     size = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, size / 1e6)
+    return Usage(time.perf_counter() - start, size / 1e6)
 
 
-def measure(command: list[str], log: Path, tiny: Path, repeats: int) -> Usage:
-    start_up = [run([*command, str(tiny)]) for _ in range(3)]
-    runs = [run([*command, str(log)]) for _ in range(repeats)]
-    return Usage(
-        min(r.wall for r in runs) - min(r.wall for r in start_up),
-        min(r.cpu for r in runs) - min(r.cpu for r in start_up),
-        max(r.megabytes for r in runs),
-    )
+def measure(
+    commands: dict[str, list[str]], log: Path, tiny: Path, repeats: int
+) -> dict[str, Usage]:
+    """The commands take turns, so that a slow spell of the machine hits them all."""
+    rounds = [
+        [(run([*command, str(tiny)]), run([*command, str(log)])) for command in commands.values()]
+        for _ in range(repeats)
+    ]
+    return {
+        name: Usage(
+            min(whole.wall for _, whole in runs) - min(start.wall for start, _ in runs),
+            max(whole.megabytes for _, whole in runs),
+        )
+        for name, runs in zip(commands, zip(*rounds, strict=True), strict=True)
+    }
 
 
-def write_log(path: Path, rows: int, *, shuffled: bool) -> Path:
+def write_log(path: Path, rows: int, shape: str) -> Path:
     """Five predictions of a target, whose errors drift. A child writes it, to keep us small."""
-    step = f"(i * 2654435761) % {rows}" if shuffled else "i"  # a prime, so each step comes once
+    samples = rows // len(MODELS) if shape == "long" else rows
+    # The multiplier is a prime, so each step comes once.
+    step = f"(i * 2654435761) % {samples}" if shape == "shuffled" else "i"
     predictions = ", ".join(
-        f"round(actual + (random() - 0.5) * (3 + sin(6 * step / {rows} + {n})), 4) AS {name}"
+        f"round(actual + (random() - 0.5) * (3 + sin(6 * step / {samples} + {n})), 4) AS {name}"
         for n, name in enumerate(MODELS)
     )
     query = f"""
         SELECT TIMESTAMP '2015-01-01' + to_seconds({SECONDS_APART} * step) AS "when", actual,
             {predictions}
-        FROM (SELECT {step} AS step, round(100 * random(), 4) AS actual FROM range({rows}) t(i))
+        FROM (SELECT {step} AS step, round(100 * random(), 4) AS actual FROM range({samples}) t(i))
     """
+    if shape == "long":
+        query = f"UNPIVOT ({query}) ON {', '.join(MODELS)} INTO NAME model VALUE prediction"
     run([sys.executable, "-c", WRITE, query, str(path)])
     return path
+
+
+def commands(shape: str) -> dict[str, list[str]]:
+    if shape == "long":
+        daily = [*REPORT, "--model-column", "model", "--period", "1d"]
+        return {PEER: [*SUM, "actual, prediction"], "a day": daily}
+    return {
+        PEER: [*SUM, ", ".join(["actual", *MODELS])],
+        "a day": [*REPORT, "--period", "1d"],
+        "1,000 rows": [*REPORT, "--period", "1000"],
+    }
 
 
 def main() -> None:
@@ -83,29 +110,20 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    print("| Rows | Order | Period | Seconds | CPU seconds | × DuckDB's sum | Peak MB |")
+    print("| Rows | Log | Period | Seconds | DuckDB's sum | Ratio | Peak MB |")
     print("|---|---|---|---|---|---|---|")
+    sizes = [options.rows, *[10 * options.rows] * options.large]
     with tempfile.TemporaryDirectory() as folder:
-        tiny = write_log(Path(folder, "tiny.csv"), 1000, shuffled=False)
-        for rows in [options.rows, *[10 * options.rows] * options.large]:
-            usual = rows == options.rows
-            repeats = options.repeats if usual else 1
-            for order in ("sorted", "shuffled"):
-                log = write_log(Path(folder, "log.csv"), rows, shuffled=order == "shuffled")
-                baseline = measure([sys.executable, "-c", SUM], log, tiny, repeats)
-                cases = {
-                    "DuckDB's sum": baseline,
-                    "a day": measure([*REPORT, "--period", "1d"], log, tiny, repeats),
-                }
-                if usual:
-                    cases["1,000 rows"] = measure([*REPORT, "--period", "1000"], log, tiny, repeats)
-                if usual and order == "shuffled" and options.each_row:
-                    cases["each row"] = measure(REPORT, log, tiny, 1)
-                for period, (wall, cpu, megabytes) in cases.items():
-                    figures = (
-                        f"{wall:.1f} | {cpu:.1f} | {wall / baseline.wall:.1f} | {megabytes:.0f}"
-                    )
-                    print(f"| {rows:,} | {order} | {period} | {figures} |", flush=True)
+        for rows, shape in itertools.product(sizes, ("sorted", "shuffled", "long")):
+            tiny = write_log(Path(folder, "tiny.csv"), 1000, shape)
+            log = write_log(Path(folder, "log.csv"), rows, shape)
+            cases = measure(commands(shape), log, tiny, options.repeats)
+            if options.each_row and (rows, shape) == (options.rows, "shuffled"):
+                cases |= measure({"each row": REPORT}, log, tiny, 1)
+            peer = cases.pop(PEER).wall
+            for period, (wall, megabytes) in cases.items():
+                figures = f"{wall:.1f} | {peer:.1f} | {wall / peer:.1f} | {megabytes:.0f}"
+                print(f"| {rows:,} | {shape} | {period} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -144,7 +144,8 @@ def _parse_regular(
         )
     except pa.ArrowInvalid:
         return None
-    return {p: column.combine_chunks() for p, column in zip(chosen, table.columns, strict=True)}
+    # The table's own `combine_chunks` copies nothing where there is one chunk; a column's does.
+    return dict(zip(chosen, (c.chunk(0) for c in table.combine_chunks().columns), strict=True))
 
 
 def _are_all_samples(columns: Sequence[pa.Array], lines: int) -> bool:

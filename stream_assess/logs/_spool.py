@@ -6,7 +6,8 @@ costs next to nothing where they are in order already.
 
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class Spool:
     def samples(self, models: int) -> Iterator[Samples]:
         """Batches with a column for each of `models`, some of which earlier rows may lack."""
         first_loss = 2 + self._weighted + self._segmented
-        for table in self._merged(first_loss + models):
+        for table in _merged(self._stretches(first_loss + models)):
             yield Samples(
                 table[:, first_loss:].view(np.float64),
                 table[:, 0].copy(),
@@ -67,8 +68,11 @@ class Spool:
                 table[:, 1],
             )
 
-    def _merged(self, width: int) -> Iterator[Integers]:
-        """Open pages in order of their first rows; rows before the next unopened page are due."""
+    def _stretches(self, width: int) -> Iterator[list[Integers]]:
+        """Each run's rows, for one stretch of time after another.
+
+        Pages are opened in order of their first rows; rows before the next unopened one are due.
+        """
         runs = self._runs
         starts = np.concatenate([run.page_starts for run in runs])
         owners = np.repeat(np.arange(len(runs)), [len(run.page_starts) for run in runs])
@@ -88,8 +92,8 @@ class Spool:
                     piece = piece[: np.searchsorted(piece[:, 0], due)]
                 done[index] += len(piece)
                 pieces.append(piece)
-            if len(table := np.concatenate(pieces)):
-                yield _by_time(table, table[:, 0])
+            if any(map(len, pieces)):
+                yield pieces
 
     def _read(self, run: _Run, start: int, stop: int, width: int) -> Integers:
         self._file.seek(run.offset + 8 * run.width * start)
@@ -101,7 +105,35 @@ class Spool:
         return np.pad(table, ((0, 0), (0, width - run.width)), constant_values=unscored)
 
 
+def _merged(stretches: Iterable[list[Integers]]) -> Iterator[Integers]:
+    """Each stretch in order. Another thread sorts the next while the caller works on this one."""
+
+    def merge(pieces: list[Integers]) -> Integers:
+        table = np.concatenate(pieces)
+        return _by_time(table, table[:, 0].copy())
+
+    with ThreadPoolExecutor(1) as pool:
+        merges = []
+        for pieces in stretches:
+            merges.append(pool.submit(merge, pieces))
+            if len(merges) > 1:
+                yield merges.pop(0).result()
+        yield from (last.result() for last in merges)
+
+
 def _by_time(table: Integers, times: Integers) -> Integers:
     if (times[1:] >= times[:-1]).all():
         return table
-    return table.take(np.argsort(times, kind="stable"), axis=0)
+    return table.take(_stable_order(times), axis=0)
+
+
+def _stable_order(times: Integers) -> Integers:
+    """A stable argsort. numpy sorts values several times faster than it finds their order, so each
+    row's number rides in the low bits of its time."""
+    since = times - times.min()
+    row_bits = len(times).bit_length()
+    dropped = max(0, int(since.max()).bit_length() + row_bits - 63)
+    order: Integers = np.sort(since >> dropped << row_bits | np.arange(len(times)))
+    order &= 2**row_bits - 1
+    # Only times that differ in the dropped bits alone are still out of order, so this is quick.
+    return order[np.argsort(times[order], kind="stable")] if dropped else order

@@ -91,6 +91,8 @@ def parse_block(raw: bytes, layout: Layout, choose: Choose, *, first: bool, fina
 
 
 def moved_down(cells: Cells, rows: int) -> Cells:
+    if not rows:
+        return cells
     remarks: list[Remark] = [r._replace(first=r.first + rows) for r in cells.remarks]
     return cells._replace(rows=cells.rows + rows, remarks=remarks)
 
@@ -101,15 +103,17 @@ def describe_encoding(name: str) -> str:
 
 def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
     """Blocks of whole lines, and whether each is the last. An overlong line ends them."""
-    raw, encoding = stream.read(BLOCK_BYTES), None
+    begun, raw, encoding = b"", stream.read(BLOCK_BYTES), None
     while more := stream.read(BLOCK_BYTES):
         encoding = encoding or detect_encoding(raw, request.encoding)
         if end := whole_lines(raw, encoding):
-            yield raw[:end], False
-        raw = raw[end:] + more
-        if len(raw) > LONGEST_LINE and not whole_lines(raw[:LONGEST_LINE], encoding):
+            yield begun + memoryview(raw)[:end], False  # a slice would be one more copy
+        begun, raw = raw[end:] if end else begun + raw, more
+        if len(begun) + len(raw) > LONGEST_LINE and not whole_lines(
+            (begun + raw)[:LONGEST_LINE], encoding
+        ):
             raise _OverlongLineError
-    yield raw, True
+    yield begun + raw, True
 
 
 def read_text(

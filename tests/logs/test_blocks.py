@@ -32,6 +32,15 @@ def test_a_fraction_a_million_rows_down(tmp_path):
     assert (len(log), whole(log)[-1, 0]) == (1_000_001, 0.4)
 
 
+def test_rows_a_microsecond_apart_are_sorted_in_a_log_of_centuries(tmp_path):
+    rng = np.random.default_rng(0)
+    years = np.array(["1700", "1969", "2020"], "M8[us]")
+    times = rng.choice(years, 5000) + rng.integers(40, size=5000).astype("m8[us]")
+    path = write(tmp_path, "t,a\n" + "".join(f"{t},{row}\n" for row, t in enumerate(times)))
+    expected = sorted(range(5000), key=times.__getitem__)
+    assert whole(logs.read(path, time="t")).ravel().tolist() == expected
+
+
 @pytest.mark.usefixtures("small_blocks")
 class TestSmallBlocks:
     @pytest.mark.parametrize("form", [as_csv, as_json_lines])
