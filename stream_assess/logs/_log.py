@@ -174,8 +174,9 @@ def read_files(
             batches = (_samples.as_samples(batch) for batch in rows)
         for samples in batches:
             spool.add(samples)
+    spool.finish()
     length = spool.rows
-    if spool.newest > _samples.horizon(NO_TIME) and not scorer.times.stepped:
+    if spool.newest > horizon(NO_TIME) and not scorer.times.stepped:
         length = _count_believable(spool.samples(len(scorer.models.labels)), tally)
     if length == 0:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())

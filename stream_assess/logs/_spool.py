@@ -16,7 +16,7 @@ from .._kernels.layout import NO_TIME, Integers
 from ._samples import Samples
 
 _IN_MEMORY = 2**24  # bytes; more go to a temporary file
-_PAGE, _BATCH = 2**11, 2**21  # numbers of 8 bytes
+_PAGE, _BATCH, _RUN = 2**11, 2**21, 2**22  # numbers of 8 bytes
 
 
 class _Run(NamedTuple):
@@ -36,6 +36,8 @@ class Spool:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._runs: list[_Run] = []
+        self._open: Integers = np.empty((0, 0), np.int64)
+        self._filled = 0
         self._weighted = self._segmented = False
         self.rows, self.newest = 0, NO_TIME
 
@@ -45,16 +47,34 @@ class Spool:
             return
         self._weighted, self._segmented = weights is not None, segments is not None
         others = [column for column in (micros, places, weights, segments) if column is not None]
-        table = np.empty((len(micros), len(others) + losses.shape[1]), np.int64)
+        table = self._claim(len(micros), len(others) + losses.shape[1])
         for index, column in enumerate(others):
             table[:, index] = column.view(np.int64)
         table[:, len(others) :] = losses.view(np.int64)
-        table = _by_time(table, micros)
+        self.rows, self.newest = self.rows + len(table), max(self.newest, int(micros.max()))
+
+    def finish(self) -> None:
+        """Call this after the last `add`."""
+        self._write_run()
+        self._open = np.empty((0, 0), np.int64)
+
+    def _claim(self, rows: int, width: int) -> Integers:
+        """The next rows of the open run. Runs are long, so that merging takes few seeks."""
+        if width != self._open.shape[1] or self._filled + rows > len(self._open):
+            self._write_run()
+        if width != self._open.shape[1] or rows > len(self._open):
+            self._open = np.empty((max(rows, _RUN // width), width), np.int64)
+        self._filled += rows
+        return self._open[self._filled - rows : self._filled]
+
+    def _write_run(self) -> None:
+        if not self._filled:
+            return
+        table, self._filled = _by_time(self._open[: self._filled]), 0
         page_rows = max(1, _PAGE // table.shape[1])
         starts = table[::page_rows, 0].copy()
         self._runs.append(_Run(self._file.tell(), len(table), table.shape[1], starts, page_rows))
         self._file.write(table.data)
-        self.rows, self.newest = self.rows + len(table), max(self.newest, int(table[-1, 0]))
 
     def samples(self, models: int) -> Iterator[Samples]:
         """Batches with a column for each of `models`, some of which earlier rows may lack."""
@@ -107,21 +127,17 @@ class Spool:
 
 def _merged(stretches: Iterable[list[Integers]]) -> Iterator[Integers]:
     """Each stretch in order. Another thread sorts the next while the caller works on this one."""
-
-    def merge(pieces: list[Integers]) -> Integers:
-        table = np.concatenate(pieces)
-        return _by_time(table, table[:, 0].copy())
-
     with ThreadPoolExecutor(1) as pool:
         merges = []
         for pieces in stretches:
-            merges.append(pool.submit(merge, pieces))
+            merges.append(pool.submit(_by_time, np.concatenate(pieces)))
             if len(merges) > 1:
                 yield merges.pop(0).result()
         yield from (last.result() for last in merges)
 
 
-def _by_time(table: Integers, times: Integers) -> Integers:
+def _by_time(table: Integers) -> Integers:
+    times = table[:, 0].copy()
     if (times[1:] >= times[:-1]).all():
         return table
     return table.take(_stable_order(times), axis=0)

@@ -23,7 +23,7 @@ from tests.logs.support import (
 def small_blocks(monkeypatch):
     monkeypatch.setattr(_text, "BLOCK_BYTES", 512)
     monkeypatch.setattr(_samples, "BLOCK_ROWS", 7)
-    for name, size in (("_PAGE", 16), ("_BATCH", 128), ("_IN_MEMORY", 256)):
+    for name, size in (("_PAGE", 16), ("_BATCH", 128), ("_RUN", 400), ("_IN_MEMORY", 256)):
         monkeypatch.setattr(_spool, name, size)
 
 
