@@ -7,15 +7,9 @@ import numpy as np
 
 from . import _reading
 from ._capacity import DEFAULT_BUDGET
+from ._cautions import has_single_sample_trap, warn_of_single_samples
 from ._checks import whole_number
-from ._engine import (
-    Engine,
-    Recorder,
-    Rows,
-    has_single_sample_trap,
-    new_state,
-    warn_of_single_samples,
-)
+from ._engine import Engine, Recorder, Rows, new_state
 from ._inputs import as_sizes, as_weights, constant, named_rows
 from ._kernels.entries import CLOSE, compiled
 from ._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State

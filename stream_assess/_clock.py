@@ -14,10 +14,10 @@ from ._times import DAY, HOUR, MICROSECOND, SECOND, as_datetime, as_zone, utc_of
 
 Period: TypeAlias = int | str | dt.timedelta | np.timedelta64 | None
 
-_WEEK = 7 * DAY
-_FIRST_MONDAY = 4 * DAY
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY
 _TEN_YEARS = 3653 * DAY
-_MICROS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": _WEEK}
+_MICROS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _MONTHS = {"mo": 1, "y": 12}
 _LONG_UNITS = {
     "sec": "s",
@@ -64,7 +64,7 @@ class Clock:
             return np.asarray(wall).astype("M8[us]").astype("M8[M]").view(np.int64) // self.months
         if length <= HOUR:
             return micros - wall % length  # the hour that autumn repeats is a period of its own
-        return (wall - _FIRST_MONDAY if length % _WEEK == 0 else wall) // length
+        return (wall - FIRST_MONDAY if length % WEEK == 0 else wall) // length
 
 
 def as_clock(period: object, timezone: object) -> Clock:
@@ -98,6 +98,14 @@ def _parse_duration(text: str, zone: dt.tzinfo) -> Clock:
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def horizon(newest: int) -> int:
+    """The latest time that a log may hold: ten years past both today and the newest so far.
+
+    A log is read whole and may have long gaps in the past, so this is laxer than `refuse_leap`.
+    """
+    return max(newest, now()) + _TEN_YEARS
 
 
 def refuse_leap(micros: int, newest: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ._names import Name
@@ -79,14 +80,17 @@ def _width(text: str) -> int:
     return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
 
 
-def as_text(snapshot: Snapshot) -> str:
-    rows = table(snapshot)
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """A line for each row. `sides` has a "<" or a ">" for each column."""
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    lines = [caption(snapshot)]
-    for name, *figures, status in rows:
-        cells = [figure.rjust(width) for figure, width in zip(figures, widths[1:-1], strict=True)]
-        lines.append("  ".join([name + " " * (widths[0] - _width(name)), *cells, status]).rstrip())
-    return "\n".join(lines)
+    for row in rows:
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = zip(row, gaps, sides, strict=True)
+        yield "  ".join(c + gap if side == "<" else gap + c for c, gap, side in cells).rstrip()
+
+
+def as_text(snapshot: Snapshot) -> str:
+    return "\n".join([caption(snapshot), *aligned(table(snapshot), "<>>>>><")])
 
 
 def as_html(snapshot: Snapshot) -> str:

@@ -2,9 +2,7 @@
 
 import datetime as dt
 import functools
-import logging
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,11 +16,8 @@ from ._kernels.layout import NO_TIME, Floats, Integers, Records, State
 from ._names import Name
 from ._results import Event
 from ._rules import DefaultRule, FixedWindow, PaperRule, Rule
-from ._times import as_datetime
 
 _TRACE_POINTS = 2**15  # collected at a time
-_STALLED_PERIODS = 50
-_log = logging.getLogger("stream_assess")
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
@@ -92,7 +87,6 @@ class Engine:
         self.events: list[Event] = []  # for the owner to take
         self._advance = compiled().advance
         self._recorder: Recorder | None = None
-        self._may_stall = bool(state.header[0]["timed"])
         self._adopt(names, state)
 
     def _adopt(self, names: tuple[Name, ...], state: State) -> None:
@@ -128,15 +122,7 @@ class Engine:
             if collect:
                 self._collect()
             if row == stop:
-                break
-        if self._may_stall and self.state.header["late_periods"][0] >= _STALLED_PERIODS:
-            self._may_stall = False
-            _log.warning(
-                "%d past periods wait to be shown, since the newest sample is from %s. If that "
-                "time is a mistake, answers will change only when close_period() is called.",
-                self.state.header["late_periods"][0],
-                as_datetime(int(self.state.header["newest_time"][0]), self.zone),
-            )
+                return
 
     def close(self) -> None:
         self.run(_NO_ROWS, 0, CLOSE)
@@ -191,18 +177,6 @@ class Engine:
             self.events.append(
                 _reading.succession(self.state, self.names, self.zone, heir, champion)
             )
-
-
-def has_single_sample_trap(rule: Rule) -> bool:
-    return isinstance(rule, PaperRule) and rule.bound == 0
-
-
-def warn_of_single_samples(stacklevel: int) -> None:
-    warnings.warn(
-        "PaperRule with bound=0 always picks a window of 1 when periods hold a single sample; "
-        "use longer periods, set bound to the range of the loss, or use the default rule",
-        stacklevel=stacklevel + 1,
-    )
 
 
 def warm_up() -> None:

@@ -46,7 +46,7 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
     """One sample's losses in the models' order."""
     if type(losses) is np.ndarray and losses.shape == (len(positions),) and losses.dtype == float:
         return losses.tolist()  # type: ignore[no-any-return]
-    if type(losses) is dict or isinstance(losses, Mapping) or _is_labelled_row(losses, positions):
+    if type(losses) is dict or isinstance(losses, Mapping) or is_labelled_row(losses, positions):
         row = [math.nan] * len(positions)
         for name, loss in losses.items():
             position = positions.get(name)
@@ -70,7 +70,7 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
     ]
 
 
-def _is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
+def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
     """Whether this is a pandas row whose labels are meant as names, not as mere numbering."""
     return hasattr(losses, "iloc") and any(
         isinstance(label, str) or label in positions

@@ -274,7 +274,7 @@ class Ledger:
 
     def _announce(self) -> None:
         """Only once the ledger is whole again, since a callback may use it, or save it."""
-        if self._monitor._engine.events or self._monitor._may_warn:
+        if self._monitor._engine.events or self._monitor._cautions.active:
             self._monitor._announce()
 
 

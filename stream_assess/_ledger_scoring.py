@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import as_loss
+from ._inputs import as_loss, is_labelled_row
 from ._ledger_notices import Notices
 from ._losses import is_missing, named_loss
 from ._names import Name, position_of
@@ -94,9 +94,7 @@ def finite_label(y: Any) -> float:
 
 
 def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
-    if hasattr(predictions, "iloc") and any(
-        isinstance(label, str) or label in positions for label in predictions.index
-    ):
+    if is_labelled_row(predictions, positions):
         predictions = dict(predictions.items())
     if isinstance(predictions, Mapping):
         row = [None] * len(positions)

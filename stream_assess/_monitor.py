@@ -5,16 +5,17 @@ import datetime as dt
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from . import _display, _reading, _saving, _storage
 from ._capacity import DEFAULT_BUDGET
+from ._cautions import Cautions, warn_of_single_samples
 from ._checks import real_number, whole_number
 from ._clock import Clock, Period, as_clock, now, refuse_leap, refuse_leaps
-from ._engine import Engine, Rows, has_single_sample_trap, new_state, warn_of_single_samples
+from ._engine import Engine, Rows, new_state
 from ._inputs import aligned_rows, as_weight, as_weights, constant
 from ._intake import UNPACKABLE, Intake
 from ._kernels.entries import CLOSE
@@ -26,7 +27,6 @@ from ._summary import Summary, fold_summary
 from ._times import as_micros, as_micros_array
 
 _EVENTS_KEPT = 1000
-_SINGLES_BEFORE_WARNING = 10
 _UNIT_WEIGHT = 1.0
 _log = logging.getLogger("stream_assess")
 
@@ -105,7 +105,7 @@ class Monitor:
         self._next_serial: int = parts.next_serial
         self._intake = Intake(parts.engine, parts.clock)
         self._lock = threading.RLock()
-        self._may_warn = has_single_sample_trap(parts.rule)
+        self._cautions = Cautions(parts.rule, parts.clock)
 
     def update(self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
@@ -128,7 +128,7 @@ class Monitor:
             moved = intake.add(losses, w if w is _UNIT_WEIGHT else as_weight(w), key, time)
         finally:
             self._lock.release()
-        if moved and (self._engine.events or self._may_warn):
+        if moved and (self._engine.events or self._cautions.active):
             self._announce()
 
     def update_many(self, losses: Any, *, t: Any = None, w: Any = None) -> None:
@@ -154,24 +154,13 @@ class Monitor:
         if not isinstance(summary, Summary):
             raise TypeError(f"expected a Summary, not {type(summary).__name__}")
         with self._lock:
-            key, time = self._place(summary.time)
-            self._intake.flush()
-            space = self._clock.count - self._engine.state.header[0]["open_rows"]
-            if self._clock.count and summary.samples > space:
-                raise ValueError(
-                    f"a summary of {summary.samples} samples cannot be split, and the open period "
-                    f"has room for {space}; use timed periods, or period=None"
-                )
-            self._engine.reserve(1)
-            fold_summary(self._engine, summary, key, time)
-            self._intake.resume()
+            self._add_summaries([summary])
         self._announce()
 
     def close_period(self) -> None:
         """Close the open period now, and show any late samples. With neither, nothing happens."""
         with self._lock:
-            self._intake.flush(CLOSE)
-            self._intake.resume()
+            self._close()
         self._announce()
 
     def add(self, model: Name) -> None:
@@ -322,6 +311,29 @@ class Monitor:
         steps = np.diff(keys)
         return len(np.unique(keys)) if (steps < 0).any() else int(np.count_nonzero(steps)) + 1
 
+    def _add_summaries(self, summaries: Sequence[Summary]) -> None:
+        """Under the lock. Times and room are checked for all before the first counts."""
+        times = [summary.time for summary in summaries]
+        keys, micros = self._place_many(times if all(times) else None, len(times))
+        self._intake.flush()
+        samples = sum(summary.samples for summary in summaries)
+        space = self._clock.count - self._engine.state.header[0]["open_rows"]
+        if self._clock.count and samples > space:
+            raise ValueError(
+                f"a summary of {samples} samples cannot be split, and the open period "
+                f"has room for {space}; use timed periods, or period=None"
+            )
+        try:
+            self._engine.reserve(len(summaries))
+            for summary, key, time in zip(summaries, keys.tolist(), micros.tolist(), strict=True):
+                fold_summary(self._engine, summary, key, time)
+        finally:
+            self._intake.resume()
+
+    def _close(self) -> None:
+        self._intake.flush(CLOSE)
+        self._intake.resume()
+
     def _set_models(self, names: Iterable[Name]) -> None:
         self._intake.flush()
         serials = dict(zip(self.models, self._serials, strict=True))
@@ -338,7 +350,7 @@ class Monitor:
         with self._lock:
             events, self._engine.events = self._engine.events, []
             self._events.extend(events)
-            trapped = self._may_warn and self._only_single_samples()
+            trapped = self._cautions.active and self._cautions.review(self._engine.state.header[0])
         for event in events if self.on_event else ():
             try:
                 self.on_event(event)  # type: ignore[misc]
@@ -346,10 +358,3 @@ class Monitor:
                 _log.exception("on_event raised for %r", event)
         if trapped:
             warn_of_single_samples(stacklevel=3)
-
-    def _only_single_samples(self) -> bool:
-        header = self._engine.state.header[0]
-        singles = bool(header["samples"] == header["periods"])
-        enough = header["periods"] >= (1 if self._clock.count == 1 else _SINGLES_BEFORE_WARNING)
-        self._may_warn = singles and not enough
-        return singles and bool(enough)

@@ -38,7 +38,11 @@ def as_names(models: Iterable[object]) -> tuple[Name, ...]:
 def position_of(name: object, positions: Mapping[Name, int]) -> int:
     if isinstance(name, str | numbers.Integral) and name in positions:
         return positions[name]  # type: ignore[index]
-    known = [str(each) for each in positions]
-    near = difflib.get_close_matches(str(name), known) or known
-    listing = ", ".join(near[:10]) + (", ..." if len(near) > 10 else "")
-    raise UnknownModelError(f"no model is named {name!r}; expected one such as: {listing}")
+    raise UnknownModelError(f"no model is named {name!r}; {expected(name, positions)}")
+
+
+def expected(wrong: object, names: Iterable[object]) -> str:
+    """The end of a message about a wrong name: those near it, or else the first few."""
+    known = [str(each) for each in names]
+    near = difflib.get_close_matches(str(wrong), known) or known
+    return "expected one such as: " + ", ".join(near[:10]) + (", ..." if len(near) > 10 else "")

@@ -15,10 +15,10 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 MICROSECOND = dt.timedelta(microseconds=1)
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_NAIVE_EPOCH = dt.datetime(1970, 1, 1)
+NAIVE_EPOCH = dt.datetime(1970, 1, 1)
 # Two days short of what datetime can hold, so that any zone can show them.
-_EARLIEST = (dt.datetime(1, 1, 3) - _NAIVE_EPOCH) // MICROSECOND
-_LATEST = (dt.datetime(9999, 12, 29) - _NAIVE_EPOCH) // MICROSECOND
+EARLIEST = (dt.datetime(1, 1, 3) - NAIVE_EPOCH) // MICROSECOND
+LATEST = (dt.datetime(9999, 12, 29) - NAIVE_EPOCH) // MICROSECOND
 
 
 def as_zone(timezone: object) -> dt.tzinfo:
@@ -51,7 +51,7 @@ def as_datetime(micros: int, zone: dt.tzinfo) -> dt.datetime | None:
 def as_micros(t: Any, zone: dt.tzinfo) -> int:
     """One time. Numbers are seconds since 1970; a time without a zone is in `zone`."""
     if isinstance(t, float | int | numbers.Real) and not isinstance(t, bool | np.timedelta64):
-        if not _EARLIEST // SECOND <= t <= _LATEST // SECOND:  # type: ignore[operator]
+        if not EARLIEST // SECOND <= t <= LATEST // SECOND:  # type: ignore[operator]
             raise ValueError(_out_of_range(t))
         return round(float(t) * SECOND)
     if isinstance(t, np.datetime64):
@@ -70,7 +70,7 @@ def as_micros(t: Any, zone: dt.tzinfo) -> int:
     if type(t) is not dt.datetime and hasattr(t, "to_pydatetime"):
         t = t.to_pydatetime(warn=False)
     micros: int = ((t if t.tzinfo else t.replace(tzinfo=zone)) - EPOCH) // MICROSECOND
-    if not _EARLIEST <= micros <= _LATEST:
+    if not EARLIEST <= micros <= LATEST:
         raise ValueError(_out_of_range(t))
     return micros
 
@@ -114,7 +114,7 @@ def _zoned_column_in_utc(times: Any) -> Any:
 
 
 def _check_range(micros: Any, originals: Any) -> None:
-    valid = (micros >= _EARLIEST) & (micros <= _LATEST)
+    valid = (micros >= EARLIEST) & (micros <= LATEST)
     if not valid.all():
         row = int(np.argmin(valid))
         raise ValueError(f"row {row}: {_out_of_range(originals[row])}")
@@ -130,7 +130,7 @@ def _offsets(micros: Any, zone: dt.tzinfo, place: Callable[[dt.datetime], dt.dat
         return zone.utcoffset(None) // MICROSECOND
 
     def offset(moment: int) -> int:
-        shift = place(_NAIVE_EPOCH + moment * MICROSECOND).utcoffset()
+        shift = place(NAIVE_EPOCH + moment * MICROSECOND).utcoffset()
         return shift // MICROSECOND if shift else 0
 
     if isinstance(micros, int):

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.cells import cell_len
-
-from .._display import as_text, number, printable, ranked
+from .._display import aligned, as_text, number, printable, ranked
 from .._following import Cost, Costs
 from .._results import Event, Snapshot
 from ..logs._assessment import Assessment, LogMonitor
@@ -19,15 +17,8 @@ from ..logs._traces import ThinnedTrace
 _EVENTS_SHOWN = 10
 
 
-def _aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
-    """Indented lines. `sides` has a "<" or a ">" for each column."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = zip(row, gaps, sides, strict=True)
-        yield (
-            "  " + "  ".join(c + gap if side == "<" else gap + c for c, gap, side in cells).rstrip()
-        )
+def _indented(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    return (f"  {line}" for line in aligned(rows, sides))
 
 
 def _moment(time: dt.datetime | None, period: int) -> str:
@@ -76,7 +67,7 @@ def _describe(event: Event) -> str:
 def _event_lines(title: str, events: Sequence[Event]) -> list[str]:
     shown = [[_moment(e.time, e.period), _describe(e)] for e in events[-_EVENTS_SHOWN:]]
     partial = f" (the last {len(shown)})" if len(shown) < len(events) else ""
-    return [title + partial, *_aligned(shown, "<<")] if shown else [f"{title}: none"]
+    return [title + partial, *_indented(shown, "<<")] if shown else [f"{title}: none"]
 
 
 def _segment_lines(assessment: Assessment, column: str) -> list[str]:
@@ -93,7 +84,7 @@ def _segment_lines(assessment: Assessment, column: str) -> list[str]:
         rows.append(
             [printable(name), f"{snapshot.samples:,}", *answer, printable(snapshot.champion)]
         )
-    return ["By segment", *_aligned(rows, "<><>><><<")]
+    return ["By segment", *_indented(rows, "<><>><><<")]
 
 
 def _cost_lines(costs: Costs, snapshot: Snapshot) -> list[str]:
@@ -103,7 +94,7 @@ def _cost_lines(costs: Costs, snapshot: Snapshot) -> list[str]:
     rows = [[label, number(cost.loss), _coverage(cost)] for label, cost in choices]
     quantity = "score" if snapshot.higher_is_better else "loss"
     title = f"Mean {quantity} of following each choice, made a period ahead"
-    return [title, *_aligned(rows, "<><")]
+    return [title, *_indented(rows, "<><")]
 
 
 def _coverage(cost: Cost) -> str:
@@ -118,7 +109,7 @@ def _skipped_lines(tally: Tally) -> list[str]:
         for reason, count in tally.skipped.items()
     ]
     title = f"Skipped: {counted(sum(tally.skipped.values()), 'row')}"
-    return [title, *_aligned(rows, "><")]
+    return [title, *_indented(rows, "><")]
 
 
 def as_report(

@@ -15,12 +15,10 @@ import numpy as np
 
 from .._batch import replay
 from .._display import number
-from .._following import served_loss
+from .._following import FIXED_WINDOWS, served_loss
 from .._monitor import Monitor
 from .._rules import FixedWindow, PaperRule
 from .serving import Serving, refuse_without_serve, serve_options
-
-_FIXED_WINDOWS = (1, 4, 16, 64, 256)
 
 
 class _Day(NamedTuple):
@@ -106,7 +104,7 @@ def _costs(days: list[_Day]) -> Iterator[tuple[str, float]]:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the label says it
         paper = replay(losses, rule=PaperRule())
     yield "paper's rule (one sample a day makes its window 1)", served_loss(trace, paper.best)
-    for k in _FIXED_WINDOWS:
+    for k in FIXED_WINDOWS:
         yield f"fixed window of {k}", served_loss(trace, replay(losses, rule=FixedWindow(k)).best)
     singles = [served_loss(trace, np.full(len(days), index)) for index in range(len(trace.models))]
     yield f"best single pollster in hindsight ({trace.models[np.argmin(singles)]})", min(singles)

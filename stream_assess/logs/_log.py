@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._clock import horizon
 from .._display import printable
 from .._kernels.layout import NO_TIME
 from .._times import SECOND, as_zone

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME, Floats, Integers
-from .._times import _EARLIEST, _LATEST, DAY, SECOND, as_micros, as_micros_array
+from .._times import DAY, EARLIEST, LATEST, SECOND, as_micros, as_micros_array
 from ._dates import UnknownZoneError, parse_time
 from ._numbers import Parsed, as_mask, is_missing, is_text, is_truth
 from ._tally import LogError, quoted
@@ -74,7 +74,7 @@ class TimeReader:
 
     def _from_timestamps(self, stamps: pa.Array) -> Moments:
         wall = stamps.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
-        valid = (wall >= _EARLIEST) & (wall <= _LATEST)
+        valid = (wall >= EARLIEST) & (wall <= LATEST)
         micros = np.where(valid, wall, NO_TIME)
         if stamps.type.tz is None and self.zone is not dt.UTC:
             micros[valid] = as_micros_array(wall[valid].view("M8[us]"), self.zone)
@@ -111,7 +111,7 @@ class TimeReader:
                 micros = np.round((values - _EXCEL_1970) * DAY, -3)
             else:
                 micros = values * UNITS[numbering]
-        valid = (micros >= _EARLIEST) & (micros <= _LATEST)
+        valid = (micros >= EARLIEST) & (micros <= LATEST)
         whole = np.full(len(values), NO_TIME)
         whole[valid] = np.rint(micros[valid])
         if numbering == "excel":

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from .._clock import _TEN_YEARS, now
+from .._clock import horizon
 from .._kernels.layout import Floats, Integers
 from ._cells import BLOCK_ROWS
 from ._labels import Codebook
@@ -113,11 +113,6 @@ def joined(
             "no two models share a sample, so there are no gaps; if the rows of one sample "
             "differ in time, pass --unique-ids"
         )
-
-
-def horizon(newest: int) -> int:
-    """The latest time that can be believed: ten years past both today and the newest so far."""
-    return max(newest, now()) + _TEN_YEARS
 
 
 def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from .._clock import horizon
 from .._kernels.layout import NO_TIME
 from .._times import SECOND
 from . import _database, _samples
@@ -29,7 +30,7 @@ class Waiting:
             reason = "a time that had passed, so they could not join its other rows"
             first = _samples.column(new, "place")[np.argmax(late)]
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
-        believed = times[times <= _samples.horizon(self.newest)]
+        believed = times[times <= horizon(self.newest)]
         self.newest = int(believed.max(initial=self.newest))
         rows = self._grouped(new if self.rows is None else pa.concat_batches([self.rows, new]))
         starts = _samples.sample_starts(rows)

@@ -1,10 +1,10 @@
 """Users' columns under names of our own, so that no text of theirs ever enters a query."""
 
-import difflib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._extras import require
+from .._names import expected
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -65,6 +65,5 @@ def _position(name: str, names: list[str]) -> int:
     if names.count(name) > 1:
         raise ValueError(f"{names.count(name)} columns are named {name!r}")
     if name not in names:
-        near = difflib.get_close_matches(name, names) or names[:10]
-        raise ValueError(f"no column is named {name!r}; expected one such as: {', '.join(near)}")
+        raise ValueError(f"no column is named {name!r}; {expected(name, names)}")
     return names.index(name)

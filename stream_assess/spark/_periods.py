@@ -10,8 +10,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from .._clock import _FIRST_MONDAY, _WEEK, Clock
-from .._times import _EARLIEST, _LATEST, _NAIVE_EPOCH, DAY, HOUR, MICROSECOND, SECOND, utc_offsets
+from .._clock import FIRST_MONDAY, WEEK, Clock
+from .._times import DAY, EARLIEST, HOUR, LATEST, MICROSECOND, NAIVE_EPOCH, SECOND, utc_offsets
 from ._columns import NUMBERS, TEXT
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def with_periods(rows: "DataFrame", clock: Clock) -> "DataFrame":
     """
     reading, naive = _reading(rows.schema["stamp"].dataType.typeName())
     rows = rows.selectExpr("*", f"{reading} AS reading", f"{naive} AS naive")
-    usable = f"reading BETWEEN {_EARLIEST} AND {_LATEST}"
+    usable = f"reading BETWEEN {EARLIEST} AND {LATEST}"
     zone = clock.zone
     if isinstance(zone, dt.timezone) or (naive == "false" and not clock.timed):
         days = [0]
@@ -45,7 +45,7 @@ def with_periods(rows: "DataFrame", clock: Clock) -> "DataFrame":
     offsets = _steps(lambda micros: utc_offsets(micros, zone), days)
     wall_offsets = _steps(lambda micros: _wall_offset(micros, zone), days)
     setbacks = [at for at, _ in offsets[1:] if clock.timed and clock.keys(at) < clock.keys(at - 1)]
-    eras = [(at, era) for era, at in enumerate([_EARLIEST, *setbacks])]
+    eras = [(at, era) for era, at in enumerate([EARLIEST, *setbacks])]
     time = f"if({usable}, reading - if(naive, {_lookup('reading', wall_offsets)}, 0), null)"
     key = _key(clock, wall=f"(time + {_lookup('time', offsets)})")
     return rows.selectExpr("*", f"{time} AS time").selectExpr(
@@ -84,7 +84,7 @@ def _key(clock: Clock, wall: str) -> str:
         return _floor("time", length)
     if length <= HOUR:
         return f"time - pmod({wall}, {length})"
-    return _floor(f"({wall} - {_FIRST_MONDAY})" if length % _WEEK == 0 else wall, length)
+    return _floor(f"({wall} - {FIRST_MONDAY})" if length % WEEK == 0 else wall, length)
 
 
 def _floor(number: str, divisor: int) -> str:
@@ -92,13 +92,13 @@ def _floor(number: str, divisor: int) -> str:
 
 
 def _wall_offset(wall: int, zone: dt.tzinfo) -> int:
-    return (zone.utcoffset(_NAIVE_EPOCH + wall * MICROSECOND) or dt.timedelta()) // MICROSECOND
+    return (zone.utcoffset(NAIVE_EPOCH + wall * MICROSECOND) or dt.timedelta()) // MICROSECOND
 
 
 def _steps(offset: Callable[[int], int], days: Sequence[int]) -> Steps:
     """Each value that `offset` takes on these days, with the instant from which it holds."""
     midnights = {(day + side) * DAY for day in days for side in (0, 1)}
-    edges = sorted({min(max(midnight, _EARLIEST), _LATEST) for midnight in midnights})
+    edges = sorted({min(max(midnight, EARLIEST), LATEST) for midnight in midnights})
     steps = [(edges[0], offset(edges[0]))]
     for start, stop in itertools.pairwise(edges):
         if (value := offset(stop)) != steps[-1][1]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from .._checks import whole_number
 from .._monitor import Monitor
 from .._names import Name
-from .._summary import Summary, fold_summary
+from .._summary import Summary
 from ._columns import Columns
 from ._summaries import refuse_counted, summaries_by_segment
 
@@ -102,18 +102,9 @@ def _count_once(monitor: Monitor, summaries: list[Summary], bookmark: str, batch
     expected = monitor._bookmarks.get(bookmark, -1) + 1
     if batch_id < expected:
         return
-    # Whatever can be refused comes before the first change.
-    times = [summary.time for summary in summaries]
-    keys, micros = monitor._place_many(times if all(times) else None, len(times))
-    monitor._intake.flush()
-    try:
-        monitor._engine.reserve(len(summaries) + 1)
-        for summary, key, time in zip(summaries, keys.tolist(), micros.tolist(), strict=True):
-            fold_summary(monitor._engine, summary, key, time)
-        if not monitor._clock.timed:
-            monitor._engine.close()
-    finally:
-        monitor._intake.resume()
+    monitor._add_summaries(summaries)
+    if not monitor._clock.timed:
+        monitor._close()
     monitor._bookmarks[bookmark] = batch_id
     if batch_id > expected:
         _log.warning(
