@@ -131,7 +131,7 @@ def test_labels_that_look_alike_are_noted(tmp_path):
         (b"PK\x03\x04 and no more", {}, "cannot read"),
         (b"\xd0\xcf\x11\xe0 and no more", {}, "cannot read .* as a workbook"),
         ('[{"a": 1}, {"a":', {}, "cannot read .* as JSON"),
-        (gzip.compress(as_csv().encode())[:-20], {}, "cannot read .*ended before"),
+        (gzip.compress(as_csv().encode(), mtime=0)[:-20], {}, "cannot read .*ended before"),
     ],
     ids=lambda value: str(value)[:20],
 )

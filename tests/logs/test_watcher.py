@@ -240,7 +240,7 @@ def test_a_state_that_does_not_fit_is_refused_and_kept(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (gzip.compress(b"a\n1\n"), "cannot be followed"),
+        (gzip.compress(b"a\n1\n", mtime=0), "cannot be followed"),
         ('[{"a": 1}]\n', "cannot be followed"),
         (as_csv().replace("actual", "actuals"), "did you mean 'actuals'"),
         (as_json_lines().replace("actual", "actuals"), "did you mean 'actuals'"),
