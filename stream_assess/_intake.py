@@ -13,14 +13,14 @@ from ._clock import Clock
 from ._engine import Engine, Rows
 from ._inputs import as_row
 from ._kernels.entries import WAIT
-from ._kernels.layout import NO_TIME, STAGE_ROWS
+from ._kernels.layout import NO_TIME, STAGE_ROWS, UNLIMITED
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 
 
 class Intake:
-    """While `spare` is above 0, a row with no time and no weight needs no more than to be packed,
-    appended to `waiting` and taken off `spare`. Any row can go through `add`."""
+    """Any row can go through `add`. But while `spare` is above 0, an untimed row with no weight
+    need only be packed, appended to `waiting` and taken off `spare`; at 0, `flush` is due."""
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
@@ -43,21 +43,22 @@ class Intake:
         header = self._engine.state.header[0]
         self.newest_time = int(header["newest_time"])
         self._newest_key = int(header["open_key"]) - (not header["open_rows"])
-        self._until_close = self._count - int(header["open_rows"])
-        self._room = self._due = self.spare = 0
+        self._until_close = self._count - int(header["open_rows"]) if self._count else UNLIMITED
+        self._room = self.spare = 0
 
     def add(self, losses: Any, w: float, key: int, time: int) -> bool:
         """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
-        row = len(self.waiting)
-        if not row:
+        if not self.spare:
+            self._room = self._engine.reserve(1)
             self._plan()
-        kind = type(losses)
+        row, kind = len(self.waiting), type(losses)
         if kind is not list and kind is not tuple:
             losses = as_row(losses, self._engine.positions)
         try:
             self.waiting.append(self.pack(*losses))
         except UNPACKABLE:
             self.waiting.append(self.pack(*as_row(losses, self._engine.positions)))
+        self.spare -= 1
         if w != 1:
             self._weights[row], self._weighted = w, True  # type: ignore[call-overload]
         if time != NO_TIME:  # an earlier row's time may stay behind: only the newest counts
@@ -66,28 +67,24 @@ class Intake:
                 self.newest_time = time
         if self._timed and key > self._newest_key:
             self._newest_key = key
-        elif row + 1 < self._due:
-            self.spare = 0 if self._timed else self._due - row - 2
+        elif self.spare:
             return False
         self.flush()
         return True
 
     def _plan(self) -> None:
         """Decide how many rows may wait, such that handing them over cannot be refused."""
-        if self._room < 1:
-            self._room = self._engine.reserve(1)
         # Any timed row may be the first of some past period.
-        limit = self._room if self._timed else self._until_close or STAGE_ROWS
-        self._due = limit if limit < STAGE_ROWS else STAGE_ROWS
+        limit = self._room if self._timed else self._until_close
+        self.spare = 0 if self._room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
 
     def flush(self, order: int = WAIT) -> None:
         packed, rows = b"".join(self.waiting), len(self.waiting)
         self._buffer[: len(packed)] = packed
         self.waiting.clear()
-        self.spare = 0
         self._room -= rows if self._timed else 1
-        if self._count:
-            self._until_close = self._until_close - rows or self._count
+        self._until_close = self._until_close - rows or self._count
+        self._plan()
         try:
             self._engine.run(self._rows, rows, order)
         finally:

@@ -16,7 +16,7 @@ from ._cautions import Cautions, warn_of_single_samples
 from ._checks import real_number, whole_number
 from ._clock import Clock, Period, as_clock, now, refuse_leap, refuse_leaps
 from ._engine import Engine, Rows, new_state
-from ._inputs import aligned_rows, as_weight, as_weights, constant
+from ._inputs import aligned_rows, as_row, as_weight, as_weights, constant
 from ._intake import UNPACKABLE, Intake
 from ._kernels.entries import CLOSE
 from ._kernels.layout import NO_TIME, Integers, Records
@@ -117,18 +117,23 @@ class Monitor:
         self._lock.acquire()
         try:
             intake = self._intake
-            if intake.spare and t is None and w is _UNIT_WEIGHT and type(losses) is list:
+            plain = t is None and w is _UNIT_WEIGHT and type(losses) is list and not self._timed
+            if plain and intake.spare:
                 try:
                     intake.waiting.append(intake.pack(*losses))
-                    intake.spare -= 1
-                    return
                 except UNPACKABLE:
-                    pass
-            key, time = self._place(t)
-            moved = intake.add(losses, w if w is _UNIT_WEIGHT else as_weight(w), key, time)
+                    intake.waiting.append(intake.pack(*as_row(losses, self._engine.positions)))
+                intake.spare -= 1
+                if intake.spare:
+                    return
+                intake.flush()
+            else:
+                key, time = self._place(t)
+                if not intake.add(losses, w if w is _UNIT_WEIGHT else as_weight(w), key, time):
+                    return
         finally:
             self._lock.release()
-        if moved and (self._engine.events or self._cautions.active):
+        if self._engine.events or self._cautions.active:
             self._announce()
 
     def update_many(self, losses: Any, *, t: Any = None, w: Any = None) -> None:

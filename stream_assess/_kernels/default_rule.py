@@ -5,7 +5,8 @@ docs/window.md explains it.
 
 import math
 
-from .jit import inlined, kernel, narrow_vectors
+from .intrinsics import narrow_vectors
+from .jit import inlined, kernel
 from .layout import DESCRIBED, Floats, Record, Records
 from .outline import draw_outline, newest_block
 from .split_test import Regime, current_regime

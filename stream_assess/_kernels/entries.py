@@ -8,10 +8,10 @@ import numba
 
 from .closing import close
 from .estimates import describe
-from .folding import deposit, drain, stage_rows
+from .folding import deposit, drain, is_usable, stage_rows
 from .history import compact, insert_period
 from .jit import compile_entry, inlined
-from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State, blank_state
+from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State, blank_state
 from .stats import Stats, merge, nothing, store
 from .tournament import decide
 
@@ -108,7 +108,7 @@ def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Intege
         period, end = nothing(), end + size
         for row in range(end - size, end):
             loss, weight = losses[row, 0], weights[row]
-            if abs(loss) <= LARGEST_LOSS and weight >= SMALLEST_WEIGHT:
+            if is_usable(loss) and weight >= SMALLEST_WEIGHT:
                 period = merge(period, Stats(1.0, weight, weight * weight, loss, 0.0, loss, loss))
         if size:
             store(state.summaries[insert_period(state, state.header[0]["blocks"], end), 0], period)

@@ -5,18 +5,19 @@ alone, so the sums come out the same, bit for bit, however the rows were handed 
 """
 
 import math
-from typing import Any
-
-import numpy as np
 
 from .estimates import describe
 from .history import compact, slot_for_late
-from .jit import kernel, spliced, vectorised
+from .intrinsics import greater, lesser
+from .jit import inlined, kernel, spliced, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records, State, series_index
 from .silence import note_scored
-from .stats import Stats, load, merge_into, nothing, store
+from .stats import Stats, centred, load, merge_into, store
 
-_LARGEST_RANK = 2**63 - 1
+
+@inlined
+def is_usable(loss: float) -> bool:
+    return abs(loss) <= LARGEST_LOSS  # which NaN is not
 
 
 @spliced
@@ -34,7 +35,7 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
             line[row] = column[row]
         irregular = weighted
         for row in range(rows):
-            irregular |= not abs(line[row]) <= LARGEST_LOSS
+            irregular |= not is_usable(line[row])
             line_weights[row] = 1.0
         if irregular:
             header["irregular"] = 1
@@ -46,54 +47,53 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
 def _weigh_line(model: Record, line: Floats, line_weights: Floats, weights: Floats) -> None:
     for row in range(len(weights)):
         line_weights[row] = weights[row] if weights[row] >= SMALLEST_WEIGHT else 0.0
-        if not abs(line[row]) <= LARGEST_LOSS:
+        if not is_usable(line[row]):
             model["new_unscored"] += 1
             model["new_failed"] += not math.isnan(line[row])
             line[row] = line_weights[row] = 0.0
 
 
-@vectorised
-def _ordered(bits: Any) -> Any:
-    """Turn a float's bits into an integer that sorts as the float does, or back again.
-
-    A running minimum of integers vectorises; one of floats does not, and takes four times as long.
-    """
-    return bits ^ ((bits >> 63) & _LARGEST_RANK)
+@inlined
+def _value(stage: Floats, first: int, second: int, row: int) -> float:
+    """A staged difference of two models; a model against itself gives its own loss."""
+    subtrahend = second if first != second else stage.shape[1] - 1  # the last line is all zeros
+    return float(stage[0, first, row] - stage[0, subtrahend, row])
 
 
-@vectorised
-def _shared_weight(stage: Floats, first: int, second: int, row: int, irregular: bool) -> float:
+@inlined
+def _shared_weight(stage: Floats, first: int, second: int, row: int) -> float:
     a, b = stage[1, first, row], stage[1, second, row]
-    return float(a if a < b else b) if irregular else 1.0
+    return float(a if a < b else b)
+
+
+@inlined
+def _heaviest_row(stage: Floats, first: int, second: int, rows: int) -> int:
+    heaviest, most = 0, 0.0
+    for row in range(rows):
+        if _shared_weight(stage, first, second, row) > most:
+            heaviest, most = row, _shared_weight(stage, first, second, row)
+    return heaviest
 
 
 @vectorised
 def _summarise(stage: Floats, first: int, second: int, rows: int, irregular: bool) -> Stats:
-    """The staged differences of two models; a model against itself gives its own losses."""
-    subtrahend = second if first != second else stage.shape[1] - 1  # the last line is all zeros
-    count = total_weight = weight_squares = total = squares = 0.0
-    lowest, highest = _LARGEST_RANK, -_LARGEST_RANK
+    # The heaviest sample cannot be far from the mean, so sums about it lose little precision.
+    heaviest = _heaviest_row(stage, first, second, rows) if irregular else 0
+    origin = low = high = _value(stage, first, second, heaviest)
+    count = total_weight = weight_squares = 0.0 if irregular else float(rows)
+    total = squares = 0.0
     for row in range(rows):
-        value = stage[0, first, row] - stage[0, subtrahend, row]
-        weight = _shared_weight(stage, first, second, row, irregular)
-        count += 1.0 if weight > 0 else 0.0
-        total_weight += weight
-        weight_squares += weight * weight
-        total += weight * value
-        rank = _ordered(np.float64(value).view(np.int64))
-        lowest = min(lowest, rank if weight > 0 else _LARGEST_RANK)
-        highest = max(highest, rank if weight > 0 else -_LARGEST_RANK)
-    if count == 0:
-        return nothing()
-    low = float(np.int64(_ordered(lowest)).view(np.float64))
-    high = float(np.int64(_ordered(highest)).view(np.float64))
-    if low == high:
-        return Stats(count, total_weight, weight_squares, low, 0.0, low, high)
-    mean = total / total_weight
-    for row in range(rows):
-        deviation = stage[0, first, row] - stage[0, subtrahend, row] - mean
-        squares += _shared_weight(stage, first, second, row, irregular) * deviation * deviation
-    return Stats(count, total_weight, weight_squares, mean, squares, low, high)
+        value, weight = _value(stage, first, second, row), 1.0
+        if irregular:
+            weight = _shared_weight(stage, first, second, row)
+            value = value if weight > 0 else origin
+            count += 1.0 if weight > 0 else 0.0
+            total_weight += weight
+            weight_squares += weight * weight
+        total += weight * (value - origin)
+        squares += weight * (value - origin) * (value - origin)
+        low, high = lesser(low, value), greater(high, value)
+    return centred(Stats(count, total_weight, weight_squares, origin, squares, low, high), total)
 
 
 @kernel

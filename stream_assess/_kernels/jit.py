@@ -7,13 +7,17 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import lower_builtin, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without numba's reference counts, which would otherwise
-# cost more than the arithmetic of a short period.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# cost more than the arithmetic of a short period. Of fastmath they take only fused multiply-adds.
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 
 # An index of this type spares the test for counting from the end, in the few loops where it shows.
@@ -42,28 +46,10 @@ def spliced(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """Compile a loop whose sums may be reordered. It must never meet a NaN or an infinity."""
-    compiler = numba.njit(no_cpython_wrapper=True, forceinline=True, fastmath=True, **_OPTIONS)
+    compiler = numba.njit(
+        no_cpython_wrapper=True, forceinline=True, **_OPTIONS | {"fastmath": True}
+    )
     return cast(Function, compiler(function))
-
-
-def narrow_vectors() -> None:
-    """Keep the loops of the function that calls this to vectors of 128 bits.
-
-    Arithmetic on wider ones lowers the clock of many Intel processors for a while afterwards. In
-    a step that runs between the user's own calls, that costs their code more than it saves ours.
-    """
-
-
-@type_callable(narrow_vectors)  # type: ignore[untyped-decorator]
-def _type_narrow_vectors(context: Any) -> Any:
-    return lambda: numba.none
-
-
-@lower_builtin(narrow_vectors)  # type: ignore[untyped-decorator]
-def _lower_narrow_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    # llvmlite's own `add` knows none of the attributes that take a value.
-    set.add(builder.function.attributes, '"prefer-vector-width"="128"')
-    return context.get_dummy_value()
 
 
 def compile_entry(function: Function, *argument_types: Any) -> Function:

@@ -28,8 +28,8 @@ def draw_outline(outline: Record, blocks: Records, newest: int) -> None:
         outline["slot"][back], outline["periods"][back] = block["slot"], periods
         outline["age"][back] = age
         while scale < SCALES and 1 << scale <= age:
-            outline["reach"][scale] = back - 1
+            outline["reach"][unsigned(scale)] = back - 1
             scale += 1
     for longer in range(scale, SCALES):
-        outline["reach"][longer] = newest
+        outline["reach"][unsigned(longer)] = newest
     outline["blocks"] = newest + 1

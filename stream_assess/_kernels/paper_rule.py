@@ -2,18 +2,18 @@
 
 import math
 
-from .jit import inlined, spliced
+from .jit import inlined, spliced, unsigned
 from .layout import FIXED_WINDOW, ROUNDING, State
 from .stats import Stats, effective_size, load, merge, nothing, variance
 
 
 @inlined
 def _noise(window: Stats, log_term: float, bound: float) -> float:
-    """The paper's V."""
+    """The paper's V, arranged to need few divisions."""
     size = effective_size(window)
     if window.count == 1 or size <= 1:
         return bound
-    sampling = math.sqrt(variance(window) * 2 * log_term / size)
+    sampling = math.sqrt(window.squares * 2 * log_term / (window.weight * (size - 1)))
     return sampling + 8 * bound * log_term / (3 * (size - 1)) if bound else sampling
 
 
@@ -21,17 +21,18 @@ def _noise(window: Stats, log_term: float, bound: float) -> float:
 def choose_window(state: State, series: int) -> None:
     """Set a series' estimate."""
     header, estimate = state.header[0], state.series[series]["estimate"]
-    fixed = header["rule"] == FIXED_WINDOW
+    fixed, log_term, bound = header["rule"] == FIXED_WINDOW, header["log_term"], header["bound"]
+    blocks, history = state.blocks[: header["blocks"]], state.summaries[:, series]
     window = chosen = nothing()
     # B(k) compares window k with every shorter one, but only two of them can give the maximum.
     lowest_top, highest_bottom = math.inf, -math.inf
     least_error = math.inf
-    for periods in range(1, min(header["blocks"], header["limit"]) + 1):
-        block = load(state.summaries[state.blocks[header["blocks"] - periods]["slot"], series])
+    for periods in range(1, min(len(blocks), header["limit"]) + 1):
+        block = load(history[unsigned(blocks[unsigned(len(blocks) - periods)]["slot"])])
         if block.count == 0:
             continue
         window = merge(window, block)
-        noise = _noise(window, header["log_term"], header["bound"])
+        noise = _noise(window, log_term, bound)
         top, bottom = window.mean + noise, window.mean - noise
         lowest_top, highest_bottom = min(lowest_top, top), max(highest_bottom, bottom)
         bias = max(0.0, bottom - lowest_top, highest_bottom - top)

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from .jit import inlined, unsigned
 from .layout import Record, Records
 from .windows import plain_mean, plain_variance
@@ -13,6 +15,7 @@ SHARPNESS = 2 / 3
 OWN_SPREAD = 0.2  # so that a window made odd by one outlier is not taken for a change
 SPIKE = 100.0  # times the range of everything since
 SPIKE_PATIENCE = 1000.0  # samples, divided by the spike's number of digits
+_DIGITS_PER_BIT = math.log10(2)
 
 
 class Regime(NamedTuple):
@@ -40,7 +43,11 @@ def _outlived_spike(window: Record, origin: float, older_range: float) -> bool:
         ratio = older_range / window["range"]
     else:  # a constant has only its size to go by; zeros and ones must pass for ordinary
         ratio = SPIKE if older_range >= SPIKE * abs(origin) > 0 else 0.0
-    return bool(ratio >= SPIKE and window["count"] * math.log10(ratio) >= SPIKE_PATIENCE)
+    # A logarithm costs more than the rest of a window's test, and its exponent mostly spares it.
+    most_digits = ((np.float64(ratio).view(np.int64) >> 52) - 1022) * _DIGITS_PER_BIT
+    if ratio < SPIKE or window["count"] * most_digits < SPIKE_PATIENCE:
+        return False
+    return bool(window["count"] * math.log10(ratio) >= SPIKE_PATIENCE)
 
 
 @inlined
@@ -68,9 +75,9 @@ def current_regime(windows: Records, found: int, origin: float) -> Regime:
             continue
 
         variance = plain_variance(window)
-        without_step = max(regime.variance - step * step * share / (1 - share), 0.0)
+        without_step = max(regime.variance - step * step * (share / (1 - share)), 0.0)
         spread = (1 - OWN_SPREAD) * without_step + OWN_SPREAD * (variance + step * step)
-        surprise = step * step / spread / chance
+        surprise = step * step / chance / spread
         doubt = window["doubt"] = share / (share + math.exp(SHARPNESS * (EVEN_ODDS - surprise)))
         regime = Regime(
             (1 - doubt) * regime.mean + doubt * window["total"] * per_weight,

@@ -46,6 +46,17 @@ def store(record: Record, stats: Stats) -> None:
 
 
 @inlined
+def centred(rough: Stats, total: float) -> Stats:
+    """Correct a summary whose `mean` is merely near the mean, given the weighted sum about it."""
+    count, weight, weight_squares, origin, squares, low, high = rough
+    if count == 0:
+        return nothing()
+    mean = (origin * weight + total) / weight if low < high else low
+    squares = max(squares - total / weight * total, 0.0)
+    return Stats(count, weight, weight_squares, mean, squares, low, high)
+
+
+@inlined
 def merge(a: Stats, b: Stats) -> Stats:
     if b.count == 0:
         return a

@@ -1,7 +1,8 @@
 """The track record: how far to trust each time scale, from how well it foretold each period."""
 
 from .growth import catoni
-from .jit import inlined, narrow_vectors
+from .intrinsics import narrow_vectors
+from .jit import inlined
 from .layout import SCALES, Record
 from .stats import load
 
