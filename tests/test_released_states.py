@@ -2,10 +2,15 @@
 
 Each holds the first 1,003 of `samples`, with a period half full, late samples waiting and, in the
 ledger, labels pending. Beside it is what that release said then, and after the other samples.
+`watch` saved part-way through a sample's rows, and the tournament was pickled with labels pending.
 """
 
 import json
 import math
+import pickle
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,6 +42,50 @@ def feed_ledger(ledger, start, stop):
     return ledger.monitor
 
 
+class Guess:
+    """A candidate whose pickle, unlike those of river's models, no release of river can change."""
+
+    def __init__(self, index):
+        self.index = index
+
+    def predict_one(self, x):
+        return x[self.index]
+
+
+def feed_tournament(tournament, start, stop):
+    features = {i: dict(enumerate(errors)) for i, _, errors in samples(0, TOTAL)}
+    for i in range(start, stop):
+        tournament.predict_one(features[i], sample_id=i if i % 2 else None)
+        if (j := i - 10) >= 0:
+            tournament.learn_one(features[j], 0.0, sample_id=j if j % 2 else None)
+    return tournament.monitor
+
+
+def watch(state, start, stop):
+    """What `watch` says after some rows of a long log, which has three for each sample."""
+    rows = [
+        f"{time},{i},{'xy'[i % 2]},{model},{error**2}\n"
+        for i, time, errors in samples(0, TOTAL)
+        for model, error in zip("abc", errors, strict=True)
+    ]
+    flags = "--time t --id-columns id --unique-ids --by part --model-column model --period 1min"
+    output = subprocess.check_output(
+        [
+            sys.executable,
+            "-m",
+            "stream_assess",
+            "watch",
+            *flags.split(),
+            "--json",
+            "--state",
+            state,
+        ],
+        input="".join(["t,id,part,model,loss\n", *rows[start:stop]]),
+        text=True,
+    )
+    return json.loads(output.splitlines()[-1])
+
+
 def flat(fields, path=""):
     if not isinstance(fields, dict | list):
         return {path: fields}
@@ -48,16 +97,28 @@ def account(monitor):
     return {"events": [e.to_dict() for e in monitor.events], **monitor.snapshot().to_dict()}
 
 
+def assert_says(said, recorded):
+    found, expected = flat(said), flat(recorded)
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("name", "load", "feed"),
     [
-        ("format1_monitor", sa.Monitor.load, feed_monitor),
-        ("format1_ledger", sa.Ledger.load, feed_ledger),
+        ("format1_monitor.npz", sa.Monitor.load, feed_monitor),
+        ("format1_ledger.npz", sa.Ledger.load, feed_ledger),
+        ("format1_tournament.pickle", lambda p: pickle.loads(p.read_bytes()), feed_tournament),
     ],
 )
 def test_a_released_state_opens_whole_and_goes_on(name, load, feed):
-    loaded = load(DATA / f"{name}.npz")
-    accounts = json.loads((DATA / f"{name}.json").read_text())
+    loaded = load(DATA / name)
+    accounts = json.loads((DATA / name).with_suffix(".json").read_text())
     for stop, recorded in zip((SAVED, TOTAL), accounts, strict=True):
-        found, expected = flat(account(feed(loaded, SAVED, stop))), flat(recorded)
-        assert {key: found[key] for key in expected} == pytest.approx(expected)
+        assert_says(account(feed(loaded, SAVED, stop)), recorded)
+
+
+def test_a_released_state_of_watch_goes_on(tmp_path):
+    state = shutil.copy(DATA / "format1_watch.npz", tmp_path)
+    recorded = json.loads((DATA / "format1_watch.json").read_text())
+    assert recorded["samples"] == TOTAL
+    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded)
