@@ -244,7 +244,7 @@ def print_state_and_start(lifetime: int) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--repeats", default=7, show_default=True)
+@click.option("--repeats", default=15, show_default=True)
 @click.option(
     "--lifetime", default=10_000_000, show_default=True, help="Periods of the old monitor."
 )

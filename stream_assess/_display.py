@@ -77,7 +77,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
 
 def _width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+    return len(text) + wide - sum(unicodedata.category(c) in ("Mn", "Me", "Cf") for c in text)
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:

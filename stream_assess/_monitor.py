@@ -172,6 +172,7 @@ class Monitor:
         """Watch another model from now on. Its loss goes last in a row."""
         with self._lock:
             self._set_models(as_names([*self.models, model]))
+        self._announce()
 
     def remove(self, model: Name) -> None:
         """Forget a model. If it was champion, the best of the others replaces it."""

@@ -304,3 +304,9 @@ def test_tables_keep_names_as_text():
     assert other.startswith(r"<b>\x1b[2J\n")
     assert "&lt;b&gt;" in monitor._repr_html_()
     assert "<b>" not in monitor.snapshot()._repr_html_()
+
+
+@pytest.mark.parametrize(("name", "columns"), [("कुल", 2), ("ที่นี่", 2), ("模型", 4), ("e\u0301", 1)])
+def test_a_table_lines_up_in_any_script(name, columns):
+    row = repr(sa.Monitor([name])).splitlines()[-1]
+    assert row.replace(name, "x" * columns) == repr(sa.Monitor(["x" * columns])).splitlines()[-1]

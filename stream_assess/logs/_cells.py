@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     style: Style
     remarks: Sequence[Remark] = ()
     progress: float = 1.0  # the share of the source read so far
-    whole_header: bool = True  # in JSON, later rows may bring more names
+    whole_header: bool = True  # in JSON, or under another header, other rows may have more names
     only_if_named: tuple[str, ...] = ()  # columns that are never models by default
 
 

@@ -136,7 +136,7 @@ def order_evidence(columns: Sequence[pa.Array]) -> str | None:
     _, (first, second, third) = _numeric_dates(columns)
     day_first = np.count_nonzero((first > 12) & (first <= 31) & (second <= 12))
     month_first = np.count_nonzero((second > 12) & (second <= 31) & (first <= 12))
-    if day_first == month_first:
+    if day_first == month_first == 0:
         return None
     if month_first > day_first:
         return "mdy"

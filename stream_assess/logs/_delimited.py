@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ._cells import Cells, Choose, Style
-from ._header import HEAD_ROWS, Header, Record, as_columns, find_header, is_prose, total_label
+from ._header import HEAD_ROWS, Header, Record, find_header, header_names, is_word
 from ._numbers import as_mask, is_text
+from ._rows import as_columns, is_prose, total_label
 from ._tally import Remark
 
 LONGEST_LINE = 2**24  # bytes
@@ -89,24 +90,45 @@ def find_table(text: bytes, wanted: frozenset[str], given: str | None) -> tuple[
     return best
 
 
+class Parsed(NamedTuple):
+    cells: Cells  # with rows numbered from 1
+    unread: int = 0  # lines at the end: an unfinished row, or a new header and all after it
+    new_names: tuple[str, ...] | None = None
+
+
 def parse_delimited(
-    text: bytes, lines: int, delimiter: str, names: Sequence[str], choose: Choose, *, final: bool
-) -> tuple[Cells, int]:
-    """A block's cells, with rows numbered from 1, and how many lines at its end are unfinished."""
+    text: bytes,
+    lines: int,
+    delimiter: str,
+    names: Sequence[str],
+    roles: frozenset[str],
+    choose: Choose,
+    *,
+    final: bool,
+) -> Parsed:
     style = _STYLES.get(delimiter, "other")
     if lines and _looks_regular(text, delimiter, names):
         chosen = choose(names)
         for numeric in dict.fromkeys([tuple(p for p in chosen if chosen[p]), ()]):
-            columns = _parse_regular(text, delimiter, len(names), list(chosen), numeric)
-            if columns:
-                if _are_all_samples(list(columns.values()), lines):
-                    return Cells(names, columns, np.arange(1, lines + 1), style), 0
+            if columns := _parse_regular(text, delimiter, len(names), list(chosen), numeric):
+                found = list(columns.values())
+                if _are_all_samples(found, lines) and (numeric or not _hold_any(found, names)):
+                    return Parsed(Cells(names, columns, np.arange(1, lines + 1), style))
                 break
     records = _Records(text.decode().split("\n")[:-1], delimiter, width=len(names), final=final)
-    columns, rows, remarks = as_columns(records, names, choose, final=final)
+    columns, rows, remarks, header = as_columns(records, names, roles, choose, final=final)
     if broken := records.broken:
         remarks.append(Remark("bad", "a quote that is never closed", len(broken), broken[0]))
-    return Cells(names, columns, rows, style, remarks), records.unread
+    cells = Cells(names, columns, rows, style, remarks)
+    if header:
+        return Parsed(cells, lines - header.row + 1, header_names(header.cells))
+    return Parsed(cells, records.unread)
+
+
+def _hold_any(columns: Sequence[pa.Array], names: Sequence[str]) -> bool:
+    """Whether a cell is a column's name, and so perhaps part of a new header."""
+    words = pa.array(filter(is_word, names), pa.string())
+    return any(pc.any(pc.is_in(column, words)).as_py() for column in columns)
 
 
 def _looks_regular(text: bytes, delimiter: str, names: Sequence[str]) -> bool:

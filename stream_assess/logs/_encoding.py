@@ -60,7 +60,7 @@ def whole_lines(raw: bytes, encoding: str) -> int:
 
 def size_of_last_lines(raw: bytes, encoding: str, lines: int) -> int:
     codec = encoding if encoding.startswith(("utf-16", "utf-32")) else "latin-1"
-    last = re.findall(r"[^\r\n]*(?:\r*\n|\r)", raw.decode(codec, "replace"))[-lines:]
+    last = re.findall(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", raw.decode(codec, "replace"))[-lines:]
     return len("".join(last).encode(codec))
 
 

@@ -27,7 +27,7 @@ _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 class Moments(NamedTuple):
     micros: Integers  # NO_TIME where missing or bad
     bad: NDArray[np.bool_]
-    hint: str = ""  # about the bad ones
+    hint: str = ""  # about the first bad one
 
 
 @dataclass
@@ -91,7 +91,7 @@ class TimeReader:
                 self.has_dates = True
             except (ValueError, OverflowError) as error:
                 bad[index] = not is_missing(text)
-                if isinstance(error, UnknownZoneError):
+                if isinstance(error, UnknownZoneError) and bad.argmax() == index:
                     hint = f"; name the zone that uses {quoted(error)} with --timezone"
         codes = coded.indices.to_numpy()
         return Moments(micros[codes], bad[codes], hint)

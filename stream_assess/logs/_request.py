@@ -99,6 +99,10 @@ class Request:
         return [name for name in (*single, *self.id_columns, *self.where) if name is not None]
 
     @property
+    def role_names(self) -> frozenset[str]:
+        return frozenset(map(folded, self.roles))
+
+    @property
     def value_columns(self) -> tuple[str, ...]:
         """The columns of predictions or losses, where the user has named them."""
         if self.long:
@@ -108,4 +112,4 @@ class Request:
     @property
     def header_names(self) -> frozenset[str]:
         """Names by which a header row can be recognised."""
-        return frozenset(map(folded, (*self.roles, *self.value_columns)))
+        return self.role_names.union(map(folded, self.value_columns))

@@ -4,9 +4,11 @@ This is an external merge sort. Unlike a sort in DuckDB it needs no second copy 
 costs next to nothing where they are in order already.
 """
 
+import contextlib
+import functools
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -130,10 +132,13 @@ def _merged(stretches: Iterable[list[Integers]]) -> Iterator[Integers]:
     with ThreadPoolExecutor(1) as pool:
         merges = []
         for pieces in stretches:
-            merges.append(pool.submit(_by_time, np.concatenate(pieces)))
+            merge: Callable[[], Integers] = functools.partial(_by_time, np.concatenate(pieces))
+            with contextlib.suppress(RuntimeError):  # pools take no work once the main thread ends
+                merge = pool.submit(merge).result
+            merges.append(merge)
             if len(merges) > 1:
-                yield merges.pop(0).result()
-        yield from (last.result() for last in merges)
+                yield merges.pop(0)()
+        yield from (last() for last in merges)
 
 
 def _by_time(table: Integers) -> Integers:

@@ -27,13 +27,15 @@ class Layout(NamedTuple):
     delimiter: str | None  # None for JSON Lines
     names: tuple[str, ...] = ()
     header_row: int = 0  # 0 if there is no header
+    changes: bool = False  # whether the file is known to have more than one
 
 
 class Block(NamedTuple):
     cells: Cells  # with rows numbered from the block's start
     lines: int  # how many it took
-    size: int  # how many bytes it took; the rest begin a row that ends later
+    size: int  # how many bytes it took; the rest begin a row that ends later, or a new header
     guessed_encoding: bool
+    layout: Layout  # of the rest
 
 
 def find_layout(raw: bytes, name: str, request: Request) -> tuple[Layout, Header | None] | None:
@@ -55,7 +57,7 @@ def find_layout(raw: bytes, name: str, request: Request) -> tuple[Layout, Header
             f"{counted(len(header.names), 'column')}, but most rows do not. If the separator is "
             f"not {delimiter!r}, give it with --delimiter; a cell that holds it must be in quotes"
         )
-    return Layout(encoding, delimiter, header.names, header.row), header
+    return Layout(encoding, delimiter, header.names, header.row, header.replaced), header
 
 
 def describe_header(name: str, header: Header | None) -> str | None:
@@ -75,19 +77,24 @@ def refuse_long_line(size: int, name: str, row: int) -> None:
         )
 
 
-def parse_block(raw: bytes, layout: Layout, choose: Choose, *, first: bool, final: bool) -> Block:
+def parse_block(
+    raw: bytes, layout: Layout, request: Request, choose: Choose, *, first: bool, final: bool
+) -> Block:
     """Parse whole lines. The `first` of a file hold its header, and the `final` end it."""
     text, guessed = decode(raw, layout.encoding)
     lines = count_lines(text)
     if layout.delimiter is None:
-        return Block(parse_json_lines(text, choose), lines, len(raw), guessed)
+        return Block(parse_json_lines(text, choose), lines, len(raw), guessed, layout)
     above = layout.header_row if first else 0
     body = text.split(b"\n", above)[-1]
-    cells, unread = parse_delimited(
-        body, lines - above, layout.delimiter, layout.names, choose, final=final
+    cells, unread, new_names = parse_delimited(
+        body, lines - above, layout.delimiter, layout.names, request.role_names, choose, final=final
     )
+    if new_names:
+        layout = layout._replace(names=new_names, changes=True)
+    cells = moved_down(cells, above)._replace(whole_header=not layout.changes)
     size = len(raw) - (size_of_last_lines(raw, layout.encoding, unread) if unread else 0)
-    return Block(moved_down(cells, above), lines - unread, size, guessed)
+    return Block(cells, lines - unread, size, guessed, layout)
 
 
 def moved_down(cells: Cells, rows: int) -> Cells:
@@ -108,7 +115,11 @@ def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bo
         encoding = encoding or detect_encoding(raw, request.encoding)
         if end := whole_lines(raw, encoding):
             yield begun + memoryview(raw)[:end], False  # a slice would be one more copy
-        begun, raw = raw[end:] if end else begun + raw, more
+            begun = raw[end:]
+        elif end := whole_lines(begun := begun + raw, encoding):  # a return that had to wait
+            yield begun[:end], False
+            begun = begun[end:]
+        raw = more
         if len(begun) + len(raw) > LONGEST_LINE and not whole_lines(
             (begun + raw)[:LONGEST_LINE], encoding
         ):
@@ -121,23 +132,27 @@ def read_text(
 ) -> Iterator[Cells]:
     """A whole file's cells, in order, parsed by several threads."""
     layout, row, unfinished, overlong = None, 0, b"", False
-    parsing: collections.deque[tuple[bytes, bool, Future[Block]]] = collections.deque()
+    parsing: collections.deque[tuple[bytes, bool, Layout, Future[Block]]] = collections.deque()
 
-    def finish_one() -> Cells:
-        nonlocal row, unfinished
-        raw, final, future = parsing.popleft()
-        assert layout is not None
-        if unfinished:  # the block began inside quotes, so it was parsed in vain
-            raw = unfinished + raw
-            block = parse_block(raw, layout, choose, first=False, final=final)
-        else:
-            block = future.result()
-        if block.guessed_encoding:
-            note(describe_encoding(name))
-        cells = moved_down(block.cells, row)
-        row, unfinished = row + block.lines, raw[block.size :]
+    def finish_one() -> Iterator[Cells]:
+        nonlocal layout, row, unfinished
+        raw, final, assumed, future = parsing.popleft()
+        # A block that began inside quotes, or under a new header, was parsed in vain.
+        block = None if unfinished or assumed is not layout else future.result()
+        unfinished += raw
+        while True:
+            assert layout is not None
+            block = block or parse_block(
+                unfinished, layout, request, choose, first=False, final=final
+            )
+            if block.guessed_encoding:
+                note(describe_encoding(name))
+            yield moved_down(block.cells, row)
+            row, unfinished = row + block.lines, unfinished[block.size :]
+            if block.layout is layout:
+                break
+            layout, block = block.layout, None
         refuse_long_line(len(unfinished), name, row + 1)
-        return cells
 
     with ThreadPoolExecutor(THREADS) as pool:
         try:
@@ -150,14 +165,16 @@ def read_text(
                     if remark := describe_header(name, found[1]):
                         note(remark)
                 assert layout is not None
-                future = pool.submit(parse_block, raw, layout, choose, first=first, final=final)
-                parsing.append((raw, final, future))
+                future = pool.submit(
+                    parse_block, raw, layout, request, choose, first=first, final=final
+                )
+                parsing.append((raw, final, layout, future))
                 # The first block shows which columns are needed, and which hold plain numbers.
                 if first or len(parsing) > THREADS:
-                    yield finish_one()
+                    yield from finish_one()
         except _OverlongLineError:
             overlong = True
         while parsing:
-            yield finish_one()
+            yield from finish_one()
     if overlong:
         refuse_long_line(LONGEST_LINE + 1, name, row + 1)

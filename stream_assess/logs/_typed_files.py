@@ -15,10 +15,11 @@ from .._display import printable
 from .._extras import require
 from . import _database
 from ._cells import BLOCK_ROWS, Cells, Choose
-from ._header import HEAD_ROWS, Header, Record, as_columns, find_header
+from ._header import HEAD_ROWS, Header, Record, find_header, header_names
 from ._labels import matches, suggestions, tidy
 from ._numbers import unmistakable
 from ._request import Request
+from ._rows import as_columns
 from ._tally import LogError, quoted
 from ._text import describe_header
 
@@ -93,8 +94,16 @@ def read_excel(
         note(f"read the sheet {quoted(sheet)} of {printable(name)}; --sheet picks another")
     if remark := describe_header(name, header):
         note(remark)
-    columns, rows, remarks = as_columns(records, header.names, choose, final=True)
-    yield Cells(header.names, columns, rows, "typed", remarks)
+    names, whole = header.names, not header.replaced
+    while True:
+        columns, rows, remarks, new = as_columns(
+            records, names, request.role_names, choose, final=True
+        )
+        yield Cells(names, columns, rows, "typed", remarks, whole_header=whole and not new)
+        if new is None:
+            return
+        names, whole = header_names(new.cells), False
+        records = [record for record in records if record.row >= new.row]
 
 
 def _find_sheet(workbook: Any, name: str, request: Request) -> tuple[str, Header | None]:

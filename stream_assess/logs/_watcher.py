@@ -97,9 +97,8 @@ class Watcher:
             return PipeFeed(
                 functools.partial(os.open, path, os.O_RDONLY) if path else sys.stdin.fileno
             )
-        if path.is_dir() or not (
-            path.exists() or resumed
-        ):  # after a rotation it may be yet to come
+        # After a rotation, the file may be yet to come.
+        if path.is_dir() or not (path.exists() or resumed):
             raise FileNotFoundError(f"there is no file {printable(self._name)}")
         return FileFeed(path, position, self.tally.note)
 
@@ -148,8 +147,10 @@ class Watcher:
         raw = raw if last else raw[: whole_lines(raw, encoding)]
         if not raw or not (layout := layout or self._layout_of(raw, last=last)):
             return False
-        block = parse_block(raw, layout, self._scorer.chooser(0), first=first, final=last)
-        if block.size == 0:
+        block = parse_block(
+            raw, layout, self._request, self._scorer.chooser(0), first=first, final=last
+        )
+        if block.size == 0 and block.layout is layout:
             return False
         rows = self._scored(moved_down(block.cells, self._row))
         if block.guessed_encoding:
@@ -157,7 +158,7 @@ class Watcher:
         if len(rows):
             self._assess(rows)
         self._feed.consume(raw[: block.size])
-        self._layout, self._row, self._whole = layout, self._row + block.lines, True
+        self._layout, self._row, self._whole = block.layout, self._row + block.lines, True
         return True
 
     def _layout_of(self, raw: bytes, *, last: bool) -> Layout | None:

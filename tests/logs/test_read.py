@@ -4,6 +4,8 @@ import datetime as dt
 import gzip
 import math
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -117,6 +119,12 @@ def test_labels_that_look_alike_are_noted(tmp_path):
             "'aa'; did you mean 'a'",
         ),
         ("a,w\n1,-1\n", {"weight": "w"}, "row 2, column 'w'"),
+        ("t,a\n13/01/2024,1\n01/16/2024,1\n", {"time": "t"}, "row 3.*'01/16/2024' is not a date"),
+        (
+            "t,a\n2024-01-01 10:00 EST,1\n2024-07-01 10:00 EDT,1\n",
+            {"time": "t"},
+            "EST' is not a date or time; name the zone that uses 'EST'",
+        ),
         ("a,a\n1,2\n", {}, "2 columns are named 'a'"),
         ("x,y\nu,v\n", {}, "no column of numbers"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "the header has 2 columns, but most rows do not"),
@@ -154,6 +162,22 @@ def test_limits(tmp_path):
     with pytest.raises(logs.LogError, match="row 3: the row is longer than 16 MiB"):
         logs.read(write(tmp_path, f"a,b\n1,x\n2,{'x' * 2**25}\n"))
     assert len(logs.read(write(tmp_path, f"a,b\n1,x\n2,{'x' * 2**23}\n3,y\n"), models="a")) == 3
+
+
+def test_a_row_over_the_limit_after_a_return_that_ends_a_block(tmp_path):
+    text = b"t,a,b,n\r" + b"1,1,2,x\r" * (2**19 - 1) + b"2,1,2," + b"y" * 2**25 + b"\r3,1,2,x\r"
+    with pytest.raises(logs.LogError, match="row 524289: the row is longer than 16 MiB"):
+        logs.read(write(tmp_path, text))
+
+
+def test_a_thread_can_go_through_a_log_after_the_main_one_has_ended(tmp_path):
+    program = (
+        "import sys, threading; from stream_assess import logs; log = logs.read(sys.argv[1])\n"
+        "def count(): threading.main_thread().join(); print(sum(len(b.losses) for b in log))\n"
+        "threading.Thread(target=count).start()"
+    )
+    command = [sys.executable, "-c", program, write(tmp_path, "a\n1\n2\n")]
+    assert subprocess.check_output(command, text=True).strip() == "2"
 
 
 def test_a_log_can_be_gone_through_twice(tmp_path):
