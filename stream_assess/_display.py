@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ._names import Name
 
 if TYPE_CHECKING:
-    from ._results import Snapshot
+    from ._results import Estimate, Snapshot
 
 
 def printable(name: Name) -> str:
@@ -27,8 +27,20 @@ def number(value: float, *, signed: bool = False) -> str:
     return f"{value:{sign},.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:{sign}.4g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def interval(estimate: Estimate) -> str:
+    return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
+
+
+def quantity_of(snapshot: Snapshot) -> str:
+    return "score" if snapshot.higher_is_better else "loss"
+
+
 def caption(snapshot: Snapshot) -> str:
-    counts = f"{snapshot.periods:,} periods, {snapshot.samples:,} samples"
+    counts = f"{counted(snapshot.periods, 'period')}, {counted(snapshot.samples, 'sample')}"
     until = f", up to {snapshot.last_time.isoformat(' ', 'seconds')}" if snapshot.last_time else ""
     return counts + until
 
@@ -50,7 +62,7 @@ def ranked(snapshot: Snapshot) -> list[Name]:
 
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
-    quantity = "score" if snapshot.higher_is_better else "loss"
+    quantity = quantity_of(snapshot)
     rows = [["model", quantity, "95% interval", "window", "gap to best", "unscored", "status"]]
     for name in ranked(snapshot):
         estimate = snapshot.models[name]
@@ -65,7 +77,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
             [
                 printable(name),
                 number(estimate.value),
-                f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else "-",
+                interval(estimate) or "-",
                 f"{estimate.window:,}",
                 number(snapshot.gaps[name].value, signed=True),
                 f"{snapshot.unscored[name]:,}",

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._display import aligned, as_text, number, printable, ranked
+from .._display import aligned, as_text, counted, number, printable, quantity_of, ranked
 from .._following import Cost, Costs
 from .._results import Event, Snapshot
 from ..logs._assessment import Assessment, LogMonitor
-from ..logs._tally import Tally, counted
+from ..logs._tally import Tally
 from ..logs._traces import ThinnedTrace
 
 _EVENTS_SHOWN = 10
@@ -71,7 +71,7 @@ def _event_lines(title: str, events: Sequence[Event]) -> list[str]:
 
 
 def _segment_lines(assessment: Assessment, column: str) -> list[str]:
-    quantity = "score" if assessment.settings.higher_is_better else "loss"
+    quantity = quantity_of(assessment.overall.snapshot())
     rows = [[printable(column), "samples", "best", quantity, "window", "runner-up", "behind by"]]
     rows[0] += ["best since", "champion"]
     for name, monitor in sorted(assessment.segments.items()):
@@ -92,8 +92,7 @@ def _cost_lines(costs: Costs, snapshot: Snapshot) -> list[str]:
     choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
     choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
     rows = [[label, number(cost.loss), _coverage(cost)] for label, cost in choices]
-    quantity = "score" if snapshot.higher_is_better else "loss"
-    title = f"Mean {quantity} of following each choice, made a period ahead"
+    title = f"Mean {quantity_of(snapshot)} of following each choice, made a period ahead"
     return [title, *_indented(rows, "<><")]
 
 

@@ -3,11 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from .._display import number
+from .._display import interval, number
 from .._figures.styles import Styles
 from .._results import Match
 from .markup import Html, joined, model_name, note, tag
-from .tiles import interval
 
 _ROUNDS_IN_TREE = 3
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from .._display import number
+from .._display import counted, number
 from .._figures.styles import Styles
 from .._results import Event
-from .markup import Html, counted, model_name, note, tag
+from .markup import Html, model_name, note, tag
 
 
 def event_list(events: Sequence[Event], styles: Styles, most: int) -> Html:

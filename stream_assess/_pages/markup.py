@@ -34,9 +34,5 @@ def model_name(name: Name, styles: Styles) -> Html:
     return tag("span.model", marker, tag("bdi", text), title=text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def note(text: str) -> Html:
     return tag("p.note", text)

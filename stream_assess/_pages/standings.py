@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 
-from .._display import number, ranked
+from .._display import interval, number, quantity_of, ranked
 from .._figures.styles import Styles
 from .._names import Name
 from .._results import Estimate, Snapshot
 from .markup import Html, joined, model_name, tag
-from .tiles import interval, quantity_of
 
 _Scale = Callable[[float], float]
 

@@ -2,18 +2,10 @@
 
 from collections.abc import Sequence
 
-from .._display import number
+from .._display import counted, number, quantity_of
 from .._figures.styles import Styles
-from .._results import Estimate, Event, Snapshot
-from .markup import Html, counted, joined, model_name, tag
-
-
-def quantity_of(snapshot: Snapshot) -> str:
-    return "score" if snapshot.higher_is_better else "loss"
-
-
-def interval(estimate: Estimate) -> str:
-    return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
+from .._results import Event, Snapshot
+from .markup import Html, joined, model_name, tag
 
 
 def tiles(snapshot: Snapshot, events: Sequence[Event], styles: Styles) -> Html:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._display import counted, quantity_of
 from .._figures.curves import curves_figure
 from .._figures.history import history_figure
 from .._figures.styles import styles_for
@@ -15,9 +16,9 @@ from .._names import Name
 from .._results import Event, Snapshot, Trace
 from .bracket import earlier_rounds, last_rounds
 from .events import event_list
-from .markup import counted, joined, model_name
+from .markup import joined, model_name
 from .standings import standings
-from .tiles import quantity_of, tiles
+from .tiles import tiles
 
 
 class Focus(NamedTuple):

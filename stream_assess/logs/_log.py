@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._clock import horizon
-from .._display import printable
+from .._display import counted, printable
 from .._kernels.layout import NO_TIME
 from .._times import SECOND, as_zone
 from . import _database, _samples
@@ -25,7 +25,7 @@ from ._samples import Samples
 from ._scoring import Scorer
 from ._sources import expand, open_sources
 from ._spool import Spool
-from ._tally import LogError, Tally, counted
+from ._tally import LogError, Tally
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .._display import printable
+from .._display import counted, printable
 
 ROW_BITS = 40  # a place is a source's number, then a row in this many bits
 _LONGEST_QUOTE = 60
@@ -27,10 +27,6 @@ def quoted(cell: object) -> str:
     """Users' text, fit for a message."""
     text = str(cell)
     return f"'{printable(text[:_LONGEST_QUOTE])}{'...' if len(text) > _LONGEST_QUOTE else ''}'"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass

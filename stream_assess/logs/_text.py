@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, NamedTuple
 
-from .._display import printable
+from .._display import counted, printable
 from ._cells import Cells, Choose
 from ._database import THREADS
 from ._delimited import LONGEST_LINE, find_table, parse_delimited
@@ -13,7 +13,7 @@ from ._encoding import count_lines, decode, detect_encoding, size_of_last_lines,
 from ._header import Header
 from ._json_lines import is_json, parse_json_lines
 from ._request import Request
-from ._tally import LogError, Remark, counted
+from ._tally import LogError, Remark
 
 BLOCK_BYTES = 2**22
 
