@@ -79,10 +79,16 @@ def _quietly(loss: Loss, prediction: Any, label: Any) -> Any:
         return loss(p, y)
 
 
+def _squared_error(p: Any, y: Any) -> Any:
+    error = p - y
+    error *= error
+    return error
+
+
 def _squared(prediction: Any, label: Any) -> Any:
     if type(prediction) is float and type(label) is float:
         return (prediction - label) * (prediction - label)
-    return _quietly(lambda p, y: (p - y) * (p - y), prediction, label)
+    return _quietly(_squared_error, prediction, label)
 
 
 def _absolute(prediction: Any, label: Any) -> Any:
@@ -121,7 +127,7 @@ def _log(prediction: Any, label: Any) -> Any:
 
 def _brier(prediction: Any, label: Any) -> Any:
     if not isinstance(prediction, Mapping):
-        return _binary(lambda p, y: (p - y) * (p - y), prediction, label)
+        return _binary(_squared_error, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
         return math.nan if is_missing(label) else _unusable(prediction)
     wrong = sum(p * p for name, p in prediction.items() if name != label)

@@ -4,13 +4,12 @@ This is an external merge sort. Unlike a sort in DuckDB it needs no second copy 
 costs next to nothing where they are in order already.
 """
 
-import contextlib
 import functools
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,7 +17,9 @@ from .._kernels.layout import NO_TIME, Integers
 from ._samples import Samples
 
 _IN_MEMORY = 2**24  # bytes; more go to a temporary file
-_PAGE, _BATCH, _RUN = 2**11, 2**21, 2**22  # numbers of 8 bytes
+_PAGE, _BATCH, _RUN = 2**11, 2**20, 2**22  # numbers of 8 bytes
+
+Result = TypeVar("Result")
 
 
 class _Run(NamedTuple):
@@ -39,7 +40,8 @@ class Spool:
         weakref.finalize(self, self._file.close)
         self._runs: list[_Run] = []
         self._open: Integers = np.empty((0, 0), np.int64)
-        self._filled = 0
+        self._spare, self._filled = self._open, 0
+        self._await_write: Callable[[], None] = lambda: None
         self._weighted = self._segmented = False
         self.rows, self.newest = 0, NO_TIME
 
@@ -57,26 +59,35 @@ class Spool:
 
     def finish(self) -> None:
         """Call this after the last `add`."""
-        self._write_run()
-        self._open = np.empty((0, 0), np.int64)
+        self._end_run()
+        self._await_write()
+        self._open = self._spare = np.empty((0, 0), np.int64)
 
     def _claim(self, rows: int, width: int) -> Integers:
         """The next rows of the open run. Runs are long, so that merging takes few seeks."""
         if width != self._open.shape[1] or self._filled + rows > len(self._open):
-            self._write_run()
+            self._end_run()
         if width != self._open.shape[1] or rows > len(self._open):
             self._open = np.empty((max(rows, _RUN // width), width), np.int64)
         self._filled += rows
         return self._open[self._filled - rows : self._filled]
 
-    def _write_run(self) -> None:
-        if not self._filled:
+    def _end_run(self) -> None:
+        if self._filled:
+            self._await_write()
+            self._await_write = _begun(self._write, self._open[: self._filled])
+            self._open, self._spare, self._filled = self._spare, self._open, 0
+
+    def _write(self, table: Integers) -> None:
+        (rows, width), order = table.shape, _order(table)
+        page_rows = max(1, _PAGE // width)
+        starts = table[::page_rows, 0].copy() if order is None else table[order[::page_rows], 0]
+        self._runs.append(_Run(self._file.tell(), rows, width, starts, page_rows))
+        if order is None:
+            self._file.write(table.data)
             return
-        table, self._filled = _by_time(self._open[: self._filled]), 0
-        page_rows = max(1, _PAGE // table.shape[1])
-        starts = table[::page_rows, 0].copy()
-        self._runs.append(_Run(self._file.tell(), len(table), table.shape[1], starts, page_rows))
-        self._file.write(table.data)
+        for part in np.array_split(order, 64):  # each stays in the processor's cache
+            self._file.write(table.take(part, axis=0).ravel().data)
 
     def samples(self, models: int) -> Iterator[Samples]:
         """Batches with a column for each of `models`, some of which earlier rows may lack."""
@@ -127,30 +138,39 @@ class Spool:
         return np.pad(table, ((0, 0), (0, width - run.width)), constant_values=unscored)
 
 
+def _begun(work: Callable[[Integers], Result], table: Integers) -> Callable[[], Result]:
+    """Start work on another thread. Returns a function that waits for its result."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(work, table).result
+    except RuntimeError:  # pools take no work once the main thread has ended
+        return functools.partial(work, table)
+    finally:
+        pool.shutdown(wait=False)
+
+
 def _merged(stretches: Iterable[list[Integers]]) -> Iterator[Integers]:
-    """Each stretch in order. Another thread sorts the next while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        merges = []
-        for pieces in stretches:
-            merge: Callable[[], Integers] = functools.partial(_by_time, np.concatenate(pieces))
-            with contextlib.suppress(RuntimeError):  # pools take no work once the main thread ends
-                merge = pool.submit(merge).result
-            merges.append(merge)
-            if len(merges) > 1:
-                yield merges.pop(0)()
-        yield from (last() for last in merges)
+    """Each stretch in order. The next is sorted while the caller works on this one."""
+    merges = []
+    for pieces in stretches:
+        merges.append(_begun(_by_time, np.concatenate(pieces)))
+        if len(merges) > 1:
+            yield merges.pop(0)()
+    yield from (last() for last in merges)
 
 
 def _by_time(table: Integers) -> Integers:
+    order = _order(table)
+    return table if order is None else table.take(order, axis=0)
+
+
+def _order(table: Integers) -> Integers | None:
+    """A stable argsort by time, or None if the rows are in order already."""
     times = table[:, 0].copy()
     if (times[1:] >= times[:-1]).all():
-        return table
-    return table.take(_stable_order(times), axis=0)
-
-
-def _stable_order(times: Integers) -> Integers:
-    """A stable argsort. numpy sorts values several times faster than it finds their order, so each
-    row's number rides in the low bits of its time."""
+        return None
+    # numpy sorts values several times faster than it finds their order, so each row's number
+    # rides in the low bits of its time.
     since = times - times.min()
     row_bits = len(times).bit_length()
     dropped = max(0, int(since.max()).bit_length() + row_bits - 63)
