@@ -4,6 +4,7 @@
     python -m bench.logs --large      # also 50 million; needs 15 GB
     python -m bench.logs --each-row   # also with every row its own period, which takes minutes
 
+Logs are sorted, shuffled, or long, with a row for each model.
 Each figure is from a fresh process. Start-up, measured by the same command on a log of 1,000
 rows, is subtracted from both sides. Times are the least of the repeats; memory is the most.
 """
