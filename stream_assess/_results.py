@@ -79,6 +79,10 @@ class Estimate(_Result):
     low: float
     high: float
 
+    def __eq__(self, other: object) -> bool:
+        # Estimates without data share one NaN. From Python 3.13 a dataclass would call it unequal.
+        return vars(self) == vars(other) if isinstance(other, Estimate) else NotImplemented
+
 
 @dataclass(frozen=True)
 class Match(_Result):

@@ -310,3 +310,9 @@ def test_tables_keep_names_as_text():
 def test_a_table_lines_up_in_any_script(name, columns):
     row = repr(sa.Monitor([name])).splitlines()[-1]
     assert row.replace(name, "x" * columns) == repr(sa.Monitor(["x" * columns])).splitlines()[-1]
+
+
+def test_estimates_without_data_are_equal_and_hashable():
+    empty, scored = sa.assess([]), sa.assess([1.0])
+    assert empty == sa.Monitor(["a"]).estimate("a") != scored
+    assert len({empty, sa.assess([]), scored}) == 2
