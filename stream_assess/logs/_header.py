@@ -56,7 +56,9 @@ def _is_data(cells: Sequence[str], below: Sequence[str], wanted: frozenset[str])
     return bool(values) and not any(is_word(a) and _is_value(b) for a, b in pairs)
 
 
-def replaces(cells: Sequence[str], names: Sequence[str], roles: frozenset[str]) -> bool:
+def replaces(
+    cells: Sequence[str], names: Sequence[str], roles: frozenset[str] = frozenset()
+) -> bool:
     """Whether a row is a new header for a table of these `names`, as when a model is added.
 
     It must have the `roles`, or a row of classes that are named like columns would pass for one.
@@ -97,23 +99,18 @@ def find_header(records: Iterable[Record], wanted: frozenset[str]) -> Header | N
         likely = [i for i, row in enumerate(rows) if len(filled(row.cells)) >= least]
         likely = [index for index in likely if not is_comment(index)] or likely
     best = max(likely[:_UNNAMED_HEAD_ROWS], key=lambda i: (len(rows[i].cells) > 1, words(i)))
-    # Unless it replaces an earlier one, with rows of its own.
     fullest = best
-    earlier = (i for i in range(best) if is_data(i + 1) and not is_data(i))
-    best = next(
-        (
-            i
-            for i in earlier
-            if replaces(rows[fullest].cells, header_names(rows[i].cells), frozenset())
-        ),
-        best,
-    )
+    for index in range(fullest):  # it may only replace an earlier header, with rows of its own
+        has_rows = is_data(index + 1) and not is_data(index)
+        if has_rows and replaces(rows[fullest].cells, header_names(rows[index].cells)):
+            best = index
+            break
     if is_data(best):
         width = statistics.mode(len(row.cells) for row in rows)
         names, row, below = tuple(f"column{n + 1}" for n in range(width)), 0, rows
     else:
         names, row, below = header_names(rows[best].cells), rows[best].row, rows[best + 1 :]
-    own = list(itertools.takewhile(lambda r: not replaces(r.cells, names, frozenset()), below))
+    own = list(itertools.takewhile(lambda r: not replaces(r.cells, names), below))
     fitting = sum(
         len(cells) >= min(2, len(names)) and not filled(cells[len(names) :]) for _, cells in own
     )
