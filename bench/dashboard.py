@@ -18,7 +18,7 @@ import click
 import numpy as np
 
 import stream_assess as sa
-from stream_assess.dashboard._history import MOST_ROWS
+from stream_assess.dashboard._past import MOST_ROWS
 
 CLIENTS = 20
 CASES = [(5, 1), (5, 100), (70, 100)]  # models, and samples a period

@@ -1,13 +1,14 @@
 """How good each model is right now, and which is best, while the data drifts."""
 
-from ._batch import assess, compare, replay, select
-from ._engine import warm_up
-from ._ledger import Ledger
-from ._monitor import Monitor
-from ._results import Estimate, Event, Match, Snapshot, Trace
-from ._rules import DefaultRule, FixedWindow, PaperRule
+from . import _old_paths, _views  # noqa: F401  (each registers what it holds)
+from ._engine.engine import warm_up
+from ._monitors.batch import assess, compare, replay, select
+from ._monitors.ledger import Ledger
+from ._monitors.monitor import Monitor
+from ._monitors.summary import Summary
 from ._serve import serve
-from ._summary import Summary
+from ._values.results import Estimate, Event, Match, Snapshot, Trace
+from ._values.rules import DefaultRule, FixedWindow, PaperRule
 
 __all__ = [
     "DefaultRule",

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ._extras import require
-from ._named import Monitors
+from ._monitors.served import Monitors
+from ._values.extras import require
 
 if TYPE_CHECKING:
     from .dashboard._server import Address, Server

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._extras import require
-from ._named import Monitors, exported, named
-from ._names import Name
-from ._results import Snapshot
+from ._monitors.served import Monitors, exported, named
+from ._values.extras import require
+from ._values.names import Name
+from ._values.results import Snapshot
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._display import aligned, as_text, counted, number, printable, quantity_of, ranked
-from .._following import Cost, Costs
-from .._results import Event, Snapshot
+from .._monitors.following import Cost, Costs
+from .._values.results import Event, Snapshot
+from .._values.words import counted, number, printable
+from .._views.pages.standalone import report_page
+from .._views.text import aligned, as_text, quantity_of, ranked
 from ..logs._assessment import Assessment, LogMonitor
 from ..logs._tally import Tally
 from ..logs._traces import ThinnedTrace
@@ -161,8 +163,6 @@ def as_json(
 
 
 def write_page(path: Path, assessment: Assessment, thinned: ThinnedTrace, title: str) -> None:
-    from .._pages import report_page  # plotly is an extra
-
     if thinned.trace is not None:
         monitor = assessment.overall
         page = report_page(

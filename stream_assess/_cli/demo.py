@@ -13,11 +13,11 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from .._batch import replay
-from .._display import number
-from .._following import FIXED_WINDOWS, served_loss
-from .._monitor import Monitor
-from .._rules import FixedWindow, PaperRule
+from .._monitors.batch import replay
+from .._monitors.following import FIXED_WINDOWS, served_loss
+from .._monitors.monitor import Monitor
+from .._values.rules import FixedWindow, PaperRule
+from .._values.words import number
 from .serving import Serving, refuse_without_serve, serve_options
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import click
 
-from .._capacity import DEFAULT_BUDGET
-from .._checks import real_number
-from .._clock import Period, as_clock
-from .._extras import require
-from .._rules import DefaultRule, FixedWindow, PaperRule, Rule
-from .._times import MICROSECOND, as_zone
+from .._engine.capacity import DEFAULT_BUDGET
+from .._values.checks import real_number
+from .._values.clock import Period, as_clock
+from .._values.extras import require
+from .._values.rules import DefaultRule, FixedWindow, PaperRule, Rule
+from .._values.times import MICROSECOND, as_zone
 from ..logs._assessment import Settings
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request
 from ..logs._traces import SUFFIXES

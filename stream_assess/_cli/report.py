@@ -5,12 +5,12 @@ import sys
 
 import click
 
-from .._following import Following
-from .._results import Trace
-from ..logs._assessment import Assessment, Recorder, Settings
+from .._monitors.following import Following
+from .._values.results import Trace
+from ..logs._assessment import Assessment, SegmentRecorder, Settings
+from ..logs._formats.sources import STANDARD_INPUT, expand
 from ..logs._log import Log, Progress, read_files, several_files
 from ..logs._request import Request
-from ..logs._sources import STANDARD_INPUT, expand
 from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet
 from . import answers, messages
 from .options import Outputs, check_destinations, log_options
@@ -44,7 +44,7 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
             if segment is None:
                 following.add(trace)
 
-        recorders: list[Recorder] = [follow, *[thinned] * bool(outputs.html)]
+        recorders: list[SegmentRecorder] = [follow, *[thinned] * bool(outputs.html)]
         assessment = Assessment(settings, recorders)
         assessment.prepare(log.models, log.segments)
         if path := outputs.trace:  # opened only now, so that a mistake costs no earlier trace

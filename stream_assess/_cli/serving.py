@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import click
 from click.core import ParameterSource
 
-from .._named import Monitors
+from .._monitors.served import Monitors
 from .._serve import DEFAULT_HOST, DEFAULT_PORT, checked_address, serve
 
 if TYPE_CHECKING:

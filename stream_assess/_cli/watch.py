@@ -12,12 +12,12 @@ import rich.console
 import rich.live
 import rich.text
 
-from .._display import printable
-from .._monitor import Monitor
-from ..logs._assessment import Assessment, Recorder, Settings
+from .._monitors.monitor import Monitor
+from .._values.words import printable
+from ..logs._assessment import Assessment, SegmentRecorder, Settings
+from ..logs._follow.watcher import Watcher
 from ..logs._request import Request
 from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet
-from ..logs._watcher import Watcher
 from . import answers, messages
 from .options import OUTPUT_FILE, Outputs, check_destinations, log_options
 from .serving import Serving, serve_options
@@ -71,7 +71,7 @@ def watch(
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
     thinned = ThinnedTrace()
-    recorders: list[Recorder] = [thinned] if outputs.html else []
+    recorders: list[SegmentRecorder] = [thinned] if outputs.html else []
     assessment = Assessment(settings, recorders)
     render = answers.as_json if outputs.as_json else answers.as_report
 
@@ -192,7 +192,7 @@ def _dashboard(
 def _trace_to(
     path: Path,
     watcher: Watcher,
-    recorders: list[Recorder],
+    recorders: list[SegmentRecorder],
     stack: contextlib.ExitStack,
     *,
     by: str | None,

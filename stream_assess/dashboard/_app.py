@@ -11,12 +11,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from .._named import Monitors
-from .._pages.markup import Html, joined, tag
-from .._pages.shell import POLICY, asset, page
+from .._monitors.served import Monitors
+from .._views.pages.markup import Html, joined, tag
+from .._views.pages.shell import POLICY, asset, page
 from ..prometheus import MonitorCollector
 from ._access import check_token, demand_token
-from ._answers import history_json, snapshot_json
+from ._replies import history_json, snapshot_json
 from ._sampler import Sampler
 from ._streams import Streams, Topic
 

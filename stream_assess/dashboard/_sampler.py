@@ -7,11 +7,11 @@ import weakref
 from typing import NamedTuple
 
 from .._kernels.layout import Integers
-from .._monitor import Monitor
-from .._named import Monitors, exported, named
-from .._pages.view import Focus
-from .._results import Event, Snapshot, Trace
-from ._history import History
+from .._monitors.monitor import Monitor
+from .._monitors.served import Monitors, exported, named
+from .._values.results import Event, Snapshot, Trace
+from .._views.pages.view import Focus
+from ._past import Past
 
 _SHORTEST_PAUSE = 0.25  # seconds
 _log = logging.getLogger("stream_assess")
@@ -32,13 +32,13 @@ class Reading(NamedTuple):
     witnessed: bool  # false if they were there before the first look
 
 
-class Feed:
+class Observer:
     """One monitor, and what has been seen of it."""
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self._lock = threading.Lock()
-        self._history = History()
+        self._history = Past()
         self._seen: Snapshot | None = None
         self._changed: float | None = None
         self._witnessed = False
@@ -76,20 +76,20 @@ class Sampler:
     def __init__(self, monitors: Monitors) -> None:
         self.monitors = monitors
         self.stopped = threading.Event()
-        self._feeds: dict[str, Feed] = {}
+        self._observers: dict[str, Observer] = {}
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         weakref.finalize(self, self.stopped.set)
         self.sample()
 
-    def feeds(self) -> dict[str, Feed]:
-        """A feed for each monitor that there is now."""
+    def observers(self) -> dict[str, Observer]:
+        """An observer for each monitor that there is now."""
         with self._lock:
-            known, feeds = self._feeds, {}
+            known, observers = self._observers, {}
             for name, monitor in named(self.monitors).items():
                 same = name in known and known[name].monitor is monitor
-                feeds[name] = known[name] if same else Feed(monitor)
-            self._feeds = feeds
+                observers[name] = known[name] if same else Observer(monitor)
+            self._observers = observers
             # Checked each time, since a server's forked workers inherit no threads.
             if not (self._thread and self._thread.is_alive()) and not self.stopped.is_set():
                 self._thread = threading.Thread(
@@ -99,11 +99,11 @@ class Sampler:
                     daemon=True,
                 )
                 self._thread.start()
-            return feeds
+            return observers
 
     def sample(self) -> None:
-        for feed in self.feeds().values():
-            feed.sample()
+        for observer in self.observers().values():
+            observer.sample()
 
     def stop(self) -> None:
         self.stopped.set()

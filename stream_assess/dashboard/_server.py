@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from .._checks import whole_number
-from .._named import Monitors, named
+from .._monitors.served import Monitors, named
+from .._values.checks import whole_number
 from ._access import check_token, is_loopback, local_only
 from ._app import app_for
 from ._sampler import Sampler

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from ._answers import page_json, snapshot_json
+from ._replies import page_json, snapshot_json
 from ._sampler import Sampler, pause_after
 
 _SHORTEST_LIFE = 0.9  # of a message, in seconds; just under two polls

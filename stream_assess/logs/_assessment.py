@@ -8,20 +8,20 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._capacity import DEFAULT_BUDGET
-from .._clock import Period
-from .._inputs import constant
+from .._engine.capacity import DEFAULT_BUDGET
 from .._kernels.layout import NO_TIME, Integers
-from .._monitor import Monitor
-from .._results import Trace
-from .._rules import Rule
-from .._times import as_datetime
-from ._labels import matches, suggestions
-from ._samples import Samples
+from .._monitors.monitor import Monitor
+from .._values.clock import Period
+from .._values.inputs import constant
+from .._values.results import Trace
+from .._values.rules import Rule
+from .._values.times import as_datetime
+from ._cells.labels import matches, suggestions
+from ._samples.gathering import Samples
 from ._tally import LogError, quoted
 
 # Is passed a segment's name (None for the whole log), some periods, and the first one's number.
-Recorder: TypeAlias = Callable[[str | None, Trace, int], None]
+SegmentRecorder: TypeAlias = Callable[[str | None, Trace, int], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class LogMonitor(Monitor):
 class Assessment:
     """Keeps monitors in step with a log's models and segments, and feeds them its samples."""
 
-    def __init__(self, settings: Settings, recorders: Sequence[Recorder] = ()) -> None:
+    def __init__(self, settings: Settings, recorders: Sequence[SegmentRecorder] = ()) -> None:
         self.settings, self._recorders = settings, recorders
         self.monitors: dict[str | None, LogMonitor] = {}  # the whole log's is under None
 

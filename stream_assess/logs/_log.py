@@ -14,17 +14,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._clock import horizon
-from .._display import counted, printable
 from .._kernels.layout import NO_TIME
-from .._times import SECOND, as_zone
-from . import _database, _samples
-from ._cells import Source
+from .._values.clock import latest_believable
+from .._values.times import SECOND, as_zone
+from .._values.words import counted, printable
+from . import _database
+from ._blocks import Source
+from ._formats.sources import expand, open_sources
 from ._request import Request
-from ._samples import Samples
-from ._scoring import Scorer
-from ._sources import expand, open_sources
-from ._spool import Spool
+from ._samples import gathering
+from ._samples.gathering import Samples
+from ._samples.sifting import Sifter
+from ._samples.spool import Spool
 from ._tally import LogError, Tally
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
@@ -60,13 +61,13 @@ class Log:
         notes: Whatever else a reader of the results should know, as sentences.
     """
 
-    def __init__(self, spool: Spool, length: int, scorer: Scorer, tally: Tally) -> None:
-        self.models: tuple[str, ...] = scorer.models.labels
-        self.segments: tuple[str, ...] = scorer.segments.labels
+    def __init__(self, spool: Spool, length: int, sifter: Sifter, tally: Tally) -> None:
+        self.models: tuple[str, ...] = sifter.models.labels
+        self.segments: tuple[str, ...] = sifter.segments.labels
         self.skipped: Mapping[str, int] = types.MappingProxyType(tally.skipped)
         self.notes: tuple[str, ...] = tuple(tally.notes)
         self._spool, self._length = spool, length
-        self._tally, self._stepped = tally, scorer.times.stepped
+        self._tally, self._stepped = tally, sifter.times.stepped
 
     def __len__(self) -> int:
         return self._length
@@ -167,32 +168,32 @@ def read_files(
     with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch:
         sources = open_sources(files, request, Path(scratch), tally.note)
         tally.sources = [source.name for source in sources]
-        scorer = Scorer(request, sources, tally)
-        rows = _scored(sources, scorer, tally, progress)
+        sifter = Sifter(request, sources, tally)
+        rows = _scored(sources, sifter, tally, progress)
         if request.long:
-            batches = _joined(rows, request, scorer, tally, scratch, progress)
+            batches = _joined(rows, request, sifter, tally, scratch, progress)
         else:
-            batches = (_samples.as_samples(batch) for batch in rows)
+            batches = (gathering.as_samples(batch) for batch in rows)
         for samples in batches:
             spool.add(samples)
     spool.finish()
     length = spool.rows
-    if spool.newest > horizon(NO_TIME) and not scorer.times.stepped:
-        length = _count_believable(spool.samples(len(scorer.models.labels)), tally)
+    if spool.newest > latest_believable(NO_TIME) and not sifter.times.stepped:
+        length = _count_believable(spool.samples(len(sifter.models.labels)), tally)
     if length == 0:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
         raise LogError(f"every row of the log was skipped: {reasons}")
-    return Log(spool, length, scorer, tally)
+    return Log(spool, length, sifter, tally)
 
 
 def _scored(
-    sources: Sequence[Source], scorer: Scorer, tally: Tally, progress: Progress
+    sources: Sequence[Source], sifter: Sifter, tally: Tally, progress: Progress
 ) -> Iterator[pa.RecordBatch]:
     empty = []
     for index, source in enumerate(sources):
         found = 0
-        for cells in source.read(scorer.chooser(index)):
-            yield scorer.score(cells, index)
+        for cells in source.read(sifter.chooser(index)):
+            yield sifter.score(cells, index)
             found += len(cells.rows)
             progress("Reading", (index + cells.progress) / len(sources))
         if not found:
@@ -201,7 +202,7 @@ def _scored(
         raise LogError(f"there are no rows of data in {several_files(empty)}")
     if empty:
         tally.note(f"there are no rows of data in {several_files(empty)}")
-    scorer.finish()
+    sifter.finish()
 
 
 def several_files(names: Sequence[str]) -> str:
@@ -212,7 +213,7 @@ def several_files(names: Sequence[str]) -> str:
 def _joined(
     batches: Iterable[pa.RecordBatch],
     request: Request,
-    scorer: Scorer,
+    sifter: Sifter,
     tally: Tally,
     scratch: str,
     progress: Progress,
@@ -227,9 +228,9 @@ def _joined(
                 total += len(batch)
             if total == 0:
                 return
-            query = _samples.by_sample(database.table("long_rows"), request)
-            reader = query.to_arrow_reader(_samples.rows_at_a_time(len(scorer.models.labels)))
-            for samples, count in _samples.joined(reader, scorer.models, tally):
+            query = gathering.by_sample(database.table("long_rows"), request)
+            reader = query.to_arrow_reader(gathering.rows_at_a_time(len(sifter.models.labels)))
+            for samples, count in gathering.whole_samples(reader, sifter.models, tally):
                 yield samples
                 progress("Matching samples", (done := done + count) / total)
     except duckdb.Error as error:
@@ -241,6 +242,6 @@ def _count_believable(batches: Iterable[Samples], tally: Tally) -> int:
     """In order of time, the samples that leap ahead are the last ones."""
     count, newest = 0, NO_TIME
     for samples in batches:
-        times = _samples.without_leaps(samples, newest, tally).micros
+        times = gathering.without_leaps(samples, newest, tally).micros
         count, newest = count + len(times), int(times.max(initial=newest))
     return count

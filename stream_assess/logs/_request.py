@@ -5,9 +5,9 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._losses import Loss, named_loss
-from ._labels import folded
-from ._moments import UNITS
+from .._scoring.losses import Loss, named_loss
+from ._cells.labels import folded
+from ._cells.moments import UNITS
 from ._tally import LogError, quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .._display import counted, printable
+from .._values.words import counted, printable
 
 ROW_BITS = 40  # a place is a source's number, then a row in this many bits
 _LONGEST_QUOTE = 60

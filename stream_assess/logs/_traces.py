@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from .._kernels.layout import Integers
-from .._results import Trace, long_columns
+from .._values.results import Trace, long_columns
 
 SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 2**17

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 from river import metrics, stats
 
-from .._clock import Period
-from .._ledger_scoring import Scorer
-from .._monitor import Monitor
-from .._results import Estimate
-from .._rules import Rule
+from .._monitors.monitor import Monitor
+from .._scoring.scorer import Scorer
+from .._values.clock import Period
+from .._values.results import Estimate
+from .._values.rules import Rule
 from ._per_sample import PerSample, as_metric
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from river import base, compose
 
-from .._names import Name
+from .._values.names import Name
 
 
 class Candidate:

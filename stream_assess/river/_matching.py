@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from .._inputs import as_weight
-from .._ledger import Entry, Ledger
-from .._names import Name
+from .._monitors.ledger import Entry, Ledger
+from .._values.inputs import as_weight
+from .._values.names import Name
 from ._fingerprint import fingerprint
 from ._panel import Panel
 

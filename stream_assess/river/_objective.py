@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from river import base, metrics
 
-from .._ledger_scoring import OF_CLASSES, OF_PROBABILITIES, LossFunction, Scorer
+from .._scoring.scorer import OF_CLASSES, OF_PROBABILITIES, LossFunction, Scorer
 from ._adaptive import AdaptiveMetric
 from ._per_sample import PerSample, as_metric
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from .._inputs import as_loss
 from .._kernels.layout import LARGEST_LOSS
-from .._ledger_notices import Notices
-from .._losses import are_probabilities, is_missing
-from .._names import Name
+from .._scoring.losses import are_probabilities, is_missing
+from .._values.inputs import as_loss
+from .._values.names import Name
+from .._values.notices import Notices
 from ._candidate import Candidate
 
 FAILED = math.inf  # in place of a prediction; the monitor counts it as a failed loss

@@ -7,7 +7,7 @@ from typing import Any
 
 from river import metrics, stats
 
-from .._losses import likeliest, named_loss
+from .._scoring.losses import likeliest, named_loss
 
 _log_loss = named_loss("log")
 

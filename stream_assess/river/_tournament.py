@@ -8,25 +8,25 @@ from typing import Any, Literal, Self
 from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
-from .._clock import Period
-from .._inputs import as_weight
-from .._ledger import MAX_PENDING, Age
-from .._ledger_scoring import LossFunction, finite_label
-from .._losses import is_missing
-from .._monitor import Monitor
-from .._names import Name
-from .._results import ByModel, Event
-from .._rules import Rule
-from .._times import as_micros
-from . import _frames
+from .._monitors.ledger import MAX_PENDING, Age
+from .._monitors.monitor import Monitor
+from .._scoring.losses import is_missing
+from .._scoring.scorer import LossFunction, finite_label
+from .._values.clock import Period
+from .._values.inputs import as_weight
+from .._values.names import Name
+from .._values.results import ByModel, Event
+from .._values.rules import Rule
+from .._values.times import as_micros
+from . import _mini_batches
 from ._candidate import Candidate, untrained
 from ._matching import MatchingLedger
+from ._model_list import ModelList, by_name
 from ._objective import as_objective
 from ._panel import FAILED, Panel
-from ._roster import Roster, by_name
 
 
-class _Tournament(Roster, base.Estimator):
+class _Tournament(ModelList, base.Estimator):
     def __init__(
         self,
         models: Iterable[Any] | Mapping[Any, Any],
@@ -140,17 +140,17 @@ class _Tournament(Roster, base.Estimator):
 
     def predict_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
         """`predict_one` for each row of a pandas or polars frame."""
-        return _frames.series_like(X, self._predict_rows("predict_one", X, sample_id, t))
+        return _mini_batches.series_like(X, self._predict_rows("predict_one", X, sample_id, t))
 
     def learn_many(
         self, X: Any, y: Any, w: Any = None, *, sample_id: Any = None, t: Any = None
     ) -> None:
         """`learn_one` for each row of a pandas or polars frame."""
         rows, ids, times = self._batch(X, sample_id, t)
-        targets = [self._target(each) for each in _frames.one_each(y, len(rows), "y")]
+        targets = [self._target(each) for each in _mini_batches.one_each(y, len(rows), "y")]
         weights = [
             None if each is None else as_weight(each)
-            for each in _frames.one_each(w, len(rows), "w")
+            for each in _mini_batches.one_each(w, len(rows), "w")
         ]
         for x, target, weight, each_id, time in zip(
             rows, targets, weights, ids, times, strict=True
@@ -201,13 +201,13 @@ class _Tournament(Roster, base.Estimator):
         return [self._predict(method, *each) for each in zip(rows, ids, times, strict=True)]
 
     def _batch(self, frame: Any, sample_id: Any, t: Any) -> tuple[list[Any], list[Any], list[Any]]:
-        rows = _frames.rows_of(frame)
+        rows = _mini_batches.rows_of(frame)
         if isinstance(sample_id, str | int):
             raise TypeError(f"sample_id must hold an id for each row, not {sample_id!r}")
-        times = _frames.one_each(t, len(rows), "t")
+        times = _mini_batches.one_each(t, len(rows), "t")
         for time in times if t is not None else ():
             as_micros(time, self.monitor._clock.zone)  # refuse before any row has counted
-        return rows, _frames.one_each(sample_id, len(rows), "sample_id"), times
+        return rows, _mini_batches.one_each(sample_id, len(rows), "sample_id"), times
 
     def _in_turn(self, first: Name) -> Iterator[Candidate]:
         """The candidates in the order to serve them: `first`, the rest by estimate, the failing."""
@@ -297,7 +297,7 @@ class TournamentClassifier(  # type: ignore[misc]
     def predict_proba_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
         """`predict_proba_one` for each row of a pandas or polars frame."""
         rows = self._predict_rows("predict_proba_one", X, sample_id, t)
-        return _frames.probabilities_like(X, [self._completed(row) for row in rows])
+        return _mini_batches.probabilities_like(X, [self._completed(row) for row in rows])
 
     def _completed(self, probabilities: dict[Any, float] | None) -> dict[Any, float]:
         """River expects both classes of a binary classifier; a young tree names only one."""

@@ -10,16 +10,16 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._checks import whole_number
 from .._kernels.layout import LARGEST_LOSS, Floats
-from .._names import as_names
-from ._history import History
+from .._values.checks import whole_number
+from .._values.names import as_names
+from ._kept import KeptSamples
 from ._scoring import Scorer
 
 Window = int | None
 
 
-class Candidate(NamedTuple):
+class Fitted(NamedTuple):
     estimator: Any
     window: Window
     losses: Floats
@@ -68,11 +68,11 @@ def checked_windows(windows: Any) -> list[Window]:
 def retrain(
     estimators: Mapping[str, Any],
     windows: Iterable[Window],
-    history: History,
-    validation: History,
+    history: KeptSamples,
+    validation: KeptSamples,
     scorer: Scorer,
     n_jobs: int | None,
-) -> dict[str, Candidate]:
+) -> dict[str, Fitted]:
     """The candidates that work, by name. If none does, the first one's error is raised."""
     # Windows that reach past the first period hold the same rows, and share one fit.
     spans = {window: min(window or history.periods, history.periods) for window in windows}
@@ -94,7 +94,7 @@ def retrain(
             if isinstance(outcome, Exception):
                 failures[label] = outcome
             else:
-                candidates[label] = Candidate(outcome[0], window, outcome[1])
+                candidates[label] = Fitted(outcome[0], window, outcome[1])
     if not candidates:
         label, error = next(iter(failures.items()))
         error.add_note(f"Every candidate failed; this is the error of {label}.")
@@ -106,7 +106,7 @@ def retrain(
 
 
 def _fit_and_score(
-    estimator: Any, training: History, validation: History, scorer: Scorer
+    estimator: Any, training: KeptSamples, validation: KeptSamples, scorer: Scorer
 ) -> tuple[Any, Floats] | Exception:
     try:
         fitted = clone(estimator, safe=False)

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._inputs import as_floats
 from .._kernels.layout import Floats
-from .._losses import Loss, named_loss
+from .._scoring.losses import Loss, named_loss
+from .._values.inputs import as_floats
 
 Scorer: TypeAlias = Callable[[Any, Any, Any], Floats]  # of an estimator, X and y
 

@@ -19,13 +19,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from .._batch import select
-from .._checks import real_number, whole_number
-from .._rules import Rule, as_rule
+from .._monitors.batch import select
+from .._values.checks import real_number, whole_number
+from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
-from ._history import History, draw_held_out, period_numbers
+from ._features import as_features, take
+from ._kept import KeptSamples, draw_held_out, period_numbers
 from ._scoring import as_scorer
-from ._tables import as_table, take
 
 
 def _all_have(method: str) -> Callable[["RetrainingSelector"], bool]:
@@ -197,7 +197,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             check_random_state(self.random_state).randint(2**31 - 1) if reset else self._seed
         )
 
-        X, y = as_table(X), self._checked_targets(y)
+        X, y = as_features(X), self._checked_targets(y)
         history = self._split(X, y, periods, 0 if reset else self.n_periods_, seed)
         if not reset:
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -227,7 +227,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             validate_data(self, X, skip_check_array=True)
         if self._classifying():
             self.classes_: NDArray[Any] = classes
-        self._history: History = history
+        self._history: KeptSamples = history
         self._seed: int = seed
         self.n_periods_: int = history.periods
         self.validation_losses_, self.validation_sizes_, self.snapshot_ = losses, sizes, snapshot
@@ -247,7 +247,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             check_classification_targets(y)
         return y
 
-    def _split(self, X: Any, y: Any, periods: Any, first_period: int, seed: int) -> History:
+    def _split(self, X: Any, y: Any, periods: Any, first_period: int, seed: int) -> KeptSamples:
         """New samples in the order of their periods, each marked to train or to validate."""
         share = real_number("validation_size", self.validation_size)
         if not 0 < share < 1:
@@ -256,4 +256,4 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         period = first_period + period_numbers(periods, len(y))
         order = np.argsort(period, kind="stable")
         held_out = draw_held_out(period[order], share, seed if self.shuffle else None)
-        return History(take(X, order), y[order], period[order], held_out)
+        return KeptSamples(take(X, order), y[order], period[order], held_out)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._extras import require
-from .._names import expected
+from .._values.extras import require
+from .._values.names import expected
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame

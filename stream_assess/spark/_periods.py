@@ -10,8 +10,17 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from .._clock import FIRST_MONDAY, WEEK, Clock
-from .._times import DAY, EARLIEST, HOUR, LATEST, MICROSECOND, NAIVE_EPOCH, SECOND, utc_offsets
+from .._values.clock import FIRST_MONDAY, WEEK, Clock
+from .._values.times import (
+    DAY,
+    EARLIEST,
+    HOUR,
+    LATEST,
+    MICROSECOND,
+    NAIVE_EPOCH,
+    SECOND,
+    utc_offsets,
+)
 from ._columns import NUMBERS, TEXT
 
 if TYPE_CHECKING:

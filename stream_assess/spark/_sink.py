@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
-from .._checks import whole_number
-from .._monitor import Monitor
-from .._names import Name
-from .._summary import Summary
+from .._monitors.monitor import Monitor
+from .._monitors.summary import Summary
+from .._values.checks import whole_number
+from .._values.names import Name
 from ._columns import Columns
 from ._summaries import refuse_counted, summaries_by_segment
 

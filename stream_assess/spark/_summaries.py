@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .._clock import Clock, Period, as_clock
-from .._inputs import as_weights
+from .._engine.rearranging import series_pairs
 from .._kernels.layout import STATS
-from .._names import Name, as_names
-from .._roster import series_pairs
-from .._summary import Summary
-from .._times import as_datetime
+from .._monitors.summary import Summary
+from .._values.clock import Clock, Period, as_clock
+from .._values.inputs import as_weights
+from .._values.names import Name, as_names
+from .._values.times import as_datetime
 from ._aggregates import aggregate
 from ._columns import Columns, renamed
 from ._periods import with_periods

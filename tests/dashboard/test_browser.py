@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import stream_assess as sa
-from stream_assess._pages import report_page
+from stream_assess._views.pages.standalone import report_page
 from tests.dashboard.support import ODD_NAMES, PATIENCE, feed, monitor_of, port_of, program
 
 SHOWN_NAMES = [name.replace("\n", "\\n") for name in ODD_NAMES]

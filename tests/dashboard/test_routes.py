@@ -156,4 +156,4 @@ def test_sampling_outlives_a_wrong_entry(start, caplog):
     monitors["b"] = "a mistake"
     eventually(lambda: "'b' must be a Monitor, not str" in caplog.text)
     monitors["b"] = sa.Monitor(["y"])
-    eventually(lambda: "b" in server._sampler._feeds)
+    eventually(lambda: "b" in server._sampler._observers)

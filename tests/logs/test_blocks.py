@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_assess import logs
-from stream_assess.logs import _samples, _spool, _text
+from stream_assess.logs._formats import text_files
+from stream_assess.logs._samples import gathering, spool
 from tests.logs.support import (
     LONG_NAMES,
     as_csv,
@@ -21,10 +22,10 @@ from tests.logs.support import (
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_text, "BLOCK_BYTES", 512)
-    monkeypatch.setattr(_samples, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
+    monkeypatch.setattr(gathering, "BLOCK_ROWS", 7)
     for name, size in (("_PAGE", 16), ("_BATCH", 128), ("_RUN", 400), ("_IN_MEMORY", 256)):
-        monkeypatch.setattr(_spool, name, size)
+        monkeypatch.setattr(spool, name, size)
 
 
 def test_a_fraction_a_million_rows_down(tmp_path):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stream_assess import logs
-from stream_assess.logs import _text
+from stream_assess.logs._formats import text_files
 from tests.logs.support import whole, write
 
 LOSSES = {"a": 1.5, "b": 2.5, "c": 3.5}
@@ -42,7 +42,7 @@ def assert_holds(log, expected):
 @pytest.mark.parametrize("rows", [1, 40, 600])
 @pytest.mark.parametrize("change", CHANGES)
 def test_each_header_holds_for_its_own_rows(tmp_path, monkeypatch, change, rows, block):
-    monkeypatch.setattr(_text, "BLOCK_BYTES", block)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", block)
     lines, expected = joined(CHANGES[change], min(rows, block))
     assert_holds(logs.read(write(tmp_path, "\r\n".join(lines)), time="t"), expected)
 

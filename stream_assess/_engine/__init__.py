@@ -1,0 +1,1 @@
+"""Moving a state forward and reading it. `core.Core` is the one way in."""

@@ -1,0 +1,89 @@
+"""Sizing the state's arrays: how many blocks a history needs, within a memory budget."""
+
+import functools
+
+import numpy as np
+
+from .._kernels import layout
+from .._kernels.history import COARSENESS
+from .._kernels.layout import Record, State
+
+DEFAULT_BUDGET = 2**30
+_LIFETIME = 10**9  # periods that the default rule must have room for from the start
+_SPARE = 2  # slots for the period being added, and for late rows still on the stage
+
+
+@functools.cache
+def _spans() -> list[int]:
+    """The fewest periods that 0, 2, 4, ... coarsened blocks can span."""
+    spans = [0]
+    while spans[-1] < layout.UNLIMITED:
+        spans.append(spans[-1] + max(2, int(spans[-1] * COARSENESS) + 1))
+    return spans
+
+
+def _coarsened_slots(periods: int) -> int:
+    return 2 * next(pairs for pairs, span in enumerate(_spans()) if span >= periods) + _SPARE
+
+
+def room(state: State) -> int:
+    """How many more periods the state is sure to hold."""
+    header, slots = state.header[0], len(state.blocks)
+    if header["rule"] == layout.DEFAULT_RULE:
+        held = _spans()[(slots - _SPARE) // 2] if slots >= _SPARE else 0
+        return held - int(header["periods"] + header["late_periods"]) - 1
+    if slots > header["limit"]:
+        return layout.UNLIMITED  # old periods make way for new ones
+    return slots - int(header["blocks"]) - _SPARE
+
+
+def _bytes_needed(models: int, slots: int) -> int:
+    series = models * (models + 1) // 2
+    per_slot = series * layout.STATS.itemsize + layout.BLOCK.itemsize
+    stage = 2 * 8 * (models + 1) * layout.STAGE_ROWS
+    return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage
+
+
+def check_budget(rule: int, models: int, slots: int, budget: int) -> None:
+    if rule == layout.DEFAULT_RULE:  # refuse now, rather than years into the stream
+        slots, remedy = max(slots, _coarsened_slots(_LIFETIME)), "watch fewer models"
+    else:
+        remedy = "keep fewer periods (max_window), use the default rule"
+    needed = _bytes_needed(models, slots)
+    if needed > budget:
+        raise ValueError(
+            f"{models:,} models with {slots:,} blocks of history need {needed:,} bytes, over the "
+            f"memory budget of {budget:,}; {remedy} or raise memory_budget"
+        )
+
+
+def slots_for(header: Record, models: int, periods: int, budget: int, slots: int = 0) -> int:
+    """How many slots to have in place of `slots`, to make room for this many more periods."""
+    rule = int(header["rule"])
+    if rule == layout.DEFAULT_RULE:
+        least = wanted = _coarsened_slots(
+            int(header["periods"] + header["late_periods"]) + periods + 1
+        )
+    else:
+        limit = int(header["limit"])
+        least = min(int(header["blocks"]) + periods + _SPARE, limit + 1)
+        # Doubling, and slack past the limit, keep the cost of a period constant on average.
+        wanted = max(least, 2 * slots)
+        if wanted > limit:
+            wanted = limit + limit // 4 + 1
+    check_budget(rule, models, least, budget)
+    while wanted > least and _bytes_needed(models, wanted) > budget:
+        wanted = (least + wanted) // 2
+    return wanted
+
+
+def grown(state: State, periods: int, budget: int) -> State:
+    """The same state with room for this many more periods."""
+    slots = len(state.blocks)
+    wanted = slots_for(state.header[0], len(state.models), periods, budget, slots)
+    blocks = np.zeros(wanted, layout.BLOCK)
+    blocks["slot"] = np.arange(wanted)
+    blocks[:slots] = state.blocks
+    summaries = np.zeros((wanted, len(state.series)), layout.STATS)
+    summaries[:slots] = state.summaries
+    return state._replace(blocks=blocks, summaries=summaries)

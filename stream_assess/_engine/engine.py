@@ -1,0 +1,187 @@
+"""A monitor's state, and the calls that move it forward. Inputs arrive here already checked."""
+
+import datetime as dt
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._kernels import layout
+from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled
+from .._kernels.layout import NO_TIME, Floats, Integers, Records, State
+from .._values.inputs import constant
+from .._values.names import Name
+from .._values.results import Event
+from .._values.rules import DefaultRule, FixedWindow, PaperRule, Rule
+from . import capacity, reading, rearranging
+
+_TRACE_POINTS = 2**15  # collected at a time
+
+
+Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
+
+
+class Rows(NamedTuple):
+    losses: Floats
+    weights: Floats
+    keys: Integers  # of their periods; read only where periods are timed
+    times: Integers
+
+
+def untimed(losses: Floats, weights: Floats) -> Rows:
+    nowhere = constant(NO_TIME, len(losses))
+    return Rows(losses, weights, nowhere, nowhere)
+
+
+_NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
+
+
+def new_state(models: int, rule: Rule, budget: int, *, periods: int = 0, **settings: Any) -> State:
+    """An empty state with room for `periods`. The settings are those of `_new_header`."""
+    header = _new_header(rule, **settings)
+    state = layout.blank_state(models, capacity.slots_for(header[0], models, periods, budget))
+    state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
+    return state
+
+
+@functools.lru_cache(maxsize=32)
+def _new_header(
+    rule: Rule,
+    *,
+    timed: bool = False,
+    period_size: int = 0,
+    higher_is_better: bool = False,
+    champion: int = 0,
+    margin: float = 0.0,
+    tolerance: float | None = None,
+) -> Records:
+    match rule:
+        case DefaultRule():
+            kind, paper = layout.DEFAULT_RULE, PaperRule()
+        case FixedWindow(k):
+            kind, paper = layout.FIXED_WINDOW, PaperRule(max_window=k)
+        case PaperRule():
+            kind, paper = layout.PAPER_RULE, rule
+    headers = np.zeros(1, layout.HEADER)
+    header = headers[0]
+    header["rule"], header["limit"] = kind, paper.max_window or layout.UNLIMITED
+    header["log_term"], header["bound"] = math.log(2) - math.log(paper.delta), paper.bound
+    header["timed"], header["period_size"] = timed, period_size
+    header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
+    header["tolerance"] = math.nan if tolerance is None else tolerance
+    header["champion"] = champion
+    header["last_time"] = header["newest_time"] = NO_TIME
+    header["open_key"] = header["stage_key"] = -layout.UNLIMITED
+    return headers
+
+
+class Engine:
+    """Runs the kernels over a state. It is not safe to share between threads."""
+
+    def __init__(
+        self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
+    ) -> None:
+        self.budget, self.zone = budget, zone
+        self.events: list[Event] = []  # for the owner to take
+        self._advance = compiled().advance
+        self._recorder: Recorder | None = None
+        self._adopt(names, state)
+
+    def _adopt(self, names: tuple[Name, ...], state: State) -> None:
+        self.names, self.state = names, state
+        self.positions = {name: position for position, name in enumerate(names)}
+        self.best: Name = names[int(state.header[0]["best"])]
+
+    @property
+    def champion(self) -> Name:
+        return self.names[int(self.state.header[0]["champion"])]
+
+    def record(self, recorder: Recorder) -> None:
+        """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
+        self._recorder = recorder
+        shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
+        self.state = self.state._replace(trace=np.empty(shape, layout.POINT))
+
+    def reserve(self, periods: int) -> int:
+        """Make room for this many new periods, or refuse. Returns the room there is."""
+        if capacity.room(self.state) < periods:
+            self.state = capacity.grown(self.state, periods, self.budget)
+        return capacity.room(self.state)
+
+    def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
+        """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
+        losses, weights, keys, times = rows
+        row = 0
+        while True:
+            row, best, collect = self._advance(
+                self.state, losses, weights, keys, times, row, stop, order
+            )
+            self.best = self.names[best]
+            if collect:
+                self._collect()
+            if row == stop:
+                return
+
+    def close(self) -> None:
+        self.run(_NO_ROWS, 0, CLOSE)
+
+    def drain(self) -> None:
+        self.run(_NO_ROWS, 0, DRAIN)
+
+    def absorb(
+        self,
+        stats: Records,
+        unscored: Integers,
+        failed: Integers,
+        samples: int,
+        key: int,
+        time: int,
+    ) -> None:
+        """Fold in rows of one period that are already summarised, for this engine's models."""
+        header = self.state.header[0]
+        if header["timed"] and header["open_rows"] and key > header["open_key"]:
+            self.close()
+        else:
+            self.drain()
+        self.state.incoming[:] = stats
+        self.state.models["new_unscored"] += unscored
+        self.state.models["new_failed"] += failed
+        when = _NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
+        self.run(when, samples, SUMMARY)
+
+    def _collect(self) -> None:
+        header = self.state.header[0]
+        events, traced = header["events"], header["traced"]
+        header["events"] = header["traced"] = 0
+        for event in self.state.events[:events].tolist():
+            self.events.append(reading.event(self.state, self.names, self.zone, *event))
+        if self._recorder and traced:
+            self._recorder(self.names, self.state.trace[:traced].copy())
+
+    def set_models(self, names: Sequence[Name]) -> None:
+        """Add or drop models; those that stay must keep their order."""
+        header = self.state.header[0]
+        capacity.check_budget(header["rule"], len(names), len(self.state.blocks), self.budget)
+        self.drain()
+        champion = self.champion
+        origins = [self.positions.get(name, -1) for name in names]
+        self._adopt(tuple(names), rearranging.with_models(self.state, origins))
+        if self._recorder:
+            self.record(self._recorder)
+        self.drain()  # plays the tournament again
+        if champion not in self.positions:
+            heir = self.state.header[0]["champion"] = self.positions[self.best]
+            self.state.models["challenge"] = 0
+            self.events.append(
+                reading.succession(self.state, self.names, self.zone, heir, champion)
+            )
+
+
+def warm_up() -> None:
+    """Compile the kernels now, or load them from the disk cache. No later call compiles anything.
+
+    Without this, the first monitor or batch function to be used does the same.
+    """
+    compiled()

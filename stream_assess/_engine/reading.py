@@ -1,0 +1,138 @@
+"""Turning a state's arrays into results."""
+
+import dataclasses
+import datetime as dt
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .._kernels import layout
+from .._kernels.entries import compiled
+from .._kernels.layout import Records, State
+from .._values.names import Name
+from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
+from .._values.times import as_datetime
+
+Names = tuple[Name, ...]
+
+_KINDS: dict[int, Literal["promotion", "replacement", "exceeded", "recovered"]] = {
+    layout.PROMOTION: "promotion",
+    layout.REPLACEMENT: "replacement",
+    layout.EXCEEDED: "exceeded",
+    layout.RECOVERED: "recovered",
+}
+
+
+# The kernels' own function, run as plain Python.
+_series_of = getattr(layout.series_index, "py_func", layout.series_index)
+
+
+def _estimates(state: State, pairs: Sequence[tuple[int, int]]) -> list[Estimate]:
+    """First minus second for each pair; a model paired with itself gives its own loss."""
+    if pairs:
+        compiled().describe_pairs(state, np.array(pairs, np.int64))
+    records, found = state.series["estimate"], []
+    for first, second in pairs:
+        value, window, samples, bias, noise, low, high, *_ = records.item(_series_of(first, second))
+        if first > second:
+            value, low, high = 0.0 - value, 0.0 - high, 0.0 - low
+        if samples == 0:  # one shared NaN, so that empty estimates compare equal
+            value = bias = noise = low = high = math.nan
+        found.append(Estimate(value, window, samples, bias, noise, low, high))
+    return found
+
+
+def estimate(state: State, model: int) -> Estimate:
+    return _estimates(state, [(model, model)])[0]
+
+
+def gap(state: State, first: int, second: int) -> Estimate:
+    found = _estimates(state, [(first, second)])[0]
+    if first == second and found.samples:
+        return dataclasses.replace(found, value=0.0, bias=0.0, noise=0.0, low=0.0, high=0.0)
+    return found
+
+
+def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
+    header, models = state.header[0], range(len(names))
+    best = int(header["best"])
+    played = state.bracket[: header["matches"]].tolist()
+    gaps = _estimates(state, [(model, best) for model in models])
+    gaps[best] = gap(state, best, best)
+    match_gaps = _estimates(state, [(first, second) for _, first, second, _ in played])
+
+    def having(field: str) -> Names:
+        return tuple(names[model] for model in np.flatnonzero(state.models[field]))
+
+    def by_model(values: list[Any]) -> ByModel[Any]:
+        return ByModel(zip(names, values, strict=True))
+
+    return Snapshot(
+        periods=int(header["periods"]),
+        samples=int(header["samples"]),
+        last_time=as_datetime(int(header["last_time"]), zone),
+        best=names[best],
+        champion=names[header["champion"]],
+        models=by_model(_estimates(state, [(model, model) for model in models])),
+        gaps=by_model(gaps),
+        matches=tuple(
+            Match(round_number, names[first], names[second], names[winner], match_gap)
+            for (round_number, first, second, winner), match_gap in zip(
+                played, match_gaps, strict=True
+            )
+        ),
+        unscored=by_model(state.models["unscored"].tolist()),
+        failed=by_model(state.models["failed"].tolist()),
+        silent=having("silent"),
+        exceeding=having("exceeding"),
+        higher_is_better=bool(header["sign"] < 0),
+    )
+
+
+def event(
+    state: State, names: Names, zone: dt.tzinfo, kind: int, model: int, other: int, evidence: float
+) -> Event:
+    """An EVENT that the close just past has raised."""
+    header = state.header[0]
+    return Event(
+        kind=_KINDS[kind],
+        model=names[model],
+        previous=None if other == model else names[other],
+        period=int(header["periods"]),
+        time=as_datetime(int(header["last_time"]), zone),
+        evidence=None if math.isnan(evidence) else evidence,
+        estimate=_estimates(state, [(model, other if kind == layout.PROMOTION else model)])[0],
+    )
+
+
+def succession(state: State, names: Names, zone: dt.tzinfo, heir: int, removed: Name) -> Event:
+    """The replacement of a champion that is no longer among the models."""
+    replacement = event(state, names, zone, layout.REPLACEMENT, heir, heir, math.nan)
+    return dataclasses.replace(replacement, previous=removed)
+
+
+def curve(state: State, model: int) -> Records:
+    """The CANDIDATE windows that the rule weighed for a model, shortest first."""
+    index = _series_of(model, model)
+    # Work on a copy of that one series, since reading must change nothing.
+    alone = state._replace(
+        series=state.series[index : index + 1].copy(),
+        summaries=state.summaries[:, index : index + 1].copy(),
+        curve=np.zeros(len(state.blocks), layout.CANDIDATE),
+    )
+    alone.series["freshness"] = layout.STALE
+    estimate(alone, 0)
+    candidates: Records = alone.curve[alone.curve["window"] > 0]
+    return candidates
+
+
+def trace(names: Names, points: Records) -> Trace:
+    """A trace from POINTs, periods by models."""
+    columns = {f: points[f].copy() for f in ("value", "window", "low", "high", "mean", "weight")}
+    columns |= {f: points[f][:, 0].copy() for f in ("best", "champion")}
+    columns["time"] = points["time"][:, 0].astype("M8[us]")
+    for column in columns.values():
+        column.flags.writeable = False
+    return Trace(names, **columns)

@@ -1,0 +1,1 @@
+"""What users hold: monitors, ledgers, summaries and the batch functions."""

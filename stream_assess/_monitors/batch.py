@@ -1,0 +1,159 @@
+"""Answers for whole histories, oldest sample first."""
+
+import datetime as dt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._engine import reading
+from .._engine.capacity import DEFAULT_BUDGET
+from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
+from .._engine.engine import Engine, Recorder, Rows, new_state
+from .._kernels.entries import CLOSE, compiled
+from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
+from .._values.checks import whole_number
+from .._values.inputs import as_sizes, as_weights, constant, named_rows
+from .._values.names import Name
+from .._values.results import Estimate, Snapshot, Trace
+from .._values.rules import FixedWindow, PaperRule, Rule, as_rule
+
+
+def assess(
+    losses: Any,
+    sizes: Any = 1,
+    *,
+    rule: Rule | None = None,
+    w: Any = None,
+    memory_budget: int = DEFAULT_BUDGET,
+) -> Estimate:
+    """One model's loss after the last period.
+
+    `sizes` is the number of samples in a period: one for all, or one for each. `w` holds the
+    samples' weights.
+
+    >>> import stream_assess as sa
+    >>> sa.assess([0, 10], sizes=2, w=[9, 1]).value
+    1.0
+    """
+    column = _one_column(losses, "losses")
+    history = _prepare((0,), column, sizes, rule, w, False, memory_budget)
+    if isinstance(rule, PaperRule | FixedWindow):
+        compiled().archive_periods(history.state, column, history.weights, history.sizes)
+        return reading.estimate(history.state, 0)
+    return reading.estimate(history.run(), 0)
+
+
+def compare(
+    a: Any,
+    b: Any,
+    sizes: Any = 1,
+    *,
+    rule: Rule | None = None,
+    w: Any = None,
+    memory_budget: int = DEFAULT_BUDGET,
+) -> Estimate:
+    """The gap a − b after the last period, on the samples that both models scored.
+
+    >>> import stream_assess as sa
+    >>> sa.compare([1, 2, None], [2, 3, 99], sizes=3).value
+    -1.0
+    """
+    first, second = _one_column(a, "a"), _one_column(b, "b")
+    if len(first) != len(second):
+        raise ValueError(f"a has {len(first)} losses, but b has {len(second)}")
+    history = _prepare((0, 1), np.hstack([first, second]), sizes, rule, w, False, memory_budget)
+    return reading.gap(history.run(), 0, 1)
+
+
+def select(
+    losses: Any,
+    sizes: Any = 1,
+    *,
+    rule: Rule | None = None,
+    w: Any = None,
+    higher_is_better: bool = False,
+    memory_budget: int = DEFAULT_BUDGET,
+) -> Snapshot:
+    """Every model's loss, and the best model, after the last period.
+
+    `losses` is samples by models. An array's columns are named 0, 1, ...
+
+    >>> import stream_assess as sa
+    >>> sa.select({"old": [0.5, 0.7, 0.6], "new": [0.2, 0.4, 0.1]}).best
+    'new'
+    """
+    history = _prepare(*named_rows(losses), sizes, rule, w, higher_is_better, memory_budget)
+    return reading.snapshot(history.run(), history.names, dt.UTC)
+
+
+def replay(
+    losses: Any,
+    sizes: Any = 1,
+    *,
+    rule: Rule | None = None,
+    w: Any = None,
+    higher_is_better: bool = False,
+    memory_budget: int = DEFAULT_BUDGET,
+) -> Trace:
+    """What a monitor would have said after every period, for one model or many.
+
+    >>> import stream_assess as sa
+    >>> sa.replay([[1, 2], [3, 1]], rule=sa.FixedWindow(1)).best.tolist()
+    [0, 1]
+    """
+    names, rows = named_rows(losses)
+    history = _prepare(names, rows, sizes, rule, w, higher_is_better, memory_budget)
+    before_any = np.zeros((1, len(names)), POINT)
+    before_any[["value", "low", "high", "time"]] = (np.nan, np.nan, np.nan, NO_TIME)
+    batches: list[Records] = [before_any]
+    history.run(lambda _, points: batches.append(points))
+    # An empty period repeats the row before it, so that rows and sizes line up.
+    points = np.concatenate(batches)[np.cumsum(history.sizes > 0)]
+    points["mean"][history.sizes == 0], points["weight"][history.sizes == 0] = np.nan, 0
+    return reading.trace(names, points)
+
+
+class _History(NamedTuple):
+    names: tuple[Name, ...]
+    state: State
+    losses: Floats
+    weights: Floats
+    sizes: Integers
+
+    def run(self, recorder: Recorder | None = None) -> State:
+        engine = Engine(self.names, self.state, budget=0)  # the state has all the room it needs
+        if recorder:
+            engine.record(recorder)
+        keys = np.repeat(np.arange(len(self.sizes), dtype=np.int64), self.sizes)
+        rows = Rows(self.losses, self.weights, keys, constant(NO_TIME, len(keys)))
+        engine.run(rows, len(keys), CLOSE)
+        return engine.state
+
+
+def _prepare(
+    names: tuple[Name, ...],
+    losses: Floats,
+    sizes: Any,
+    rule: Rule | None,
+    w: Any,
+    higher_is_better: bool,
+    budget: int,
+) -> _History:
+    rule, budget = as_rule(rule), whole_number("memory_budget", budget)
+    counts, weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
+    if has_single_sample_trap(rule) and 1 < len(losses) <= len(counts) and counts.max() == 1:
+        warn_of_single_samples(stacklevel=3)
+    state = new_state(
+        len(names), rule, budget, periods=len(counts), timed=True, higher_is_better=higher_is_better
+    )
+    return _History(names, state, losses, weights, counts)
+
+
+def _one_column(losses: Any, argument: str) -> Floats:
+    names, rows = named_rows(losses)
+    if len(names) != 1:
+        raise ValueError(
+            f"{argument} must hold one model's losses, not {len(names)} columns; "
+            "select() takes several models"
+        )
+    return rows

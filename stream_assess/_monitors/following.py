@@ -1,0 +1,84 @@
+"""What it would have cost to follow a monitor's advice."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.layout import Floats, Integers
+from .._values.names import Name
+from .._values.results import Trace
+
+FIXED_WINDOWS = (1, 4, 16, 64, 256)  # powers of two, which `_window_choices` reaches by doubling
+
+
+class Cost(NamedTuple):
+    loss: float  # the mean over the samples for which the model served had one
+    coverage: float  # their share of all samples
+
+
+class Costs(NamedTuple):
+    """Of serving, in each period after the first, a model that was chosen before it."""
+
+    best: Cost
+    champion: Cost
+    windows: dict[int, Cost]  # the model with the best mean over so many periods
+    models: dict[Name, Cost]
+
+
+def _served(mean: Floats, weight: Floats, choices: Integers) -> Floats:
+    """The total loss and weight of serving each choice in the period after it."""
+    served = np.arange(1, len(mean)), choices[:-1]
+    return np.array([np.nansum(mean[served] * weight[served]), weight[served].sum()])
+
+
+def served_loss(trace: Trace, choices: Integers) -> float:
+    """The mean loss of serving, in each period after the first, the model chosen before it."""
+    total, weight = _served(trace.mean, trace.weight, choices)
+    return float(total / weight) if weight else math.nan
+
+
+def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
+    """For each fixed window, the model with the best mean over it after each period."""
+    # Doubling, unlike a difference of running sums, lets no old spike spoil a later window.
+    sums, span, choices = np.array([sign * np.nan_to_num(mean) * weight, weight]), 1, []
+    for window in FIXED_WINDOWS:
+        while span < window:
+            sums[:, span:] = sums[:, span:] + sums[:, :-span]
+            span *= 2
+        means = np.divide(sums[0], sums[1], out=np.full(mean.shape, np.inf), where=sums[1] > 0)
+        choices.append(means.argmin(axis=1))
+    return choices
+
+
+class Following:
+    """Adds up `Costs` over a trace that comes some periods at a time."""
+
+    def __init__(self, models: tuple[Name, ...], *, higher_is_better: bool = False) -> None:
+        self._models, self._sign = models, -1 if higher_is_better else 1
+        self._mean, self._weight = np.zeros((2, 0, len(models)))  # of the last periods
+        self._leaders = np.zeros((2, 0), np.int64)  # the best and the champion after the last
+        self._totals = np.zeros((2 + len(FIXED_WINDOWS) + len(models), 2))
+        self._all_weight = 0.0
+
+    def add(self, trace: Trace) -> None:
+        mean = np.concatenate([self._mean, trace.mean])
+        weight = np.concatenate([self._weight, trace.weight])
+        start = max(0, len(self._mean) - 1)  # the period whose choices the new ones begin with
+        leaders = np.hstack([self._leaders, [trace.best, trace.champion]])
+        by_window = [choices[start:] for choices in _window_choices(mean, weight, self._sign)]
+        always = [np.full(len(mean) - start, model) for model in range(len(self._models))]
+        for total, choices in zip(self._totals, [*leaders, *by_window, *always], strict=True):
+            total += _served(mean[start:], weight[start:], choices)
+        self._all_weight += weight[start + 1 :].max(axis=1).sum()
+        self._mean, self._weight = mean[-max(FIXED_WINDOWS) :], weight[-max(FIXED_WINDOWS) :]
+        self._leaders = leaders[:, -1:]
+
+    def costs(self) -> Costs:
+        best, champion, *others = (
+            Cost(total / weight, weight / float(self._all_weight)) if weight else Cost(math.nan, 0)
+            for total, weight in self._totals.tolist()
+        )
+        windows = dict(zip(FIXED_WINDOWS, others, strict=False))
+        models = dict(zip(self._models, others[len(windows) :], strict=True))
+        return Costs(best, champion, windows, models)

@@ -1,0 +1,1 @@
+"""Saved states, as files and as pickles."""

@@ -1,0 +1,147 @@
+"""The state file: an npz archive with a JSON header, and no pickle."""
+
+import contextlib
+import io
+import json
+import os
+import secrets
+import shutil
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._engine.capacity import DEFAULT_BUDGET
+from ..._values.checks import whole_number
+
+FORMAT = 1
+_HEADER = "stream_assess.json"
+# What zipfile, json and numpy raise on bytes that make no sense.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+# One save at a time, so that a slow one cannot replace a newer state with an older.
+_saving = threading.RLock()
+
+
+class StateFileError(ValueError):
+    """A file that cannot be loaded."""
+
+
+class Contents(NamedTuple):
+    fields: dict[str, Any]  # strict JSON
+    arrays: dict[str, NDArray[Any]]
+
+
+def upgraded(version: int, fields: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
+    """Contents of any released format, in the current one."""
+    if version > FORMAT:
+        raise StateFileError(
+            f"the state has format {version}, from a newer release of stream-assess; "
+            f"this one reads up to format {FORMAT}"
+        )
+    return Contents(fields, arrays)
+
+
+def write(
+    path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
+) -> None:
+    """Replace `path` in one step, so that a crash leaves the old state or the new."""
+    target = Path(path).resolve()  # a link keeps pointing at the state
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot save to {path}: it is not a regular file")
+    with _saving:
+        fields, arrays = capture()
+        header = json.dumps({"format": FORMAT, "kind": kind, "fields": fields}, allow_nan=False)
+        if not overwrite and target.exists() and target.stat().st_size:
+            size = sum(array.nbytes for array in arrays.values())
+            _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                _pack(file, header, arrays)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, NDArray[Any]]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_HEADER, header)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _refuse_to_overwrite(target: Path, kind: str, budget: int) -> None:
+    try:
+        with opened(target, kind, budget):
+            pass
+    except StateFileError as error:
+        raise StateFileError(
+            f"{error}. It was left as it is: move it away, or save with overwrite=True"
+        ) from None
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str], kind: str, budget: int | None) -> Iterator[Contents]:
+    """A file's contents. Whatever goes wrong while they are used is reported as damage to it."""
+    budget = DEFAULT_BUDGET if budget is None else whole_number("memory_budget", budget)
+    with Path(path).open("rb") as file:
+        try:
+            yield _unpack(file, kind, budget)
+        except StateFileError as error:
+            raise StateFileError(f"cannot load {path}: {error}") from None
+        except _DAMAGE as error:
+            raise StateFileError(
+                f"cannot load {path}: it is damaged, or is not a saved {kind} ({error})"
+            ) from error
+
+
+def _unpack(file: io.BufferedReader, kind: str, budget: int) -> Contents:
+    with zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        if size > budget:
+            raise StateFileError(
+                f"it holds {size:,} bytes, over the memory budget of {budget:,}; "
+                "raise memory_budget if it is meant to be that large"
+            )
+        header = json.loads(_read(archive, _HEADER))
+        upgraded(header["format"], {}, {})  # refuse a newer file before looking further
+        if header["kind"] != kind:
+            raise StateFileError(f"it holds a {header['kind']}, not a {kind}")
+        arrays = {
+            name.removesuffix(".npy"): np.lib.format.read_array(
+                io.BytesIO(_read(archive, name)), allow_pickle=False
+            )
+            for name in archive.namelist()
+            if name != _HEADER
+        }
+    return upgraded(header["format"], header["fields"], arrays)
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    """A member's bytes, with its checksum verified, unpacking no more than it declares."""
+    with archive.open(name) as member:
+        return member.read(archive.getinfo(name).file_size + 1)

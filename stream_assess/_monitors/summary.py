@@ -1,0 +1,107 @@
+"""Summaries of part of a period, for samples that are reduced elsewhere."""
+
+import datetime as dt
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from .._engine.capacity import DEFAULT_BUDGET
+from .._engine.engine import Engine, new_state, untimed
+from .._engine.rearranging import rearranged
+from .._kernels.entries import DRAIN
+from .._kernels.layout import NO_TIME, Integers, Records
+from .._values.inputs import aligned_rows, as_weights, named_rows
+from .._values.names import Name, as_names, position_of
+from .._values.rules import FixedWindow
+from .._values.times import as_datetime, as_micros, as_zone
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Samples of one period, reduced to a size that does not depend on their number.
+
+    Make one with `of`, and pass it to `Monitor.update_summary`. Summaries pickle, and merge in
+    any order.
+
+    >>> import stream_assess as sa
+    >>> monitor = sa.Monitor(["a"], period=None)
+    >>> monitor.update_summary(sa.Summary.of({"a": [1, 2]}).merge(sa.Summary.of({"a": [3]})))
+    >>> monitor.close_period()
+    >>> monitor.estimate("a").value
+    2.0
+
+    Attributes:
+        models: The models it covers.
+        samples: How many rows it stands for.
+        time: The time of the newest of them, if they have times.
+    """
+
+    models: tuple[Name, ...]
+    samples: int
+    time: dt.datetime | None
+    _stats: Records = field(repr=False)  # STATS of every series, in the order of `series_pairs`
+    _unscored: Integers = field(repr=False)  # by model, the failed included
+    _failed: Integers = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        losses: Any,
+        *,
+        models: Iterable[Name] | None = None,
+        t: Any = None,
+        w: Any = None,
+        timezone: str | dt.tzinfo = "UTC",
+    ) -> Self:
+        """Summarise samples by models. `models` names an array's columns, and `t` is one time."""
+        if models is None:
+            names, rows = named_rows(losses)
+            engine = _accumulator(names)
+        else:
+            engine = _accumulator(as_names(models))
+            rows = aligned_rows(losses, engine.positions)
+        zone = as_zone(timezone)
+        time = None if t is None else as_datetime(as_micros(t, zone), zone)
+        engine.run(untimed(rows, as_weights(w, len(rows))), len(rows), DRAIN)
+        return cls._from(engine, time)
+
+    def merge(self, other: "Summary") -> Self:
+        """The summary of both sets of samples, which must be of the same period."""
+        engine = _accumulator(as_names(dict.fromkeys(self.models + other.models)))
+        for part in (self, other):
+            fold_summary(engine, part, 0, NO_TIME)
+        times = [part.time for part in (self, other) if part.time]
+        return self._from(engine, max(times, key=dt.datetime.timestamp, default=None))
+
+    @classmethod
+    def _from(cls, engine: Engine, time: dt.datetime | None) -> Self:
+        state = engine.state
+        return cls(
+            engine.names,
+            int(state.header[0]["open_rows"]),
+            time,
+            state.series["open"].copy(),
+            state.models["new_unscored"].copy(),
+            state.models["new_failed"].copy(),
+        )
+
+
+def _accumulator(names: tuple[Name, ...]) -> Engine:
+    """An engine whose one period never closes."""
+    return Engine(names, new_state(len(names), FixedWindow(1), DEFAULT_BUDGET), DEFAULT_BUDGET)
+
+
+def fold_summary(engine: Engine, summary: Summary, key: int, time: int) -> None:
+    """Fold a summary into an engine, matching models by name. Those it lacks go unscored."""
+    stats, unscored, failed = summary._stats, summary._unscored, summary._failed
+    if summary.models != engine.names:
+        origins = [-1] * len(engine.names)
+        for origin, name in enumerate(summary.models):
+            origins[position_of(name, engine.positions)] = origin
+        stats = rearranged(stats, origins)
+        unscored = np.append(unscored, summary.samples)[origins]
+        failed = np.append(failed, 0)[origins]
+    if summary.samples:
+        engine.absorb(stats, unscored, failed, summary.samples, key, time)

@@ -1,0 +1,132 @@
+"""Which period a time belongs to."""
+
+import datetime as dt
+import re
+import time
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._kernels.layout import NO_TIME, Integers
+from .checks import whole_number
+from .times import DAY, HOUR, MICROSECOND, SECOND, as_datetime, as_zone, utc_offsets
+
+Period: TypeAlias = int | str | dt.timedelta | np.timedelta64 | None
+
+WEEK = 7 * DAY
+FIRST_MONDAY = 4 * DAY
+_TEN_YEARS = 3653 * DAY
+_MICROS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
+_MONTHS = {"mo": 1, "y": 12}
+_LONG_UNITS = {
+    "sec": "s",
+    "second": "s",
+    "minute": "min",
+    "hr": "h",
+    "hour": "h",
+    "day": "d",
+    "week": "w",
+    "month": "mo",
+    "year": "y",
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Periods of `count` samples, of `micros` microseconds or of `months`; all 0 means by hand."""
+
+    zone: dt.tzinfo
+    count: int = 0
+    micros: int = 0
+    months: int = 0
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.micros or self.months)
+
+    @property
+    def period(self) -> int | str | None:
+        """The shortest way to ask for these periods."""
+        length, units = (self.months, _MONTHS) if self.months else (self.micros, _MICROS)
+        if not length:
+            return self.count or None
+        unit = next(unit for unit in reversed(units) if length % units[unit] == 0)
+        return f"{length // units[unit]}{unit}"
+
+    def keys(self, micros: Any) -> Any:
+        """For one instant or an array of them, a number that grows from period to period."""
+        length = self.micros
+        if 0 < length <= SECOND or (0 < length < HOUR and HOUR % length):
+            return micros // length  # no clock face to line up with
+        wall = micros + utc_offsets(micros, self.zone)
+        if self.months:
+            return np.asarray(wall).astype("M8[us]").astype("M8[M]").view(np.int64) // self.months
+        if length <= HOUR:
+            return micros - wall % length  # the hour that autumn repeats is a period of its own
+        return (wall - FIRST_MONDAY if length % WEEK == 0 else wall) // length
+
+
+def as_clock(period: object, timezone: object) -> Clock:
+    zone = as_zone(timezone)
+    if period is None:
+        return Clock(zone)
+    if isinstance(period, np.timedelta64):
+        unit = np.datetime_data(period.dtype)[0]
+        calendar = {"M": "mo", "Y": "y"}.get(unit)
+        period = f"{period.astype(int)}{calendar}" if calendar else period.astype("m8[us]").item()
+    if isinstance(period, dt.timedelta):
+        return Clock(zone, micros=whole_number("a period's microseconds", period // MICROSECOND))
+    if isinstance(period, str):
+        return _parse_duration(period, zone)
+    return Clock(zone, count=whole_number("period", period))
+
+
+def _parse_duration(text: str, zone: dt.tzinfo) -> Clock:
+    match = re.fullmatch(r"\s*([0-9]*)\s*([a-z]+)\s*", text.lower())
+    if match and "MS" not in text:  # to pandas that is a month, and to others a millisecond
+        number, unit = int(match[1] or 1), _LONG_UNITS.get(match[2].removesuffix("s"), match[2])
+        if unit in _MICROS:
+            return Clock(zone, micros=whole_number("a period's length", number * _MICROS[unit]))
+        if unit in _MONTHS:
+            return Clock(zone, months=whole_number("a period's length", number * _MONTHS[unit]))
+    raise ValueError(
+        f"period must be a number of samples or a duration such as '30s', '15min', '1h', '1d', "
+        f"'1w' or '1mo', not {text!r}"
+    )
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def latest_believable(newest: int) -> int:
+    """The latest time that a log may hold: ten years past both today and the newest so far.
+
+    A log is read whole and may have long gaps in the past, so this is laxer than `refuse_leap`.
+    """
+    return max(newest, now()) + _TEN_YEARS
+
+
+def refuse_leap(micros: int, newest: int) -> None:
+    """Refuse a time so far ahead that every honest sample after it would be late."""
+    if newest == NO_TIME:
+        if micros <= now() + 10 * _TEN_YEARS:
+            return
+        distance = "a century from now"
+    elif micros <= newest + _TEN_YEARS:
+        return
+    else:
+        distance = f"ten years past the newest, {as_datetime(newest, dt.UTC)}"
+    raise ValueError(f"the time {as_datetime(micros, dt.UTC)} is more than {distance}")
+
+
+def refuse_leaps(micros: Integers, newest: int) -> None:
+    """`refuse_leap` for each of a batch of times, in order."""
+    if len(micros) == 0:
+        return
+    refuse_leap(int(micros[0]), newest)
+    if micros.max() > max(newest, int(micros[0])) + _TEN_YEARS:
+        so_far = np.maximum(np.maximum.accumulate(micros), newest)
+        for row in np.flatnonzero(np.diff(so_far) > _TEN_YEARS):
+            refuse_leap(int(so_far[row + 1]), int(so_far[row]))

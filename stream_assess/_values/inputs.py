@@ -1,0 +1,220 @@
+"""Losses and weights, from whatever holds them, as float arrays in which NaN means unscored."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.layout import LARGEST_WEIGHT, Floats, Integers
+from .names import Name, as_names, position_of
+
+
+class Table(NamedTuple):
+    names: tuple[Name, ...] | None  # where the columns have names
+    values: Floats  # samples by columns, or one-dimensional as given
+
+
+def constant(value: float, length: int) -> Any:
+    """A column of one value that takes no memory."""
+    return np.ndarray(length, type(value), np.array([value]), strides=(0,))
+
+
+def as_loss(value: Any, owner: str) -> float:
+    """One loss; `owner` says whose, should it be no number."""
+    if isinstance(value, float):
+        return value
+    if value is None or value is np.ma.masked or _is_pandas_missing(value):
+        return math.nan
+    if not isinstance(value, str | bytes | complex | np.complexfloating | np.timedelta64):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+        except (TypeError, ValueError):
+            pass
+    raise TypeError(f"{owner} must be a number, not {value!r}")
+
+
+def _is_pandas_missing(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and value is pandas.NA
+
+
+def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
+    """One sample's losses in the models' order."""
+    if type(losses) is np.ndarray and losses.shape == (len(positions),) and losses.dtype == float:
+        return losses.tolist()  # type: ignore[no-any-return]
+    if type(losses) is dict or isinstance(losses, Mapping) or is_labelled_row(losses, positions):
+        row = [math.nan] * len(positions)
+        for name, loss in losses.items():
+            position = positions.get(name)
+            if position is None:
+                position = position_of(name, positions)
+            row[position] = loss if type(loss) is float else as_loss(loss, f"the loss of {name!r}")
+        return row
+    if isinstance(losses, str | bytes | set | frozenset):
+        raise TypeError(f"losses must be numbers in the models' order, not {losses!r}")
+    if hasattr(losses, "tolist"):
+        losses = losses.tolist()
+    try:
+        values = list(losses)
+    except TypeError:
+        values = [losses]
+    if len(values) != len(positions):
+        raise ValueError(f"expected {len(positions)} losses, one for each model, not {len(values)}")
+    return [
+        loss if type(loss) is float else as_loss(loss, f"the loss of {name!r}")
+        for name, loss in zip(positions, values, strict=True)
+    ]
+
+
+def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
+    """Whether this is a pandas row whose labels are meant as names, not as mere numbering."""
+    return hasattr(losses, "iloc") and any(
+        isinstance(label, str) or label in positions
+        for label in losses.keys()  # noqa: SIM118
+    )
+
+
+def as_floats(values: Any, owner: str) -> Floats:
+    """Any array-like of numbers, without a copy where it already holds float64."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, as_floats(values.data, owner))
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(_describe_ragged(values, owner)) from None
+    if array.dtype == np.float64 and array.flags.aligned:
+        return array
+    if array.dtype.kind in "fiub":
+        with np.errstate(over="ignore"):
+            return array.astype(np.float64)
+    if array.dtype.kind in "mM":
+        raise TypeError(f"{owner} must be numbers, not {array.dtype}")
+    cells = np.asarray(values, dtype=object)  # or numbers beside text would turn into text
+    floats = np.empty(cells.shape)
+    for index, cell in np.ndenumerate(cells):
+        floats[index] = as_loss(cell, f"{owner}, in row {index[0]}," if index else owner)
+    return floats
+
+
+def _describe_ragged(rows: Any, owner: str) -> str:
+    lengths = [np.size(np.asarray(row, dtype=object)) for row in rows]
+    odd = next((row for row, length in enumerate(lengths) if length != lengths[0]), None)
+    if odd is None:
+        return f"{owner} must be a table of numbers"
+    return f"row {odd} of {owner} has {lengths[odd]} values, but row 0 has {lengths[0]}"
+
+
+def as_table(losses: Any) -> Table:
+    """Many samples: an array, a frame, a mapping of columns, or a list of rows or mappings."""
+    if isinstance(losses, Iterator):
+        losses = list(losses)
+    columns = _named_columns(losses)
+    if columns is None:
+        values = as_floats(losses, "losses")
+        if values.ndim not in (1, 2):
+            raise ValueError(f"losses must be samples by models, not of shape {values.shape}")
+        return Table(None, values)
+    names = as_names(
+        name if isinstance(name, int | np.integer) else str(name) for name, _ in columns
+    )
+    floats = [as_floats(column, f"the losses of {name!r}") for name, column in columns]
+    for name, column in zip(names, floats, strict=True):
+        if column.ndim != 1:
+            raise ValueError(
+                f"the losses of {name!r} must be a column, not of shape {column.shape}"
+            )
+        if len(column) != len(floats[0]):
+            raise ValueError(
+                f"{name!r} has {len(column)} losses, but {names[0]!r} has {len(floats[0])}"
+            )
+    return Table(names, np.array(floats).T)
+
+
+def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
+    if type(losses) is np.ndarray and not losses.dtype.names:
+        return None
+    if isinstance(losses, Mapping) or (hasattr(losses, "iloc") and losses.ndim == 2):
+        return list(losses.items())
+    if hasattr(losses, "collect") and hasattr(losses, "collect_schema"):  # a lazy polars frame
+        losses = losses.collect()
+    names = getattr(getattr(losses, "dtype", None), "names", None)  # a record array
+    names = names or getattr(losses, "column_names", None) or getattr(losses, "columns", None)
+    if names is not None:
+        return [(name, losses[name]) for name in names]
+    if isinstance(losses, Sequence) and losses and all(isinstance(r, Mapping) for r in losses):
+        names = dict.fromkeys(name for row in losses for name in row)
+        return [(name, [row.get(name) for row in losses]) for name in names]
+    return None
+
+
+def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:
+    """Samples by models, and the models' names: those of the columns, or else their numbers."""
+    names, values = as_table(losses)
+    rows = values[:, None] if values.ndim == 1 else values
+    return names or tuple(range(rows.shape[1])) or as_names(()), rows
+
+
+def aligned_rows(losses: Any, positions: Mapping[Name, int]) -> Floats:
+    """Samples by models, in the order of known models."""
+    names, values = as_table(losses)
+    models = len(positions)
+    # A frame made from an array has columns 0, 1, ..., which name nothing.
+    numbered = names == tuple(range(models)) and not any(isinstance(n, int) for n in positions)
+    if names is not None and names != tuple(positions) and not numbered:
+        rows = np.full((len(values), models), np.nan, order="F")
+        rows[:, [position_of(name, positions) for name in names]] = values
+        return rows
+    if values.ndim == 1 and (models == 1 or len(values) == 0):
+        return values.reshape(len(values), models)
+    if values.ndim == 1 or values.shape[1] != models:
+        raise ValueError(
+            f"expected rows of {models} losses, one for each model, not shape {values.shape}"
+        )
+    return values
+
+
+def as_weight(w: Any) -> float:
+    weight = 1.0 if w is None else as_loss(w, "a weight")
+    if not 0 <= weight <= LARGEST_WEIGHT:
+        raise ValueError(f"a weight must lie between 0 and {LARGEST_WEIGHT:g}, not {weight}")
+    return weight
+
+
+def as_weights(w: Any, samples: int) -> Floats:
+    """One weight for each sample, from none, one or many."""
+    if w is None or np.ndim(w) == 0:
+        return constant(as_weight(w), samples)  # type: ignore[no-any-return]
+    weights = as_floats(w, "weights")
+    if weights.shape != (samples,):
+        raise ValueError(f"expected {samples} weights, one for each sample, not {weights.shape}")
+    if samples:
+        as_weight(weights.min())
+        as_weight(weights.max())
+    return weights
+
+
+def as_sizes(sizes: Any, samples: int) -> Integers:
+    """Samples in each period. One size cuts equal periods, and leaves the rest to a last one."""
+    if type(sizes) is int and sizes > 0 and samples % sizes == 0:
+        return constant(sizes, samples // sizes)  # type: ignore[no-any-return]
+    given = np.asarray(sizes)
+    if given.dtype.kind not in "iuf" or given.ndim > 1:
+        raise TypeError(f"sizes must be one whole number, or one for each period, not {sizes!r}")
+    if given.dtype.kind == "f" and not np.all(np.isfinite(given) & (given == np.round(given))):
+        raise ValueError("sizes must be whole numbers")
+    if given.ndim == 0:
+        if given < 1:
+            raise ValueError(f"sizes must be at least 1, not {sizes}")
+        full, rest = divmod(samples, int(given))
+        counts = np.full(full + (rest > 0), min(int(given), samples))
+        counts[full:] = rest
+        return counts
+    if len(given) and given.min() < 0:
+        raise ValueError(f"sizes must not be negative, but one is {given.min()}")
+    if (total := given.sum(dtype=float)) != samples:
+        raise ValueError(f"sizes add up to {total:.0f}, but there are {samples} samples")
+    return given.astype(np.int64)

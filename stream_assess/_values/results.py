@@ -1,0 +1,238 @@
+"""What a monitor reports. Every result is immutable."""
+
+import dataclasses
+import datetime as dt
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .extras import require
+from .names import Name
+
+Value = TypeVar("Value")
+
+# How results show themselves. `_views` fills this in, since it builds on this module.
+renderers: dict[str, Callable[..., Any]] = {}
+
+
+class ByModel(Mapping[Name, Value]):
+    """A read-only mapping that, unlike a mapping proxy, can be pickled and copied."""
+
+    def __init__(self, items: Any) -> None:
+        self._items: dict[Name, Value] = dict(items)
+
+    def __getitem__(self, name: Name) -> Value:
+        return self._items[name]
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+def _as_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {f.name: _as_json(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(name): _as_json(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, dt.datetime):
+        return value.isoformat()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Result:
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON: times in ISO 8601, and None for NaN or infinity."""
+        fields: dict[str, Any] = _as_json(self)
+        return fields
+
+
+@dataclass(frozen=True)
+class Estimate(_Result):
+    """A model's current loss, or the current gap between two models.
+
+    With no data `value` is NaN and `samples` is 0.
+
+    Attributes:
+        value: The estimate.
+        window: How many periods it rests on (k̂).
+        samples: How many scored samples those periods hold.
+        bias: How far drift may have moved it (the paper's B).
+        noise: How far chance may have moved it (the paper's V).
+        low, high: A 95% interval for the average loss over the window. Under drift, the loss
+            at this very moment may lie outside it.
+    """
+
+    value: float
+    window: int
+    samples: int
+    bias: float
+    noise: float
+    low: float
+    high: float
+
+    def __eq__(self, other: object) -> bool:
+        # Estimates without data share one NaN. From Python 3.13 a dataclass would call it unequal.
+        return vars(self) == vars(other) if isinstance(other, Estimate) else NotImplemented
+
+
+@dataclass(frozen=True)
+class Match(_Result):
+    """One comparison of the tournament. `gap` is `first` minus `second`; `first` wins ties."""
+
+    round: int
+    first: Name
+    second: Name
+    winner: Name
+    gap: Estimate
+
+
+@dataclass(frozen=True)
+class Event(_Result):
+    """A change of champion, or a crossing of the tolerance.
+
+    Attributes:
+        kind: "promotion" on evidence; "replacement" of a champion that was removed or went
+            silent; "exceeded" or "recovered" for the tolerance.
+        model: The new champion, or the model that crossed the tolerance.
+        previous: The champion until now; None for the tolerance.
+        period: How many periods had closed.
+        time: The newest sample's time, where samples have times.
+        evidence: The detector's statistic, which chance alone keeps near 1 or below; None for a
+            replacement.
+        estimate: For a promotion, `model` minus `previous`; otherwise the loss of `model`.
+    """
+
+    kind: Literal["promotion", "replacement", "exceeded", "recovered"]
+    model: Name
+    previous: Name | None
+    period: int
+    time: dt.datetime | None
+    evidence: float | None
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Snapshot(_Result):
+    """Everything a monitor knew when its last period closed.
+
+    Attributes:
+        periods, samples: How many there have been.
+        last_time: The newest sample's time, where samples have times.
+        best: The tournament's winner.
+        champion: The model to deploy, which changes only on evidence.
+        models: Each model's current loss.
+        gaps: Each model minus the best, on the samples that both scored.
+        matches: The tournament, in order of play.
+        unscored: Samples that each model has no loss for, since it joined.
+        failed: Those of the unscored whose loss was infinite or overflowing.
+        silent: Models that have stopped being scored, and so cannot be best.
+        exceeding: Models whose loss is beyond the tolerance.
+        higher_is_better: Whether the values are scores, not losses.
+    """
+
+    periods: int
+    samples: int
+    last_time: dt.datetime | None
+    best: Name
+    champion: Name
+    models: Mapping[Name, Estimate]
+    gaps: Mapping[Name, Estimate]
+    matches: tuple[Match, ...]
+    unscored: Mapping[Name, int]
+    failed: Mapping[Name, int]
+    silent: tuple[Name, ...]
+    exceeding: tuple[Name, ...]
+    higher_is_better: bool
+
+    def __repr__(self) -> str:
+        return str(renderers["text"](self))
+
+    def _repr_html_(self) -> str:
+        return str(renderers["html"](self))
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each model."""
+        pandas = require("pandas", "to_frame()")
+        rows = [
+            dataclasses.asdict(estimate)
+            | {
+                "gap": self.gaps[name].value,
+                "unscored": self.unscored[name],
+                "failed": self.failed[name],
+                "silent": name in self.silent,
+                "best": name == self.best,
+                "champion": name == self.champion,
+            }
+            for name, estimate in self.models.items()
+        ]
+        return pandas.DataFrame(rows, index=pandas.Index(list(self.models), name="model"))
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a monitor said after each period, as read-only arrays.
+
+    Attributes:
+        models: The names of the columns.
+        value, window, low, high: Each model's `Estimate`, periods by models.
+        mean, weight: Each period's own mean loss and scored weight, periods by models.
+        best, champion: For each period, an index into `models`.
+        time: The newest sample's time in UTC after each period, or NaT.
+    """
+
+    models: tuple[Name, ...]
+    value: NDArray[np.float64]
+    window: NDArray[np.int64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    mean: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    best: NDArray[np.int64]
+    champion: NDArray[np.int64]
+    time: NDArray[np.datetime64]
+
+    def __len__(self) -> int:
+        return len(self.best)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each period and model."""
+        return require("pandas", "to_frame()").DataFrame(long_columns(self))
+
+    def plot(self, *, highlight: Iterable[Name] | None = None) -> Any:
+        """A plotly figure of who led, each model's estimate with its band, and its window.
+
+        Only the models in `highlight` get a colour and a band. By default that is all of them,
+        or the five that matter most among more than eight. It needs the `dashboard` extra.
+
+        >>> import stream_assess as sa
+        >>> figure = sa.replay({"old": [1, 2, 5, 6], "new": [3, 4, 3, 4]}).plot()
+        >>> [line.name for line in figure.data if line.showlegend]
+        ['old', 'new']
+        """
+        return renderers["figure"](self, highlight)
+
+
+def long_columns(trace: Trace, first_period: int = 1) -> dict[str, Any]:
+    """A trace as columns with a row for each period and model."""
+    periods, models = trace.value.shape
+    index = np.arange(models)
+    columns: dict[str, Any] = {"period": np.repeat(np.arange(periods) + first_period, models)}
+    if not np.isnat(trace.time).all():
+        columns["time"] = np.repeat(trace.time, models)
+    columns["model"] = np.tile(np.array(trace.models, dtype=object), periods)
+    for field in ("value", "window", "low", "high", "mean", "weight"):
+        columns[field] = getattr(trace, field).ravel()
+    columns["best"] = (trace.best[:, None] == index).ravel()
+    columns["champion"] = (trace.champion[:, None] == index).ravel()
+    return columns

@@ -1,0 +1,69 @@
+"""Why a model's window has the length it has."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.layout import Floats, Records
+from .styles import GREY, Figure, Style, axis, figure_layout, log_axis, translucent
+
+_MOST_WINDOWS = 120
+
+
+def curves_figure(curve: Records, window: int, style: Style, *, quantity: str) -> Figure:
+    """The mean, bias and noise of each window that the rule weighed, and the one it arrived at."""
+    curve = _thinned(curve)
+    windows, weight = curve["window"].astype(float), curve["weight"]
+
+    def line(name: str, y: Floats, **options: Any) -> Figure:
+        return {
+            "type": "scatter",
+            "mode": "lines" if len(curve) > 1 else "markers",
+            "uid": name.replace(" + ", "-"),
+            "name": name,
+            "x": windows,
+            "y": np.where(np.isfinite(y), y, np.nan),
+            "hovertemplate": f"last %{{x:,d}} periods<br>{name} %{{y:.4~g}}<extra></extra>",
+            **options,
+        }
+
+    dots = np.where(weight >= 0.01, 4 + 10 * np.sqrt(weight / (weight.max() or 1)), 0)
+    means = line(
+        "mean",
+        curve["mean"],
+        mode="lines+markers",
+        yaxis="y2",
+        showlegend=False,
+        line={"color": style.colour, "width": 1.5},
+        marker={"size": dots, "color": style.colour, "opacity": 0.9, "line": {"width": 0}},
+        customdata=weight,
+        hovertemplate="last %{x:,d} periods<br>mean %{y:.4~g}<br>"
+        "%{customdata:.0%} of the estimate<extra></extra>",
+    )
+    total = curve["bias"] + curve["noise"]
+    chosen = {"xref": "x", "yref": "paper", "x0": window, "x1": window, "y0": 0, "y1": 1}
+    return {
+        "data": [
+            means,
+            line("bias + noise", total, line={"color": translucent(GREY, 0.45), "width": 5}),
+            line("bias", curve["bias"], line={"color": style.colour, "width": 2}),
+            line("noise", curve["noise"], line={"color": style.colour, "width": 2, "dash": "dot"}),
+        ],
+        "layout": figure_layout(
+            xaxis=log_axis("window, periods", windows[-1] / windows[0]),
+            yaxis=axis("error", domain=[0, 0.54], rangemode="tozero", nticks=4),
+            yaxis2=axis(quantity, domain=[0.62, 1], anchor="x", nticks=4),
+            shapes=[
+                {"type": "line", "line": {"color": GREY, "width": 1.5, "dash": "dash"}} | chosen
+            ],
+        ),
+    }
+
+
+def _thinned(curve: Records) -> Records:
+    """Windows evenly spaced on a log scale, and all that the estimate rests on."""
+    if len(curve) <= _MOST_WINDOWS:
+        return curve
+    spaced = np.geomspace(1, len(curve), _MOST_WINDOWS).round().astype(int) - 1
+    thin: Records = curve[np.union1d(spaced, np.flatnonzero(curve["weight"]))]
+    return thin

@@ -1,0 +1,38 @@
+"""HTML in which text stays text unless it is marked otherwise."""
+
+import html
+from collections.abc import Iterable
+
+from ..._values.names import Name
+from ..._values.words import printable
+from ..figures.styles import Styles
+
+
+class Html(str):
+    """Text that is already markup."""
+
+
+def joined(children: Iterable[str]) -> Html:
+    return Html("".join(c if isinstance(c, Html) else html.escape(c) for c in children))
+
+
+def tag(selector: str, *children: str, **attributes: object) -> Html:
+    """An element such as "td.number.muted". An attribute `data_x` is written `data-x`."""
+    name, *classes = selector.split(".")
+    written = f' class="{" ".join(classes)}"' if classes else ""
+    for key, value in attributes.items():
+        written += f' {key.replace("_", "-")}="{html.escape(str(value))}"'
+    return Html(f"<{name}{written}>{joined(children)}</{name}>")
+
+
+def model_name(name: Name, styles: Styles) -> Html:
+    """A model's name, behind the marker that it has in the figures."""
+    style, text = styles.get(name), printable(name)
+    marker = (
+        tag("i", style.glyph, style=f"color:{style.colour}", aria_hidden="true") if style else ""
+    )
+    return tag("span.model", marker, tag("bdi", text), title=text)
+
+
+def notice(text: str) -> Html:
+    return tag("p.notice", text)

@@ -1,0 +1,101 @@
+"""Snapshots as tables, for terminals and notebooks."""
+
+import html
+import math
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from .._values.names import Name
+from .._values.results import Estimate, Snapshot
+from .._values.words import counted, number, printable
+
+
+def interval(estimate: Estimate) -> str:
+    return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
+
+
+def quantity_of(snapshot: Snapshot) -> str:
+    return "score" if snapshot.higher_is_better else "loss"
+
+
+def caption(snapshot: Snapshot) -> str:
+    counts = f"{counted(snapshot.periods, 'period')}, {counted(snapshot.samples, 'sample')}"
+    until = f", up to {snapshot.last_time.isoformat(' ', 'seconds')}" if snapshot.last_time else ""
+    return counts + until
+
+
+def ranked(snapshot: Snapshot) -> list[Name]:
+    """The best model, then the others by their gap to it; silent and unscored ones last."""
+    sign = -1 if snapshot.higher_is_better else 1
+
+    def rank(name: Name) -> tuple[bool, bool, float]:
+        gap = snapshot.gaps[name].value
+        return (
+            name != snapshot.best,
+            name in snapshot.silent,
+            math.inf if gap != gap else sign * gap,
+        )
+
+    return sorted(snapshot.models, key=rank)
+
+
+def table(snapshot: Snapshot) -> list[list[str]]:
+    """A heading, then a row for each model. The first and last columns are text."""
+    quantity = quantity_of(snapshot)
+    rows = [["model", quantity, "95% interval", "window", "gap to best", "unscored", "status"]]
+    for name in ranked(snapshot):
+        estimate = snapshot.models[name]
+        status = {
+            "best": name == snapshot.best,
+            "champion": name == snapshot.champion,
+            "silent": name in snapshot.silent,
+            "beyond tolerance": name in snapshot.exceeding,
+            f"{snapshot.failed[name]:,} failed": snapshot.failed[name] > 0,
+        }
+        rows.append(
+            [
+                printable(name),
+                number(estimate.value),
+                interval(estimate) or "-",
+                f"{estimate.window:,}",
+                number(snapshot.gaps[name].value, signed=True),
+                f"{snapshot.unscored[name]:,}",
+                ", ".join(label for label, holds in status.items() if holds),
+            ]
+        )
+    return rows
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.category(c) in ("Mn", "Me", "Cf") for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """A line for each row. `sides` has a "<" or a ">" for each column."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = zip(row, gaps, sides, strict=True)
+        yield "  ".join(c + gap if side == "<" else gap + c for c, gap, side in cells).rstrip()
+
+
+def as_text(snapshot: Snapshot) -> str:
+    return "\n".join([caption(snapshot), *aligned(table(snapshot), "<>>>>><")])
+
+
+def as_html(snapshot: Snapshot) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        sides = ["left", *["right"] * (len(cells) - 2), "left"]
+        return "".join(
+            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=True)
+        )
+
+    heading, *rows = table(snapshot)
+    body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows)
+    # The classes keep MathJax from reading dollar signs in names as formulas.
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption(snapshot)}</caption>'
+        f"<thead><tr>{row(heading, 'th')}</tr></thead><tbody>{body}</tbody></table>"
+    )

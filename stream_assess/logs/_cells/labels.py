@@ -1,0 +1,96 @@
+"""Names of columns, models, segments and classes, which people spell in several ways."""
+
+import difflib
+import functools
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..._kernels.layout import Integers
+from .._tally import LogError, quoted
+from .numbers import parse_number
+
+_MOST_LISTED = 12
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
+@functools.lru_cache(2**14)
+def folded(name: str) -> str:
+    """What is left of a name when letter case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split())
+
+
+def matches(name: str, names: Sequence[str]) -> list[int]:
+    """Where `name` stands among tidy `names`: as it is spelled, or else in any case."""
+    exact, loose = tidy(name), folded(name)
+    found = [position for position, other in enumerate(names) if other == exact]
+    return found or [position for position, other in enumerate(names) if folded(other) == loose]
+
+
+def listing(names: Iterable[str]) -> str:
+    shown = list(names)
+    more = f" and {len(shown) - _MOST_LISTED:,} more" if len(shown) > _MOST_LISTED else ""
+    return ", ".join(map(quoted, shown[:_MOST_LISTED])) + more
+
+
+def suggestions(name: str, names: Iterable[str]) -> str:
+    """The near matches of a name that was not found, or else what there is."""
+    known = {folded(other): other for other in names if other}
+    near = difflib.get_close_matches(folded(name), known, n=5)
+    near += [other for other in known if folded(name) in other and other not in near]
+    if near:
+        return f"did you mean {listing(known[other] for other in near)}?"
+    return f"there are {listing(known.values())}" if known else "there are none"
+
+
+def distinct(cells: pa.Array) -> tuple[list[str], Integers]:
+    """A column's different texts, tidied, and which of them each row has."""
+    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    return [tidy(text) for text in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+
+
+def class_number(text: str, decimal: str) -> float:
+    """A number that is equal for equal classes: the class itself, or a large hash of its name."""
+    number = parse_number(text, decimal)
+    if number is not None:
+        return number
+    digest = hashlib.blake2b(folded(text).encode(), digest_size=6).digest()
+    return (int.from_bytes(digest) + 1) * 2.0**100
+
+
+class Codebook:
+    """Numbers labels in the order that they first appear, up to a limit."""
+
+    def __init__(self, kind: str, limit: int, labels: Iterable[str] = ()) -> None:
+        self._kind, self._limit = kind, limit
+        self._codes: dict[str, int] = {}
+        self.encode(labels)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self._codes)
+
+    def encode(self, labels: Iterable[str]) -> Integers:
+        labels = list(labels)
+        new = dict.fromkeys(label for label in labels if label not in self._codes)
+        if len(self._codes) + len(new) > self._limit:
+            raise LogError(
+                f"there are more than {self._limit:,} {self._kind}, which is the limit: "
+                f"{listing([*self._codes, *new])}"
+            )
+        self._codes |= {label: code for code, label in enumerate(new, len(self._codes))}
+        return np.array([self._codes[label] for label in labels], np.int64)
+
+    def lookalikes(self) -> list[list[str]]:
+        """Groups of labels that differ only in case, spacing or a final full stop."""
+        groups: dict[str, list[str]] = {}
+        for label in self._codes:
+            groups.setdefault(folded(label).rstrip("."), []).append(label)
+        return [group for group in groups.values() if len(group) > 1]

@@ -1,0 +1,159 @@
+"""Numbers, however they are spelled."""
+
+import contextlib
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ..._kernels.layout import Floats
+
+_MISSING = frozenset(
+    {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
+    | {"null", "(null)", "\\n", "missing", "undefined", "#n/a", "#na", "#n/a n/a", "#nv"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_PLAIN_SIGNS = _FULL_WIDTH | str.maketrans("−–’\u00a0\u202f\u2009", "--'   ")
+_CURRENCY = re.compile(r"^([-+]?)[$€£¥₹] ?| ?[$€£¥₹]$")
+_NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)")
+_SAMPLE = 200  # cells that are enough to judge a column by
+
+
+def _grammar(mark: str, other: str) -> str:
+    """Digits in groups of three, or in India's twos and a three, then a fraction and exponent."""
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{other} ']\d{{3}})+|(?:[{other}]\d\d)+[{other}]\d{{3}})"
+    return rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
+
+
+_GRAMMARS = {".": re.compile(_grammar(".", ",")), ",": re.compile(_grammar(",", "."))}
+
+
+class Parsed(NamedTuple):
+    values: Floats  # NaN where missing or bad
+    bad: NDArray[np.bool_]
+
+
+def means_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING
+
+
+def is_truth(text: str) -> bool:
+    return text.strip().lower() in _TRUTHS
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """One cell's number: NaN if it is missing, and None if it is something else."""
+    text = text.translate(_PLAIN_SIGNS).strip().lower()
+    if text in _MISSING:
+        return math.nan
+    if text in _TRUTHS:
+        return _TRUTHS[text]
+    if _NOT_FINITE.fullmatch(text := text.replace("∞", "inf")):
+        return float(text)
+    if text.startswith("(") and text.endswith(")"):  # as accountants write a negative
+        text = "-" + text[1:-1]
+    percent = text.endswith("%")
+    text = _CURRENCY.sub(r"\1", text.removesuffix("%").rstrip())
+    if not _GRAMMARS[decimal].fullmatch(text):
+        return None
+    for separator in ("," if decimal == "." else ".", " ", "'"):
+        text = text.replace(separator, "")
+    return float(text.replace(",", ".")) / (100 if percent else 1)
+
+
+def floats_of(cells: pa.Array) -> Floats:
+    floats: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return floats
+
+
+def as_mask(truths: pa.Array) -> NDArray[np.bool_]:
+    mask: NDArray[np.bool_] = truths.fill_null(False).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def by_distinct(cells: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
+    """Parse each different text once."""
+    coded = cells.fill_null("").dictionary_encode()
+    found = [parse(text) for text in coded.dictionary.to_pylist()]
+    codes = coded.indices.to_numpy()
+    bad = np.array([value is None for value in found], bool)
+    return Parsed(np.array(found, float)[codes], bad[codes])
+
+
+def parse_numbers(cells: pa.Array, decimal: str, *, or_point: bool = False) -> Parsed:
+    """A column's numbers. `or_point` admits real numbers among text with decimal commas."""
+    bad = np.zeros(len(cells), bool)
+    if decimal == "." or not is_text(cells):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return Parsed(floats_of(cells), bad)
+
+    def parse(text: str) -> float | None:
+        number = parse_number(text, decimal)
+        return parse_number(text, ".") if number is None and or_point else number
+
+    cells = pc.ascii_trim_whitespace(cells)
+    plain = pc.match_substring_regex(cells, rf"^-?\d+([{decimal}]\d+)?([eE][-+]?\d+)?$")
+    values = floats_of(pc.replace_substring(pc.if_else(plain, cells, None), decimal, ".")).copy()
+    rest = ~as_mask(plain)
+    values[rest], bad[rest] = by_distinct(cells.filter(rest), parse)
+    return Parsed(values, bad)
+
+
+def unmistakable(numbers: pa.Array) -> pa.Array:
+    """Real numbers as text, with 1.234 as 1.2340 so that it is never read as thousands."""
+    return pc.replace_substring_regex(numbers.cast(pa.string()), r"\.\d{3}$", r"\00")
+
+
+def sample_of(cells: pa.Array) -> list[str]:
+    """Some of the cells that are not missing, from all along the column."""
+    present = cells.drop_null().cast(pa.string())
+    different = present.unique()[:_SAMPLE].to_pylist()
+    if gaps := [text for text in different if means_missing(text)]:
+        present = present.filter(pc.invert(pc.is_in(present, pa.array(gaps))))
+    spread = present[:: len(present) // _SAMPLE + 1]
+    return [text for text in spread.to_pylist() if not means_missing(text)]
+
+
+def is_number(text: str) -> bool:
+    return any(parse_number(text, decimal) is not None for decimal in ".,")
+
+
+def _marked(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    """The cells that may be numbers, and have a point or a comma."""
+    texts = (column for column in columns if is_text(column))
+    pattern = r"^[^\pL\d.,]*[\d\pZ'’]*[.,][^:/]*$"
+    return [text.filter(pc.match_substring_regex(text, pattern)) for text in texts]
+
+
+def decimal_evidence(columns: Sequence[pa.Array]) -> str | None:
+    """The decimal mark that most cells need, if any cell can be read with only one."""
+    for cells in ([column[:_SAMPLE] for column in columns], columns):
+        lead = sum(
+            (parse_number(text, ".") is not None) - (parse_number(text, ",") is not None)
+            for marked in _marked(cells)
+            for text in marked.unique().to_pylist()
+        )
+        if lead:
+            return "." if lead > 0 else ","
+    return None
+
+
+def doubtful_number(columns: Sequence[pa.Array], marks: str) -> str | None:
+    """A cell such as 1,234, in which one of `marks` may or may not be the decimal mark."""
+    for marked in _marked(columns):
+        for text in marked.filter(pc.match_substring_regex(marked, f"[{marks}]")).to_pylist():
+            readings = parse_number(text, "."), parse_number(text, ",")
+            if None not in readings and not means_missing(text):
+                return str(text)
+    return None

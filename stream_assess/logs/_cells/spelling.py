@@ -1,0 +1,100 @@
+"""Settling what a cell alone cannot: the decimal mark, and the order of day and month."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from ..._values.words import printable
+from .._blocks import Cells, Separation
+from .._tally import LogError, Tally, quoted
+from .dates import doubtful_date, order_evidence
+from .numbers import decimal_evidence, doubtful_number
+
+Arrays: TypeAlias = Sequence[pa.Array]
+
+
+class Question(NamedTuple):
+    evidence: Callable[[Arrays], str | None]
+    doubt: Callable[[Arrays, Separation], str | None]  # a cell whose reading depends on the answer
+    default: str  # while nothing depends on it
+    problem: str
+
+
+DECIMAL = Question(
+    decimal_evidence,
+    # A lone point is a decimal point, except where semicolons suggest a European spreadsheet.
+    lambda columns, style: doubtful_number(columns, ".," if style == "semicolons" else ","),
+    ".",
+    "could have a decimal mark or a thousands separator, and no other number settles it; "
+    "pass --decimal . or --decimal ,",
+)
+DATE_ORDER = Question(
+    order_evidence,
+    lambda columns, _: doubtful_date(columns),
+    "dmy",
+    "is ambiguous: it could be day-first or month-first, and no other date settles it; "
+    "pass --date-order dmy, mdy or ymd",
+)
+
+
+class Convention:
+    """Each source's answer to a question: the user's, its own cells', or the other sources'.
+
+    `look_ahead` yields the columns in question, from the start of a source.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        given: str | None,
+        tally: Tally,
+        look_ahead: Callable[[int], Iterator[Arrays]],
+    ) -> None:
+        self._question, self._given, self._tally = question, given, tally
+        self._look_ahead = look_ahead
+        self.answers: dict[int, str] = {}
+        self._searched: set[int] = set()
+        self._borrowed: str | None = None  # the problem, should the sources turn out to disagree
+
+    def settled(self, source: int) -> str | None:
+        return self._given or self.answers.get(source)
+
+    def answer(self, source: int, cells: Cells, columns: Arrays) -> str:
+        if known := self.settled(source):
+            return known
+        found = self._question.evidence(columns)
+        if not found and (doubt := self._question.doubt(columns, cells.style)):
+            found = self._search(source) or self._fall_back(source, cells.style, doubt)
+        if not found and self._question is DECIMAL and cells.style == "commas" and len(cells.rows):
+            found = "."  # a decimal comma would have had to be quoted, and was not
+        if found:
+            self.answers[source] = found
+            if self._borrowed and len(set(self.answers.values())) > 1:
+                raise LogError(self._borrowed)
+        return found or self._question.default
+
+    def _search(self, source: int) -> str | None:
+        if source not in self._searched:
+            self._searched.add(source)
+            with contextlib.closing(self._look_ahead(source)) as blocks:  # type: ignore[type-var]
+                if found := next(filter(None, map(self._question.evidence, blocks)), None):
+                    self.answers[source] = found
+        return self.answers.get(source)
+
+    def _fall_back(self, source: int, style: Separation, doubt: str) -> str:
+        name = printable(self._tally.sources[source])
+        if self._question is DECIMAL and style == "commas":
+            self._tally.note(
+                f"commas in numbers such as {quoted(doubt)} in {name} were read as thousands "
+                "separators; pass --decimal , if they are decimal marks"
+            )
+            return "."
+        problem = f"{name}: {quoted(doubt)} {self._question.problem}"
+        others = map(self._search, range(len(self._tally.sources)))
+        found = next(iter(self.answers.values()), None) or next(filter(None, others), None)
+        if found is None:
+            raise LogError(problem)
+        self._borrowed = self._borrowed or problem
+        return found

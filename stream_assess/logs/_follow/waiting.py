@@ -1,0 +1,66 @@
+"""Rows of a growing long log, held until the rest of their sample can be expected no longer."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..._kernels.layout import NO_TIME
+from ..._values.clock import latest_believable
+from ..._values.times import SECOND
+from .. import _database
+from .._cells.labels import Codebook
+from .._request import Request
+from .._samples import gathering
+from .._samples.gathering import Samples
+from .._tally import Remark, Tally
+
+_STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
+_MOST_WAITING, _MOST_WAITING_UNTIMED = 100_000, 10_000  # samples
+
+
+class Waiting:
+    def __init__(self, request: Request, models: Codebook, tally: Tally) -> None:
+        self._request, self._models, self._tally = request, models, tally
+        self._by_time = request.time is not None and not request.unique_ids
+        self.rows: pa.RecordBatch | None = None
+        self.newest = NO_TIME
+
+    def add(self, new: pa.RecordBatch, *, silent: int) -> Samples:
+        """The samples that are now ready, in order of arrival."""
+        times = gathering.column(new, "time")
+        if self._by_time and (late := times < self.newest).any():
+            reason = "a time that had passed, so they could not join its other rows"
+            first = gathering.column(new, "place")[np.argmax(late)]
+            self._tally.add(Remark("odd", reason, int(late.sum()), first))
+        believed = times[times <= latest_believable(self.newest)]
+        self.newest = int(believed.max(initial=self.newest))
+        rows = self._grouped(new if self.rows is None else pa.concat_batches([self.rows, new]))
+        starts = gathering.sample_starts(rows)
+        ready = self._ready(rows, starts, silent)
+        cut = len(rows) if ready.all() else int(starts[np.argmin(ready)])
+        self.rows = rows[cut:].select(new.schema.names)
+        return gathering.pivoted(rows[:cut], len(self._models.labels))
+
+    def release(self) -> Samples | None:
+        """Whatever is left, complete or not."""
+        rows, self.rows = self.rows, None
+        return gathering.pivoted(self._grouped(rows), len(self._models.labels)) if rows else None
+
+    def _grouped(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        with _database.cursor() as database:
+            query = gathering.by_sample(database.from_arrow(rows), self._request)
+            grouped = pa.concat_batches(query.to_arrow_table().to_batches())
+        return gathering.without_repeats(grouped, self._models, self._tally)
+
+    def _ready(self, rows: pa.RecordBatch, starts: np.ndarray, silent: int) -> np.ndarray:
+        request = self._request
+        complete = np.diff(starts, append=len(rows)) >= len(self._models.labels) - silent
+        if silent or not request.models:  # a model may yet join or return
+            complete &= not self._by_time
+            complete[-1] = False
+        most = _MOST_WAITING if request.time else _MOST_WAITING_UNTIMED
+        overdue = np.arange(len(starts)) < len(starts) - most
+        if request.time is not None:
+            patience = 0 if self._by_time else _STRAGGLING
+            times = gathering.column(rows, "start")[starts]
+            overdue |= (times < self.newest - patience) | (times > self.newest)
+        return np.asarray(complete | overdue)

@@ -1,0 +1,103 @@
+"""JSON Lines, parsed by DuckDB. Nested keys become names such as `predictions.a`."""
+
+import collections
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .. import _database
+from .._blocks import Cells, Choose
+from .._cells.labels import tidy
+from .._cells.numbers import as_mask, unmistakable
+from .._tally import LogError, Remark
+
+MOST_KEYS = 10_000
+_NOT_DATA = r"^(//|#|```|[\[\]]?$)"
+_NUMERIC = {"DOUBLE", "BIGINT", "UBIGINT", "NULL"}
+
+
+class _Key(NamedTuple):
+    pointers: dict[str, None]  # several, if it is spelled with stray spaces
+    types: set[str]
+    real_in: list[int]  # the shapes in which it is a floating-point number
+
+
+def is_json(text: bytes) -> bool:
+    """Whether text begins with an object, or an array of them, comments aside."""
+    lines = (line.strip() for line in text[:65536].splitlines())
+    start = b"".join(line for line in lines if not line.startswith((b"//", b"#", b"```")))
+    return start.removeprefix(b"[").lstrip().startswith((b'{"', b"{ ", b"{}", b"{'"))
+
+
+def is_json_document(text: bytes) -> bool:
+    """Whether text is an array of objects, or indented ones, as opposed to one on each line."""
+    text = text.lstrip()
+    return is_json(text) and (text.startswith(b"[") or text.partition(b"\n")[0].strip() == b"{")
+
+
+def _leaves(shape: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str, Any]]:
+    """The name, JSON pointer and type of each value in an object."""
+    for key, inner in shape.items() if isinstance(shape, dict) else ():
+        inner_pointer = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+        if isinstance(inner, dict):
+            yield from _leaves(inner, f"{name}{tidy(key)}.", inner_pointer)
+        else:
+            yield name + tidy(key), inner_pointer, inner
+
+
+def parse_json_lines(text: bytes, choose: Choose) -> Cells:
+    """A block's cells, with rows numbered from 1."""
+    lines = pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()
+    lines = pc.utf8_trim(lines, " \t,\ufeff\0")
+    is_data = ~as_mask(pc.match_substring_regex(lines, _NOT_DATA))
+    lines, rows = lines.filter(is_data), np.flatnonzero(is_data) + 1
+
+    coded = _query("coalesce(try(json_structure(line)), 'null')", lines).dictionary_encode()
+    shapes = [json.loads(shape) for shape in coded.dictionary.to_pylist()]
+    shape_of = coded.indices.to_numpy()
+    valid = np.array([isinstance(shape, dict) for shape in shapes], bool)[shape_of]
+    remarks = []
+    if not valid.all():
+        remarks.append(Remark("bad", "not a JSON object", int((~valid).sum()), rows[~valid][0]))
+
+    keys = _keys(shapes)
+    names = list(keys)
+    wanted = [(p, pointer) for p in choose(names) for pointer in keys[names[p]].pointers]
+    columns: dict[int, pa.Array] = {}
+    if wanted:
+        paths = [pointer for _, pointer in wanted]
+        found = _query("json_extract_string(line, ?)", lines.filter(valid), paths)
+        for index, (position, _) in enumerate(wanted):
+            column = pc.list_element(found, index)
+            columns[position] = pc.coalesce(columns.get(position, column), column)
+    for position, column in columns.items():
+        if (key := keys[names[position]]).real_in and key.types <= _NUMERIC:
+            columns[position] = column.cast(pa.float64())
+        elif key.real_in:
+            real = np.isin(shape_of[valid], key.real_in)
+            columns[position] = pc.if_else(real, unmistakable(column), column)
+    return Cells(names, columns, rows[valid], "typed", remarks, whole_header=False)
+
+
+def _keys(shapes: list[Any]) -> dict[str, _Key]:
+    keys: dict[str, _Key] = collections.defaultdict(lambda: _Key({}, set(), []))
+    for index, shape in enumerate(shapes):
+        for name, pointer, kind in _leaves(shape):
+            keys[name].pointers[pointer] = None
+            keys[name].types.add(str(kind))
+            if kind == "DOUBLE":
+                keys[name].real_in.append(index)
+        if len(keys) > MOST_KEYS:
+            raise LogError(f"the log has more than {MOST_KEYS:,} different keys, the limit")
+    return keys
+
+
+def _query(expression: str, lines: pa.Array, *parameters: object) -> pa.Array:
+    with _database.cursor() as database:
+        database.register("lines", pa.table({"line": lines}))
+        result = database.sql(f"SELECT {expression} FROM lines", params=parameters or None)
+        return result.to_arrow_table()[0].combine_chunks()

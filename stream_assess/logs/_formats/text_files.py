@@ -1,0 +1,180 @@
+"""Text logs, a block of lines at a time: the same for a finished file and for a growing one."""
+
+import collections
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, NamedTuple
+
+from ..._values.words import counted, printable
+from .._blocks import Cells, Choose
+from .._database import THREADS
+from .._request import Request
+from .._tally import LogError, Remark
+from .delimited import LONGEST_LINE, find_table, parse_delimited
+from .encoding import count_lines, decode, detect_encoding, size_of_last_lines, whole_lines
+from .header import Header
+from .json_lines import is_json, parse_json_lines
+
+BLOCK_BYTES = 2**22
+
+
+class _OverlongLineError(Exception):
+    """Its row is known only once the blocks before it are parsed."""
+
+
+class Dialect(NamedTuple):
+    encoding: str
+    delimiter: str | None  # None for JSON Lines
+    names: tuple[str, ...] = ()
+    header_row: int = 0  # 0 if there is no header
+    changes: bool = False  # whether the file is known to have more than one
+
+
+class Block(NamedTuple):
+    cells: Cells  # with rows numbered from the block's start
+    lines: int  # how many it took
+    size: int  # how many bytes it took; the rest begin a row that ends later, or a new header
+    guessed_encoding: bool
+    dialect: Dialect  # of the rest
+
+
+def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Header | None] | None:
+    """How a file that begins with these whole lines is laid out; None if they are empty."""
+    encoding = detect_encoding(raw, request.encoding)
+    text = decode(raw, encoding).text
+    head = text[:4096]
+    if sum(byte < 9 or 13 < byte < 27 for byte in head if byte) > len(head) / 20:
+        raise LogError(f"{printable(name)} is not CSV, JSON Lines, Parquet or Excel")
+    if request.delimiter is None and is_json(text):
+        return Dialect(encoding, None), None
+    table = find_table(text, request.header_names, request.delimiter)
+    if table is None:
+        return None
+    delimiter, header = table
+    if not header.fits:
+        raise LogError(
+            f"{printable(name)}, row {header.row or 1}: the header has "
+            f"{counted(len(header.names), 'column')}, but most rows do not. If the separator is "
+            f"not {delimiter!r}, give it with --delimiter; a cell that holds it must be in quotes"
+        )
+    return Dialect(encoding, delimiter, header.names, header.row, header.replaced), header
+
+
+def describe_header(name: str, header: Header | None) -> str | None:
+    """What a user should know about where the header was found."""
+    if header and header.row == 0:
+        return f"{printable(name)} has no header, so its columns are column1, column2, ..."
+    if header and header.row > 1:
+        return f"the header of {printable(name)} is row {header.row}; rows above it were ignored"
+    return None
+
+
+def refuse_long_line(size: int, name: str, row: int) -> None:
+    if size > LONGEST_LINE:
+        raise LogError(
+            f"{printable(name)}, row {row}: the row is longer than {LONGEST_LINE >> 20} MiB, "
+            "which is the limit, or it opens a quote that is never closed"
+        )
+
+
+def parse_block(
+    raw: bytes, dialect: Dialect, request: Request, choose: Choose, *, first: bool, final: bool
+) -> Block:
+    """Parse whole lines. The `first` of a file hold its header, and the `final` end it."""
+    text, guessed = decode(raw, dialect.encoding)
+    lines = count_lines(text)
+    if dialect.delimiter is None:
+        return Block(parse_json_lines(text, choose), lines, len(raw), guessed, dialect)
+    above = dialect.header_row if first else 0
+    body, roles = text.split(b"\n", above)[-1], request.role_names
+    cells, unread, new_names = parse_delimited(
+        body, lines - above, dialect.delimiter, dialect.names, roles, choose, final=final
+    )
+    if new_names:
+        dialect = dialect._replace(names=new_names, changes=True)
+    cells = moved_down(cells, above)._replace(whole_header=not dialect.changes)
+    size = len(raw) - (size_of_last_lines(raw, dialect.encoding, unread) if unread else 0)
+    return Block(cells, lines - unread, size, guessed, dialect)
+
+
+def moved_down(cells: Cells, rows: int) -> Cells:
+    if not rows:
+        return cells
+    remarks: list[Remark] = [r._replace(first=r.first + rows) for r in cells.remarks]
+    return cells._replace(rows=cells.rows + rows, remarks=remarks)
+
+
+def describe_encoding(name: str) -> str:
+    return f"{printable(name)} is not UTF-8, and was read as Windows-1252; see --encoding"
+
+
+def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of whole lines, and whether each is the last. An overlong line ends them."""
+    begun, raw, encoding = b"", stream.read(BLOCK_BYTES), None
+    while more := stream.read(BLOCK_BYTES):
+        encoding = encoding or detect_encoding(raw, request.encoding)
+        if end := whole_lines(raw, encoding):
+            yield begun + memoryview(raw)[:end], False  # a slice would be one more copy
+            begun = raw[end:]
+        elif end := whole_lines(begun := begun + raw, encoding):  # a return that had to wait
+            yield begun[:end], False
+            begun = begun[end:]
+        raw = more
+        if len(begun) + len(raw) > LONGEST_LINE and not whole_lines(
+            (begun + raw)[:LONGEST_LINE], encoding
+        ):
+            raise _OverlongLineError
+    yield begun + raw, True
+
+
+def read_text(
+    stream: IO[bytes], name: str, request: Request, choose: Choose, note: Callable[[str], None]
+) -> Iterator[Cells]:
+    """A whole file's cells, in order, parsed by several threads."""
+    dialect, row, unfinished, overlong = None, 0, b"", False
+    parsing: collections.deque[tuple[bytes, bool, Dialect, Future[Block]]] = collections.deque()
+
+    def finish_one() -> Iterator[Cells]:
+        nonlocal dialect, row, unfinished
+        raw, final, assumed, future = parsing.popleft()
+        # A block that began inside quotes, or under a new header, was parsed in vain.
+        block = None if unfinished or assumed is not dialect else future.result()
+        unfinished += raw
+        while True:
+            assert dialect is not None
+            block = block or parse_block(
+                unfinished, dialect, request, choose, first=False, final=final
+            )
+            if block.guessed_encoding:
+                note(describe_encoding(name))
+            yield moved_down(block.cells, row)
+            row, unfinished = row + block.lines, unfinished[block.size :]
+            if block.dialect is dialect:
+                break
+            dialect, block = block.dialect, None
+        refuse_long_line(len(unfinished), name, row + 1)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        try:
+            for raw, final in _raw_blocks(stream, request):
+                if first := dialect is None:
+                    if (found := find_dialect(raw, name, request)) is None:
+                        row += raw.count(b"\n")
+                        continue
+                    dialect = found[0]
+                    if remark := describe_header(name, found[1]):
+                        note(remark)
+                assert dialect is not None
+                future = pool.submit(
+                    parse_block, raw, dialect, request, choose, first=first, final=final
+                )
+                parsing.append((raw, final, dialect, future))
+                # The first block shows which columns are needed, and which hold plain numbers.
+                if first or len(parsing) > THREADS:
+                    yield from finish_one()
+        except _OverlongLineError:
+            overlong = True
+        while parsing:
+            yield from finish_one()
+    if overlong:
+        refuse_long_line(LONGEST_LINE + 1, name, row + 1)

@@ -1,0 +1,139 @@
+"""Parquet files and Excel workbooks."""
+
+import glob
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._values.extras import require
+from ..._values.words import printable
+from .. import _database
+from .._blocks import BLOCK_ROWS, Cells, Choose
+from .._cells.labels import matches, suggestions, tidy
+from .._cells.numbers import unmistakable
+from .._request import Request
+from .._tally import LogError, quoted
+from .header import HEAD_ROWS, Header, NumberedRow, find_header, header_names
+from .rows import as_columns
+from .text_files import describe_header
+
+_CELLS_AT_A_TIME = 2**21
+
+
+def _flattened(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """A column as numbers, times or text."""
+    kind = column.type
+    checks = ("integer", "floating", "decimal", "boolean", "timestamp", "date", "string")
+    if any(getattr(pa.types, f"is_{check}")(kind) for check in checks):
+        return column
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        return pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
+
+
+def read_parquet(path: Path, name: str, choose: Choose) -> Iterator[Cells]:
+    try:
+        with _database.connect(threads=min(_database.THREADS, 4)) as database:
+            file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+            [(total,)] = file.count("*").fetchall()
+            empty = file.limit(0).to_arrow_table()
+            # A struct is one column of the file, and a column of the log for each of its fields.
+            leaves = [
+                _flattened(empty.select([top])).column_names for top in range(len(empty.schema))
+            ]
+            tops = [top for top, fields in enumerate(leaves) for _ in fields]
+            names = [tidy(leaf) for fields in leaves for leaf in fields]
+            chosen = choose(names)
+            needed = sorted({tops[position] for position in chosen}) or [0]
+            positions = [position for position, top in enumerate(tops) if top in needed]
+            size = min(BLOCK_ROWS, _CELLS_AT_A_TIME // len(positions))
+            done = 0
+            yield Cells(
+                names, {p: pa.array([], pa.string()) for p in chosen}, np.arange(0), "typed"
+            )
+            for batch in file.project(", ".join(f"#{top + 1}" for top in needed)).to_arrow_reader(
+                size
+            ):
+                flat = _flattened(pa.table(batch)).columns
+                found = dict(zip(positions, flat, strict=True))
+                columns = {p: _plain(found[p].combine_chunks()) for p in chosen}
+                rows = np.arange(done, done := done + len(batch)) + 1
+                yield Cells(names, columns, rows, "typed", progress=done / total)
+    except (duckdb.Error, pa.ArrowException) as error:
+        cause = printable(str(error).partition("\n")[0])
+        raise LogError(f"cannot read {printable(name)} as Parquet: {cause}") from error
+
+
+def read_excel(
+    path: Path, name: str, request: Request, choose: Choose, note: Callable[[str], None]
+) -> Iterator[Cells]:
+    fastexcel = require("fastexcel", "reading Excel", extra="excel")
+    try:
+        workbook = fastexcel.read_excel(path.read_bytes())
+        sheet, header = _find_sheet(workbook, name, request)
+        if header is None:
+            return
+        records = [record for record in _records(workbook, sheet) if record.row > header.row]
+    except fastexcel.FastExcelError as error:
+        cause = printable(str(error).partition("\n")[0])
+        raise LogError(f"cannot read {printable(name)} as a workbook: {cause}") from error
+    if len(workbook.sheet_names) > 1 and request.sheet is None:
+        note(f"read the sheet {quoted(sheet)} of {printable(name)}; --sheet picks another")
+    if remark := describe_header(name, header):
+        note(remark)
+    names, whole = header.names, not header.replaced
+    while True:
+        columns, rows, remarks, new = as_columns(
+            records, names, request.role_names, choose, final=True
+        )
+        yield Cells(names, columns, rows, "typed", remarks, whole_header=whole and not new)
+        if new is None:
+            return
+        names, whole = header_names(new.cells), False
+        records = [record for record in records if record.row >= new.row]
+
+
+def _find_sheet(workbook: Any, name: str, request: Request) -> tuple[str, Header | None]:
+    """The sheet asked for, or else the first with the most of the columns asked for."""
+    sheets = workbook.sheet_names
+    if request.sheet is not None:
+        found = matches(request.sheet, [tidy(sheet) for sheet in sheets])
+        if not found:
+            advice = suggestions(request.sheet, sheets)
+            raise LogError(f"{printable(name)} has no sheet {quoted(request.sheet)}; {advice}")
+        sheets = [sheets[found[0]]]
+    headers = [
+        (sheet, find_header(_records(workbook, sheet, HEAD_ROWS), request.header_names))
+        for sheet in sheets
+    ]
+    return max(headers, key=lambda s: (s[1].hits, s[1].rows_below > 1) if s[1] else (-1, False))
+
+
+def _records(workbook: Any, sheet: str, rows: int | None = None) -> Iterator[NumberedRow]:
+    """A sheet's rows as text, since any column may mix numbers, dates and words."""
+
+    def load(kind: str) -> Any:
+        options = {"header_row": None, "skip_rows": 0, "n_rows": rows, "dtypes": kind}
+        return workbook.load_sheet(sheet, **options).to_arrow()
+
+    columns = []
+    views = (load(kind).columns for kind in ("string", "float", "boolean"))
+    for text, numbers, truths in zip(*views, strict=True):
+        # As text, fastexcel rounds numbers to nine decimals; as booleans, it leaves out text.
+        real = pc.and_(truths.is_valid(), pc.invert(pc.is_in(text, pa.array(["true", "false"]))))
+        exact = unmistakable(pc.if_else(real, numbers, None))
+        columns.append(pc.coalesce(exact, text).fill_null("").to_pylist())
+    return itertools.starmap(NumberedRow, enumerate(zip(*columns, strict=True), 1))

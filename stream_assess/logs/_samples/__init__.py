@@ -1,0 +1,1 @@
+"""From values to samples, in order of time."""

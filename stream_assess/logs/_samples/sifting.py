@@ -1,0 +1,268 @@
+"""From cells to rows of losses.
+
+Rows travel as Arrow batches. Each has a `place` and a `time`, and may have a `weight` and a
+`segment`. A wide log's rows then have `loss0`, `loss1`, ... for the models known so far; a long
+log's have a `model`, the `key` of their sample and one `loss`.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
+from .._blocks import Cells, Choose, Source
+from .._cells.labels import (
+    Codebook,
+    class_number,
+    distinct,
+    folded,
+    listing,
+    matches,
+    suggestions,
+    tidy,
+)
+from .._cells.moments import TimeReader
+from .._cells.numbers import as_mask, by_distinct, is_text, parse_number, parse_numbers
+from .._cells.roles import ColumnRoles
+from .._cells.spelling import DATE_ORDER, DECIMAL, Convention
+from .._request import Request
+from .._tally import ROW_BITS, LogError, Remark, Tally, quoted
+
+MOST_MODELS = 500
+MOST_SEGMENTS = 10_000
+NO_SEGMENT = "(none)"
+
+
+class _Sieve:
+    """Takes rows out of a block, each for one reason."""
+
+    def __init__(self, cells: Cells, source: int) -> None:
+        start = source << ROW_BITS
+        self.places = cells.rows + start
+        self.kept = np.ones(len(cells.rows), bool)
+        self.remarks = [remark._replace(first=remark.first + start) for remark in cells.remarks]
+
+    def skip(self, rows: NDArray[np.bool_], reason: str) -> None:
+        if len(found := self._take(rows)):
+            self.remarks.append(Remark("skipped", reason, len(found), self.places[found[0]]))
+
+    def reject(
+        self, rows: NDArray[np.bool_], name: str, column: pa.Array, expected: str, hint: str = ""
+    ) -> None:
+        if len(found := self._take(rows)):
+            cell = quoted(column[found[0] : found[0] + 1].cast(pa.string())[0])
+            detail = f", column {quoted(name)}: {cell} is not {expected}{hint}"
+            reason = f"{quoted(name)} is not {expected}"
+            self.remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
+
+    def _take(self, rows: NDArray[np.bool_]) -> Integers:
+        found = np.flatnonzero(rows & self.kept)
+        self.kept[found] = False
+        return found
+
+
+class Sifter:
+    """Scores a log block by block, and learns its models, segments and spelling on the way."""
+
+    def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
+        self._request, self._sources, self._tally = request, sources, tally
+        self.columns = ColumnRoles(request, tally)
+        self.models = Codebook("models", MOST_MODELS, request.models)
+        self.segments = Codebook("segments", MOST_SEGMENTS)
+        self.times = TimeReader(request.zone, request.time_format, request.needs_dates)
+        self._models_met: dict[str, None] = {}
+        self._decimal, self._date_order = (
+            Convention(question, given, tally, functools.partial(self._look_ahead, columns))
+            for question, given, columns in (
+                (DECIMAL, request.decimal, self._number_columns),
+                (DATE_ORDER, request.date_order, self._time_columns),
+            )
+        )
+
+    def chooser(self, source: int) -> Choose:
+        return lambda names: self.columns.choose(
+            names, plain_numbers=self._decimal.settled(source) == "."
+        )
+
+    def _look_ahead(
+        self, columns: Callable[[Cells], list[pa.Array]], source: int
+    ) -> Iterator[list[pa.Array]]:
+        as_text = functools.partial(self.columns.choose, plain_numbers=False)
+        for cells in self._sources[source].read(as_text):
+            yield columns(cells)
+
+    def _number_columns(self, cells: Cells) -> list[pa.Array]:
+        names = (*self.columns.values, self._request.target, self._request.weight)
+        columns = [self.columns.get(name, cells) for name in names]
+        if cells.style == "typed":  # where real numbers say nothing about those kept as text
+            columns = [column for column in columns if is_text(column)]
+            columns = [c.filter(pc.match_substring(c, ",")) for c in columns]
+        return columns
+
+    def _time_columns(self, cells: Cells) -> list[pa.Array]:
+        return [self.columns.get(self._request.time, cells)]
+
+    def score(self, cells: Cells, source: int) -> pa.RecordBatch:
+        request, sieve = self._request, _Sieve(cells, source)
+        self.columns.inspect(cells, source)
+        decimal = self._decimal.answer(source, cells, self._number_columns(cells))
+        for name, wanted in request.where.items():
+            texts, codes = distinct(self.columns.get(name, cells))
+            fits = [any(_same(text, value, decimal) for value in wanted) for text in texts]
+            sieve.skip(~np.array(fits, bool)[codes], "left out by --where")
+        if request.long and request.models:
+            texts, codes = distinct(self.columns.get(request.model_column, cells))
+            self._models_met |= dict.fromkeys(texts[: MOST_SEGMENTS - len(self._models_met)])
+            others = [bool(text) and not matches(text, request.models) for text in texts]
+            sieve.skip(np.array(others, bool)[codes], "left out by --models")
+
+        rows: dict[str, Any] = {"place": sieve.places}
+        rows["time"] = self._times(cells, source, decimal, sieve)
+        if request.weight is not None:
+            rows["weight"] = self._weights(request.weight, cells, decimal, sieve)
+        losses = self._losses(cells, decimal, sieve)
+        if request.long:
+            rows["key"] = self._keys(cells, sieve)
+            rows["model"] = self._model_codes(cells, sieve)
+            rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
+        else:
+            self.models.encode(self.columns.values)
+            rows |= {f"loss{model}": column for model, column in enumerate(losses)}
+        if request.by is not None:
+            texts, codes = distinct(self.columns.get(request.by, cells))
+            rows["segment"] = _encoded(
+                [t or NO_SEGMENT for t in texts], codes, self.segments, sieve
+            )
+        for remark in sorted(sieve.remarks, key=lambda remark: remark.first):
+            self._tally.add(remark)
+        batch = pa.record_batch(rows)
+        return batch if sieve.kept.all() else batch.filter(sieve.kept)
+
+    def _times(self, cells: Cells, source: int, decimal: str, sieve: _Sieve) -> Integers:
+        if self._request.time is None:
+            return np.full(len(cells.rows), NO_TIME)
+        [column] = self._time_columns(cells)
+        micros, bad, hint = self.times.read(
+            column,
+            functools.partial(parse_numbers, decimal=decimal, or_point=True),
+            lambda: self._date_order.answer(source, cells, [column]),
+        )
+        expected = "a step's number" if self.times.stepped else "a date or time"
+        sieve.reject(bad, self._request.time, column, expected, hint)
+        sieve.skip(micros == NO_TIME, "no time")
+        return micros
+
+    def _numbers(self, name: str, cells: Cells, decimal: str, sieve: _Sieve) -> Floats:
+        column = self.columns.get(name, cells)
+        if pa.types.is_temporal(column.type):
+            column = column.cast(pa.string())
+        values, bad = parse_numbers(column, decimal, or_point=cells.style == "typed")
+        if bad.any() and self._request.loss_name == "zero-one" and name != self._request.weight:
+            values[bad] = by_distinct(column.filter(bad), lambda t: class_number(t, decimal)).values
+        else:
+            sieve.reject(bad, name, column, "a number")
+        return values
+
+    def _weights(self, name: str, cells: Cells, decimal: str, sieve: _Sieve) -> Floats:
+        weights = self._numbers(name, cells, decimal, sieve)
+        unusable = (weights < 0) | (weights > LARGEST_WEIGHT)
+        sieve.reject(unusable, name, self.columns.get(name, cells), "a weight of 0 or more")
+        sieve.skip(np.isnan(weights), "no weight")
+        return weights
+
+    def _losses(self, cells: Cells, decimal: str, sieve: _Sieve) -> list[Floats]:
+        request, loss = self._request, self._request.loss_function
+        values = [self._numbers(name, cells, decimal, sieve) for name in self.columns.values]
+        if loss is None:
+            return values
+        if request.target is None:  # the values are errors: prediction minus truth
+            return [loss(errors, 0.0) for errors in values]
+        target = self._numbers(request.target, cells, decimal, sieve)
+        column = self.columns.get(request.target, cells)
+        if request.loss_name in ("log", "brier"):
+            sieve.reject((target < 0) | (target > 1), request.target, column, "between 0 and 1")
+        sieve.skip(np.isinf(target), "an infinite target")
+        sieve.skip(np.isnan(target), "no target")
+        if request.loss_name == "zero-one" and any(((v > 0) & (v < 1)).any() for v in values):
+            self._tally.note(
+                "zero-one loss compares classes, but some predictions look like probabilities; "
+                "--loss log or brier scores those"
+            )
+        target = target if sieve.kept.all() else np.where(sieve.kept, target, np.nan)
+        return [loss(predictions, target) for predictions in values]
+
+    def _keys(self, cells: Cells, sieve: _Sieve) -> pa.Array:
+        parts = [_as_key(self.columns.get(name, cells)) for name in self._request.id_columns]
+        if not parts:
+            return pa.repeat("", len(cells.rows))
+        if self._request.unique_ids or self._request.time is None:
+            sieve.skip(np.all([as_mask(pc.equal(part, "")) for part in parts], axis=0), "no id")
+        return pc.binary_join_element_wise(*parts, "\0")
+
+    def _model_codes(self, cells: Cells, sieve: _Sieve) -> Integers:
+        texts, codes = distinct(self.columns.get(self._request.model_column, cells))
+        sieve.skip(np.array([not text for text in texts], bool)[codes], "no model")
+        if named := self._request.models:
+            texts = [named[(matches(text, named) or [0])[0]] for text in texts]
+        return _encoded(texts, codes, self.models, sieve)
+
+    def finish(self) -> None:
+        """Check what only the whole log can show."""
+        request = self._request
+        self.columns.check_seen([*request.roles, *request.value_columns])
+        self.columns.check_values()
+        met = list(self._models_met)
+        for name in request.models if request.long else ():
+            if not matches(name, met):
+                raise LogError(f"no row is of the model {quoted(name)}; {suggestions(name, met)}")
+        for group in (*self.models.lookalikes(), *self.segments.lookalikes()):
+            self._tally.note(f"{listing(group)} look alike, but were kept apart")
+
+    def learnt(self) -> dict[str, Any]:
+        """What a sifter of one source needs to go on in another process, as JSON."""
+        return {
+            "values": self.columns.values,
+            "not_values": sorted(self.columns.not_values),
+            "models": self.models.labels,
+            "segments": self.segments.labels,
+            "numbering": self.times.numbering,
+            "has_dates": self.times.has_dates,
+            "decimal": self._decimal.answers.get(0),
+            "date_order": self._date_order.answers.get(0),
+        }
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self.columns.values = tuple(learnt["values"])
+        self.columns.not_values = frozenset(learnt["not_values"])
+        self.models.encode(learnt["models"])
+        self.segments.encode(learnt["segments"])
+        self.times.numbering, self.times.has_dates = learnt["numbering"], learnt["has_dates"]
+        for convention, key in ((self._decimal, "decimal"), (self._date_order, "date_order")):
+            convention.answers = {0: learnt[key]} if learnt[key] else {}
+
+
+def _same(cell: str, wanted: str, decimal: str) -> bool:
+    number = parse_number(wanted, ".")
+    exact = number is not None and abs(number) < 2**53
+    return folded(cell) == folded(wanted) or (exact and parse_number(cell, decimal) == number)
+
+
+def _encoded(texts: Sequence[str], codes: Integers, book: Codebook, sieve: _Sieve) -> Integers:
+    """Each row's number in `book`, which learns only the labels of rows that are kept."""
+    used = pc.unique(pa.array(codes[sieve.kept])).to_numpy()  # in order of appearance
+    numbers = np.zeros(len(texts), np.int64)
+    numbers[used] = book.encode(texts[code] for code in used)
+    found: Integers = numbers[codes]
+    return found
+
+
+def _as_key(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string()).fill_null("")
+    if pc.all(pc.string_is_ascii(text)).as_py():
+        return pc.ascii_trim_whitespace(text)
+    return pa.array(map(tidy, text.to_pylist()), pa.string())

@@ -1,0 +1,28 @@
+import contextlib
+import runpy
+from pathlib import Path
+
+import pytest
+
+DEMOS = sorted((Path(__file__).parents[2] / "demos").glob("*.py"))
+# What a demo sets out to show, as a test of the names it leaves behind.
+CLAIMS = {
+    "per_sample_monitor": lambda names: names["monitor"].champion == "challenger",
+    "river_tournament": lambda names: names["tournament"].monitor.best == "winter",
+    "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
+}
+
+
+def test_the_demos_are_found():
+    assert {demo.stem for demo in DEMOS} >= CLAIMS.keys()
+
+
+@pytest.mark.parametrize("demo", DEMOS, ids=lambda demo: demo.stem)
+def test_a_demo_runs_and_leaves_no_files(demo, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(demo)])
+    with contextlib.chdir(tmp_path):
+        names = runpy.run_path(str(demo), run_name="__main__")
+    assert capsys.readouterr().out
+    assert not list(tmp_path.iterdir())
+    if demo.stem in CLAIMS:
+        assert CLAIMS[demo.stem](names)
