@@ -14,7 +14,7 @@ from .._engine.capacity import DEFAULT_BUDGET
 from .._values.checks import real_number
 from .._values.clock import Period, as_clock
 from .._values.extras import require
-from .._values.rules import DefaultRule, FixedWindow, PaperRule, Rule
+from .._values.rules import Rule, rule_spellings
 from .._values.times import MICROSECOND, as_zone
 from ..logs._assessment import Settings
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request
@@ -22,6 +22,7 @@ from ..logs._traces import SUFFIXES
 from .messages import plain_messages
 
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+_RULES = " or ".join(", ".join(rule_spellings()).rsplit(", ", 1))
 
 
 class Outputs(NamedTuple):
@@ -66,7 +67,7 @@ _OPTIONS = (
         multiple=True,
     ),
     _flag("--unique-ids", "The ids alone identify a sample, whose rows may differ in time."),
-    _option("--rule", "RULE", "default, paper or fixed:K.", default="default"),
+    _option("--rule", "RULE", f"{_RULES}.", default="default"),
     _option("--timezone", "ZONE", "Of periods, and of times without one. [UTC]", default="UTC"),
     _flag("--higher-is-better", "The values are scores, such as accuracy."),
     _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
@@ -145,14 +146,12 @@ def _period(text: str, zone: dt.tzinfo) -> Period:
 
 
 def _rule(text: str) -> Rule:
-    match text.strip().lower().split(":"):
-        case ["default"]:
-            return DefaultRule()
-        case ["paper"]:
-            return PaperRule()
-        case ["fixed", k] if k.isdecimal() and int(k) > 0:
-            return FixedWindow(int(k))
-    raise click.UsageError(f"--rule must be default, paper or fixed:K with K above 0, not {text!r}")
+    name, *numbers = text.strip().lower().split(":")
+    for spelling, kind in rule_spellings().items():
+        fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
+        if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):
+            return kind(*map(int, numbers))
+    raise click.UsageError(f"--rule must be {_RULES} with K above 0, not {text!r}")
 
 
 def _names(lists: Sequence[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from .._monitors.following import Following
 from .._values.results import Trace
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
 from ..logs._formats.sources import STANDARD_INPUT, expand
-from ..logs._log import Log, Progress, read_files, several_files
+from ..logs._log import Progress, ScoredLog, read_files, several_files
 from ..logs._request import Request
 from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet
 from . import answers, messages
@@ -53,19 +53,19 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
             recorders.append(stack.enter_context(contextlib.closing(writer)))
         _assess(log, assessment, progress)
 
-    for note in log.notes:
+    for note in log.tally.notes:
         messages.note(note)
     if outputs.html:
         title = several_files([STANDARD_INPUT if str(f) == "-" else f.name for f in files])
         answers.write_page(outputs.html, assessment, thinned, title)
     render = answers.as_json if outputs.as_json else answers.as_report
-    click.echo(render(assessment, log._tally, by=request.by, costs=following.costs()))
+    click.echo(render(assessment, log.tally, by=request.by, costs=following.costs()))
 
 
-def _assess(log: Log, assessment: Assessment, progress: Progress) -> None:
+def _assess(log: ScoredLog, assessment: Assessment, progress: Progress) -> None:
     done = 0
-    for samples in log._samples():
-        assessment.feed(samples, stepped=log._stepped)
+    for samples in log.samples():
+        assessment.feed(samples, stepped=log.stepped)
         done += len(samples.losses)
-        progress("Assessing", done / len(log))
+        progress("Assessing", done / log.length)
     assessment.close()

@@ -1,5 +1,6 @@
 """Sizing the state's arrays: how many blocks a history needs, within a memory budget."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._kernels.history import COARSENESS
 from .._kernels.layout import Record, State
 
 DEFAULT_BUDGET = 2**30
-_LIFETIME = 10**9  # periods that the default rule must have room for from the start
+_LIFETIME = 10**9  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
 
@@ -29,7 +30,7 @@ def _coarsened_slots(periods: int) -> int:
 def room(state: State) -> int:
     """How many more periods the state is sure to hold."""
     header, slots = state.header[0], len(state.blocks)
-    if header["rule"] == layout.DEFAULT_RULE:
+    if header["coarsened"]:
         held = _spans()[(slots - _SPARE) // 2] if slots >= _SPARE else 0
         return held - int(header["periods"] + header["late_periods"]) - 1
     if slots > header["limit"]:
@@ -44,8 +45,8 @@ def _bytes_needed(models: int, slots: int) -> int:
     return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage
 
 
-def check_budget(rule: int, models: int, slots: int, budget: int) -> None:
-    if rule == layout.DEFAULT_RULE:  # refuse now, rather than years into the stream
+def check_budget(header: Record, models: int, slots: int, budget: int) -> None:
+    if header["coarsened"]:  # refuse now, rather than years into the stream
         slots, remedy = max(slots, _coarsened_slots(_LIFETIME)), "watch fewer models"
     else:
         remedy = "keep fewer periods (max_window), use the default rule"
@@ -59,8 +60,7 @@ def check_budget(rule: int, models: int, slots: int, budget: int) -> None:
 
 def slots_for(header: Record, models: int, periods: int, budget: int, slots: int = 0) -> int:
     """How many slots to have in place of `slots`, to make room for this many more periods."""
-    rule = int(header["rule"])
-    if rule == layout.DEFAULT_RULE:
+    if header["coarsened"]:
         least = wanted = _coarsened_slots(
             int(header["periods"] + header["late_periods"]) + periods + 1
         )
@@ -71,7 +71,7 @@ def slots_for(header: Record, models: int, periods: int, budget: int, slots: int
         wanted = max(least, 2 * slots)
         if wanted > limit:
             wanted = limit + limit // 4 + 1
-    check_budget(rule, models, least, budget)
+    check_budget(header, models, least, budget)
     while wanted > least and _bytes_needed(models, wanted) > budget:
         wanted = (least + wanted) // 2
     return wanted
@@ -86,4 +86,4 @@ def grown(state: State, periods: int, budget: int) -> State:
     blocks[:slots] = state.blocks
     summaries = np.zeros((wanted, len(state.series)), layout.STATS)
     summaries[:slots] = state.summaries
-    return state._replace(blocks=blocks, summaries=summaries)
+    return dataclasses.replace(state, blocks=blocks, summaries=summaries)

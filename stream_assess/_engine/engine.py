@@ -1,5 +1,6 @@
 """A monitor's state, and the calls that move it forward. Inputs arrive here already checked."""
 
+import dataclasses
 import datetime as dt
 import functools
 import math
@@ -9,13 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._kernels import layout
-from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled
+from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
 from .._kernels.layout import NO_TIME, Floats, Integers, Records, State
+from .._kernels.rules import RULES
 from .._values.inputs import constant
 from .._values.names import Name
 from .._values.results import Event
-from .._values.rules import DefaultRule, FixedWindow, PaperRule, Rule
+from .._values.rules import Rule, registration_of
 from . import capacity, reading, rearranging
+from .rearranging import Sums
 
 _TRACE_POINTS = 2**15  # collected at a time
 
@@ -39,15 +42,15 @@ _NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
 
 
 def new_state(models: int, rule: Rule, budget: int, *, periods: int = 0, **settings: Any) -> State:
-    """An empty state with room for `periods`. The settings are those of `_new_header`."""
-    header = _new_header(rule, **settings)
+    """An empty state with room for `periods`. The settings are those of `new_header`."""
+    header = new_header(rule, **settings)
     state = layout.blank_state(models, capacity.slots_for(header[0], models, periods, budget))
     state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
     return state
 
 
 @functools.lru_cache(maxsize=32)
-def _new_header(
+def new_header(
     rule: Rule,
     *,
     timed: bool = False,
@@ -57,17 +60,12 @@ def _new_header(
     margin: float = 0.0,
     tolerance: float | None = None,
 ) -> Records:
-    match rule:
-        case DefaultRule():
-            kind, paper = layout.DEFAULT_RULE, PaperRule()
-        case FixedWindow(k):
-            kind, paper = layout.FIXED_WINDOW, PaperRule(max_window=k)
-        case PaperRule():
-            kind, paper = layout.PAPER_RULE, rule
-    headers = np.zeros(1, layout.HEADER)
+    """An array of one header, which is shared and must be copied."""
+    (kernel, limit, options), headers = registration_of(rule), np.zeros(1, layout.HEADER)
     header = headers[0]
-    header["rule"], header["limit"] = kind, paper.max_window or layout.UNLIMITED
-    header["log_term"], header["bound"] = math.log(2) - math.log(paper.delta), paper.bound
+    header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
+    header["limit"] = limit(rule) or layout.UNLIMITED
+    header["options"][: len(options(rule))] = options(rule)
     header["timed"], header["period_size"] = timed, period_size
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
     header["tolerance"] = math.nan if tolerance is None else tolerance
@@ -102,7 +100,7 @@ class Engine:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
         shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
-        self.state = self.state._replace(trace=np.empty(shape, layout.POINT))
+        self.state = dataclasses.replace(self.state, trace=np.empty(shape, layout.POINT))
 
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""
@@ -112,11 +110,11 @@ class Engine:
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
         """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
+        state, row = self.state.pin or pinned(self.state), 0
         losses, weights, keys, times = rows
-        row = 0
         while True:
             row, best, collect = self._advance(
-                self.state, losses, weights, keys, times, row, stop, order
+                state, losses, weights, keys, times, row, stop, order
             )
             self.best = self.names[best]
             if collect:
@@ -124,30 +122,21 @@ class Engine:
             if row == stop:
                 return
 
-    def close(self) -> None:
-        self.run(_NO_ROWS, 0, CLOSE)
-
     def drain(self) -> None:
         self.run(_NO_ROWS, 0, DRAIN)
 
-    def absorb(
-        self,
-        stats: Records,
-        unscored: Integers,
-        failed: Integers,
-        samples: int,
-        key: int,
-        time: int,
-    ) -> None:
+    def absorb(self, sums: Sums, key: int, time: int) -> None:
         """Fold in rows of one period that are already summarised, for this engine's models."""
-        header = self.state.header[0]
+        header, samples = self.state.header[0], sums.samples
+        if not samples:
+            return
         if header["timed"] and header["open_rows"] and key > header["open_key"]:
-            self.close()
+            self.run(_NO_ROWS, 0, CLOSE)
         else:
             self.drain()
-        self.state.incoming[:] = stats
-        self.state.models["new_unscored"] += unscored
-        self.state.models["new_failed"] += failed
+        self.state.incoming[:] = sums.stats
+        self.state.models["new_unscored"] += sums.unscored
+        self.state.models["new_failed"] += sums.failed
         when = _NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
         self.run(when, samples, SUMMARY)
 
@@ -163,7 +152,7 @@ class Engine:
     def set_models(self, names: Sequence[Name]) -> None:
         """Add or drop models; those that stay must keep their order."""
         header = self.state.header[0]
-        capacity.check_budget(header["rule"], len(names), len(self.state.blocks), self.budget)
+        capacity.check_budget(header, len(names), len(self.state.blocks), self.budget)
         self.drain()
         champion = self.champion
         origins = [self.positions.get(name, -1) for name in names]

@@ -1,10 +1,13 @@
 """Moving series between one list of models and another."""
 
-from collections.abc import Sequence
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.layout import Integers, Records, State, blank_state
+from .._values.names import Name, position_of
 
 
 def series_pairs(models: int) -> tuple[Integers, Integers]:
@@ -22,15 +25,31 @@ def _sources(origins: Sequence[int]) -> tuple[Integers, Integers, Integers]:
     return kept, later * (later + 1) // 2 + earlier, kept[(first > second)[kept]]
 
 
-def rearranged(stats: Records, origins: Sequence[int]) -> Records:
-    """One summary of every series, for models in any other order."""
-    kept, source, flipped = _sources(origins)
-    moved = np.zeros(len(origins) * (len(origins) + 1) // 2, stats.dtype)
-    moved[kept] = stats[source]
-    before = moved[flipped]
-    moved["mean"][flipped] = -before["mean"]
-    moved["low"][flipped], moved["high"][flipped] = -before["high"], -before["low"]
-    return moved
+class Sums(NamedTuple):
+    """Samples of one period, summarised."""
+
+    models: tuple[Name, ...]
+    samples: int
+    time: dt.datetime | None
+    stats: Records  # STATS of every series, in the order of `series_pairs`
+    unscored: Integers  # by model, the failed included
+    failed: Integers
+
+    def arranged_for(self, positions: Mapping[Name, int]) -> "Sums":
+        """The same for these models, matched by name. Those that it lacks go unscored."""
+        if self.models == tuple(positions):
+            return self
+        origins = [-1] * len(positions)
+        for origin, name in enumerate(self.models):
+            origins[position_of(name, positions)] = origin
+        kept, source, flipped = _sources(origins)
+        stats = np.zeros(len(origins) * (len(origins) + 1) // 2, self.stats.dtype)
+        stats[kept] = self.stats[source]
+        before = stats[flipped]
+        stats["mean"][flipped] = -before["mean"]
+        stats["low"][flipped], stats["high"][flipped] = -before["high"], -before["low"]
+        unscored, failed = np.append(self.unscored, self.samples), np.append(self.failed, 0)
+        return Sums(tuple(positions), *self[1:3], stats, unscored[origins], failed[origins])
 
 
 def with_models(state: State, origins: Sequence[int]) -> State:

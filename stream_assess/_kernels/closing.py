@@ -2,19 +2,18 @@
 
 import math
 
-from .estimates import describe, forecast
+from .estimates import describe, show_close_to_rule
 from .evidence import note_noise
 from .history import compact, insert_period
-from .jit import inlined, spliced
-from .layout import DEFAULT_RULE, STALE, State, series_index
+from .jit import inlined
+from .knockout import decide
+from .layout import STALE, State, series_index
 from .promotion import review_champion, review_tolerance
 from .silence import note_attendance
 from .stats import load, merge, nothing, store
-from .tournament import decide
-from .track_record import score_forecasts
 
 
-@spliced
+@inlined
 def close(state: State) -> None:
     """Publish what has been deposited since the last close, late samples included."""
     header = state.header[0]
@@ -22,8 +21,7 @@ def close(state: State) -> None:
         return
     _archive(state)
     _publish_counts(state)
-    if header["rule"] == DEFAULT_RULE:
-        _keep_track_record(state)
+    show_close_to_rule(state)
     note_attendance(state)
     watch_tolerance = not math.isnan(header["tolerance"])
     for second in range(len(state.models)):
@@ -58,14 +56,6 @@ def _archive(state: State) -> None:
     compact(state)
 
 
-@spliced
-def _keep_track_record(state: State) -> None:
-    """Score the last forecasts and make new ones, whether or not anyone will read them."""
-    for index in range(len(state.series)):
-        score_forecasts(state.series[index])
-    forecast(state)
-
-
 @inlined
 def _publish_counts(state: State) -> None:
     header = state.header[0]
@@ -80,7 +70,7 @@ def _publish_counts(state: State) -> None:
         model["new_unscored"] = model["new_failed"] = 0
 
 
-@spliced
+@inlined
 def _trace(state: State) -> None:
     header = state.header[0]
     decide(state)

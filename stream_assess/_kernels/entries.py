@@ -5,15 +5,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 
 from .closing import close
 from .estimates import describe
 from .folding import deposit, drain, is_usable, stage_rows
 from .history import compact, insert_period
 from .jit import compile_entry, inlined
-from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State, blank_state
+from .knockout import decide
+from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State
+from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
 from .stats import Stats, merge, nothing, store
-from .tournament import decide
 
 # What `advance` is to do after the rows, or in place of them.
 WAIT, DRAIN, CLOSE, SUMMARY = range(4)
@@ -121,9 +123,12 @@ def describe_pairs(state: State, pairs: Integers) -> None:
 
 
 class Compiled(NamedTuple):
+    """Each takes a state `pinned`."""
+
     advance: Callable[..., tuple[int, int, bool]]
-    archive_periods: Callable[[State, Floats, Floats, Integers], None]
-    describe_pairs: Callable[[State, Integers], None]
+    archive_periods: Callable[[Any, Floats, Floats, Integers], None]
+    describe_pairs: Callable[[Any, Integers], None]
+    write_table: Callable[[Any, Integers], int]
 
 
 @functools.cache
@@ -134,10 +139,20 @@ def compiled() -> Compiled:
         return numba.types.Array(element, dimensions, "A", readonly=True)
 
     real, integer = numba.float64, numba.int64
-    state = numba.typeof(blank_state(2, 2))
     rows = array(real, 2), array(real, 1), array(integer, 1), array(integer, 1)
     return Compiled(
-        compile_entry(advance, state, *rows, integer, integer, integer),
-        compile_entry(archive_periods, state, *rows[:3]),
-        compile_entry(describe_pairs, state, array(integer, 2)),
+        compile_entry(advance, STATE_TYPE, *rows, integer, integer, integer),
+        compile_entry(archive_periods, STATE_TYPE, *rows[:3]),
+        compile_entry(describe_pairs, STATE_TYPE, array(integer, 2)),
+        compile_entry(write_table, ARRAYS_TYPE, integer[::1]),
     )
+
+
+def pinned(state: State) -> Any:
+    """A state as entries take it: the address of its table, and all that must stay alive."""
+    if numba.config.DISABLE_JIT:
+        return state
+    if state.pin is None:
+        arrays, table = state.arrays, np.empty(TABLE_LENGTH, np.int64)
+        state.pin = compiled().write_table(arrays, table), table, arrays
+    return state.pin

@@ -9,7 +9,7 @@ import math
 from .estimates import describe
 from .history import compact, slot_for_late
 from .intrinsics import greater, lesser
-from .jit import inlined, kernel, spliced, vectorised
+from .jit import inlined, kernel, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records, State, series_index
 from .silence import note_scored
 from .stats import Stats, centred, load, merge_into, store
@@ -20,7 +20,7 @@ def is_usable(loss: float) -> bool:
     return abs(loss) <= LARGEST_LOSS  # which NaN is not
 
 
-@spliced
+@inlined
 def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: int) -> None:
     """Copy rows to the stage, a model to a line. An unscored loss gets weight 0."""
     header, row_weights = state.header[0], weights[start:stop]
@@ -111,7 +111,7 @@ def summarise_stage(header: Record, stage: Floats, incoming: Records) -> None:
     header["staged"] = header["irregular"] = 0
 
 
-@spliced
+@inlined
 def deposit(state: State) -> None:
     """Merge `incoming` into the period that the stage is set to."""
     note_scored(state)
@@ -136,7 +136,7 @@ def _deposit_late(state: State) -> None:
     compact(state)
 
 
-@spliced
+@inlined
 def drain(state: State) -> None:
     if state.header[0]["staged"]:
         summarise_stage(state.header[0], state.stage, state.incoming)

@@ -1,10 +1,10 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
 from .jit import inlined
-from .layout import DEFAULT_RULE, State
+from .layout import State
 from .stats import load, merge_into, nothing, store
 
-# Under the default rule a block spans at most this share of the periods that came after it.
+# A coarsened block spans at most this share of the periods that came after it.
 COARSENESS = 1
 
 
@@ -58,7 +58,7 @@ def slot_for_late(state: State, key: int) -> int:
 def compact(state: State) -> None:
     """Free the slots that the rule can do without."""
     header = state.header[0]
-    if header["rule"] == DEFAULT_RULE:
+    if header["coarsened"]:
         _coarsen(state)
     elif header["blocks"] == len(state.blocks) and header["blocks"] > header["limit"]:
         _forget_oldest(state, header["blocks"] - header["limit"])

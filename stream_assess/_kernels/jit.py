@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from .linking import EntryCompiler, PartCompiler, remembering_types
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without numba's reference counts, which would otherwise
@@ -17,8 +19,9 @@ _OPTIONS = {
     "fastmath": {"contract"},
     "_nrt": False,
     "no_cfunc_wrapper": True,
+    "pipeline_class": EntryCompiler,
 }
-
+_PART = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": PartCompiler}
 
 # An index of this type spares the test for counting from the end, in the few loops where it shows.
 unsigned = cast(Callable[[int], int], np.uint64)
@@ -26,30 +29,17 @@ unsigned = cast(Callable[[int], int], np.uint64)
 
 def kernel(function: Function) -> Function:
     """Compile a function that other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=False, **_PART)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each of its callers."""
-    compiler = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(Function, compiler(function))
-
-
-def spliced(function: Function) -> Function:
-    """Compile a step as part of the kernel that calls it.
-
-    numba optimises a callee again for every level of calls above it, so a step that calls large
-    kernels adds seconds to the first start unless it is spliced.
-    """
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **_PART)(function))
 
 
 def vectorised(function: Function) -> Function:
     """Compile a loop whose sums may be reordered. It must never meet a NaN or an infinity."""
-    compiler = numba.njit(
-        no_cpython_wrapper=True, forceinline=True, **_OPTIONS | {"fastmath": True}
-    )
-    return cast(Function, compiler(function))
+    return cast(Function, numba.njit(forceinline=True, **_PART | {"fastmath": True})(function))
 
 
 def compile_entry(function: Function, *argument_types: Any) -> Function:
@@ -61,15 +51,16 @@ def compile_entry(function: Function, *argument_types: Any) -> Function:
         return function
     # numba notices edits to the function's own file only, so name the cache after all of them.
     function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
-    try:
-        machine_code = numba.njit(cache=True, **_OPTIONS)(function).compile(argument_types)
-    except (RuntimeError, OSError):  # nowhere to keep a cache
-        machine_code = numba.njit(**_OPTIONS)(function).compile(argument_types)
+    with remembering_types():
+        try:
+            machine_code = numba.njit(cache=True, **_OPTIONS)(function).compile(argument_types)
+        except (RuntimeError, OSError):  # nowhere to keep a cache
+            machine_code = numba.njit(**_OPTIONS)(function).compile(argument_types)
     return cast(Function, machine_code)
 
 
 def _sources_digest() -> str:
     digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]

@@ -1,10 +1,12 @@
-"""The state of a monitor, as plain arrays of records. Saved files hold these same fields.
+"""The state of a monitor, as plain arrays of records.
 
 A *series* is one model's losses, or one pair's per-sample differences. A *block* is one or more
 adjacent periods, with a summary of every series.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+import dataclasses
+import operator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +18,9 @@ Integers: TypeAlias = NDArray[np.int64]
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
-DEFAULT_RULE, PAPER_RULE, FIXED_WINDOW = range(3)
 PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
-STALE, VALUED, DESCRIBED = range(3)  # how much of a series' estimate is up to date
+# How much of a series' estimate is up to date: nothing, its value, all but its interval, or all.
+STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
 NO_TIME = -(2**63)  # numpy's NaT
 UNLIMITED = 2**62
@@ -30,7 +32,8 @@ ROUNDING = 1e-12
 STAGE_ROWS = 256
 BETS = 8  # sizes of change that each detector looks for
 SCALES = 24  # time scales with a track record
-MOST_WINDOWS = 128  # more blocks than the default rule can come to hold
+MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
+RULE_OPTIONS = 4
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
@@ -56,9 +59,9 @@ ESTIMATE = _record(
 
 HEADER = _record(
     # Settings.
-    rule="i8",
-    log_term="f8",  # ln(2/δ)
-    bound="f8",
+    rule="i8",  # its place in `rules.RULES`
+    options=("f8", RULE_OPTIONS),
+    coarsened="i8",  # whether the rule lets old periods merge
     limit="i8",  # periods that the rule may look back
     timed="i8",  # whether rows come with the keys of their periods
     period_size="i8",  # 0 unless periods are counted
@@ -164,7 +167,10 @@ WINDOW = _record(
 )
 
 
-class State(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class State:
+    """Never assign an array, since `pin` points to it; `dataclasses.replace` makes a new state."""
+
     header: Records  # one HEADER
     models: Records  # a MODEL each
     series: Records  # a SERIES each, placed by `series_index`
@@ -179,6 +185,15 @@ class State(NamedTuple):
     events: Records  # EVENTs that Python has yet to collect
     trace: Records  # POINTs that Python has yet to collect, periods by models
     curve: Records  # CANDIDATEs behind the last estimate made; empty unless asked for
+    pin: Any = dataclasses.field(default=None, init=False)  # what kernels take in its place
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return _arrays_of(self)
+
+
+ARRAYS = tuple(field.name for field in dataclasses.fields(State) if field.init)
+_arrays_of = operator.attrgetter(*ARRAYS)
 
 
 def blank_state(models: int, slots: int) -> State:

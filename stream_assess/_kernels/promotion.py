@@ -4,9 +4,9 @@ import math
 
 from .estimates import advantage, estimate_of
 from .evidence import FALSE_ALARMS, weigh, withdraw
-from .jit import inlined, spliced
+from .jit import inlined
+from .knockout import decide, ranks_above
 from .layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, State, series_index
-from .tournament import decide, ranks_above
 
 
 @inlined
@@ -27,7 +27,7 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
         withdraw(state.models[index]["challenge"])
 
 
-@spliced
+@inlined
 def review_champion(state: State) -> None:
     header, models = state.header[0], state.models
     champion = header["champion"]
@@ -54,7 +54,7 @@ def review_champion(state: State) -> None:
         _crown(state, PROMOTION, successor, its_evidence)
 
 
-@spliced
+@inlined
 def review_tolerance(state: State) -> None:
     header = state.header[0]
     needed = len(state.models) / FALSE_ALARMS

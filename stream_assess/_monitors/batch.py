@@ -9,13 +9,14 @@ from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows, new_state
-from .._kernels.entries import CLOSE, compiled
+from .._kernels.entries import CLOSE, compiled, pinned
 from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
+from .._kernels.rules import RULES
 from .._values.checks import whole_number
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
 from .._values.names import Name
 from .._values.results import Estimate, Snapshot, Trace
-from .._values.rules import FixedWindow, PaperRule, Rule, as_rule
+from .._values.rules import Rule, as_rule, registration_of
 
 
 def assess(
@@ -37,8 +38,8 @@ def assess(
     """
     column = _one_column(losses, "losses")
     history = _prepare((0,), column, sizes, rule, w, False, memory_budget)
-    if isinstance(rule, PaperRule | FixedWindow):
-        compiled().archive_periods(history.state, column, history.weights, history.sizes)
+    if not hasattr(RULES[registration_of(as_rule(rule)).kernel], "at_close"):
+        compiled().archive_periods(pinned(history.state), column, history.weights, history.sizes)
         return reading.estimate(history.state, 0)
     return reading.estimate(history.run(), 0)
 
@@ -113,7 +114,7 @@ def replay(
     return reading.trace(names, points)
 
 
-class _History(NamedTuple):
+class _Prepared(NamedTuple):
     names: tuple[Name, ...]
     state: State
     losses: Floats
@@ -138,7 +139,7 @@ def _prepare(
     w: Any,
     higher_is_better: bool,
     budget: int,
-) -> _History:
+) -> _Prepared:
     rule, budget = as_rule(rule), whole_number("memory_budget", budget)
     counts, weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
     if has_single_sample_trap(rule) and 1 < len(losses) <= len(counts) and counts.max() == 1:
@@ -146,7 +147,7 @@ def _prepare(
     state = new_state(
         len(names), rule, budget, periods=len(counts), timed=True, higher_is_better=higher_is_better
     )
-    return _History(names, state, losses, weights, counts)
+    return _Prepared(names, state, losses, weights, counts)
 
 
 def _one_column(losses: Any, argument: str) -> Floats:

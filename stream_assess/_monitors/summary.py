@@ -9,13 +9,15 @@ import numpy as np
 
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Engine, new_state, untimed
-from .._engine.rearranging import rearranged
+from .._engine.rearranging import Sums
 from .._kernels.entries import DRAIN
-from .._kernels.layout import NO_TIME, Integers, Records
+from .._kernels.layout import NO_TIME, STATS, Integers, Records
 from .._values.inputs import aligned_rows, as_weights, named_rows
-from .._values.names import Name, as_names, position_of
+from .._values.names import Name, as_names
 from .._values.rules import FixedWindow
 from .._values.times import as_datetime, as_micros, as_zone
+from .saving.migrations import Contents, migrated, pickled, unpickled
+from .saving.schema import SCHEMA, as_saved, copy_fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,8 @@ class Summary:
     models: tuple[Name, ...]
     samples: int
     time: dt.datetime | None
-    _stats: Records = field(repr=False)  # STATS of every series, in the order of `series_pairs`
-    _unscored: Integers = field(repr=False)  # by model, the failed included
+    _stats: Records = field(repr=False)  # these are as in `Sums`
+    _unscored: Integers = field(repr=False)
     _failed: Integers = field(repr=False)
 
     @classmethod
@@ -71,7 +73,7 @@ class Summary:
         """The summary of both sets of samples, which must be of the same period."""
         engine = _accumulator(as_names(dict.fromkeys(self.models + other.models)))
         for part in (self, other):
-            fold_summary(engine, part, 0, NO_TIME)
+            engine.absorb(sums_of(part).arranged_for(engine.positions), 0, NO_TIME)
         times = [part.time for part in (self, other) if part.time]
         return self._from(engine, max(times, key=dt.datetime.timestamp, default=None))
 
@@ -87,21 +89,21 @@ class Summary:
             state.models["new_failed"].copy(),
         )
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return pickled(Contents(vars(self) | {"_stats": as_saved("summaries", self._stats)}, {}))
+
+    def __setstate__(self, state: tuple[Any, ...] | dict[str, Any]) -> None:
+        contents = unpickled(state) if isinstance(state, tuple) else Contents(state, {}, 1)
+        fields = migrated("summary", contents).fields
+        stats = np.zeros(len(fields["_stats"]), STATS)
+        vars(self).update(fields, _stats=copy_fields(fields["_stats"], stats, SCHEMA["summaries"]))
+
 
 def _accumulator(names: tuple[Name, ...]) -> Engine:
     """An engine whose one period never closes."""
     return Engine(names, new_state(len(names), FixedWindow(1), DEFAULT_BUDGET), DEFAULT_BUDGET)
 
 
-def fold_summary(engine: Engine, summary: Summary, key: int, time: int) -> None:
-    """Fold a summary into an engine, matching models by name. Those it lacks go unscored."""
-    stats, unscored, failed = summary._stats, summary._unscored, summary._failed
-    if summary.models != engine.names:
-        origins = [-1] * len(engine.names)
-        for origin, name in enumerate(summary.models):
-            origins[position_of(name, engine.positions)] = origin
-        stats = rearranged(stats, origins)
-        unscored = np.append(unscored, summary.samples)[origins]
-        failed = np.append(failed, 0)[origins]
-    if summary.samples:
-        engine.absorb(stats, unscored, failed, summary.samples, key, time)
+def sums_of(summary: Summary) -> Sums:
+    hidden = summary._stats, summary._unscored, summary._failed  # noqa: SLF001  (only from users)
+    return Sums(summary.models, summary.samples, summary.time, *hidden)

@@ -48,6 +48,10 @@ def is_missing(value: Any) -> bool:
         return False
 
 
+def same_class(prediction: Any, label: Any) -> bool:
+    return bool(prediction == label)
+
+
 def likeliest(probabilities: Mapping[Any, float]) -> Any:
     return max(probabilities, key=probabilities.__getitem__)
 
@@ -114,7 +118,7 @@ def _zero_one(prediction: Any, label: Any) -> Any:
         if not are_probabilities(prediction):
             return _unusable(prediction)
         prediction = likeliest(prediction)
-    return float(prediction != label)
+    return float(not same_class(prediction, label))
 
 
 def _log(prediction: Any, label: Any) -> Any:

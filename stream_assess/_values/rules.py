@@ -1,13 +1,35 @@
-"""The rules that choose a window. Their arithmetic is in the kernels."""
+"""The rules that choose a window. The arithmetic of each is a file in `_kernels/rules`."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, NamedTuple, TypeVar
 
 from .checks import real_number, whole_number
 
 
+class Rule:
+    """A frozen dataclass of options, which `Registration` ties to its kernel."""
+
+
+Kind = TypeVar("Kind", bound=type[Rule])
+REGISTERED: dict[type[Any], "Registration"] = {}
+
+
+class Registration(NamedTuple):
+    """A decorator that makes a rule known to the engine, to saving and to `--rule`."""
+
+    kernel: str  # the name of its file, and its name in `--rule`
+    limit: Callable[[Any], int | None] = lambda rule: None  # the most periods that it looks back
+    options: Callable[[Any], tuple[float, ...]] = lambda rule: ()  # for the header
+
+    def __call__(self, kind: Kind) -> Kind:
+        REGISTERED[kind] = self
+        return kind
+
+
+@Registration("default")
 @dataclass(frozen=True)
-class DefaultRule:
+class DefaultRule(Rule):
     """The rule that `rule=None` means. It has nothing to tune, and its memory grows as log t.
 
     It may improve between releases; a saved monitor keeps the version it was made with.
@@ -18,8 +40,9 @@ class DefaultRule:
     """
 
 
+@Registration("paper", lambda rule: rule.max_window, lambda rule: (rule.delta, rule.bound))
 @dataclass(frozen=True, kw_only=True)
-class PaperRule:
+class PaperRule(Rule):
     """The adaptive rolling window of Han, Huang and Wang (ICML 2024), exactly.
 
     `delta` is the confidence parameter δ and `bound` is M, the range of the loss. Every period is
@@ -45,8 +68,9 @@ class PaperRule:
             object.__setattr__(self, "max_window", whole_number("max_window", self.max_window))
 
 
+@Registration("fixed", lambda rule: rule.k, lambda rule: (PaperRule.delta, PaperRule.bound))
 @dataclass(frozen=True)
-class FixedWindow:
+class FixedWindow(Rule):
     """The mean of the last `k` periods: the paper's baseline A_k.
 
     >>> import stream_assess as sa
@@ -60,7 +84,17 @@ class FixedWindow:
         object.__setattr__(self, "k", whole_number("k", self.k))
 
 
-Rule: TypeAlias = DefaultRule | PaperRule | FixedWindow
+def registration_of(rule: Rule) -> Registration:
+    return next(REGISTERED[kind] for kind in type(rule).__mro__ if kind in REGISTERED)
+
+
+def rule_spellings() -> dict[str, type[Rule]]:
+    """Each rule as `--rule` takes it: its name, then the options that it cannot do without."""
+    spellings = {}
+    for kind, registration in REGISTERED.items():
+        needed = [field.name.upper() for field in fields(kind) if field.default is MISSING]
+        spellings[":".join([registration.kernel, *needed])] = kind
+    return spellings
 
 
 def as_rule(rule: object) -> Rule:

@@ -7,7 +7,7 @@ import weakref
 from typing import NamedTuple
 
 from .._kernels.layout import Integers
-from .._monitors.monitor import Monitor
+from .._monitors.monitor import Monitor, core_of
 from .._monitors.served import Monitors, exported, named
 from .._values.results import Event, Snapshot, Trace
 from .._views.pages.view import Focus
@@ -50,11 +50,11 @@ class Observer:
     def read(self, *, explain: bool = False, model: str | None = None) -> Reading:
         """The present and the past. `explain` adds the curve of `model`, or else of the best."""
         with self._lock:
-            with self.monitor._lock:
+            with core_of(self.monitor).lock:
                 snapshot, events, focus = self.monitor.snapshot(), self.monitor.events, None
                 if explain:
                     name = next((n for n in snapshot.models if exported(n) == model), snapshot.best)
-                    focus = Focus(name, self.monitor._curve(name))
+                    focus = Focus(name, core_of(self.monitor).curve(name))
             self._note(snapshot)
             trace, periods = self._history.read()
             return Reading(snapshot, trace, periods, events, focus, self._changed, self._witnessed)

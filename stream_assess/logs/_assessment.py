@@ -4,15 +4,16 @@ import datetime as dt
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._engine.capacity import DEFAULT_BUDGET
-from .._kernels.layout import NO_TIME, Integers
-from .._monitors.monitor import Monitor
+from .._engine.engine import Rows
+from .._kernels.layout import NO_TIME
+from .._monitors.monitor import Monitor, core_of
 from .._values.clock import Period
-from .._values.inputs import constant
+from .._values.inputs import as_weights, constant
 from .._values.results import Trace
 from .._values.rules import Rule
 from .._values.times import as_datetime
@@ -47,24 +48,17 @@ class Lead(NamedTuple):
     periods: int = 0  # how many have closed in all
 
 
-class _Placed(NamedTuple):
-    keys: Integers
-    times: Integers
-
-
 class LogMonitor(Monitor):
     """A monitor that takes times as the reader has checked them, and steps, which are no times."""
 
     lead = Lead()
 
     def feed(self, samples: Samples, *, stepped: bool) -> None:
-        rows = len(samples.micros)
-        keys = self._clock.keys(samples.micros) if self._timed else constant(0, rows)
+        core, rows = core_of(self), len(samples.micros)
         times = constant(NO_TIME, rows) if stepped else samples.micros
-        self.update_many(samples.losses, t=_Placed(keys, times), w=samples.weights)
-
-    def _place_many(self, t: Any, samples: int) -> tuple[Integers, Integers]:
-        return t if isinstance(t, _Placed) else super()._place_many(t, samples)
+        weights = as_weights(samples.weights, rows)
+        with core:
+            core.add_rows(Rows(samples.losses, weights, core.keys(samples.micros), times))
 
     def follow(self, trace: Trace) -> None:
         changes = np.flatnonzero(np.diff(trace.best, prepend=self.lead.model))
@@ -76,13 +70,13 @@ class LogMonitor(Monitor):
 
     @property
     def lead_time(self) -> dt.datetime | None:
-        return as_datetime(self.lead.micros, self._clock.zone)
+        return as_datetime(self.lead.micros, core_of(self).clock.zone)
 
     @property
     def size(self) -> int:
         """Bytes of state. The trace's buffer is left out, since only what is used takes memory."""
-        state = self._engine.state
-        return sum(array.nbytes for array in state) - state.trace.nbytes
+        state = core_of(self).engine.state
+        return sum(array.nbytes for array in state.arrays) - state.trace.nbytes
 
 
 class Assessment:
@@ -101,7 +95,7 @@ class Assessment:
         return {name: monitor for name, monitor in self.monitors.items() if name is not None}
 
     def adopt(self, segment: str | None, monitor: LogMonitor) -> None:
-        monitor._record(functools.partial(self._record, segment))
+        core_of(monitor).record(functools.partial(self._record, segment))
         self.monitors[segment] = monitor
 
     def _record(self, segment: str | None, trace: Trace) -> None:

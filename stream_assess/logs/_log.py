@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import duckdb
 import numpy as np
@@ -61,29 +61,39 @@ class Log:
         notes: Whatever else a reader of the results should know, as sentences.
     """
 
-    def __init__(self, spool: Spool, length: int, sifter: Sifter, tally: Tally) -> None:
-        self.models: tuple[str, ...] = sifter.models.labels
-        self.segments: tuple[str, ...] = sifter.segments.labels
-        self.skipped: Mapping[str, int] = types.MappingProxyType(tally.skipped)
-        self.notes: tuple[str, ...] = tuple(tally.notes)
-        self._spool, self._length = spool, length
-        self._tally, self._stepped = tally, sifter.times.stepped
+    def __init__(self, scored: "ScoredLog") -> None:
+        self.models: tuple[str, ...] = scored.models
+        self.segments: tuple[str, ...] = scored.segments
+        self.skipped: Mapping[str, int] = types.MappingProxyType(scored.tally.skipped)
+        self.notes: tuple[str, ...] = tuple(scored.tally.notes)
+        self._scored = scored
 
     def __len__(self) -> int:
-        return self._length
+        return self._scored.length
 
     def __iter__(self) -> Iterator[Batch]:
         segments = np.array(self.segments, object)
-        for losses, micros, weights, codes, _ in self._samples():
+        for losses, micros, weights, codes, _ in self._scored.samples():
             time = None if micros[0] == NO_TIME else micros / SECOND
             yield Batch(losses, time, weights, None if codes is None else segments[codes])
 
     def __repr__(self) -> str:
         return f"<Log of {counted(len(self), 'sample')} for {counted(len(self.models), 'model')}>"
 
-    def _samples(self) -> Iterator[Samples]:
-        left = self._length
-        for samples in self._spool.samples(len(self.models)):
+
+class ScoredLog(NamedTuple):
+    """All that reading a log found out. `Log` shows users part of it."""
+
+    models: tuple[str, ...]
+    segments: tuple[str, ...]
+    stepped: bool
+    tally: Tally
+    spool: Spool
+    length: int
+
+    def samples(self) -> Iterator[Samples]:
+        left = self.length
+        for samples in self.spool.samples(len(self.models)):
             if left > 0:
                 yield samples.take(slice(left))
             left -= len(samples.micros)
@@ -153,7 +163,7 @@ def read(
         skip_bad_rows=skip_bad_rows,
     )
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    return read_files(expand([os.fspath(path) for path in paths]), request)
+    return Log(read_files(expand([os.fspath(path) for path in paths]), request))
 
 
 def _as_texts(values: object) -> tuple[str, ...]:
@@ -163,7 +173,7 @@ def _as_texts(values: object) -> tuple[str, ...]:
 
 def read_files(
     files: Sequence[Path], request: Request, progress: Progress = lambda stage, share: None
-) -> Log:
+) -> ScoredLog:
     tally, spool = Tally([], lenient=request.skip_bad_rows), Spool()
     with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch:
         sources = open_sources(files, request, Path(scratch), tally.note)
@@ -183,7 +193,8 @@ def read_files(
     if length == 0:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
         raise LogError(f"every row of the log was skipped: {reasons}")
-    return Log(spool, length, sifter, tally)
+    labels = sifter.models.labels, sifter.segments.labels
+    return ScoredLog(*labels, sifter.times.stepped, tally, spool, length)
 
 
 def _scored(

@@ -5,7 +5,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._scoring.losses import Loss, named_loss
+from .._scoring.scorer import Scorer
 from ._cells.labels import folded
 from ._cells.moments import UNITS
 from ._tally import LogError, quoted
@@ -43,8 +43,8 @@ class Request:
         self._check_spellings()
         self._check_roles()
         if self.loss is not None:
-            named_loss(self.loss)
-        if self.loss_name in ("log", "brier") and self.target is None:
+            Scorer(self.loss)
+        if self.scorer and self.scorer.of_probabilities and self.target is None:
             raise LogError(f"--loss {self.loss_name} needs --target")
 
     def _check_spellings(self) -> None:
@@ -89,8 +89,8 @@ class Request:
         return self.loss.strip().lower() if self.loss else default
 
     @property
-    def loss_function(self) -> Loss | None:
-        return named_loss(self.loss_name) if self.loss_name else None
+    def scorer(self) -> Scorer | None:
+        return Scorer(self.loss_name) if self.loss_name else None
 
     @property
     def roles(self) -> list[str]:

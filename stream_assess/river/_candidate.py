@@ -53,13 +53,15 @@ def untrained(model: Any) -> Any:
 
 def _innermost(model: Any) -> Any:
     """What makes the predictions, inside any pipelines and `Frozen`."""
-    return _innermost(model._last_step) if hasattr(model, "_last_step") else model
+    while hasattr(model, "_last_step"):
+        model = model._last_step  # noqa: SLF001  (how river sees through a pipeline)
+    return model
 
 
 def _accepts(model: Any, method: str, option: str) -> bool:
     """River's `**kwargs` are often passed on to something that refuses them, so look inside."""
     if issubclass(type(model), compose.Pipeline):  # river's isinstance sees through to a last step
-        steps = model.steps.values() if method == "learn_one" else [model._last_step]
+        steps = [*model.steps.values()][0 if method == "learn_one" else -1 :]
         return any(_accepts(step, method, option) for step in steps)
     if issubclass(type(model), compose.TransformerUnion):
         return any(_accepts(part, method, option) for part in model.transformers.values())
@@ -72,7 +74,7 @@ def _accepts(model: Any, method: str, option: str) -> bool:
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return False
     if hasattr(model, "_wrapped_model"):
-        return _accepts(model._wrapped_model, method, option)
+        return _accepts(model._wrapped_model, method, option)  # noqa: SLF001  (river's wrappers)
     if method == "predict_one" and type(model).predict_one is base.Classifier.predict_one:
         return _accepts(model, "predict_proba_one", option)
     # As river does, trust other people's `learn_one` with a weight; its own ensembles may refuse.

@@ -6,11 +6,12 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from river.model_selection.base import ModelSelector
 
+from .._monitors.backlog import Counted
 from .._monitors.monitor import Monitor
 from .._values.names import Name, as_name, position_of
 from .._values.results import ByModel
 from ._candidate import Candidate
-from ._matching import MatchingLedger
+from ._matcher import Matcher
 from ._panel import Panel
 
 
@@ -24,12 +25,12 @@ def by_name(models: Any) -> dict[Any, Any]:
     return dict(enumerate(models))
 
 
-class ModelList(ModelSelector):
+class ModelList(Counted, ModelSelector):
     """River's selectors are `UserList`s, so every way to change the list must pass through here."""
 
     _kind: ClassVar[type]
     _panel: Panel
-    _ledger: MatchingLedger
+    _ledger: Matcher
     _next_number = 0
 
     @property

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from river import base, metrics
 
-from .._scoring.scorer import OF_CLASSES, OF_PROBABILITIES, LossFunction, Scorer
+from .._scoring.scorer import LossFunction, Scorer
 from ._adaptive import AdaptiveMetric
 from ._per_sample import PerSample, as_metric
 
@@ -36,12 +36,12 @@ def as_objective(metric: Any, loss: Any, kind: type) -> Objective:
 
 
 def _of_loss(metric: Any, loss: Any, classifies: bool) -> Objective:
-    name = Scorer(loss).name
-    if name is not None and (name in OF_CLASSES) != classifies:
+    scorer = Scorer(loss)
+    if scorer.name is not None and scorer.of_classes != classifies:
         raise ValueError(
-            f"{name} loss cannot score a {'classifier' if classifies else 'regressor'}"
+            f"{scorer.name} loss cannot score a {'classifier' if classifies else 'regressor'}"
         )
-    labels = name not in OF_PROBABILITIES and getattr(loss, "requires_labels", True)
+    labels = not scorer.of_probabilities and getattr(loss, "requires_labels", True)
     return Objective(metric, loss, _method(labels or not classifies), False)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from river import metrics, stats
 
-from .._scoring.losses import likeliest, named_loss
+from .._scoring.losses import likeliest, named_loss, same_class
 
 _log_loss = named_loss("log")
 
@@ -47,7 +47,7 @@ class PerSample:
         elif type(metric).update is not metrics.base.MeanMetric.update:
             self._value = self._through_update
         else:
-            self._value = _OWN_VALUES.get(type(metric), metric._eval)
+            self._value = _OWN_VALUES.get(type(metric), metric._eval)  # noqa: SLF001  (river's hook)
 
     def __call__(self, y_true: Any, y_pred: Any) -> float:
         try:
@@ -59,24 +59,25 @@ class PerSample:
         """What the metric says of this mean: its root for RMSE, a percentage for MAPE."""
         if _is_accuracy(self._metric) or math.isnan(mean):
             return mean
-        metric = self._blank()
-        metric._mean.update(mean)
+        metric, running = self._blank()
+        running.update(mean)
         return float(metric.get())
 
     def _through_update(self, y_true: Any, y_pred: Any) -> float:
         """For a metric whose `update` transforms its arguments, as RMSLE's did in river 0.26."""
-        metric = self._blank()
+        metric, running = self._blank()
         metric.update(y_true, y_pred)
-        return float(metric._mean.get()) if metric._mean.n else math.nan
+        return float(running.get()) if running.n else math.nan
 
-    def _blank(self) -> Any:
+    def _blank(self) -> tuple[Any, Any]:
+        """An empty copy of the metric, and the mean that it keeps."""
         metric = copy.copy(self._metric)
-        metric._mean = stats.Mean()
-        return metric
+        running = metric._mean = stats.Mean()  # noqa: SLF001  (river has no other way to set it)
+        return metric, running
 
 
 def _hit(y_true: Any, y_pred: Any) -> float:
-    return float(y_true == (likeliest(y_pred) if isinstance(y_pred, dict) else y_pred))
+    return float(same_class(likeliest(y_pred) if isinstance(y_pred, dict) else y_pred, y_true))
 
 
 def _cross_entropy(y_true: Any, y_pred: Any) -> float:

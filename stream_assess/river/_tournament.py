@@ -8,10 +8,9 @@ from typing import Any, Literal, Self
 from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
-from .._monitors.ledger import MAX_PENDING, Age
+from .._monitors.backlog import MAX_PENDING, Age
 from .._monitors.monitor import Monitor
-from .._scoring.losses import is_missing
-from .._scoring.scorer import LossFunction, finite_label
+from .._scoring.scorer import LossFunction, finite_label, known_label
 from .._values.clock import Period
 from .._values.inputs import as_weight
 from .._values.names import Name
@@ -20,7 +19,7 @@ from .._values.rules import Rule
 from .._values.times import as_micros
 from . import _mini_batches
 from ._candidate import Candidate, untrained
-from ._matching import MatchingLedger
+from ._matcher import Matcher
 from ._model_list import ModelList, by_name
 from ._objective import as_objective
 from ._panel import FAILED, Panel
@@ -62,9 +61,7 @@ class _Tournament(ModelList, base.Estimator):
         for name, model in zip(monitor.models, named.values(), strict=True):
             candidates.append(self._admit(name, model, candidates))
         self._panel = Panel(candidates, objective.method, numeric=self._kind is base.Regressor)
-        self._ledger = MatchingLedger(
-            monitor, loss=objective.loss, max_pending=max_pending, max_age=max_age
-        )
+        self._ledger = Matcher(monitor, objective.loss, max_pending, max_age)
         # River's `clone` looks for each argument under its own name.
         self.metric, self.loss = objective.metric, loss
         self.period, self.rule, self.timezone = period, rule, timezone
@@ -93,26 +90,6 @@ class _Tournament(ModelList, base.Estimator):
         return ByModel((name, c.fault) for name, c in self._panel.candidates.items() if c.fault)
 
     @property
-    def pending(self) -> int:
-        """How many predictions wait for a label."""
-        return self._ledger.pending
-
-    @property
-    def expired(self) -> int:
-        """How many predictions were dropped unscored, for `max_pending` or `max_age`."""
-        return self._ledger.expired
-
-    @property
-    def repeated(self) -> int:
-        """How many labels came for a `sample_id` that had one already."""
-        return self._ledger.repeated
-
-    @property
-    def unknown(self) -> int:
-        """How many labels came for a `sample_id` that was never predicted, or has expired."""
-        return self._ledger.unknown
-
-    @property
     def repredicted(self) -> int:
         """How many labels matched no prediction, and were scored by predicting again."""
         return self._ledger.repredicted
@@ -135,7 +112,7 @@ class _Tournament(ModelList, base.Estimator):
     ) -> None:
         """Score the predictions that were made for this sample, then train every candidate."""
         y = self._target(y)
-        self._ledger.labelled(x, y, self._panel, sample_id, t, w)
+        self._ledger.match_label(x, y, self._panel, sample_id, t, w)
         self._panel.learn(x, y, t, w)
 
     def predict_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
@@ -174,15 +151,14 @@ class _Tournament(ModelList, base.Estimator):
     def _get_params(self) -> dict[str, Any]:
         listed = self._panel.names == tuple(range(len(self)))
         models = self.data if listed else dict(self.candidates)
-        return base.Base._get_params(self) | {"models": models, "champion": self._first_champion}
+        params = base.Base._get_params(self)  # noqa: SLF001  (river's hook, past UserList's)
+        return params | {"models": models, "champion": self._first_champion}
 
     def _target(self, y: Any) -> Any:
-        if is_missing(y):
-            raise ValueError(f"the label is missing ({y!r}); give it once it is known")
-        return y
+        return known_label(y)
 
     def _predict(self, method: str, x: Any, sample_id: Hashable, t: Any) -> Any:
-        panel, monitor = self._panel, self._ledger._monitor
+        panel, monitor = self._panel, self._ledger.monitor
         row = panel.predict(x, t)
         self._ledger.predicted(x, panel.names, row, sample_id, t)
         first = monitor.best if self.serve == "best" else monitor.champion
@@ -206,7 +182,7 @@ class _Tournament(ModelList, base.Estimator):
             raise TypeError(f"sample_id must hold an id for each row, not {sample_id!r}")
         times = _mini_batches.one_each(t, len(rows), "t")
         for time in times if t is not None else ():
-            as_micros(time, self.monitor._clock.zone)  # refuse before any row has counted
+            as_micros(time, self._ledger.core.clock.zone)  # refuse before any row has counted
         return rows, _mini_batches.one_each(sample_id, len(rows), "sample_id"), times
 
     def _in_turn(self, first: Name) -> Iterator[Candidate]:

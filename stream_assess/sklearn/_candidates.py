@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._kernels.layout import LARGEST_LOSS, Floats
+from .._scoring.scorer import Scorer
 from .._values.checks import whole_number
 from .._values.names import as_names
 from ._kept import KeptSamples
-from ._scoring import Scorer
 
 Window = int | None
 
@@ -72,6 +72,8 @@ def retrain(
     validation: KeptSamples,
     scorer: Scorer,
     n_jobs: int | None,
+    *,
+    classifying: bool,
 ) -> dict[str, Fitted]:
     """The candidates that work, by name. If none does, the first one's error is raised."""
     # Windows that reach past the first period hold the same rows, and share one fit.
@@ -83,6 +85,7 @@ def retrain(
             history.rows(history.recent(span) & ~history.held_out),
             validation,
             scorer,
+            classifying,
         )
         for name, span in jobs
     )
@@ -106,7 +109,11 @@ def retrain(
 
 
 def _fit_and_score(
-    estimator: Any, training: KeptSamples, validation: KeptSamples, scorer: Scorer
+    estimator: Any,
+    training: KeptSamples,
+    validation: KeptSamples,
+    scorer: Scorer,
+    classifying: bool,
 ) -> tuple[Any, Floats] | Exception:
     try:
         fitted = clone(estimator, safe=False)
@@ -115,7 +122,10 @@ def _fit_and_score(
             return fitted, np.zeros(0)
         # A copy, since some estimators transform their input in place.
         X, y, *_ = validation.rows(validation.held_out)
-        losses = scorer(fitted, X, y)
+        if scorer.of_probabilities and classifying:
+            losses = scorer.column_by_class(fitted.classes_, fitted.predict_proba(X), y)
+        else:  # a column set against a row would broadcast to a square
+            losses = scorer.column(np.asarray(fitted.predict(X)).reshape(y.shape), y)
         # Were these merely unscored, a candidate could win by failing on the hard samples.
         if unusable := np.count_nonzero(~(np.abs(losses) <= LARGEST_LOSS)):
             raise ValueError(f"{unusable} of {len(y)} validation losses are NaN or overflow")

@@ -20,12 +20,12 @@ from sklearn.utils.validation import (
 )
 
 from .._monitors.batch import select
+from .._scoring.scorer import Scorer
 from .._values.checks import real_number, whole_number
 from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
 from ._features import as_features, take
 from ._kept import KeptSamples, draw_held_out, period_numbers
-from ._scoring import as_scorer
 
 
 def _all_have(method: str) -> Callable[["RetrainingSelector"], bool]:
@@ -191,7 +191,9 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         if {"classifier", "regressor"} <= {tags.estimator_type for tags in self._inner_tags()}:
             raise ValueError("the estimators must be all classifiers or all regressors")
         windows, rule = checked_windows(self.windows), as_rule(self.rule)
-        scorer = as_scorer(self.loss, classifying=self._classifying())
+        classifying = self._classifying()
+        usual = "zero-one" if classifying else "squared"
+        scorer = Scorer(usual if self.loss is None else self.loss)
         kept = None if self.max_history is None else whole_number("max_history", self.max_history)
         seed: int = (
             check_random_state(self.random_state).randint(2**31 - 1) if reset else self._seed
@@ -213,7 +215,9 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         )
 
         validation = history.rows(history.held_out)
-        candidates = retrain(estimators, windows, history, validation, scorer, self.n_jobs)
+        candidates = retrain(
+            estimators, windows, history, validation, scorer, self.n_jobs, classifying=classifying
+        )
         losses = {name: candidate.losses for name, candidate in candidates.items()}
         sizes = np.unique(validation.period, return_counts=True)[1]
         if not len(sizes):

@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
-from .._monitors.monitor import Monitor
-from .._monitors.summary import Summary
+from .._engine.core import Core
+from .._monitors.monitor import Monitor, core_of
+from .._monitors.summary import Summary, sums_of
 from .._values.checks import whole_number
 from .._values.names import Name
 from ._columns import Columns
@@ -49,9 +50,7 @@ class MonitorSink:
         save_to: str | os.PathLike[str] | None = None,
         name: str = "",
     ) -> None:
-        if not isinstance(monitor, Monitor):
-            raise TypeError(f"expected a Monitor, not {type(monitor).__name__}")
-        refuse_counted(monitor._clock)
+        refuse_counted(core_of(monitor).clock)
         self._monitor, self._time, self._weight = monitor, time, weight
         self._save_to, self._name = save_to, name
 
@@ -64,11 +63,10 @@ class MonitorSink:
             while True:
                 models = monitor.models
                 summaries = self._summarize(batch, models)  # slow, so outside the lock
-                with monitor._lock:
+                with core_of(monitor):
                     if set(models) <= set(monitor.models):  # or one was removed meanwhile
-                        _count_once(monitor, summaries, bookmark, batch_id)
+                        _count_once(core_of(monitor), summaries, bookmark, batch_id)
                         break
-        monitor._announce()
         if self._save_to is not None:
             monitor.save(self._save_to)
 
@@ -77,7 +75,7 @@ class MonitorSink:
         # With none present, all are asked for, so that the error names one.
         names = tuple(name for name in models if str(name) in present) or models
         columns = Columns([str(name) for name in names], self._time, self._weight, None)
-        clock = self._monitor._clock
+        clock = core_of(self._monitor).clock
         segments = summaries_by_segment(batch, names, columns, clock, one_period=not clock.timed)
         return next(iter(segments.values()), [])
 
@@ -97,15 +95,15 @@ def _persisted(batch: "DataFrame") -> Iterator[None]:
         yield
 
 
-def _count_once(monitor: Monitor, summaries: list[Summary], bookmark: str, batch_id: int) -> None:
-    """Under the monitor's lock. No callback runs in here, so none can save half a batch."""
-    expected = monitor._bookmarks.get(bookmark, -1) + 1
+def _count_once(core: Core, summaries: list[Summary], bookmark: str, batch_id: int) -> None:
+    """Within one transaction, so that no callback can save half a batch."""
+    expected = core.bookmarks.get(bookmark, -1) + 1
     if batch_id < expected:
         return
-    monitor._add_summaries(summaries)
-    if not monitor._clock.timed:
-        monitor._close()
-    monitor._bookmarks[bookmark] = batch_id
+    core.add_sums([sums_of(summary) for summary in summaries])
+    if not core.timed:
+        core.close_period()
+    core.bookmarks[bookmark] = batch_id
     if batch_id > expected:
         _log.warning(
             "the monitor never saw batches %d to %d of %s; it is older than the query's checkpoint",

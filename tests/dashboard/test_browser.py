@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from stream_assess._views.pages.standalone import report_page
 from tests.dashboard.support import ODD_NAMES, PATIENCE, feed, monitor_of, port_of, program
 
@@ -54,7 +55,7 @@ def test_it_waits_for_data_draws_and_follows_a_change_of_leader(page, start):
     expect(page.locator("#history .legendtext")).to_have_text(["old", "new"])
     expect(page.locator("#curves .legendtext")).to_have_text(["bias + noise", "bias", "noise"])
 
-    with monitor._lock:
+    with core_of(monitor).lock:
         feed(monitor, [3, 2], periods=60, t=time.time())
         monitor.update_many([[math.inf, None]] * 2 + [[None, 2]] * 8)
     expect(page.locator(".tile.best bdi")).to_have_text("new")

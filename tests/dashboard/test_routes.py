@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from stream_assess.dashboard import create_app
 from tests.dashboard.support import (
     ODD_NAMES,
@@ -39,7 +40,7 @@ def test_history_has_a_column_for_each_model(start):
     assert client.get("/api/history").json()["period"] == []
     monitor.update([1, 2], t=dt.datetime(2024, 3, 1, 9))
     client.get("/api/history")
-    with monitor._lock:
+    with core_of(monitor).lock:
         monitor.add("c")
         monitor.remove("a")
         monitor.update([4, 3], t=dt.datetime(2024, 3, 1, 10))

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from stream_assess.dashboard import _streams
 from stream_assess.dashboard._sampler import Sampler
 from tests.dashboard.support import (
@@ -138,7 +139,7 @@ def test_a_message_is_built_once_for_all_clients(monkeypatch):
 def test_a_busy_monitor_does_not_stall_the_server(start):
     monitor = monitor_of({"a": 1})
     _, client = start(monitor)
-    with monitor._lock:
+    with core_of(monitor).lock:
         for route in ("/api/stream", "/api/snapshot", "/metrics"):
             with pytest.raises(httpx.ReadTimeout):
                 client.get(route, timeout=httpx.Timeout(PATIENCE, read=0.2))

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:PaperRule with bound=0")
@@ -139,7 +140,7 @@ def test_chunking_and_reading_change_nothing_even_with_late_samples(rule, seed):
             for row in rows:
                 pieces.update(losses[row].tolist(), t=times[row], w=weights[row])
         pieces.snapshot()
-        pieces._curve(0)
+        core_of(pieces).curve(0)
     assert pieces.snapshot() == whole.snapshot()
     whole.close_period()
     pieces.close_period()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 
 LOSSES = np.random.default_rng(0).integers(0, 9, (40, 2)) * 1.0
 COLUMNS = {"b": LOSSES[:, 1], "a": LOSSES[:, 0]}
@@ -236,7 +237,7 @@ def test_a_history_that_outgrows_the_budget_loses_nothing():
 @pytest.mark.parametrize(("rule", "most"), [(None, 40), (sa.FixedWindow(10), 15)])
 def test_memory_stays_small(rule, most):
     monitor = fed(np.random.default_rng(0).random((100_000, 2)), rule=rule)
-    assert len(monitor._engine.state.summaries) <= most
+    assert len(core_of(monitor).engine.state.summaries) <= most
 
 
 def test_threads_lose_nothing_and_readers_see_whole_snapshots():

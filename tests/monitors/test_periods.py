@@ -12,13 +12,14 @@ import pyarrow as pa
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 
 NEW_YORK = ZoneInfo("America/New_York")
 
 
 def period_sizes(times, **options):
     monitor, traces = sa.Monitor(["a"], **options), []
-    monitor._record(traces.append)
+    core_of(monitor).record(traces.append)
     monitor.update_many(np.ones(len(times)), t=times)
     monitor.close_period()
     return np.concatenate([trace.weight[:, 0] for trace in traces]).tolist()
@@ -180,8 +181,8 @@ def test_the_default_rule_holds_a_log_fed_backwards_in_few_blocks():
     monitor = sa.Monitor(["a"], period="1s")
     monitor.update_many(np.ones(5000), t=np.arange(5000)[::-1])
     monitor.close_period()
-    assert monitor.snapshot().periods == monitor._curve("a")["window"][-1] == 5000
-    assert len(monitor._engine.state.blocks) < 32
+    assert monitor.snapshot().periods == core_of(monitor).curve("a")["window"][-1] == 5000
+    assert len(core_of(monitor).engine.state.blocks) < 32
 
 
 @pytest.mark.parametrize("order", [1, -1])

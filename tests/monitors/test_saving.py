@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.saving.migrations import FORMAT
 
 RNG = np.random.default_rng(0)
 LOSSES = RNG.normal(np.where(np.arange(4000)[:, None] < 1500, [0, 1, 2], [2, 0, 1]))
@@ -69,7 +70,7 @@ def test_a_callback_is_passed_again_on_loading(saved):
 def test_the_file_is_an_npz_without_pickles(saved):
     with np.load(saved, allow_pickle=False) as archive:
         assert archive["summaries"].shape == (len(archive["blocks"]), 6)
-        assert json.loads(archive["stream_assess.json"])["format"] == 1
+        assert json.loads(archive["stream_assess.json"])["format"] == FORMAT
 
 
 def test_no_flipped_bit_or_cut_changes_what_is_loaded(saved):
@@ -97,7 +98,11 @@ def rewrite(path, member, change):
 
 
 def newer(path):
-    rewrite(path, "stream_assess.json", lambda text: text.replace(b'"format": 1', b'"format": 99'))
+    rewrite(
+        path,
+        "stream_assess.json",
+        lambda text: text.replace(b'"format": %d' % FORMAT, b'"format": 99'),
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,7 +129,7 @@ def test_an_oversized_file_is_refused_unread(saved):
 
 @pytest.mark.parametrize(
     ("member", "field"),
-    [("header", "blocks"), ("header", "champion"), ("blocks", "slot"), ("series", "scales")],
+    [("header", "matches"), ("header", "champion"), ("blocks", "periods"), ("series", "scales")],
 )
 def test_indices_in_a_file_are_not_trusted(saved, member, field):
     def out_of_range(data):

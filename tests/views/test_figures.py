@@ -3,6 +3,7 @@ import plotly.graph_objects as go
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from stream_assess._views.figures.curves import curves_figure
 from stream_assess._views.figures.styles import styles_for
 from stream_assess._views.pages.standalone import report_page
@@ -69,7 +70,9 @@ def test_a_long_curve_is_thinned_but_keeps_the_chosen_window():
     monitor = sa.Monitor(["a"], period=2, rule=sa.PaperRule(bound=1.0))
     monitor.update_many(np.random.default_rng(0).random(3000) + np.repeat([9, 0], [1226, 1774]))
     estimate, style = monitor.estimate("a"), styles_for(sa.replay([1]))[0]
-    figure = go.Figure(curves_figure(monitor._curve("a"), estimate.window, style, quantity="loss"))
+    figure = go.Figure(
+        curves_figure(core_of(monitor).curve("a"), estimate.window, style, quantity="loss")
+    )
     lines = {line.name: dict(zip(line.x, line.y, strict=True)) for line in figure.data}
     assert len(lines["mean"]) < 130
     assert min(lines["bias + noise"], key=lines["bias + noise"].get) == estimate.window

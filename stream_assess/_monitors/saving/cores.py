@@ -1,108 +1,101 @@
-"""A monitor's parts as JSON and plain arrays, and back again."""
+"""A core as JSON and plain arrays, and back again."""
 
 import copy
 import dataclasses
 import datetime as dt
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._engine.capacity import check_budget
-from ..._engine.engine import Engine, new_state
+from ..._engine.core import Core
+from ..._engine.engine import Engine, new_header
 from ..._kernels import layout
 from ..._kernels.layout import State
 from ..._values.checks import whole_number
-from ..._values.clock import Clock, as_clock
+from ..._values.clock import as_clock
 from ..._values.names import as_names
 from ..._values.results import Estimate, Event
-from ..._values.rules import DefaultRule, FixedWindow, PaperRule, Rule
+from ..._values.rules import REGISTERED
 from ..._values.times import zone_name
-from .storage import Contents
-
-_RULES = {rule.__name__: rule for rule in (DefaultRule, PaperRule, FixedWindow)}
-_WHOLE_ARRAYS = ("header", "models", "series", "bracket")
+from .migrations import Contents, migrated
+from .schema import SCHEMA, as_saved, copy_fields
 
 
-class Parts(NamedTuple):
-    engine: Engine
-    rule: Rule
-    clock: Clock
-    events: Sequence[Event]
-    bookmarks: dict[str, Any]
-    serials: tuple[int, ...]
-    next_serial: int
-
-
-def capture(parts: Parts) -> Contents:
-    """A copy that later updates leave alone."""
-    state, header = parts.engine.state, parts.engine.state.header[0]
-    blocks = state.blocks[: header["blocks"]].copy()
-    arrays = {name: getattr(state, name).copy() for name in _WHOLE_ARRAYS}
-    arrays["summaries"] = state.summaries[blocks["slot"]]
-    blocks["slot"] = np.arange(len(blocks))
-    arrays["blocks"], arrays["stage"] = blocks, state.stage[:, :-1, : header["staged"]].copy()
-    fields = {
-        "models": list(parts.engine.names),
-        "serials": list(parts.serials),
-        "next_serial": parts.next_serial,
-        "rule": {"name": type(parts.rule).__name__, "options": dataclasses.asdict(parts.rule)},
-        "period": parts.clock.period,
-        "timezone": zone_name(parts.clock.zone),
-        "memory_budget": parts.engine.budget,
-        "events": [_event_fields(event) for event in parts.events],
-        "bookmarks": copy.deepcopy(parts.bookmarks),
+def _in_use(state: State) -> dict[str, Any]:
+    header = state.header[0]
+    return {name: getattr(state, name) for name in SCHEMA} | {
+        "blocks": state.blocks[: header["blocks"]],
+        "summaries": state.summaries[: header["blocks"]],
+        "stage": state.stage[:, :-1, : header["staged"]],
     }
-    return Contents(fields, arrays)
 
 
-def restore(contents: Contents, memory_budget: int | None = None) -> Parts:
-    fields, arrays = contents
+def capture(core: Core) -> Contents:
+    """A copy that later updates leave alone."""
+    with core.lock:
+        core.intake.flush()
+        state = core.engine.state
+        header, arrays = state.header[0], _in_use(state)
+        arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
+        fields = {
+            "models": list(core.engine.names),
+            "serials": list(core.serials),
+            "next_serial": core.next_serial,
+            "rule": {"name": type(core.rule).__name__, "options": vars(core.rule).copy()},
+            "period": core.clock.period,
+            "timezone": zone_name(core.clock.zone),
+            "higher_is_better": core.higher_is_better,
+            "margin": float(header["margin"]),
+            "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
+            "memory_budget": core.engine.budget,
+            "events": [_event_fields(event) for event in core.events],
+            "bookmarks": copy.deepcopy(core.bookmarks),
+        }
+        return Contents(fields, {name: as_saved(name, array) for name, array in arrays.items()})
+
+
+def restore(contents: Contents, memory_budget: int | None = None) -> Core:
+    fields, arrays, _ = migrated("core", contents)
     names, clock = as_names(fields["models"]), as_clock(fields["period"], fields["timezone"])
-    rule = _RULES[fields["rule"]["name"]](**fields["rule"]["options"])
+    kinds = {kind.__name__: kind for kind in REGISTERED}
+    rule = kinds[fields["rule"]["name"]](**fields["rule"]["options"])
     budget = whole_number("memory_budget", memory_budget or fields["memory_budget"])
-    fresh = new_state(len(names), rule, budget, timed=clock.timed, period_size=clock.count)
+    settings = {name: fields[name] for name in ("higher_is_better", "margin", "tolerance")}
+    header = new_header(rule, timed=clock.timed, period_size=clock.count, **settings)
     used = len(arrays["blocks"])
-    check_budget(fresh.header[0]["rule"], len(names), used + 1, budget)
+    check_budget(header[0], len(names), used + 1, budget)
 
     state = layout.blank_state(len(names), used + 1)
-    targets = {name: getattr(state, name) for name in _WHOLE_ARRAYS}
-    targets["blocks"], targets["summaries"] = state.blocks[:used], state.summaries[:used]
-    targets["stage"] = state.stage[:, :-1, : arrays["stage"].shape[-1]]
-    for name, target in targets.items():
-        if (arrays[name].dtype, arrays[name].shape) != (target.dtype, target.shape):
-            raise ValueError(f"the array {name!r} does not fit {len(names)} models")
-        target[...] = arrays[name]
-    _check_indices(state, fresh, used, arrays["stage"].shape[-1])
+    state.header[:] = header
+    state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
+    for name, target in _in_use(state).items():
+        copy_fields(arrays[name], target, SCHEMA[name])
+    _check_indices(state)
 
     engine = Engine(names, state, budget, clock.zone)
     engine.reserve(0)
-    events = [_event(event, clock.zone) for event in fields["events"]]
+    core = Core(engine, rule, clock, [_event(event, clock.zone) for event in fields["events"]])
     serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
     if not len(names) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
         raise ValueError("its serial numbers do not fit its models")
-    return Parts(engine, rule, clock, events, dict(fields["bookmarks"]), serials, next_serial)
+    core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
+    return core
 
 
-def _check_indices(state: State, fresh: State, blocks: int, staged: int) -> None:
+def _check_indices(state: State) -> None:
     """Kernels check no bounds, so nothing they index with may be taken on trust."""
     header, models = state.header[0], len(state.models)
     matches = state.bracket[: header["matches"]]
     entrants = [header["best"], header["champion"], header["matches"]]
     entrants += [*matches["first"], *matches["second"], *matches["winner"]]
-    spans = state.blocks["periods"][:blocks]
+    spans = state.blocks["periods"][: header["blocks"]]
     sound = (
-        all(
-            header[key] == fresh.header[0][key] for key in ("rule", "limit", "timed", "period_size")
-        )
-        and all(0 <= index < models for index in entrants)
-        and (header["blocks"], header["staged"]) == (blocks, staged)
-        and header["events"] == header["traced"] == 0
+        all(0 <= index < models for index in entrants)
         and 0 <= header["open_rows"] < (header["period_size"] or layout.UNLIMITED)
-        and np.array_equal(state.blocks["slot"], np.arange(blocks + 1))
         and (spans > 0).all()
-        and (header["rule"] != layout.DEFAULT_RULE or blocks < layout.MOST_WINDOWS - 2)
+        and (not header["coarsened"] or len(spans) < layout.MOST_WINDOWS - 2)
         and np.isin(state.series["scales"], range(layout.SCALES + 1)).all()
         and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
     )

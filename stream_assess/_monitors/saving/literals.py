@@ -1,4 +1,4 @@
-"""Ids and predictions as strict JSON, and back. What would come back changed is refused."""
+"""A backlog as strict JSON, and back. What would come back changed is refused."""
 
 import datetime as dt
 import decimal
@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from ..._values.inputs import as_weight
 
 # Types that are written as text: the tag, then how to write and how to read them.
 _TEXTS: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -25,15 +27,40 @@ _PLAIN = (type(None), bool, int, str)
 _KNOWN = (*_PLAIN, *_TEXTS, *_CONTAINERS.values())
 
 
-def encoded_id(sample_id: Any) -> Any:
+def backlog_as_json(fields: dict[str, Any]) -> dict[str, Any]:
+    rosters: dict[tuple[int, ...], int] = {}  # each list of serials is written once
+    pending = [
+        [
+            _encoded_id(sample_id),
+            rosters.setdefault(serials, len(rosters)),
+            _encoded(predictions, "the prediction"),
+            *rest,
+        ]
+        for sample_id, serials, predictions, *rest in fields["pending"]
+    ]
+    labelled = [_encoded_id(sample_id) for sample_id in fields["labelled"]]
+    return fields | {"pending": pending, "rosters": list(rosters), "labelled": labelled}
+
+
+def backlog_from_json(fields: dict[str, Any]) -> dict[str, Any]:
+    rosters, pending = [tuple(map(int, serials)) for serials in fields["rosters"]], []
+    for sample_id, roster, written, weight, *times in fields["pending"]:
+        serials, row = rosters[roster], _decoded(written)
+        if len(row) != len(serials):
+            raise ValueError("predictions do not fit their models")
+        pending.append((_decoded(sample_id), serials, row, as_weight(weight), *map(int, times)))
+    return fields | {"pending": pending, "labelled": list(map(_decoded, fields["labelled"]))}
+
+
+def _encoded_id(sample_id: Any) -> Any:
     """An id need only come back equal, so a named tuple may return as a plain one."""
-    written = encoded(sample_id, "the id", exact=False)
-    if type(sample_id) not in _PLAIN and decoded(written) not in {sample_id}:
+    written = _encoded(sample_id, "the id", exact=False)
+    if type(sample_id) not in _PLAIN and _decoded(written) not in {sample_id}:
         raise TypeError(_refusal("the id", sample_id))
     return written
 
 
-def encoded(value: Any, role: str, *, exact: bool = True) -> Any:
+def _encoded(value: Any, role: str, *, exact: bool = True) -> Any:
     kind = type(value)
     if kind in _PLAIN or (kind is float and math.isfinite(value)):
         return value
@@ -50,15 +77,15 @@ def encoded(value: Any, role: str, *, exact: bool = True) -> Any:
     if kind not in _CONTAINERS.values():
         raise TypeError(_refusal(role, value))
     items = value.items() if kind is dict else value
-    return [kind.__name__, *(encoded(item, role, exact=exact) for item in items)]
+    return [kind.__name__, *(_encoded(item, role, exact=exact) for item in items)]
 
 
-def decoded(written: Any) -> Any:
+def _decoded(written: Any) -> Any:
     if not isinstance(written, list):
         return written
     tag, *parts = written
     if tag in _CONTAINERS:
-        return _CONTAINERS[tag](map(decoded, parts))
+        return _CONTAINERS[tag](map(_decoded, parts))
     if tag in _READERS:
         return _READERS[tag](*parts)
     dtype, shape, data = parts

@@ -11,15 +11,14 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._engine.capacity import DEFAULT_BUDGET
+from ..._kernels.layout import Records
 from ..._values.checks import whole_number
+from .migrations import Contents, StateFileError, refuse_newer
 
-FORMAT = 1
 _HEADER = "stream_assess.json"
 # What zipfile, json and numpy raise on bytes that make no sense.
 _DAMAGE = (
@@ -39,25 +38,6 @@ _DAMAGE = (
 _saving = threading.RLock()
 
 
-class StateFileError(ValueError):
-    """A file that cannot be loaded."""
-
-
-class Contents(NamedTuple):
-    fields: dict[str, Any]  # strict JSON
-    arrays: dict[str, NDArray[Any]]
-
-
-def upgraded(version: int, fields: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Contents:
-    """Contents of any released format, in the current one."""
-    if version > FORMAT:
-        raise StateFileError(
-            f"the state has format {version}, from a newer release of stream-assess; "
-            f"this one reads up to format {FORMAT}"
-        )
-    return Contents(fields, arrays)
-
-
 def write(
     path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
 ) -> None:
@@ -68,8 +48,8 @@ def write(
     if target.exists() and not target.is_file():
         raise OSError(f"cannot save to {path}: it is not a regular file")
     with _saving:
-        fields, arrays = capture()
-        header = json.dumps({"format": FORMAT, "kind": kind, "fields": fields}, allow_nan=False)
+        fields, arrays, version = capture()
+        header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
         if not overwrite and target.exists() and target.stat().st_size:
             size = sum(array.nbytes for array in arrays.values())
             _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
@@ -86,7 +66,7 @@ def write(
             draft.unlink(missing_ok=True)
 
 
-def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, NDArray[Any]]) -> None:
+def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, Records]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_HEADER, header)
         for name, array in arrays.items():
@@ -108,15 +88,20 @@ def _refuse_to_overwrite(target: Path, kind: str, budget: int) -> None:
 def opened(path: str | os.PathLike[str], kind: str, budget: int | None) -> Iterator[Contents]:
     """A file's contents. Whatever goes wrong while they are used is reported as damage to it."""
     budget = DEFAULT_BUDGET if budget is None else whole_number("memory_budget", budget)
-    with Path(path).open("rb") as file:
-        try:
-            yield _unpack(file, kind, budget)
-        except StateFileError as error:
-            raise StateFileError(f"cannot load {path}: {error}") from None
-        except _DAMAGE as error:
-            raise StateFileError(
-                f"cannot load {path}: it is damaged, or is not a saved {kind} ({error})"
-            ) from error
+    with Path(path).open("rb") as file, damage_to(path, kind):
+        yield _unpack(file, kind, budget)
+
+
+@contextlib.contextmanager
+def damage_to(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
+    try:
+        yield
+    except StateFileError as error:
+        raise StateFileError(f"cannot load {path}: {error}") from None
+    except _DAMAGE as error:
+        raise StateFileError(
+            f"cannot load {path}: it is damaged, or is not a saved {kind} ({error})"
+        ) from error
 
 
 def _unpack(file: io.BufferedReader, kind: str, budget: int) -> Contents:
@@ -128,7 +113,7 @@ def _unpack(file: io.BufferedReader, kind: str, budget: int) -> Contents:
                 "raise memory_budget if it is meant to be that large"
             )
         header = json.loads(_read(archive, _HEADER))
-        upgraded(header["format"], {}, {})  # refuse a newer file before looking further
+        refuse_newer(header["format"])  # before looking further
         if header["kind"] != kind:
             raise StateFileError(f"it holds a {header['kind']}, not a {kind}")
         arrays = {
@@ -138,7 +123,7 @@ def _unpack(file: io.BufferedReader, kind: str, budget: int) -> Contents:
             for name in archive.namelist()
             if name != _HEADER
         }
-    return upgraded(header["format"], header["fields"], arrays)
+    return Contents(header["fields"], arrays, header["format"])
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -12,7 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from ..._kernels.layout import NO_TIME
-from ..._monitors.saving import cores, storage
+from ..._monitors.monitor import core_of, monitor_around
+from ..._monitors.saving import storage
+from ..._monitors.saving.cores import capture, restore
+from ..._monitors.saving.migrations import Contents, StateFileError
 from ..._values.clock import as_clock
 from ..._values.times import zone_name
 from ..._values.words import printable
@@ -227,11 +230,11 @@ class Watcher:
         if self._state and self._whole and self.assessment.monitors:
             storage.write(self._state, "monitor", self._contents, overwrite=False)
 
-    def _contents(self) -> storage.Contents:
-        fields, arrays = self.assessment.overall._contents()
+    def _contents(self) -> Contents:
+        fields, arrays, _ = capture(core_of(self.assessment.overall))
         segments = []
         for index, monitor in enumerate(self.assessment.segments.values()):
-            contents = monitor._contents()
+            contents = capture(core_of(monitor))
             segments.append(contents.fields)
             arrays |= {f"segment{index}.{name}": array for name, array in contents.arrays.items()}
         waiting = self._waiting.rows
@@ -254,11 +257,11 @@ class Watcher:
         for name in fields["watch"]["waiting_columns"]:
             if name != "key":
                 arrays[f"waiting.{name}"] = gathering.column(waiting, name)
-        return storage.Contents(fields, arrays)
+        return Contents(fields, arrays)
 
     def _load(self, state: Path) -> Position:
         budget = self.assessment.settings.memory_budget
-        with storage.opened(state, "monitor", 2 * budget) as (fields, arrays):
+        with storage.opened(state, "monitor", 2 * budget) as (fields, arrays, version):
             saved: Any = fields.get("watch")
             self._refuse_mismatch(saved)
             self._sifter.recall(saved["learnt"])
@@ -270,8 +273,8 @@ class Watcher:
                 owner, _, name = key.rpartition(".")
                 owned[owner][name] = array
             for index, own in enumerate([fields, *saved["segments"]]):
-                contents = storage.Contents(own, owned[f"segment{index - 1}" if index else ""])
-                monitor = LogMonitor._from_parts(cores.restore(contents, budget), None)
+                contents = Contents(own, owned[f"segment{index - 1}" if index else ""], version)
+                monitor = monitor_around(restore(contents, budget), LogMonitor)
                 monitor.lead = Lead(*saved["leads"][index])
                 self.assessment.adopt(names[index], monitor)
             if columns := saved["waiting_columns"]:
@@ -286,12 +289,12 @@ class Watcher:
 
     def _refuse_mismatch(self, saved: Any) -> None:
         if saved is None:
-            raise storage.StateFileError("it was not saved by watch, so it has no place in a log")
+            raise StateFileError("it was not saved by watch, so it has no place in a log")
         if saved["format"] > _FORMAT:
-            raise storage.StateFileError("it is from a newer release of stream-assess")
+            raise StateFileError("it is from a newer release of stream-assess")
         options = _decisive_options(self._request, self.assessment.settings)
         if changed := [name for name, value in options.items() if saved["options"][name] != value]:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
-            raise storage.StateFileError(
+            raise StateFileError(
                 f"it was saved with another {flags}; give the same options, or another --state"
             )

@@ -176,15 +176,15 @@ class Sifter:
         return weights
 
     def _losses(self, cells: Cells, decimal: str, sieve: _Sieve) -> list[Floats]:
-        request, loss = self._request, self._request.loss_function
+        request, scorer = self._request, self._request.scorer
         values = [self._numbers(name, cells, decimal, sieve) for name in self.columns.values]
-        if loss is None:
+        if scorer is None:
             return values
         if request.target is None:  # the values are errors: prediction minus truth
-            return [loss(errors, 0.0) for errors in values]
+            return [scorer.column(errors, 0.0) for errors in values]
         target = self._numbers(request.target, cells, decimal, sieve)
         column = self.columns.get(request.target, cells)
-        if request.loss_name in ("log", "brier"):
+        if scorer.of_probabilities:
             sieve.reject((target < 0) | (target > 1), request.target, column, "between 0 and 1")
         sieve.skip(np.isinf(target), "an infinite target")
         sieve.skip(np.isnan(target), "no target")
@@ -194,7 +194,7 @@ class Sifter:
                 "--loss log or brier scores those"
             )
         target = target if sieve.kept.all() else np.where(sieve.kept, target, np.nan)
-        return [loss(predictions, target) for predictions in values]
+        return [scorer.column(predictions, target) for predictions in values]
 
     def _keys(self, cells: Cells, sieve: _Sieve) -> pa.Array:
         parts = [_as_key(self.columns.get(name, cells)) for name in self._request.id_columns]

@@ -1,8 +1,8 @@
 """Running sums over ever longer windows of one series, for the default rule."""
 
-from .jit import inlined, unsigned
-from .layout import Record, Records
-from .stats import load
+from ..jit import inlined, unsigned
+from ..layout import Record, Records
+from ..stats import load
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The single-elimination tournament that names the best model."""
 
 from .estimates import advantage, estimate_of
-from .jit import inlined, kernel, spliced
+from .jit import inlined, kernel
 from .layout import ROUNDING, Record, State
 
 
@@ -12,7 +12,7 @@ def ranks_above(own: Record, others: Record, sign: float) -> bool:
     return bool(lead > ROUNDING * min(own["spread"], others["spread"]))
 
 
-@spliced
+@inlined
 def _seed(state: State) -> int:
     """List the eligible models in `seeds`, best first, and return how many there are."""
     entrants = 0

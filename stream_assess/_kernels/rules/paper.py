@@ -1,10 +1,17 @@
-"""The adaptive rolling window of Han, Huang and Wang, and the fixed windows they compare it to."""
+"""The adaptive rolling window of Han, Huang and Wang."""
 
 import math
 
-from .jit import inlined, spliced, unsigned
-from .layout import FIXED_WINDOW, ROUNDING, State
-from .stats import Stats, effective_size, load, merge, nothing, variance
+from ..jit import inlined, kernel, unsigned
+from ..layout import ROUNDING, State
+from ..stats import Stats, effective_size, load, merge, nothing, variance
+
+COARSENED = False
+
+
+@inlined
+def estimate(state: State, index: int) -> None:
+    walk_windows(state, index, True)
 
 
 @inlined
@@ -17,11 +24,12 @@ def _noise(window: Stats, log_term: float, bound: float) -> float:
     return sampling + 8 * bound * log_term / (3 * (size - 1)) if bound else sampling
 
 
-@spliced
-def choose_window(state: State, series: int) -> None:
-    """Set a series' estimate."""
+@kernel
+def walk_windows(state: State, series: int, adaptive: bool) -> None:
+    """Set a series' estimate from the window with the least error, or else from the longest."""
     header, estimate = state.header[0], state.series[series]["estimate"]
-    fixed, log_term, bound = header["rule"] == FIXED_WINDOW, header["log_term"], header["bound"]
+    delta, bound = header["options"][0], header["options"][1]
+    log_term = math.log(2) - math.log(delta)
     blocks, history = state.blocks[: header["blocks"]], state.summaries[:, series]
     window = chosen = nothing()
     # B(k) compares window k with every shorter one, but only two of them can give the maximum.
@@ -36,7 +44,7 @@ def choose_window(state: State, series: int) -> None:
         top, bottom = window.mean + noise, window.mean - noise
         lowest_top, highest_bottom = min(lowest_top, top), max(highest_bottom, bottom)
         bias = max(0.0, bottom - lowest_top, highest_bottom - top)
-        if fixed or bias + noise < least_error * (1 - ROUNDING):
+        if not adaptive or bias + noise < least_error * (1 - ROUNDING):
             least_error, chosen = bias + noise, window
             estimate["window"], estimate["bias"], estimate["noise"] = periods, bias, noise
         if periods <= len(state.curve):

@@ -1,10 +1,10 @@
 """The track record: how far to trust each time scale, from how well it foretold each period."""
 
-from .growth import catoni
-from .intrinsics import narrow_vectors
-from .jit import inlined
-from .layout import SCALES, Record
-from .stats import load
+from ..growth import catoni
+from ..intrinsics import narrow_vectors
+from ..jit import inlined
+from ..layout import SCALES, Record
+from ..stats import load
 
 LEARNING_RATE = 0.4  # 0.5 would be Bayes' rule for normal losses
 LARGEST_GAIN = 3.0  # for one period, in nats

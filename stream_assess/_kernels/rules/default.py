@@ -5,30 +5,42 @@ docs/window.md explains it.
 
 import math
 
-from .intrinsics import narrow_vectors
-from .jit import inlined, kernel
-from .layout import DESCRIBED, Floats, Record, Records
-from .outline import draw_outline, newest_block
-from .split_test import Regime, current_regime
-from .track_record import extend_scales
-from .windows import fading_mean, gather_windows, mean_variance, plain_mean, window_within
+from ..blending.outline import draw_outline, newest_block
+from ..blending.split_test import Regime, current_regime
+from ..blending.track_record import extend_scales, score_forecasts
+from ..blending.windows import fading_mean, gather_windows, mean_variance, plain_mean, window_within
+from ..intrinsics import narrow_vectors
+from ..jit import inlined, kernel
+from ..layout import DESCRIBED, VALUED, Floats, Record, Records, State, series_index
 
+COARSENED = True
 _NEARLY_ALL = 1 - 1e-9
 
 
+@inlined
+def estimate(state: State, index: int) -> None:
+    _blend(state, index, index + 1)
+
+
+@inlined
+def at_close(state: State) -> None:
+    """Score the last forecasts and make new ones, whether or not anyone will read them."""
+    for index in range(len(state.series)):
+        score_forecasts(state.series[index])
+        state.series[index]["freshness"] = VALUED
+    if len(state.trace):  # it will want these in full, and need not blend them again
+        for model in range(len(state.models)):
+            state.series[series_index(model, model)]["freshness"] = DESCRIBED
+    _blend(state, 0, len(state.series))
+
+
 @kernel
-def blend_windows(
-    batch: Records,
-    blocks: Records,
-    summaries: Records,
-    outline: Record,
-    windows: Records,
-    curve: Records,
-) -> None:
-    """Set each series' value and forecasts, and the rest of its estimate if marked DESCRIBED."""
-    outlined = -1
-    for index in range(len(batch)):
-        series, history = batch[index], summaries[:, index]
+def _blend(state: State, start: int, stop: int) -> None:
+    """Set some series' values and forecasts, and the rest of the estimate if marked DESCRIBED."""
+    blocks = state.blocks[: state.header[0]["blocks"]]
+    outline, windows, outlined = state.outline[0], state.windows, -1
+    for index in range(start, stop):
+        series, history = state.series[index], state.summaries[:, index]
         estimate, newest = series["estimate"], newest_block(blocks, history)
         if newest < 0:
             estimate["samples"] = 0
@@ -44,7 +56,7 @@ def blend_windows(
         estimate["samples"] = windows[found - 1]["count"]
         if series["freshness"] == DESCRIBED:
             _share_out(series["trust"], outline, windows, found, fading)
-            _describe(estimate, windows, curve, found, origin, blend)
+            _describe(estimate, windows, state.curve, found, origin, blend)
 
 
 @inlined

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import inlined, unsigned
-from .layout import Record, Records
+from ..jit import inlined, unsigned
+from ..layout import Record, Records
 from .windows import plain_mean, plain_variance
 
 WORTH_A_LOOK = 2.5  # standard errors

@@ -1,7 +1,7 @@
 """Where the blocks lie in time, which the default rule works out once for many series."""
 
-from .jit import inlined, unsigned
-from .layout import SCALES, Record, Records
+from ..jit import inlined, unsigned
+from ..layout import SCALES, Record, Records
 
 
 @inlined

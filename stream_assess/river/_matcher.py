@@ -1,18 +1,18 @@
 """Finding the predictions that a label belongs to, when river gives no id."""
 
+import bisect
 import dataclasses
 import warnings
 from collections.abc import Hashable
 from typing import Any
 
-from .._monitors.ledger import Entry, Ledger
+from .._monitors.backlog import Backlog, Entry
 from .._values.inputs import as_weight
 from .._values.names import Name
 from ._fingerprint import fingerprint
 from ._panel import Panel
+from ._timing import Signs, Timing, new_lead, next_timing, timing_of_label
 
-# By how many the labels that look prompt must outnumber those that were late, to be presumed so.
-_CONVINCING_LEAD = 12
 _UNMATCHED = (
     "a label matched no waiting prediction, so the candidates predicted again, which flatters "
     "quick learners if labels come late. Pass sample_id= to predict_one and learn_one, or move "
@@ -23,6 +23,7 @@ _AMBIGUOUS = (
     "older one was taken for an extra call and not scored, which is wrong if labels come late. "
     "Pass sample_id= to predict_one and learn_one to say which is meant"
 )
+_SAVED = "waiting calls labels lead last_novelty warned last_call last_match last_batch on_hand"
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -36,26 +37,15 @@ class _Call:
     echoes: int = 0
 
 
-class MatchingLedger(Ledger):
-    """A ledger that can also match a label to predictions by the content of the features.
+class Matcher(Backlog):
+    """A backlog that can also match a label to predictions by the content of the features."""
 
-    Where several predictions wait for the same features, each may be a sample of its own, or all
-    but one may be idle calls. While labels come late the oldest is taken, and while they come at
-    once, the one made since the last label.
-
-    Idle calls before a prompt loop look just like late labels whose features recur in step with
-    the delay. If the first label is for the latest call, or most labels look prompt, they are
-    presumed so: the new prediction is scored, but the oldest is struck off, which keeps the queue
-    right should the labels turn out to be late.
-    """
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.repredicted = 0
         self._waiting: dict[bytes, list[_Call]] = {}
         self._calls = self._labels = 0
-        self._prompt = self._presumed_prompt = False
-        self._lead = 0
+        self._timing, self._lead = Timing.UNKNOWN, 0
         self._last_novelty = -1  # the count of labels when a call last found none of its kind
         self._warned: set[str] = set()
         self._last_call: tuple[_Call, Any] | None = None  # and its time
@@ -64,12 +54,20 @@ class MatchingLedger(Ledger):
         # Most labels follow their prediction at once, so the first call after a label waits here,
         # with no fingerprint and no entry, until something else happens.
         self._on_hand: tuple[dict[Any, Any], tuple[int, ...], list[Any]] | None = None
-        self._timeless = not (self._monitor._timed or self._max_age)
 
     @property
     def pending(self) -> int:
-        """How many predictions wait for a label."""
-        return len(self._pending) + (self._on_hand is not None)
+        return len(self.entries) + (self._on_hand is not None)
+
+    def capture(self) -> dict[str, Any]:
+        own = {name: getattr(self, f"_{name}") for name in _SAVED.split()}
+        own |= {"timing": self._timing.value, "repredicted": self.repredicted}
+        return super().capture() | own
+
+    def restore(self, fields: dict[str, Any]) -> None:
+        super().restore(fields)
+        vars(self).update({f"_{name}": fields[name] for name in _SAVED.split()})
+        self._timing, self.repredicted = Timing(fields["timing"]), fields["repredicted"]
 
     def predicted(
         self, x: Any, names: tuple[Name, ...], row: list[Any], sample_id: Hashable, t: Any
@@ -81,68 +79,68 @@ class MatchingLedger(Ledger):
             sample_id is None
             and t is None
             and self._last_call is None
-            and self._timeless
+            and not (self.core.timed or self.max_age)
             and type(x) is dict
-            and len(self._pending) < self._max_pending
+            and len(self.entries) < self.max_pending
         ):
             self._on_hand = x.copy(), serials, row
             return
-        with self._monitor._lock:
-            entry = self._entry(serials, row, t, 1.0)
+        with self.core.lock:
+            entry = self.entry(serials, row, t, 1.0)
             if sample_id is None:
                 self._hold_by_content(fingerprint(x), entry)
-            elif sample_id not in self._pending and sample_id not in self._labelled:
-                self._hold(sample_id, entry)
+            elif sample_id not in self.entries and sample_id not in self.labelled:
+                self.hold(sample_id, entry)
 
     def repeats_last_batch(self, rows: list[Any], times: list[Any]) -> bool:
         """Whether these very rows were the last to be predicted, with no label since."""
         last, self._last_batch = self._last_batch, (self._labels, [*map(fingerprint, rows)], times)
         return last == self._last_batch
 
-    def labelled(
+    def match_label(
         self, x: Any, y: Any, panel: Panel, sample_id: Hashable, t: Any, w: float | None
     ) -> None:
         """Score by id, else by content, and only then by predicting again."""
         if self._on_hand:
             features, serials, row = self._on_hand
-            plain = sample_id is None and t is None and serials == self._monitor._serials
-            if plain and (self._prompt or not self._pending) and _equal(x, features):
-                losses, weight = self._scorer.losses(row, y), w if w is None else as_weight(w)
+            plain = sample_id is None and t is None and serials == self.core.serials
+            prompt = self._timing is Timing.PROMPT or not self.entries
+            if plain and prompt and _equal(x, features):
+                losses, weight = self.scorer.losses(row, y), w if w is None else as_weight(w)
                 self._on_hand = self._last_match = None
-                self._prompt = True
+                self._timing = Timing.PROMPT
                 self._labels += 1
                 if weight is None:
-                    self._monitor.update(losses)
+                    self.monitor.update(losses)
                 else:
-                    self._monitor.update(losses, w=weight)
+                    self.monitor.update(losses, w=weight)
                 return
             self._file_away()
-        with self._monitor._lock:
-            if sample_id in self._pending:
-                self._settle(sample_id, y, t, w)
+        with self.core:
+            if sample_id in self.entries:
+                self.settle(sample_id, y, t, w)
             elif sample_id is None:
                 if not self._score_by_content(fingerprint(x), y, t, w):
                     self._predict_again(x, y, panel, t, w)
-            elif sample_id in self._labelled or not self._score_by_content(fingerprint(x), y, t, w):
-                self._note_stray(sample_id)
+            elif sample_id in self.labelled or not self._score_by_content(fingerprint(x), y, t, w):
+                self.note_stray(sample_id)
             else:
-                self._remember(sample_id)
+                self.remember(sample_id)
             self._labels += 1
             self._last_call = None
-        self._announce()
 
     def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
         """With -1 for a candidate that was removed through the monitor."""
-        monitor = self._monitor
-        if names == monitor._engine.names:
-            return monitor._serials
-        serials = dict(zip(monitor.models, monitor._serials, strict=True))
+        core = self.core
+        if names == core.engine.names:
+            return core.serials
+        serials = dict(zip(core.engine.names, core.serials, strict=True))
         return tuple(serials.get(name, -1) for name in names)
 
     def _file_away(self) -> None:
         if self._on_hand:
             (x, serials, row), self._on_hand = self._on_hand, None
-            self._hold_by_content(fingerprint(x), self._entry(serials, row, None, 1.0))
+            self._hold_by_content(fingerprint(x), self.entry(serials, row, None, 1.0))
 
     def _hold_by_content(self, features: bytes, entry: Entry) -> None:
         if self._last_call:
@@ -156,52 +154,50 @@ class MatchingLedger(Ledger):
         if features not in self._waiting:
             self._last_novelty = self._labels
         self._waiting.setdefault(features, []).append(call)
-        self._hold(call, entry)
+        self.hold(call, entry)
 
     def _score_by_content(self, features: bytes, y: Any, t: Any, w: float | None) -> bool:
-        calls = self._waiting.get(features, [])
-        any_new = bool(calls) and calls[-1].labels_before == self._labels
-        last = self._last_match
+        calls, last = self._waiting.get(features, []), self._last_match
         same = last if last and last[0].features == features else None
-        # Unseen features that keep arriving suggest late labels, each after an idle call.
-        looks_prompt = any_new and self._last_novelty != self._labels
-        # A run of the same features looks prompt at any delay, so it counts once.
-        lead = self._lead + (same is None) if looks_prompt else min(self._lead, 0) - 1
-        prompt = any_new and self._prompt
-        presumed = looks_prompt and (self._presumed_prompt or lead >= _CONVINCING_LEAD)
-        echo = same if same and not prompt and _echo_is_next(same[0], calls) else None
+        older = bisect.bisect_left(calls, self._labels, key=lambda call: call.labels_before)
+        signs = Signs(
+            any_new=older < len(calls),
+            all_new=older == 0,
+            novelty=self._last_novelty == self._labels,
+            alone=len(self.entries) == 1,
+            latest=bool(calls and self._last_call and self._last_call[0] is calls[-1]),
+            repeat=same is not None,
+        )
+        lead = new_lead(self._lead, signs)
+        label = timing_of_label(self._timing, signs, lead)
+        echoed = same and label is not Timing.PROMPT and _echo_is_next(same[0], calls)
+        echo = same if echoed else None
         if not calls and not echo:
             return False
 
-        older = 0
-        if prompt or presumed:
-            older = sum(call.labels_before < self._labels for call in calls)
-            if older and not prompt:
+        if label is Timing.LATE:
+            self.score(echo[1] if echo else self.entries[calls[0]], y, t, w)
+        else:
+            if older and label is Timing.PRESUMED:
                 self._warn_once(_AMBIGUOUS)
-        entry = echo[1] if echo and not presumed else self._pending[calls[older]]
-        self._score(entry, y, t, w)
-
-        self._lead, self._presumed_prompt = lead, presumed
+            self.score(self.entries[calls[older]], y, t, w)
+        self._timing = next_timing(self._timing, label, signs, echoed=echo is not None)
+        self._lead = lead
         if echo:
             echo[0].echoes -= 1  # so it was a sample of its own
             return True
-        if self._prompt or last:
-            self._prompt = prompt or calls[0].labels_before == self._labels
-        else:  # the very first label finds everything new, however late it is
-            self._prompt = any_new and len(self._pending) == 1
-            self._presumed_prompt = bool(self._last_call and self._last_call[0] is calls[-1])
-        done = calls[: older + 1 if prompt else 1]
-        self._last_match = done[-1], self._pending[done[-1]]
+        done = calls[: older + 1 if label is Timing.PROMPT else 1]
+        self._last_match = done[-1], self.entries[done[-1]]
         for call in done:
-            self._release(call)
+            self.release(call)
         return True
 
     def _predict_again(self, x: Any, y: Any, panel: Panel, t: Any, w: float | None) -> None:
         # With nothing ever left waiting, this is plain training, and predicting first is fair.
-        if self._pending or self.expired:
+        if self.entries or self.counts["expired"]:
             self._warn_once(_UNMATCHED)
-        entry = self._entry(self._serials_of(panel.names), panel.predict(x, t), None, 1.0)
-        self._score(entry, y, t, w)
+        entry = self.entry(self._serials_of(panel.names), panel.predict(x, t), None, 1.0)
+        self.score(entry, y, t, w)
         self.repredicted += 1
 
     def _warn_once(self, message: str) -> None:
@@ -209,8 +205,8 @@ class MatchingLedger(Ledger):
             self._warned.add(message)
             warnings.warn(message, stacklevel=5)
 
-    def _release(self, sample_id: Hashable) -> None:
-        super()._release(sample_id)
+    def release(self, sample_id: Hashable) -> None:
+        super().release(sample_id)
         if isinstance(sample_id, _Call):
             calls = self._waiting[sample_id.features]
             calls.remove(sample_id)

@@ -1,0 +1,164 @@
+"""The one way into a monitor's state."""
+
+import collections
+import logging
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._kernels.entries import CLOSE
+from .._kernels.layout import NO_TIME, Integers, Records
+from .._values.clock import Clock, now, refuse_leap, refuse_leaps
+from .._values.inputs import constant
+from .._values.names import Name, position_of
+from .._values.results import Event, Trace
+from .._values.rules import Rule
+from .._values.times import as_micros, as_micros_array
+from . import reading
+from .cautions import Cautions, warn_of_single_samples
+from .engine import Engine, Rows
+from .intake import Intake
+from .rearranging import Sums
+
+_EVENTS_KEPT = 1000
+_log = logging.getLogger("stream_assess")
+
+
+class Core:
+    """A state, with its clock, lock, events and bookmarks. Whatever feeds a monitor uses this.
+
+    `with core:` is one transaction: it holds the lock, and announces events only after letting go,
+    so that no callback meets half a change. To read, `with core.lock:` is enough. Every method but
+    `announce` needs one of the two.
+    """
+
+    def __init__(
+        self, engine: Engine, rule: Rule, clock: Clock, events: Iterable[Event] = ()
+    ) -> None:
+        self.engine, self.rule, self.clock = engine, rule, clock
+        self.lock = threading.RLock()
+        self.intake = Intake(engine, clock)  # takes single samples
+        self.timed = clock.timed
+        self.on_event: Callable[[Event], object] | None = None
+        self.bookmarks: dict[str, Any] = {}  # how far each source is read; saved, so strict JSON
+        # A number for each model that, unlike its name, no later model can have.
+        self.serials = tuple(range(len(engine.names)))
+        self.next_serial = len(engine.names)
+        self.cautions = Cautions(rule, clock)
+        self._announced = collections.deque(events, _EVENTS_KEPT)
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        self.lock.release()
+        if error is None and (self.engine.events or self.cautions.active):
+            self.announce(depth=2)
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return (*self._announced, *self.engine.events)[-_EVENTS_KEPT:]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return bool(self.engine.state.header[0]["sign"] < 0)
+
+    def position(self, model: Name) -> int:
+        return position_of(model, self.engine.positions)
+
+    def curve(self, model: Name) -> Records:
+        """The window, mean, bias and noise of each window that the rule weighed for a model."""
+        return reading.curve(self.engine.state, self.position(model))
+
+    def record(self, recorder: Callable[[Trace], None]) -> None:
+        """From now on, pass `recorder` a trace of every close, some periods at a time."""
+        self.engine.record(lambda names, points: recorder(reading.trace(names, points)))
+
+    def place(self, t: Any) -> tuple[int, int]:
+        """The key of a sample's period, and its time."""
+        if t is None and not self.timed:
+            return 0, NO_TIME
+        time = now() if t is None else as_micros(t, self.clock.zone)
+        refuse_leap(time, self.intake.newest_time)
+        return int(self.clock.keys(time)) if self.timed else 0, time
+
+    def place_many(self, t: Any, samples: int) -> tuple[Integers, Integers]:
+        if isinstance(t, str) or not isinstance(t, Iterable):
+            key, time = self.place(t)
+            return constant(key, samples), constant(time, samples)
+        times = as_micros_array(t, self.clock.zone)
+        if len(times) != samples:
+            raise ValueError(f"expected {samples} times, one for each sample, not {len(times)}")
+        refuse_leaps(times, self.intake.newest_time)
+        return self.keys(times), times
+
+    def keys(self, times: Integers) -> Integers:
+        return self.clock.keys(times) if self.timed else constant(0, len(times))  # type: ignore[no-any-return]
+
+    def add_rows(self, rows: Rows) -> None:
+        """Fold in rows that are checked and placed, or raise and fold in none."""
+        self.intake.flush()
+        try:
+            self.engine.reserve(self._periods_among(rows.keys))
+            self.engine.run(rows, len(rows.keys))
+        finally:
+            self.intake.resume()
+
+    def _periods_among(self, keys: Integers) -> int:
+        """The most periods that rows with these keys can begin."""
+        if not self.timed:
+            return len(keys) // (self.clock.count or len(keys) + 1) + 1
+        steps = np.diff(keys)
+        return len(np.unique(keys)) if (steps < 0).any() else int(np.count_nonzero(steps)) + 1
+
+    def add_sums(self, parts: Sequence[Sums]) -> None:
+        """Fold in summarised samples. Times and room are checked for all before any counts."""
+        times = [part.time for part in parts]
+        keys, micros = self.place_many(times if all(times) else None, len(times))
+        self.intake.flush()
+        samples = sum(part.samples for part in parts)
+        space = self.clock.count - self.engine.state.header[0]["open_rows"]
+        if self.clock.count and samples > space:
+            raise ValueError(
+                f"a summary of {samples} samples cannot be split, and the open period "
+                f"has room for {space}; use timed periods, or period=None"
+            )
+        parts = [part.arranged_for(self.engine.positions) for part in parts]
+        try:
+            self.engine.reserve(len(parts))
+            for part, key, time in zip(parts, keys.tolist(), micros.tolist(), strict=True):
+                self.engine.absorb(part, key, time)
+        finally:
+            self.intake.resume()
+
+    def close_period(self) -> None:
+        self.intake.flush(CLOSE)
+        self.intake.resume()
+
+    def set_models(self, names: Sequence[Name]) -> None:
+        """Add or drop models; those that stay must keep their order."""
+        self.intake.flush()
+        serials = dict(zip(self.engine.names, self.serials, strict=True))
+        self.engine.set_models(names)
+        for name in names:
+            if name not in serials:
+                serials[name] = self.next_serial
+                self.next_serial += 1
+        self.serials = tuple(serials[name] for name in names)
+        self.intake = Intake(self.engine, self.clock)
+
+    def announce(self, depth: int = 1) -> None:
+        """Report events and warnings, outside the lock. `depth` is calls since the user's own."""
+        with self.lock:
+            events, self.engine.events = self.engine.events, []
+            self._announced.extend(events)
+            trapped = self.cautions.active and self.cautions.review(self.engine.state.header[0])
+        for event in events if self.on_event else ():
+            try:
+                self.on_event(event)  # type: ignore[misc]
+            except Exception:
+                _log.exception("on_event raised for %r", event)
+        if trapped:
+            warn_of_single_samples(stacklevel=depth + 2)

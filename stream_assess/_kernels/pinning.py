@@ -1,0 +1,68 @@
+"""Handing kernels a whole state as one pointer.
+
+As a tuple of arrays a state is over a hundred numbers, which every call from Python would unpack
+and every call between kernels would spell out. So they are written once, to a table, and in a
+kernel `state.series` reads from there.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from .layout import ARRAYS, blank_state
+
+ARRAYS_TYPE = numba.typeof(blank_state(2, 2).arrays)
+TABLE_LENGTH = sum(5 + 2 * array.ndim for array in ARRAYS_TYPE)  # as numba lays arrays out
+
+
+class _StateType(numba.types.Type):  # type: ignore[misc]
+    pass
+
+
+STATE_TYPE = _StateType("stream_assess.State")
+register_model(_StateType)(models.OpaqueModel)
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):  # type: ignore[misc]
+    key = _StateType
+
+    def generic_resolve(self, state: Any, name: str) -> Any:
+        return ARRAYS_TYPE[ARRAYS.index(name)]
+
+
+@lower_getattr_generic(_StateType)  # type: ignore[untyped-decorator]
+def _read_array(context: Any, builder: Any, kind: Any, address: Any, name: str) -> Any:
+    table = builder.bitcast(address, context.get_value_type(ARRAYS_TYPE).as_pointer())
+    return builder.load(numba.core.cgutils.gep_inbounds(builder, table, 0, ARRAYS.index(name)))
+
+
+@unbox(_StateType)  # type: ignore[untyped-decorator]
+def _unbox(kind: Any, pin: Any, python: Any) -> Any:
+    return NativeValue(python.pyapi.long_as_voidptr(python.pyapi.tuple_getitem(pin, 0)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _write(typing: Any, arrays: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[0], builder.inttoptr(values[1], values[0].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return numba.none(arrays, address), lower
+
+
+def write_table(arrays: tuple[Any, ...], table: Any) -> int:
+    """An entry that fills a table, and returns its address."""
+    _write(arrays, table.ctypes.data)
+    return np.int64(table.ctypes.data)  # type: ignore[return-value]

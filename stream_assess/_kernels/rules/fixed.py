@@ -1,0 +1,12 @@
+"""The mean of the last k periods, with the bias and noise that the paper gives that window."""
+
+from ..jit import inlined
+from ..layout import State
+from .paper import walk_windows
+
+COARSENED = False
+
+
+@inlined
+def estimate(state: State, index: int) -> None:
+    walk_windows(state, index, False)

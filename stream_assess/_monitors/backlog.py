@@ -1,0 +1,233 @@
+"""Predictions that wait for their labels, for ledgers and for river's tournaments."""
+
+import collections
+import datetime as dt
+import heapq
+import numbers
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.layout import NO_TIME
+from .._scoring.losses import is_missing
+from .._scoring.scorer import LossFunction, Scorer
+from .._values.checks import real_number, whole_number
+from .._values.clock import as_clock, now, refuse_leap
+from .._values.inputs import as_weight
+from .._values.notices import Notices
+from .._values.times import SECOND, as_datetime, as_micros
+from .monitor import Monitor, core_of
+from .saving.migrations import Contents, migrated, pickled, unpickled
+
+Age = str | dt.timedelta | float | None
+
+MAX_PENDING = 100_000
+COUNTS = ("expired", "repeated", "unknown")
+
+
+class Entry(NamedTuple):
+    serials: tuple[int, ...]  # of the models that made the predictions
+    predictions: list[Any]
+    weight: float
+    time: int  # as given, or NO_TIME
+    recorded: int  # by the wall clock, where periods need a time and none was given
+    born: int  # what its age counts from, where there is a max_age
+
+
+class Backlog:
+    """Entries by id. The core's lock guards it too, so that the two are saved in step."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        loss: str | LossFunction,
+        max_pending: int = MAX_PENDING,
+        max_age: Age = None,
+    ) -> None:
+        self.monitor, self.core, self.scorer = monitor, core_of(monitor), Scorer(loss)
+        if self.scorer.name and self.core.higher_is_better:
+            raise ValueError(
+                f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
+                "the worst model; drop that option, or pass a function that gives a score"
+            )
+        self.max_pending, self.max_age = whole_number("max_pending", max_pending), _as_age(max_age)
+        self.entries: collections.OrderedDict[Hashable, Entry] = collections.OrderedDict()
+        self.labelled: collections.OrderedDict[Hashable, None] = collections.OrderedDict()
+        self.counts = Notices()
+        # A heap of (born, serial, id), since times may come in any order. Ids that are no longer
+        # pending are skipped when they surface.
+        self._births: list[tuple[int, int, Hashable]] = []
+        self._serial = 0
+        self._newest_time = NO_TIME
+
+    @property
+    def pending(self) -> int:
+        return len(self.entries)
+
+    def entry(self, serials: tuple[int, ...], row: list[Any], t: Any, w: float) -> Entry:
+        core = self.core
+        if t is not None:
+            time = as_micros(t, core.clock.zone)
+            refuse_leap(time, max(self._newest_time, core.intake.newest_time))
+            return Entry(serials, row, w, time, NO_TIME, time)
+        recorded = now() if core.timed or self.max_age else NO_TIME
+        # Where predictions have times of their own, the wall clock says nothing about age.
+        born = recorded if self._newest_time == NO_TIME else self._newest_time
+        return Entry(serials, row, w, NO_TIME, recorded if core.timed else NO_TIME, born)
+
+    def hold(self, sample_id: Hashable, entry: Entry) -> None:
+        check_id(sample_id)
+        if sample_id in self.entries or sample_id in self.labelled:
+            self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
+            return
+        self.entries[sample_id] = entry
+        self._newest_time = max(self._newest_time, entry.time)
+        if self.max_age:
+            self._serial += 1
+            heapq.heappush(self._births, (entry.born, self._serial, sample_id))
+            self._expire_before(max(entry.born, self._newest_time) - self.max_age)
+        if len(self.entries) > self.max_pending:
+            self._expire(next(iter(self.entries)), "max_pending")
+
+    def _expire_before(self, limit: int) -> None:
+        while self._births and self._births[0][0] < limit:
+            born, _, sample_id = heapq.heappop(self._births)
+            if sample_id in self.entries and self.entries[sample_id].born == born:
+                self._expire(sample_id, "max_age")
+        if len(self._births) > 2 * len(self.entries) + 64:
+            self._sort_births()
+
+    def _sort_births(self) -> None:
+        entries = self.entries.items() if self.max_age else ()
+        self._births = sorted((e.born, n, sample_id) for n, (sample_id, e) in enumerate(entries))
+        self._serial = len(self._births)
+
+    def _expire(self, sample_id: Hashable, limit: str) -> None:
+        self.release(sample_id)
+        self.counts.note("expired", "a prediction expired with no label, past %s", limit)
+
+    def settle(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> None:
+        self.score(self.entries[sample_id], y, t, w)
+        self.release(sample_id)
+        self.remember(sample_id)
+
+    def release(self, sample_id: Hashable) -> None:
+        del self.entries[sample_id]
+
+    def remember(self, sample_id: Hashable) -> None:
+        self.labelled[sample_id] = None
+        if len(self.labelled) > self.max_pending:
+            self.labelled.popitem(last=False)
+
+    def note_stray(self, sample_id: Hashable) -> None:
+        if sample_id in self.labelled:
+            self.counts.note("repeated", "the id %r was labelled again, to no effect", sample_id)
+        else:
+            self.counts.note("unknown", "a label came for the unknown id %r", sample_id)
+
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
+        """Give the core one row, or raise and give it nothing."""
+        core = self.core
+        serials, predictions, weight, time, recorded, _ = entry
+        if serials is not core.serials and serials != core.serials:
+            by_serial = dict(zip(serials, predictions, strict=True))
+            predictions = [by_serial.get(serial) for serial in core.serials]
+        if time != NO_TIME or (t is None and recorded != NO_TIME):
+            t = as_datetime(max(time, recorded), dt.UTC)
+        losses = self.scorer.losses(predictions, y)
+        core.intake.add(losses, weight if w is None else as_weight(w), *core.place(t))
+
+    def capture(self) -> dict[str, Any]:
+        """A copy of all but the monitor and the loss."""
+        return {
+            "max_pending": self.max_pending,
+            "max_age": self.max_age,
+            "newest_time": self._newest_time,
+            "counts": {name: self.counts[name] for name in COUNTS},
+            "pending": [(sample_id, *entry) for sample_id, entry in self.entries.items()],
+            "labelled": list(self.labelled),
+        }
+
+    def restore(self, fields: dict[str, Any]) -> None:
+        self.max_pending = whole_number("max_pending", fields["max_pending"])
+        self.max_age = whole_number("max_age", fields["max_age"], least=0)
+        self._newest_time = int(fields["newest_time"])
+        self.counts.update({name: int(fields["counts"].get(name, 0)) for name in COUNTS})
+        self.entries.update((sample_id, Entry(*entry)) for sample_id, *entry in fields["pending"])
+        self.labelled.update(dict.fromkeys(fields["labelled"]))
+        self._sort_births()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        with self.core.lock:
+            fields = self.capture() | {"monitor": self.monitor, "loss": self.scorer.loss}
+        return pickled(Contents(fields, {}))
+
+    def __setstate__(self, state: tuple[Any, ...] | dict[str, Any]) -> None:
+        contents = unpickled(state) if isinstance(state, tuple) else _from_attributes(state)
+        fields = migrated("backlog", contents).fields
+        type(self).__init__(self, fields["monitor"], fields["loss"])
+        self.restore(fields)
+
+
+def _from_attributes(attributes: dict[str, Any]) -> Contents:
+    """Format 1 pickled a ledger's attributes as they were."""
+    fields = {name.removeprefix("_"): value for name, value in attributes.items()}
+    fields["pending"] = [(sample_id, *entry) for sample_id, entry in fields["pending"].items()]
+    return Contents(fields | {"loss": fields["scorer"].loss}, {}, 1)
+
+
+class Counted:
+    """What has become of the predictions and labels that a ledger or a tournament was given."""
+
+    _ledger: Backlog
+
+    @property
+    def pending(self) -> int:
+        """How many predictions wait for a label."""
+        return self._ledger.pending
+
+    @property
+    def expired(self) -> int:
+        """How many predictions were dropped unscored, for `max_pending` or `max_age`."""
+        return self._ledger.counts["expired"]
+
+    @property
+    def repeated(self) -> int:
+        """How many times an id was recorded or labelled again, to no effect."""
+        return self._ledger.counts["repeated"]
+
+    @property
+    def unknown(self) -> int:
+        """How many labels came for an id that was never recorded, or has expired."""
+        return self._ledger.counts["unknown"]
+
+
+def check_id(sample_id: Hashable) -> None:
+    if type(sample_id) is str or type(sample_id) is int:
+        return
+    try:
+        hash(sample_id)
+    except TypeError:
+        raise TypeError(f"an id must be hashable, such as text, not {sample_id!r}") from None
+    if not isinstance(sample_id, tuple) and is_missing(sample_id):
+        raise ValueError(f"the id is missing ({sample_id!r})")
+
+
+def _as_age(age: Age) -> int:
+    """In microseconds; 0 for no limit."""
+    if age is None:
+        return 0
+    try:
+        if isinstance(age, numbers.Real) and not isinstance(age, np.timedelta64):
+            micros = round(real_number("max_age", age) * SECOND)
+        else:
+            micros = as_clock(age, "UTC").micros
+    except (TypeError, ValueError):
+        micros = 0
+    if micros <= 0:
+        raise ValueError(
+            "max_age must be a positive duration of fixed length, such as '90min', '30d', "
+            f"a timedelta or a number of seconds, not {age!r}"
+        )
+    return min(micros, 2**61)

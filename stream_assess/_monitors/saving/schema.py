@@ -1,0 +1,65 @@
+"""The arrays of a saved state, in the current format.
+
+Fields are copied to and from memory by name, so `_kernels/layout.py` may change freely as long as
+it has these. To change these, raise `migrations.FORMAT` and add a step there.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.layout import Records
+
+
+def _record(floats: str = "", integers: str = "", **others: Any) -> np.dtype[Any]:
+    plain = dict.fromkeys(floats.split(), "<f8") | dict.fromkeys(integers.split(), "<i8")
+    return np.dtype(list((plain | others).items()))
+
+
+_STATS = _record("count weight weight_squares mean squares low high")
+_NOISE = _record("periods samples between within within_count")
+
+SCHEMA = {
+    "header": _record(
+        integers="periods samples last_time best champion matches decided open_key open_rows "
+        "late_rows late_periods newest_time stage_key irregular"
+    ),
+    "models": _record(
+        "spacing",
+        "unscored failed new_unscored new_failed reach noted_reach scored_periods missed_periods "
+        "silent exceeding",
+        challenge=("<f8", 8),
+        crossing=("<f8", 8),
+    ),
+    "series": _record(
+        "previous_mean previous_size seen_weight seen_weight_squares",
+        "freshness scales",
+        open=_STATS,
+        late=_STATS,
+        news=_STATS,
+        recent_noise=_NOISE,
+        older_noise=_NOISE,
+        estimate=_record("value bias noise low high centre spread size", "window samples"),
+        trust=("<f8", 24),
+        forecasts=("<f8", 24),
+    ),
+    "bracket": _record(integers="round first second winner"),
+    "blocks": _record(integers="periods first_key last_key"),  # oldest first
+    "summaries": _STATS,  # blocks by series
+    "stage": np.dtype("<f8"),  # losses, then weights, by models by rows
+}
+
+
+def copy_fields(source: Records, target: Records, schema: np.dtype[Any]) -> Records:
+    """Copy the fields that `schema` names, and return the target."""
+    if source.shape != target.shape:
+        raise ValueError(f"an array has shape {source.shape}, where {target.shape} would fit")
+    if schema.names is None:
+        np.copyto(target, source, casting="equiv")
+    for name in schema.names or ():
+        copy_fields(source[name], target[name], schema[name].base)
+    return target
+
+
+def as_saved(name: str, array: Records) -> Records:
+    return copy_fields(array, np.zeros(array.shape, SCHEMA[name]), SCHEMA[name])
