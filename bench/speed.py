@@ -20,7 +20,6 @@ from river import datasets, drift, linear_model, model_selection, optim, preproc
 
 import stream_assess as sa
 from bench.timing import Job, duration, race, seconds
-from stream_assess._monitors.monitor import core_of
 from stream_assess.river import TournamentRegressor
 
 MODELS = list("abcde")
@@ -233,7 +232,7 @@ def print_state_and_start(lifetime: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         monitor, path = aged(lifetime), Path(folder, "state")
         monitor.save(path)
-        held = sum(array.nbytes for array in core_of(monitor).engine.state.arrays)
+        held = sum(array.nbytes for array in monitor._core.engine.state.arrays)
         print(f"\nAfter {lifetime:,} periods: {held:,} bytes held, {path.stat().st_size:,} saved.")
         command = [sys.executable, "-c", "import stream_assess; stream_assess.warm_up()"]
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}

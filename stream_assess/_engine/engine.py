@@ -64,6 +64,7 @@ def new_header(
     (kernel, limit, options), headers = registration_of(rule), np.zeros(1, layout.HEADER)
     header = headers[0]
     header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
+    header["sees_closes"] = hasattr(RULES[kernel], "at_close")
     header["limit"] = limit(rule) or layout.UNLIMITED
     header["options"][: len(options(rule))] = options(rule)
     header["timed"], header["period_size"] = timed, period_size

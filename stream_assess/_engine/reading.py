@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._kernels import layout
-from .._kernels.entries import compiled, pinned
+from .._kernels.entries import describe_pairs
 from .._kernels.layout import Records, State
 from .._values.names import Name
 from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
@@ -32,7 +32,7 @@ _series_of = getattr(layout.series_index, "py_func", layout.series_index)
 def _estimates(state: State, pairs: Sequence[tuple[int, int]]) -> list[Estimate]:
     """First minus second for each pair; a model paired with itself gives its own loss."""
     if pairs:
-        compiled().describe_pairs(pinned(state), np.array(pairs, np.int64))
+        describe_pairs(state, np.array(pairs, np.int64))
     records, found = state.series["estimate"], []
     for first, second in pairs:
         value, window, samples, bias, noise, low, high, *_ = records.item(_series_of(first, second))

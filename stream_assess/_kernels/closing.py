@@ -5,7 +5,7 @@ import math
 from .estimates import describe, show_close_to_rule
 from .evidence import note_noise
 from .history import compact, insert_period
-from .jit import inlined
+from .jit import inlined, kernel
 from .knockout import decide
 from .layout import STALE, State, series_index
 from .promotion import review_champion, review_tolerance
@@ -13,7 +13,7 @@ from .silence import note_attendance
 from .stats import load, merge, nothing, store
 
 
-@inlined
+@kernel
 def close(state: State) -> None:
     """Publish what has been deposited since the last close, late samples included."""
     header = state.header[0]

@@ -11,17 +11,18 @@ from .closing import close
 from .estimates import describe
 from .folding import deposit, drain, is_usable, stage_rows
 from .history import compact, insert_period
-from .jit import compile_entry, inlined
+from .jit import compile_entry, inlined, kernel
 from .knockout import decide
 from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State
 from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
 from .stats import Stats, merge, nothing, store
 
 # What `advance` is to do after the rows, or in place of them.
-WAIT, DRAIN, CLOSE, SUMMARY = range(4)
+WAIT, DRAIN, CLOSE, SUMMARY, _DESCRIBE, _ARCHIVE = range(6)
 
 # Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
 _WORK_PER_CALL = 200_000
+_NO_LOSSES = np.zeros((0, 0)), np.zeros(0)
 
 
 @inlined
@@ -60,6 +61,14 @@ def advance(
     Returns the row to go on from, the best model, and whether there are events or trace points,
     which the caller must collect first.
     """
+    # These two are orders, since as entries each would compile its own copy of the kernels.
+    if order == _DESCRIBE:
+        for pair in range(stop):
+            describe(state, keys[pair], times[pair])
+        return stop, 0, False
+    if order == _ARCHIVE:
+        _archive_periods(state, losses, weights, keys)
+        return stop, 0, False
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
     row, work = start, 0
@@ -103,8 +112,8 @@ def advance(
         row = end
 
 
-def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integers) -> None:
-    """Fill one model's empty history directly, for a rule that needs nothing from the closes."""
+@kernel
+def _archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integers) -> None:
     end = 0
     for size in sizes:
         period, end = nothing(), end + size
@@ -117,17 +126,8 @@ def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Intege
             compact(state)
 
 
-def describe_pairs(state: State, pairs: Integers) -> None:
-    for pair in range(len(pairs)):
-        describe(state, pairs[pair, 0], pairs[pair, 1])
-
-
 class Compiled(NamedTuple):
-    """Each takes a state `pinned`."""
-
-    advance: Callable[..., tuple[int, int, bool]]
-    archive_periods: Callable[[Any, Floats, Floats, Integers], None]
-    describe_pairs: Callable[[Any, Integers], None]
+    advance: Callable[..., tuple[int, int, bool]]  # of a state that is `pinned`
     write_table: Callable[[Any, Integers], int]
 
 
@@ -142,8 +142,6 @@ def compiled() -> Compiled:
     rows = array(real, 2), array(real, 1), array(integer, 1), array(integer, 1)
     return Compiled(
         compile_entry(advance, STATE_TYPE, *rows, integer, integer, integer),
-        compile_entry(archive_periods, STATE_TYPE, *rows[:3]),
-        compile_entry(describe_pairs, STATE_TYPE, array(integer, 2)),
         compile_entry(write_table, ARRAYS_TYPE, integer[::1]),
     )
 
@@ -156,3 +154,15 @@ def pinned(state: State) -> Any:
         arrays, table = state.arrays, np.empty(TABLE_LENGTH, np.int64)
         state.pin = compiled().write_table(arrays, table), table, arrays
     return state.pin
+
+
+def describe_pairs(state: State, pairs: Integers) -> None:
+    """Bring the whole estimates of some series up to date."""
+    compiled().advance(
+        pinned(state), *_NO_LOSSES, pairs[:, 0], pairs[:, 1], 0, len(pairs), _DESCRIBE
+    )
+
+
+def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integers) -> None:
+    """Fill one model's empty history directly, for a rule that needs nothing from the closes."""
+    compiled().advance(pinned(state), losses, weights, sizes, sizes, 0, 0, _ARCHIVE)

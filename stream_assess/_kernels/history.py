@@ -1,6 +1,6 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
-from .jit import inlined
+from .jit import inlined, kernel
 from .layout import State
 from .stats import load, merge_into, nothing, store
 
@@ -54,7 +54,7 @@ def slot_for_late(state: State, key: int) -> int:
     return insert_period(state, position, key)
 
 
-@inlined
+@kernel
 def compact(state: State) -> None:
     """Free the slots that the rule can do without."""
     header = state.header[0]

@@ -27,19 +27,29 @@ _PART = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": PartCompiler}
 unsigned = cast(Callable[[int], int], np.uint64)
 
 
+def _part(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(**_PART | options)(function)
+    if typed_for := getattr(dispatcher, "get_call_template", None):  # unless the JIT is off
+        # Or numba would compile it again for each constant that it is called with.
+        dispatcher.get_call_template = lambda kinds, keywords: typed_for(
+            tuple(map(numba.types.unliteral, kinds)), keywords
+        )
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that other kernels call."""
-    return cast(Function, numba.njit(forceinline=False, **_PART)(function))
+    return _part(function, forceinline=False)
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into each of its callers."""
-    return cast(Function, numba.njit(forceinline=True, **_PART)(function))
+    return _part(function, forceinline=True)
 
 
 def vectorised(function: Function) -> Function:
     """Compile a loop whose sums may be reordered. It must never meet a NaN or an infinity."""
-    return cast(Function, numba.njit(forceinline=True, **_PART | {"fastmath": True})(function))
+    return _part(function, forceinline=True, fastmath=True)
 
 
 def compile_entry(function: Function, *argument_types: Any) -> Function:

@@ -62,6 +62,7 @@ HEADER = _record(
     rule="i8",  # its place in `rules.RULES`
     options=("f8", RULE_OPTIONS),
     coarsened="i8",  # whether the rule lets old periods merge
+    sees_closes="i8",  # whether it has an `at_close`
     limit="i8",  # periods that the rule may look back
     timed="i8",  # whether rows come with the keys of their periods
     period_size="i8",  # 0 unless periods are counted
@@ -196,20 +197,25 @@ ARRAYS = tuple(field.name for field in dataclasses.fields(State) if field.init)
 _arrays_of = operator.attrgetter(*ARRAYS)
 
 
+def _zeros(length: int, record: np.dtype[Any]) -> Records:
+    """As `np.zeros`, which is several times slower for records of many fields."""
+    return np.ndarray(length, record, bytearray(length * record.itemsize))
+
+
 def blank_state(models: int, slots: int) -> State:
     series = models * (models + 1) // 2
     blocks = np.zeros(slots, BLOCK)
     blocks["slot"] = np.arange(slots)
     return State(
-        header=np.zeros(1, HEADER),
-        models=np.zeros(models, MODEL),
-        series=np.zeros(series, SERIES),
+        header=_zeros(1, HEADER),
+        models=_zeros(models, MODEL),
+        series=_zeros(series, SERIES),
         blocks=blocks,
         summaries=np.zeros((slots, series), STATS),
         stage=np.zeros((2, models + 1, STAGE_ROWS)),
         incoming=np.zeros(series, STATS),
-        outline=np.zeros(1, OUTLINE),
-        windows=np.zeros(MOST_WINDOWS, WINDOW),
+        outline=_zeros(1, OUTLINE),
+        windows=_zeros(MOST_WINDOWS, WINDOW),
         seeds=np.zeros(models, np.int64),
         bracket=np.zeros(models, MATCH),
         events=np.zeros(models + 1, EVENT),

@@ -6,6 +6,7 @@ tests/kernels/test_numba_internals.py names all that this relies on.
 """
 
 import contextlib
+import functools
 import gc
 import types
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
 from numba.core.types import BaseFunction
 
 # The rest of numba's passes are for Python that kernels do not use, such as closures and `with`,
@@ -35,6 +37,9 @@ _PASSES = (
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _pass_builder(self) -> Any:
+        return self._codegen._pass_builder(opt=2)  # noqa: SLF001  (set up for this processor)
+
     def add_ir_module(self, module: Any) -> None:
         # What is not asked to be inlined is large, and every copy would be optimised again.
         for function in module.functions:
@@ -42,19 +47,20 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
                 function.attributes.add("noinline")
         code, tidy = llvm.parse_assembly(str(module)), llvm.create_new_module_pass_manager()
         tidy.add_sroa_pass()
+        tidy.add_instruction_combine_pass()
         tidy.add_simplify_cfg_pass()
-        tidy.run(code, self._codegen._pass_builder())  # noqa: SLF001  (numba's own)
+        tidy.run(code, self._pass_builder())
         self._final_module.link_in(code)
 
     def add_linking_library(self, library: Any) -> None:
-        self._linking_libraries += [library, *library._linking_libraries]  # noqa: SLF001  (likewise)
+        self._linking_libraries += [library, *library._linking_libraries]  # noqa: SLF001  (numba's own)
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
                 function.linkage = "internal"
-        passes, builder = self._codegen._module_pass_manager()  # noqa: SLF001  (likewise)
-        passes.run(self._final_module, builder)
+        builder = self._pass_builder()
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _Part(_Library):
@@ -65,6 +71,10 @@ class _Part(_Library):
         self._finalized = True
 
 
+# numba would ask LLVM again for every variable.
+_size_of = functools.cache(cpu_target.target_context.get_abi_sizeof)
+
+
 class EntryCompiler(Compiler):  # type: ignore[misc]
     library_class = _Library
 
@@ -72,6 +82,7 @@ class EntryCompiler(Compiler):  # type: ignore[misc]
         super().__init__(*arguments)
         self.state.library = self.library_class(self.state.targetctx.codegen(), "kernel")
         self.state.library.enable_object_caching()
+        self.state.targetctx.get_abi_sizeof = _size_of
 
     def define_pipelines(self) -> list[Any]:
         pipeline = PassManager("kernel")

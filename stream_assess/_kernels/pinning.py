@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.ir import IntType
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -45,7 +46,12 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(_StateType)  # type: ignore[untyped-decorator]
 def _read_array(context: Any, builder: Any, kind: Any, address: Any, name: str) -> Any:
     table = builder.bitcast(address, context.get_value_type(ARRAYS_TYPE).as_pointer())
-    return builder.load(numba.core.cgutils.gep_inbounds(builder, table, 0, ARRAYS.index(name)))
+    array = builder.load(numba.core.cgutils.gep_inbounds(builder, table, 0, ARRAYS.index(name)))
+    # Tell LLVM that the table is constant, or it would read it again after every store.
+    node, (no, yes) = builder.module.add_metadata, map(IntType(64), (0, 1))
+    memory = node(["table", node(["stream_assess"]), no])
+    array.set_metadata("tbaa", node([memory, memory, no, yes]))
+    return array
 
 
 @unbox(_StateType)  # type: ignore[untyped-decorator]

@@ -9,14 +9,13 @@ from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows, new_state
-from .._kernels.entries import CLOSE, compiled, pinned
+from .._kernels.entries import CLOSE, archive_periods
 from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
-from .._kernels.rules import RULES
 from .._values.checks import whole_number
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
 from .._values.names import Name
 from .._values.results import Estimate, Snapshot, Trace
-from .._values.rules import Rule, as_rule, registration_of
+from .._values.rules import Rule, as_rule
 
 
 def assess(
@@ -38,8 +37,8 @@ def assess(
     """
     column = _one_column(losses, "losses")
     history = _prepare((0,), column, sizes, rule, w, False, memory_budget)
-    if not hasattr(RULES[registration_of(as_rule(rule)).kernel], "at_close"):
-        compiled().archive_periods(pinned(history.state), column, history.weights, history.sizes)
+    if not history.state.header[0]["sees_closes"]:
+        archive_periods(history.state, column, history.weights, history.sizes)
         return reading.estimate(history.state, 0)
     return reading.estimate(history.run(), 0)
 

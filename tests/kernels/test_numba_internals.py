@@ -13,7 +13,7 @@ from stream_assess._kernels import layout, pinning
 from stream_assess._kernels.entries import compiled
 
 LIBRARY = "core.codegen.JITCodeLibrary"
-# What linking.py calls or overrides, with its parameters.
+# What linking.py and jit.py call or override, with its parameters.
 RELIED_ON = {
     f"{LIBRARY}.add_ir_module": ["self", "ir_module"],
     f"{LIBRARY}.add_linking_library": ["self", "library"],
@@ -21,7 +21,8 @@ RELIED_ON = {
     f"{LIBRARY}.finalize": ["self"],
     f"{LIBRARY}._optimize_final_module": ["self"],
     "core.codegen.JITCPUCodegen._pass_builder": ["self", "kwargs"],
-    "core.codegen.JITCPUCodegen._module_pass_manager": ["self", "kwargs"],
+    "core.base.BaseContext.get_abi_sizeof": ["self", "ty"],
+    "core.dispatcher.Dispatcher.get_call_template": ["self", "args", "kws"],
     "core.codegen.JITCPUCodegen.set_env": ["self", "env_name", "env"],
     "core.compiler.Compiler.define_pipelines": ["self"],
     "core.types.BaseFunction.get_call_type": ["self", "context", "args", "kws"],
