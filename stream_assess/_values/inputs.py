@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.layout import LARGEST_WEIGHT, Floats, Integers
+from .frames import columns_of, is_pandas
 from .names import Name, as_names, position_of
 
 
@@ -72,10 +73,9 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
 
 def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
     """Whether this is a pandas row whose labels are meant as names, not as mere numbering."""
-    return hasattr(losses, "iloc") and any(
-        isinstance(label, str) or label in positions
-        for label in losses.keys()  # noqa: SIM118
-    )
+    if type(losses) is list or not is_pandas(losses):
+        return False
+    return any(isinstance(label, str) or label in positions for label, _ in losses.items())
 
 
 def as_floats(values: Any, owner: str) -> Floats:
@@ -135,20 +135,14 @@ def as_table(losses: Any) -> Table:
 
 
 def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
-    if type(losses) is np.ndarray and not losses.dtype.names:
-        return None
-    if isinstance(losses, Mapping) or (hasattr(losses, "iloc") and losses.ndim == 2):
+    if isinstance(losses, np.ndarray | np.void):  # only a record array has names
+        return [(name, losses[name]) for name in losses.dtype.names or ()] or None
+    if isinstance(losses, Mapping):
         return list(losses.items())
-    if hasattr(losses, "collect") and hasattr(losses, "collect_schema"):  # a lazy polars frame
-        losses = losses.collect()
-    names = getattr(getattr(losses, "dtype", None), "names", None)  # a record array
-    names = names or getattr(losses, "column_names", None) or getattr(losses, "columns", None)
-    if names is not None:
-        return [(name, losses[name]) for name in names]
     if isinstance(losses, Sequence) and losses and all(isinstance(r, Mapping) for r in losses):
         names = dict.fromkeys(name for row in losses for name in row)
         return [(name, [row.get(name) for row in losses]) for name in names]
-    return None
+    return columns_of(losses)
 
 
 def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from .._kernels.layout import NO_TIME, Integers
+from .frames import zoned_column_in_utc
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -82,7 +83,7 @@ def _out_of_range(t: object) -> str:
 
 def as_micros_array(times: Any, zone: dt.tzinfo) -> Integers:
     """Many times, read as `as_micros` reads one."""
-    in_utc = _zoned_column_in_utc(times)
+    in_utc = zoned_column_in_utc(times)
     array = np.asarray(times if in_utc is None else in_utc)
     if array.ndim != 1:
         raise ValueError(f"times must be one for each sample, not of shape {array.shape}")
@@ -100,17 +101,6 @@ def as_micros_array(times: Any, zone: dt.tzinfo) -> Integers:
         return np.require(wall, requirements="A")
     offsets: Integers = _offsets(wall, zone, lambda naive: naive.replace(tzinfo=zone))
     return wall - offsets
-
-
-def _zoned_column_in_utc(times: Any) -> Any:
-    """The numpy form of a pandas, polars or Arrow column that has a zone; else None."""
-    dtype = getattr(times, "dtype", None) or getattr(times, "type", None)
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    if not (getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)):
-        return None
-    if hasattr(times, "dt") and hasattr(times.dt, "tz_convert"):
-        return times.dt.tz_convert(None)
-    return times.tz_convert(None) if hasattr(times, "tz_convert") else np.asarray(times)
 
 
 def _check_range(micros: Any, originals: Any) -> None:

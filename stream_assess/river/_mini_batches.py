@@ -1,16 +1,17 @@
 """Mini-batches, as pandas or polars frames, to rows and back."""
 
-import importlib
 from collections.abc import Iterable
 from typing import Any
 
+from .._values.frames import is_pandas, library_of
+
 
 def rows_of(frame: Any) -> list[dict[Any, Any]]:
-    if hasattr(frame, "to_dicts"):
-        return list(frame.to_dicts())
-    if hasattr(frame, "iloc") and frame.ndim == 2:
+    if library_of(frame) is None or len(frame.shape) != 2:
+        raise TypeError(f"X must be a pandas or polars frame, not {type(frame).__name__}")
+    if is_pandas(frame):  # narwhals' rows would hold pandas' NA, where these hold None
         return list(frame.to_dict("records")) or [{} for _ in range(len(frame))]
-    raise TypeError(f"X must be a pandas or polars frame, not {type(frame).__name__}")
+    return list(frame.to_dicts())
 
 
 def one_each(values: Any, rows: int, name: str) -> list[Any]:
@@ -26,15 +27,17 @@ def one_each(values: Any, rows: int, name: str) -> list[Any]:
 
 
 def series_like(frame: Any, values: list[Any]) -> Any:
-    if hasattr(frame, "iloc"):
-        return importlib.import_module("pandas").Series(values, index=frame.index)
-    return importlib.import_module("polars").Series(values, strict=False)
+    library = library_of(frame)
+    if is_pandas(frame):
+        return library.Series(values, index=frame.index)
+    return library.Series(values, strict=False)
 
 
 def probabilities_like(frame: Any, rows: list[dict[Any, float]]) -> Any:
     """A column for each class that any row names; polars can name columns only with text."""
     classes = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [float(row.get(name, 0.0)) for row in rows] for name in classes}
-    if hasattr(frame, "iloc"):
-        return importlib.import_module("pandas").DataFrame(columns, index=frame.index)
-    return importlib.import_module("polars").DataFrame({str(k): v for k, v in columns.items()})
+    library = library_of(frame)
+    if is_pandas(frame):
+        return library.DataFrame(columns, index=frame.index)
+    return library.DataFrame({str(name): column for name, column in columns.items()})

@@ -7,24 +7,18 @@ from sklearn.utils import _safe_indexing  # documented as public, despite its na
 
 from .._kernels.layout import Integers
 from .._values.extras import require
+from .._values.frames import is_pandas, library_of
 
 
 def _is_sparse(table: Any) -> bool:
     return hasattr(table, "tocsr")
 
 
-def _library(table: Any) -> str | None:
-    """Whose frame or series this is."""
-    if hasattr(table, "iloc"):
-        return "pandas"
-    return "polars" if type(table).__module__.startswith("polars.") else None
-
-
 def as_features(table: Any) -> Any:
     """Something whose rows can be picked and stacked."""
     if _is_sparse(table):
         return table.tocsr()
-    if _library(table):
+    if library_of(table):
         return table
     if isinstance(table, list | tuple) and table and isinstance(table[0], str | bytes | dict):
         return list(table)  # for a vectoriser; numpy would pad every text to the longest
@@ -42,17 +36,17 @@ def stacked(older: Any, newer: Any) -> Any:
     """The rows of both tables, in order."""
     if _is_sparse(older) or _is_sparse(newer):
         return require("scipy.sparse", "a sparse table").vstack([older, newer], format="csr")
-    library = _library(older)
+    library = library_of(older)
     if library is None:
         return older + list(newer) if isinstance(older, list) else np.concatenate([older, newer])
-    if library != _library(newer):
+    if library is not library_of(newer):
         raise TypeError(
-            f"X is of type {type(newer).__name__}, but earlier periods came from {library}"
+            f"X is of type {type(newer).__name__}, but earlier periods came from {library.__name__}"
         )
-    frames = require(library, "a data frame")
-    if library == "polars":
-        return frames.concat([older, newer], how="vertical_relaxed")
-    both = frames.concat([older, newer], ignore_index=True)
+    # narwhals' own concat refuses columns whose type has widened since.
+    if not is_pandas(older):
+        return library.concat([older, newer], how="vertical_relaxed")
+    both = library.concat([older, newer], ignore_index=True)
     if both.ndim == 1:
         return both
     # pandas gives up the type of a column whose categories differ between the two.

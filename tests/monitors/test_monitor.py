@@ -43,6 +43,7 @@ def fed(losses, **options):
         pl.DataFrame(COLUMNS),
         pl.DataFrame(COLUMNS).lazy(),
         pa.table(COLUMNS),
+        pa.record_batch(COLUMNS),
     ],
     ids=lambda losses: type(losses).__name__,
 )

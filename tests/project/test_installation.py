@@ -35,9 +35,21 @@ def run(program, **options):
 def test_the_core_imports_no_optional_library():
     loaded = run("import sys, stream_assess; print(*sys.modules)")
     assert "numba" in loaded
-    assert {"river", "pandas", "duckdb", "pyarrow", "plotly", "starlette", "click"}.isdisjoint(
-        loaded
-    )
+    heavy = {"river", "narwhals", "pandas", "duckdb", "pyarrow", "plotly", "starlette", "click"}
+    assert heavy.isdisjoint(loaded)
+
+
+def test_lists_dicts_and_arrays_load_no_frame_library():
+    program = """
+import sys, numpy, stream_assess
+monitor = stream_assess.Monitor(["a", "b"], period="1h")
+for row in ([1, 2], (1, 2), {"a": 1}, numpy.ones(2, "f4")):
+    monitor.update(row, t=0)
+    monitor.update_many([row], t=[0])
+monitor.update_many(numpy.ones((2, 2)), t=numpy.arange(2))
+print(*sys.modules)
+"""
+    assert "narwhals" not in run(program)
 
 
 def test_it_runs_with_nowhere_to_cache_and_with_bounds_checks(tmp_path):

@@ -1,0 +1,74 @@
+"""Data frames and their columns, through narwhals. Lists and arrays never load it."""
+
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (list, tuple, dict, range, int, float, np.ndarray, np.generic)
+
+
+def library_of(value: Any) -> Any:
+    """The module pandas or polars, if this is one of their frames or series; else None."""
+    if isinstance(value, _PLAIN):
+        return None
+    import narwhals.stable.v2 as nw
+
+    known = nw.dependencies
+    if nw.to_native(value, pass_through=True) is not value:  # one of narwhals' own
+        return None
+    if known.is_pandas_like_dataframe(value) or known.is_pandas_like_series(value):
+        return known.get_pandas()
+    is_polars = known.is_polars_dataframe(value) or known.is_polars_series(value)
+    return known.get_polars() if is_polars else None
+
+
+def is_pandas(value: object) -> bool:
+    library = library_of(value)
+    return library is not None and library.__name__ == "pandas"
+
+
+def columns_of(table: Any) -> list[tuple[Any, Any]] | None:
+    """The name and the cells of each column, if this is a frame."""
+    if isinstance(table, _PLAIN):
+        return None
+    import narwhals.stable.v2 as nw
+
+    try:
+        frame = _wrapped(table)
+    except nw.exceptions.DuplicateError:
+        if not is_pandas(table):
+            raise
+        return list(table.items())  # for the caller to say which two are named alike
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return [(name, frame.get_column(name).to_native()) for name in frame.columns]
+
+
+def zoned_column_in_utc(times: Any) -> Any:
+    """numpy's times in UTC, if this is a column that has a zone; else None."""
+    if isinstance(times, _PLAIN):
+        return None
+    if getattr(getattr(times, "dtype", None), "tz", None):
+        # pandas' own times: narwhals takes neither an index nor a zone from dateutil.
+        return np.asarray(times, times.dtype.base)
+    import narwhals.stable.v2 as nw
+
+    column = _wrapped(times)
+    if isinstance(column, nw.Series) and getattr(column.dtype, "time_zone", None):
+        return np.asarray(column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_native())
+    return None
+
+
+def _wrapped(value: Any) -> Any:
+    """narwhals' view of a frame or a column, which it takes from Arrow only in chunks."""
+    import narwhals.stable.v2 as nw
+
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow and isinstance(value, arrow.RecordBatch):
+        value = arrow.table(value)
+    elif arrow and isinstance(value, arrow.Array):
+        value = arrow.chunked_array([value])
+    return nw.from_native(
+        nw.to_native(value, pass_through=True), pass_through=True, allow_series=True
+    )
