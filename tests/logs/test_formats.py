@@ -18,6 +18,7 @@ import pytest
 import xlsxwriter
 
 from stream_assess import logs
+from stream_assess.logs._formats import text_files
 from tests.logs.support import (
     NAMES,
     ROWS,
@@ -69,6 +70,8 @@ SAME = {
     "UTF-16": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "UTF-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "UTF-16 unmarked": CLEAN.encode("utf-16-le"),
+    "UTF-16 big-endian, unmarked": CLEAN.encode("utf-16-be"),
+    "UTF-32 unmarked": CLEAN.encode("utf-32-le"),
     "UTF-32": CLEAN.encode("utf-32"),
     "CRLF": as_csv(lineterminator="\r\n"),
     "CR": as_csv(lineterminator="\r"),
@@ -171,6 +174,20 @@ def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path, "модель\n1\n".encode("cp1251"))
     assert logs.read(path, encoding="cp1251").models == ("модель",)
     assert "--encoding" in logs.read(path).notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_the_encoding_of_a_tiny_file(tmp_path, encoding):
+    log = logs.read(write(tmp_path, "é\n1\n".encode(encoding)))
+    assert (log.models, log.notes) == (("é",), ())
+
+
+def test_a_late_stray_byte_leaves_the_rest_utf_8(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
+    text = ("city,modèle\n" + "Zürich,1\n" * 1000).encode() + "Zürich,2\n".encode("cp1252")
+    log = logs.read(write(tmp_path, text), by="city")
+    assert (log.models, log.segments) == (("modèle",), ("Zürich",))
+    assert "--encoding" in log.notes[0]
 
 
 def test_a_workbook(tmp_path):

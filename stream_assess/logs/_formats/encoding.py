@@ -13,10 +13,13 @@ _MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes firs
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_BYTE_ORDERS = {"utf-16": _WIDE[:2], "utf-32": _WIDE[2:]}
 _AS_WINDOWS = "stream_assess.windows-1252"
 
 
 def _read_as_windows(error: UnicodeError) -> tuple[str, int]:
+    """Byte by byte, since no one encoding fits a log that two programs have written to."""
     assert isinstance(error, UnicodeDecodeError)
     stray = error.object[error.start : error.end]
     return stray.decode("cp1252", "replace"), error.end
@@ -31,14 +34,19 @@ class Decoded(NamedTuple):
 
 
 def detect_encoding(head: bytes, given: str | None) -> str:
-    for mark, encoding in _MARKS.items():
+    """How to read a file that begins so. The name fits every later block, which has no mark."""
+    for mark, encoding in _MARKS.items():  # chardet would not say which byte order a mark names
         if head.startswith(mark):
             return encoding
     name = codecs.lookup(given or "utf-8").name.removesuffix("-sig")
-    even, odd = head[0:200:2].count(0), head[1:200:2].count(0)
-    if name == "utf-16" or (given is None and abs(even - odd) > len(head[:200]) / 5):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-32-le" if name == "utf-32" else name
+    choices = _BYTE_ORDERS.get(name, [name]) if given else [name, *_WIDE]
+    sample = head[:200] * (5 if len(head) < 10 else 1)  # chardet needs five characters
+    if len(choices) == 1 or 0 not in sample:  # which spares most runs the time to load it
+        return choices[0]
+    import chardet
+
+    found = chardet.detect(sample, include_encodings=choices, no_match_encoding=choices[0])
+    return codecs.lookup(found["encoding"] or choices[0]).name
 
 
 def _after_last(raw: bytes, character: str, encoding: str, stop: int) -> int:
