@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ._monitors.served import Monitors, exported, named
 from ._values.extras import require
@@ -17,71 +17,49 @@ __all__ = ["MonitorCollector"]
 
 _client = require("prometheus_client", "stream_assess.prometheus", extra="dashboard")
 
-
-class _OfMonitor(NamedTuple):
-    name: str
-    help: str
-    read: Callable[[Snapshot], float]
-
-
-class _OfModel(NamedTuple):
-    name: str
-    help: str
-    read: Callable[[Snapshot, Name], float]
-
-
-_METRICS = (
-    _OfMonitor("periods_total", "Periods closed.", lambda s: s.periods),
-    _OfMonitor("samples_total", "Samples in closed periods.", lambda s: s.samples),
-    _OfMonitor(
-        "last_sample_timestamp_seconds",
+# Each metric's name, its help and how to read it.
+_OF_MONITOR: dict[str, tuple[str, Callable[[Snapshot], float]]] = {
+    "periods_total": ("Periods closed.", lambda s: s.periods),
+    "samples_total": ("Samples in closed periods.", lambda s: s.samples),
+    "last_sample_timestamp_seconds": (
         "Time of the newest sample in a closed period.",
         lambda s: s.last_time.timestamp() if s.last_time else math.nan,
     ),
-    _OfMonitor(
-        "higher_is_better", "1 if estimates are scores, 0 if losses.", lambda s: s.higher_is_better
-    ),
-    _OfModel("estimate", "Current loss or score.", lambda s, m: s.models[m].value),
-    _OfModel(
-        "estimate_low",
+    "higher_is_better": ("1 if estimates are scores, 0 if losses.", lambda s: s.higher_is_better),
+}
+_OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
+    "estimate": ("Current loss or score.", lambda s, m: s.models[m].value),
+    "estimate_low": (
         "Lower end of the 95% interval for the average over the window.",
         lambda s, m: s.models[m].low,
     ),
-    _OfModel(
-        "estimate_high",
+    "estimate_high": (
         "Upper end of the 95% interval for the average over the window.",
         lambda s, m: s.models[m].high,
     ),
-    _OfModel(
-        "estimate_bias", "How far drift may have moved the estimate.", lambda s, m: s.models[m].bias
-    ),
-    _OfModel(
-        "estimate_noise",
+    "estimate_bias": ("How far drift may have moved the estimate.", lambda s, m: s.models[m].bias),
+    "estimate_noise": (
         "How far chance may have moved the estimate.",
         lambda s, m: s.models[m].noise,
     ),
-    _OfModel(
-        "window_periods", "Periods that the estimate rests on.", lambda s, m: s.models[m].window
-    ),
-    _OfModel("window_samples", "Scored samples in the window.", lambda s, m: s.models[m].samples),
-    _OfModel("gap", "The model minus the best, on shared samples.", lambda s, m: s.gaps[m].value),
-    _OfModel("gap_low", "Lower end of the gap's 95% interval.", lambda s, m: s.gaps[m].low),
-    _OfModel("gap_high", "Upper end of the gap's 95% interval.", lambda s, m: s.gaps[m].high),
-    _OfModel("best", "1 for the tournament's winner, else 0.", lambda s, m: m == s.best),
-    _OfModel("champion", "1 for the model to deploy, else 0.", lambda s, m: m == s.champion),
-    _OfModel("silent", "1 if the model has stopped being scored.", lambda s, m: m in s.silent),
-    _OfModel("exceeding", "1 if the model is beyond the tolerance.", lambda s, m: m in s.exceeding),
-    _OfModel(
-        "unscored_samples_total",
+    "window_periods": ("Periods that the estimate rests on.", lambda s, m: s.models[m].window),
+    "window_samples": ("Scored samples in the window.", lambda s, m: s.models[m].samples),
+    "gap": ("The model minus the best, on shared samples.", lambda s, m: s.gaps[m].value),
+    "gap_low": ("Lower end of the gap's 95% interval.", lambda s, m: s.gaps[m].low),
+    "gap_high": ("Upper end of the gap's 95% interval.", lambda s, m: s.gaps[m].high),
+    "best": ("1 for the tournament's winner, else 0.", lambda s, m: m == s.best),
+    "champion": ("1 for the model to deploy, else 0.", lambda s, m: m == s.champion),
+    "silent": ("1 if the model has stopped being scored.", lambda s, m: m in s.silent),
+    "exceeding": ("1 if the model is beyond the tolerance.", lambda s, m: m in s.exceeding),
+    "unscored_samples_total": (
         "Samples with no usable loss, failed ones included.",
         lambda s, m: s.unscored[m],
     ),
-    _OfModel(
-        "failed_samples_total",
+    "failed_samples_total": (
         "Samples whose loss was infinite or overflowing.",
         lambda s, m: s.failed[m],
     ),
-)
+}
 
 
 class MonitorCollector:
@@ -121,10 +99,10 @@ class MonitorCollector:
         return list(self._families({name: each.snapshot() for name, each in monitors.items()}))
 
     def _families(self, snapshots: dict[str, Snapshot]) -> "Iterator[Metric]":
-        for metric in _METRICS:
-            name = f"{self._namespace}_{metric.name}"
+        for metric, (description, _) in [*_OF_MONITOR.items(), *_OF_MODEL.items()]:
+            name = f"{self._namespace}_{metric}"
             kind = "counter" if name.endswith("_total") else "gauge"
-            family = _client.Metric(name.removesuffix("_total"), metric.help, kind)
+            family = _client.Metric(name.removesuffix("_total"), description, kind)
             for monitor, snapshot in snapshots.items():
                 for labels, value in _series(metric, snapshot):
                     if not math.isnan(value):  # one NaN would spoil every sum and average
@@ -132,9 +110,8 @@ class MonitorCollector:
             yield family
 
 
-def _series(
-    metric: _OfMonitor | _OfModel, snapshot: Snapshot
-) -> list[tuple[dict[str, str], float]]:
-    if isinstance(metric, _OfMonitor):
-        return [({}, metric.read(snapshot))]
-    return [({"model": exported(model)}, metric.read(snapshot, model)) for model in snapshot.models]
+def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:
+    if metric in _OF_MONITOR:
+        return [({}, _OF_MONITOR[metric][1](snapshot))]
+    _, read = _OF_MODEL[metric]
+    return [({"model": exported(model)}, read(snapshot, model)) for model in snapshot.models]
