@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,32 +22,6 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-@overload
-def summarize(
-    frame: "DataFrame",
-    models: Iterable[Name],
-    *,
-    time: str | None = None,
-    period: Period = None,
-    timezone: str | dt.tzinfo = "UTC",
-    weight: str | None = None,
-    by: None = None,
-) -> list[Summary]: ...
-
-
-@overload
-def summarize(
-    frame: "DataFrame",
-    models: Iterable[Name],
-    *,
-    time: str | None = None,
-    period: Period = None,
-    timezone: str | dt.tzinfo = "UTC",
-    weight: str | None = None,
-    by: str,
-) -> dict[Any, list[Summary]]: ...
-
-
 def summarize(
     frame: "DataFrame",
     models: Iterable[Name],
@@ -57,8 +31,8 @@ def summarize(
     timezone: str | dt.tzinfo = "UTC",
     weight: str | None = None,
     by: str | None = None,
-) -> list[Summary] | dict[Any, list[Summary]]:
-    """Reduce a DataFrame of losses to a `Summary` of each period, oldest first.
+) -> Any:
+    """Reduce a DataFrame of losses to a list with a `Summary` of each period, oldest first.
 
     A monitor with the same `period` and `timezone` then says what it would have said of the rows
     in time order, up to rounding.
