@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import click
-import numpy as np
 
 from .._monitors.batch import replay
-from .._monitors.following import FIXED_WINDOWS, served_loss
+from .._monitors.following import Costs, Following
 from .._monitors.monitor import Monitor
-from .._values.rules import FixedWindow, PaperRule
+from .._values.rules import PaperRule, Rule
 from .._values.words import number
 from .serving import Serving, refuse_without_serve, serve_options
 
@@ -98,13 +97,19 @@ def _days() -> Iterator[_Day]:
 
 
 def _costs(days: list[_Day]) -> Iterator[tuple[str, float]]:
-    losses = [day.losses for day in days]
-    trace = replay(losses)
-    yield "default rule", served_loss(trace, trace.best)
+    costs = _following(days, None)
+    yield "default rule", costs.best.loss
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the label says it
-        paper = replay(losses, rule=PaperRule())
-    yield "paper's rule (one sample a day makes its window 1)", served_loss(trace, paper.best)
-    for k in FIXED_WINDOWS:
-        yield f"fixed window of {k}", served_loss(trace, replay(losses, rule=FixedWindow(k)).best)
-    singles = [served_loss(trace, np.full(len(days), index)) for index in range(len(trace.models))]
-    yield f"best single pollster in hindsight ({trace.models[np.argmin(singles)]})", min(singles)
+        paper = _following(days, PaperRule())
+    yield "paper's rule (one sample a day makes its window 1)", paper.best.loss
+    for k, cost in costs.windows.items():
+        yield f"fixed window of {k}", cost.loss
+    pollster, cost = min(costs.models.items(), key=lambda single: single[1].loss)
+    yield f"best single pollster in hindsight ({pollster})", cost.loss
+
+
+def _following(days: list[_Day], rule: Rule | None) -> Costs:
+    trace = replay([day.losses for day in days], rule=rule)
+    following = Following(trace.models)
+    following.add(trace)
+    return following.costs()

@@ -32,12 +32,6 @@ def _served(mean: Floats, weight: Floats, choices: Integers) -> Floats:
     return np.array([np.nansum(mean[served] * weight[served]), weight[served].sum()])
 
 
-def served_loss(trace: Trace, choices: Integers) -> float:
-    """The mean loss of serving, in each period after the first, the model chosen before it."""
-    total, weight = _served(trace.mean, trace.weight, choices)
-    return float(total / weight) if weight else math.nan
-
-
 def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
     """For each fixed window, the model with the best mean over it after each period."""
     # Doubling, unlike a difference of running sums, lets no old spike spoil a later window.

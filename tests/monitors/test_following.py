@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.following import FIXED_WINDOWS, Following, served_loss
+from stream_assess._monitors.following import FIXED_WINDOWS, Following
 
 
 def costs_in_pieces(trace, cuts, **options):
@@ -30,7 +30,6 @@ def test_costs_equal_those_of_real_monitors(cuts, higher):
     costs = costs_in_pieces(trace, cuts, higher_is_better=higher)
     assert costs.best == pytest.approx((naive(trace.best), 1))
     assert costs.champion.loss == pytest.approx(naive(trace.champion))
-    assert served_loss(trace, trace.best) == pytest.approx(naive(trace.best))
     assert [cost.loss for cost in costs.models.values()] == pytest.approx(losses[3:].mean(axis=0))
     for k in FIXED_WINDOWS:
         fixed = sa.replay(losses, 3, rule=sa.FixedWindow(k), higher_is_better=higher)
