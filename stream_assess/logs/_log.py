@@ -141,27 +141,11 @@ def read(
     >>> monitor.best, monitor.estimate("new").value
     ('new', 0.125)
     """
-    request = Request(
-        time=time,
-        target=target,
-        models=_as_texts(models),
-        loss=loss,
-        weight=weight,
-        by=by,
-        where={name: _as_texts(values) for name, values in (where or {}).items()},
-        model_column=model_column,
-        value_column=value_column,
-        id_columns=_as_texts(id_columns),
-        unique_ids=unique_ids,
-        zone=as_zone(timezone),
-        time_format=time_format,
-        date_order=date_order,
-        decimal=decimal,
-        delimiter=delimiter,
-        encoding=encoding,
-        sheet=sheet,
-        skip_bad_rows=skip_bad_rows,
-    )
+    options = dict(locals())  # a request has a field for each keyword
+    del options["logs"], options["timezone"]
+    options["models"], options["id_columns"] = _as_texts(models), _as_texts(id_columns)
+    options["where"] = {name: _as_texts(values) for name, values in (where or {}).items()}
+    request = Request(**options, zone=as_zone(timezone))
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     return Log(read_files(expand([os.fspath(path) for path in paths]), request))
 

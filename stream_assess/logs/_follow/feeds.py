@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO, NamedTuple, TypeAlias
 
 from ..._values.words import printable
 
@@ -24,22 +24,6 @@ class Position(NamedTuple):
     offset: int = 0
     inode: int = 0
     digest: str = ""
-
-
-class ByteFeed(Protocol):
-    position: Position
-    files: int  # how many times it has begun afresh
-
-    def peek(self, size: int) -> tuple[bytes, bool]:
-        """The next bytes, and whether they are the last of their file."""
-
-    def consume(self, raw: bytes) -> None:
-        """Move past these bytes, with which the last `peek` began."""
-
-    def next_file(self) -> bool:
-        """Go on from a file that has ended, if there can be another."""
-
-    def close(self) -> None: ...
 
 
 def _read_at(file: IO[bytes], offset: int, size: int) -> bytes:
@@ -62,7 +46,8 @@ class FileFeed:
 
     def __init__(self, path: Path, position: Position, note: Callable[[str], None]) -> None:
         self._path, self._note = path.absolute(), note
-        self.position, self.files = position, 0
+        self.position = position
+        self.files = 0  # how many times it has begun afresh
         self._file: IO[bytes] | None = None
         self._ends = b"", b""
         if position.offset:
@@ -112,6 +97,7 @@ class FileFeed:
         self.files += 1
 
     def peek(self, size: int) -> tuple[bytes, bool]:
+        """The next bytes, and whether they are the last of their file."""
         if self._file is None and not self._try(self._path):
             return b"", False
         assert self._file is not None
@@ -132,12 +118,14 @@ class FileFeed:
         return not os.path.samestat(current, mine) and current.st_size > 0 and quiet
 
     def consume(self, raw: bytes) -> None:
+        """Move past these bytes, with which the last `peek` began."""
         head, tail = self._ends
         self._ends = (head + raw[:_WITNESS])[:_WITNESS], (tail + raw[-_WITNESS:])[-_WITNESS:]
         offset, inode, _ = self.position
         self.position = Position(offset + len(raw), inode, _digest(self._ends))
 
     def next_file(self) -> bool:
+        """Go on from a file that has ended, if there can be another."""
         assert self._file is not None
         finished = os.fstat(self._file.fileno())
         following = self._successor(finished)
@@ -207,3 +195,6 @@ class PipeFeed:
     def close(self) -> None:
         """Take no more from the pipe. What was taken can still be peeked at."""
         self._stopping.set()
+
+
+ByteFeed: TypeAlias = FileFeed | PipeFeed
