@@ -116,10 +116,10 @@ def parse_delimited(
                     return ParsedBlock(Cells(names, columns, np.arange(1, lines + 1), style))
                 break
     records = _Records(text.decode().split("\n")[:-1], delimiter, width=len(names), final=final)
-    columns, rows, remarks, header = as_columns(records, names, roles, choose, final=final)
+    cells, header = as_columns(records, names, roles, choose, style, final=final)
     if broken := records.broken:
-        remarks.append(Remark("bad", "a quote that is never closed", len(broken), broken[0]))
-    cells = Cells(names, columns, rows, style, remarks)
+        remark = Remark("bad", "a quote that is never closed", len(broken), broken[0])
+        cells = cells._replace(remarks=[*cells.remarks, remark])
     if header:
         return ParsedBlock(cells, lines - header.row + 1, header_names(header.cells))
     return ParsedBlock(cells, records.unread)

@@ -1,27 +1,22 @@
 """The rows under a header, as columns, less the totals and footnotes among them."""
 
+import itertools
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from ..._kernels.layout import Integers
-from .._blocks import Choose
+from .._blocks import Cells, Choose, Separation
 from .._tally import Remark
 from .header import NumberedRow, filled, header_names, is_word, replaces
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _ROWS_AT_A_TIME = 4096  # as Python lists, which take far more memory than columns
 
-
-class RowsUnderHeader(NamedTuple):
-    columns: dict[int, pa.Array]  # the chosen ones, by position
-    rows: Integers
-    remarks: list[Remark]
-    next_header: NumberedRow | None  # a different one, at which the table ended
+_Noted: TypeAlias = defaultdict[tuple[Any, str], list[int]]  # rows, by a remark's kind and reason
 
 
 def is_prose(cells: Sequence[str], width: int) -> bool:
@@ -39,43 +34,34 @@ def total_label(cells: Sequence[str]) -> str | None:
 
 
 def _samples(
-    records: Iterable[NumberedRow], names: Sequence[str], final: bool, remarks: list[Remark]
+    records: Iterable[NumberedRow], names: Sequence[str], final: bool, noted: _Noted
 ) -> Iterator[NumberedRow]:
-    """The records that are rows of the table, with remarks on the others."""
-    width, counts = len(names), Counter[tuple[str, str]]()
-    examples: dict[tuple[str, str], int] = {}
+    """The records that are rows of the table, while the others are noted."""
+    width, totals, last = len(names), 0, None
     named = max((position + 1 for position, name in enumerate(names) if name), default=0)
-    totals, last = 0, None
-
-    def remark(kind: str, reason: str, row: int) -> None:
-        counts[kind, reason] += 1
-        examples.setdefault((kind, reason), row)
 
     for record in records:
         row, cells = record
         if not any(map(str.strip, cells)):
             continue
         if (len(cells) < 2 or not cells[1] or "#" in cells[0]) and is_prose(cells, width):
-            remark("skipped", "a line of text, not a row of the table", row)
+            noted["skipped", "a line of text, not a row of the table"].append(row)
             continue
         if cells[0].strip("\ufeff #") == names[0].strip(" #") and _repeats(cells, names):
-            remark("skipped", "the header again", row)
+            noted["skipped", "the header again"].append(row)
             continue
         if len(cells) < named:
-            remark("odd", "fewer cells than the header, so the last were read as empty", row)
+            noted["odd", "fewer cells than the header, so the last were read as empty"].append(row)
         elif len(cells) > width and filled(cells[width:]):
-            remark("odd", "more cells than the header, so the last were ignored", row)
+            noted["odd", "more cells than the header, so the last were ignored"].append(row)
         totals += final and total_label(cells[:2]) is not None
         if last:
             yield last
         last = record
     if last and totals == 1 and total_label(last.cells[:2]):
-        remark("skipped", "a row of totals", last.row)
+        noted["skipped", "a row of totals"].append(last.row)
     elif last:
         yield last
-    for (kind, reason), rows in counts.items():
-        first = examples[kind, reason]
-        remarks.append(Remark("odd" if kind == "odd" else "skipped", reason, rows, first))
 
 
 def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
@@ -88,42 +74,32 @@ def as_columns(
     names: Sequence[str],
     roles: frozenset[str],
     choose: Choose,
+    style: Separation,
     *,
     final: bool,
-) -> RowsUnderHeader:
-    """RowsUnderHeader of any length, up to the end or to a header with other names."""
-    remarks: list[Remark] = []
+) -> tuple[Cells, NumberedRow | None]:
+    """Rows of any length, up to the end or to a header with other names; and that header."""
+    noted: _Noted = defaultdict(list)
     next_header, known = None, frozenset(filled(names))
-    pieces: dict[int, list[pa.Array]] = {position: [] for position in choose(names)}
-    numbers: list[int] = []
-    waiting: list[Sequence[str]] = []
 
     def under_header() -> Iterator[NumberedRow]:
         nonlocal next_header
         for record in records:
-            if not known.isdisjoint(map(str.strip, record.cells)) and replaces(
-                record.cells, names, roles
-            ):
+            has_name = not known.isdisjoint(map(str.strip, record.cells))
+            if has_name and replaces(record.cells, names, roles):
                 next_header = record
-                remarks.append(
-                    Remark("odd", "a new header, which holds from there on", 1, record.row)
-                )
+                noted["odd", "a new header, which holds from there on"].append(record.row)
                 return
             yield record
 
-    def flush() -> None:
+    samples, numbers = _samples(under_header(), names, final, noted), []
+    pieces = {position: [pa.array([], pa.string())] for position in choose(names)}
+    while some := list(itertools.islice(samples, _ROWS_AT_A_TIME)):
+        numbers += [record.row for record in some]
+        rows = [record.cells for record in some]
         for position, piece in pieces.items():
-            column = [
-                cells[position] or None if position < len(cells) else None for cells in waiting
-            ]
+            column = [cells[position] or None if position < len(cells) else None for cells in rows]
             piece.append(pa.array(column, pa.string()))
-        waiting.clear()
-
-    for row, cells in _samples(under_header(), names, final, remarks):
-        numbers.append(row)
-        waiting.append(cells)
-        if len(waiting) == _ROWS_AT_A_TIME:
-            flush()
-    flush()
     columns = {position: pa.concat_arrays(piece) for position, piece in pieces.items()}
-    return RowsUnderHeader(columns, np.array(numbers, np.int64), remarks, next_header)
+    remarks = [Remark(*remark, len(found), found[0]) for remark, found in noted.items()]
+    return Cells(names, columns, np.array(numbers, np.int64), style, remarks), next_header

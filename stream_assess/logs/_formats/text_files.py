@@ -18,10 +18,6 @@ from .json_lines import is_json, parse_json_lines
 BLOCK_BYTES = 2**22
 
 
-class _OverlongLineError(Exception):
-    """Its row is known only once the blocks before it are parsed."""
-
-
 class Dialect(NamedTuple):
     encoding: str
     delimiter: str | None  # None for JSON Lines
@@ -109,7 +105,7 @@ def describe_encoding(name: str) -> str:
 
 
 def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
-    """Blocks of whole lines, and whether each is the last. An overlong line ends them."""
+    """Blocks of whole lines, and whether each is the last. An overlong line ends them early."""
     begun, raw, encoding = b"", stream.read(BLOCK_BYTES), None
     while more := stream.read(BLOCK_BYTES):
         encoding = encoding or detect_encoding(raw, request.encoding)
@@ -123,7 +119,7 @@ def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bo
         if len(begun) + len(raw) > LONGEST_LINE and not whole_lines(
             (begun + raw)[:LONGEST_LINE], encoding
         ):
-            raise _OverlongLineError
+            return
     yield begun + raw, True
 
 
@@ -131,7 +127,7 @@ def read_text(
     stream: IO[bytes], name: str, request: Request, choose: Choose, note: Callable[[str], None]
 ) -> Iterator[Cells]:
     """A whole file's cells, in order, parsed by several threads."""
-    dialect, row, unfinished, overlong = None, 0, b"", False
+    dialect, row, unfinished, final = None, 0, b"", False
     parsing: collections.deque[tuple[bytes, bool, Dialect, Future[Block]]] = collections.deque()
 
     def finish_one() -> Iterator[Cells]:
@@ -155,26 +151,23 @@ def read_text(
         refuse_long_line(len(unfinished), name, row + 1)
 
     with ThreadPoolExecutor(THREADS) as pool:
-        try:
-            for raw, final in _raw_blocks(stream, request):
-                if first := dialect is None:
-                    if (found := find_dialect(raw, name, request)) is None:
-                        row += raw.count(b"\n")
-                        continue
-                    dialect = found[0]
-                    if remark := describe_header(name, found[1]):
-                        note(remark)
-                assert dialect is not None
-                future = pool.submit(
-                    parse_block, raw, dialect, request, choose, first=first, final=final
-                )
-                parsing.append((raw, final, dialect, future))
-                # The first block shows which columns are needed, and which hold plain numbers.
-                if first or len(parsing) > THREADS:
-                    yield from finish_one()
-        except _OverlongLineError:
-            overlong = True
+        for raw, final in _raw_blocks(stream, request):
+            if first := dialect is None:
+                if (found := find_dialect(raw, name, request)) is None:
+                    row += raw.count(b"\n")
+                    continue
+                dialect = found[0]
+                if remark := describe_header(name, found[1]):
+                    note(remark)
+            assert dialect is not None
+            future = pool.submit(
+                parse_block, raw, dialect, request, choose, first=first, final=final
+            )
+            parsing.append((raw, final, dialect, future))
+            # The first block shows which columns are needed, and which hold plain numbers.
+            if first or len(parsing) > THREADS:
+                yield from finish_one()
         while parsing:
             yield from finish_one()
-    if overlong:
+    if not final:  # only now is the row of the overlong line known
         refuse_long_line(LONGEST_LINE + 1, name, row + 1)

@@ -96,10 +96,8 @@ def read_excel(
         note(remark)
     names, whole = header.names, not header.replaced
     while True:
-        columns, rows, remarks, new = as_columns(
-            records, names, request.role_names, choose, final=True
-        )
-        yield Cells(names, columns, rows, "typed", remarks, whole_header=whole and not new)
+        cells, new = as_columns(records, names, request.role_names, choose, "typed", final=True)
+        yield cells._replace(whole_header=whole and not new)
         if new is None:
             return
         names, whole = header_names(new.cells), False
