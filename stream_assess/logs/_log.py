@@ -26,7 +26,7 @@ from ._samples import gathering
 from ._samples.gathering import Samples
 from ._samples.sifting import Sifter
 from ._samples.spool import Spool
-from ._tally import LogError, Tally
+from ._tally import LogError, Tally, as_log_error
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -215,22 +215,21 @@ def _joined(
 ) -> Iterator[Samples]:
     """A long log's samples. Their rows may lie anywhere, so DuckDB gathers them, on disk."""
     total = done = 0
-    try:
-        with _database.connect(threads=_database.THREADS, spill_to=f"{scratch}/rows") as database:
-            for batch in filter(len, batches):
-                rows = database.from_arrow(batch)
-                (rows.insert_into if total else rows.create)("long_rows")
-                total += len(batch)
-            if total == 0:
-                return
-            query = gathering.by_sample(database.table("long_rows"), request)
-            reader = query.to_arrow_reader(gathering.rows_at_a_time(len(sifter.models.labels)))
-            for samples, count in gathering.whole_samples(reader, sifter.models, tally):
-                yield samples
-                progress("Matching samples", (done := done + count) / total)
-    except duckdb.Error as error:
-        cause = str(error).partition("\n")[0]
-        raise LogError(f"cannot match samples in {tempfile.gettempdir()}: {cause}") from error
+    with (
+        as_log_error(f"cannot match samples in {tempfile.gettempdir()}", duckdb.Error),
+        _database.connect(threads=_database.THREADS, spill_to=f"{scratch}/rows") as database,
+    ):
+        for batch in filter(len, batches):
+            rows = database.from_arrow(batch)
+            (rows.insert_into if total else rows.create)("long_rows")
+            total += len(batch)
+        if total == 0:
+            return
+        query = gathering.by_sample(database.table("long_rows"), request)
+        reader = query.to_arrow_reader(gathering.rows_at_a_time(len(sifter.models.labels)))
+        for samples, count in gathering.whole_samples(reader, sifter.models, tally):
+            yield samples
+            progress("Matching samples", (done := done + count) / total)
 
 
 def _count_believable(batches: Iterable[Samples], tally: Tally) -> int:

@@ -1,5 +1,7 @@
 """What went wrong in a log, or was left out of it, and where."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +13,16 @@ _LONGEST_QUOTE = 60
 
 class LogError(ValueError):
     """A log that cannot be read as asked. The message names the cause."""
+
+
+@contextlib.contextmanager
+def as_log_error(problem: str, *errors: type[Exception]) -> Iterator[None]:
+    """Reword a library's errors, whose lines after the first are about its own insides."""
+    try:
+        yield
+    except errors as error:
+        cause = str(error).partition("\n")[0]
+        raise LogError(printable(f"{problem}: {cause}")) from error
 
 
 class Remark(NamedTuple):

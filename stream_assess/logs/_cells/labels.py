@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ..._kernels.layout import Integers
 from .._tally import LogError, quoted
-from .numbers import parse_number
+from .numbers import factorised, parse_number
 
 _MOST_LISTED = 12
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
@@ -52,8 +52,8 @@ def suggestions(name: str, names: Iterable[str]) -> str:
 
 def distinct(cells: pa.Array) -> tuple[list[str], Integers]:
     """A column's different texts, tidied, and which of them each row has."""
-    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
-    return [tidy(text) for text in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+    texts, codes = factorised(cells)
+    return [tidy(text) for text in texts], codes
 
 
 def class_number(text: str, decimal: str) -> float:

@@ -16,7 +16,7 @@ from ..._kernels.layout import NO_TIME, Floats, Integers
 from ..._values.times import DAY, EARLIEST, LATEST, SECOND, as_micros, as_micros_array
 from .._tally import LogError, quoted
 from .dates import UnknownZoneError, parse_time
-from .numbers import Parsed, as_mask, is_text, is_truth, means_missing
+from .numbers import Parsed, as_mask, factorised, is_text, is_truth, means_missing
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY, "step": SECOND}
 _EXCEL_1970 = 25569
@@ -82,8 +82,7 @@ class TimeReader:
         return Moments(micros, ~valid & as_mask(stamps.is_valid()))
 
     def _from_text(self, cells: pa.Array, parse: Callable[[str], dt.datetime]) -> Moments:
-        coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
-        texts = coded.dictionary.to_pylist()
+        texts, codes = factorised(cells)
         micros, bad, hint = np.full(len(texts), NO_TIME), np.zeros(len(texts), bool), ""
         for index, text in enumerate(texts):
             try:
@@ -93,7 +92,6 @@ class TimeReader:
                 bad[index] = not means_missing(text)
                 if isinstance(error, UnknownZoneError) and bad.argmax() == index:
                     hint = f"; name the zone that uses {quoted(error)} with --timezone"
-        codes = coded.indices.to_numpy()
         return Moments(micros[codes], bad[codes], hint)
 
     def _from_numbers(self, values: Floats) -> Integers:

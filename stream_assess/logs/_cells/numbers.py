@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._kernels.layout import Floats
+from ..._kernels.layout import Floats, Integers
 
 _MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
@@ -82,11 +82,16 @@ def as_mask(truths: pa.Array) -> NDArray[np.bool_]:
     return mask
 
 
+def factorised(cells: pa.Array) -> tuple[list[str], Integers]:
+    """A column's different texts, and which of them each row has."""
+    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
 def by_distinct(cells: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
     """Parse each different text once."""
-    coded = cells.fill_null("").dictionary_encode()
-    found = [parse(text) for text in coded.dictionary.to_pylist()]
-    codes = coded.indices.to_numpy()
+    texts, codes = factorised(cells)
+    found = [parse(text) for text in texts]
     bad = np.array([value is None for value in found], bool)
     return Parsed(np.array(found, float)[codes], bad[codes])
 

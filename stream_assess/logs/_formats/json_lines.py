@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from .. import _database
 from .._blocks import Cells, Choose
 from .._cells.labels import tidy
-from .._cells.numbers import as_mask, unmistakable
+from .._cells.numbers import as_mask, factorised, unmistakable
 from .._tally import LogError, Remark
 
 MOST_KEYS = 10_000
@@ -56,9 +56,8 @@ def parse_json_lines(text: bytes, choose: Choose) -> Cells:
     is_data = ~as_mask(pc.match_substring_regex(lines, _NOT_DATA))
     lines, rows = lines.filter(is_data), np.flatnonzero(is_data) + 1
 
-    coded = _query("coalesce(try(json_structure(line)), 'null')", lines).dictionary_encode()
-    shapes = [json.loads(shape) for shape in coded.dictionary.to_pylist()]
-    shape_of = coded.indices.to_numpy()
+    texts, shape_of = factorised(_query("coalesce(try(json_structure(line)), 'null')", lines))
+    shapes = [json.loads(shape) for shape in texts]
     valid = np.array([isinstance(shape, dict) for shape in shapes], bool)[shape_of]
     remarks = []
     if not valid.all():

@@ -18,7 +18,7 @@ from .._blocks import BLOCK_ROWS, Cells, Choose
 from .._cells.labels import matches, suggestions, tidy
 from .._cells.numbers import unmistakable
 from .._request import Request
-from .._tally import LogError, quoted
+from .._tally import LogError, as_log_error, quoted
 from .header import HEAD_ROWS, Header, NumberedRow, find_header, header_names
 from .rows import as_columns
 from .text_files import describe_header
@@ -45,51 +45,41 @@ def _plain(column: pa.Array) -> pa.Array:
 
 
 def read_parquet(path: Path, name: str, choose: Choose) -> Iterator[Cells]:
-    try:
-        with _database.connect(threads=min(_database.THREADS, 4)) as database:
-            file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
-            [(total,)] = file.count("*").fetchall()
-            empty = file.limit(0).to_arrow_table()
-            # A struct is one column of the file, and a column of the log for each of its fields.
-            leaves = [
-                _flattened(empty.select([top])).column_names for top in range(len(empty.schema))
-            ]
-            tops = [top for top, fields in enumerate(leaves) for _ in fields]
-            names = [tidy(leaf) for fields in leaves for leaf in fields]
-            chosen = choose(names)
-            needed = sorted({tops[position] for position in chosen}) or [0]
-            positions = [position for position, top in enumerate(tops) if top in needed]
-            size = min(BLOCK_ROWS, _CELLS_AT_A_TIME // len(positions))
-            done = 0
-            yield Cells(
-                names, {p: pa.array([], pa.string()) for p in chosen}, np.arange(0), "typed"
-            )
-            for batch in file.project(", ".join(f"#{top + 1}" for top in needed)).to_arrow_reader(
-                size
-            ):
-                flat = _flattened(pa.table(batch)).columns
-                found = dict(zip(positions, flat, strict=True))
-                columns = {p: _plain(found[p].combine_chunks()) for p in chosen}
-                rows = np.arange(done, done := done + len(batch)) + 1
-                yield Cells(names, columns, rows, "typed", progress=done / total)
-    except (duckdb.Error, pa.ArrowException) as error:
-        cause = printable(str(error).partition("\n")[0])
-        raise LogError(f"cannot read {printable(name)} as Parquet: {cause}") from error
+    with (
+        as_log_error(f"cannot read {name} as Parquet", duckdb.Error, pa.ArrowException),
+        _database.connect(threads=min(_database.THREADS, 4)) as database,
+    ):
+        file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+        [(total,)] = file.count("*").fetchall()
+        empty = file.limit(0).to_arrow_table()
+        # A struct is one column of the file, and a column of the log for each of its fields.
+        leaves = [_flattened(empty.select([top])).column_names for top in range(len(empty.schema))]
+        tops = [top for top, fields in enumerate(leaves) for _ in fields]
+        names = [tidy(leaf) for fields in leaves for leaf in fields]
+        chosen = choose(names)
+        needed = sorted({tops[position] for position in chosen}) or [0]
+        positions = [position for position, top in enumerate(tops) if top in needed]
+        size = min(BLOCK_ROWS, _CELLS_AT_A_TIME // len(positions))
+        done = 0
+        yield Cells(names, {p: pa.array([], pa.string()) for p in chosen}, np.arange(0), "typed")
+        for batch in file.project(", ".join(f"#{top + 1}" for top in needed)).to_arrow_reader(size):
+            flat = _flattened(pa.table(batch)).columns
+            found = dict(zip(positions, flat, strict=True))
+            columns = {p: _plain(found[p].combine_chunks()) for p in chosen}
+            rows = np.arange(done, done := done + len(batch)) + 1
+            yield Cells(names, columns, rows, "typed", progress=done / total)
 
 
 def read_excel(
     path: Path, name: str, request: Request, choose: Choose, note: Callable[[str], None]
 ) -> Iterator[Cells]:
     fastexcel = require("fastexcel", "reading Excel", extra="excel")
-    try:
+    with as_log_error(f"cannot read {name} as a workbook", fastexcel.FastExcelError):
         workbook = fastexcel.read_excel(path.read_bytes())
         sheet, header = _find_sheet(workbook, name, request)
         if header is None:
             return
         records = [record for record in _records(workbook, sheet) if record.row > header.row]
-    except fastexcel.FastExcelError as error:
-        cause = printable(str(error).partition("\n")[0])
-        raise LogError(f"cannot read {printable(name)} as a workbook: {cause}") from error
     if len(workbook.sheet_names) > 1 and request.sheet is None:
         note(f"read the sheet {quoted(sheet)} of {printable(name)}; --sheet picks another")
     if remark := describe_header(name, header):
