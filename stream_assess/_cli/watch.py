@@ -120,18 +120,15 @@ def _follow(watcher: Watcher, chores: list[_Occasional], stopping: Callable[[], 
 def _stop_signals() -> Iterator[Callable[[], bool]]:
     """Only take note of a signal, so that it never lands between a row and the position."""
     received: list[int] = []
-    names = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    numbers = [n for n in filter(None, names) if n.name != "SIGHUP" or _hangs_up(n)]
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # under nohup it stays ignored
     before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield lambda: bool(received)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _hangs_up(number: int) -> bool:
-    return signal.getsignal(number) is not signal.SIG_IGN  # as it is under nohup
 
 
 @contextlib.contextmanager

@@ -39,19 +39,23 @@ def ranked(snapshot: Snapshot) -> list[Name]:
     return sorted(snapshot.models, key=rank)
 
 
+def statuses(snapshot: Snapshot, name: Name) -> list[str]:
+    holders = {
+        "best": [snapshot.best],
+        "champion": [snapshot.champion],
+        "silent": snapshot.silent,
+        "beyond tolerance": snapshot.exceeding,
+    }
+    return [status for status, models in holders.items() if name in models]
+
+
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
     quantity = quantity_of(snapshot)
     rows = [["model", quantity, "95% interval", "window", "gap to best", "unscored", "status"]]
     for name in ranked(snapshot):
         estimate = snapshot.models[name]
-        status = {
-            "best": name == snapshot.best,
-            "champion": name == snapshot.champion,
-            "silent": name in snapshot.silent,
-            "beyond tolerance": name in snapshot.exceeding,
-            f"{snapshot.failed[name]:,} failed": snapshot.failed[name] > 0,
-        }
+        failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []
         rows.append(
             [
                 printable(name),
@@ -60,7 +64,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
                 f"{estimate.window:,}",
                 number(snapshot.gaps[name].value, signed=True),
                 f"{snapshot.unscored[name]:,}",
-                ", ".join(label for label, holds in status.items() if holds),
+                ", ".join(statuses(snapshot, name) + failed),
             ]
         )
     return rows

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
@@ -55,14 +56,9 @@ def app_for(sampler: Sampler, token: str | None) -> Starlette:
         demand_token(request, token)
         return HTMLResponse(_index(), headers=_HEADERS)
 
-    def snapshot(request: Request) -> Response:
+    def as_json(reply: Callable[[Sampler, str | None], str], request: Request) -> Response:
         demand_token(request, token)
-        body = snapshot_json(sampler, request.query_params.get("monitor"))
-        return Response(body, headers=_HEADERS, media_type="application/json")
-
-    def history(request: Request) -> Response:
-        demand_token(request, token)
-        body = history_json(sampler, request.query_params.get("monitor"))
+        body = reply(sampler, request.query_params.get("monitor"))
         return Response(body, headers=_HEADERS, media_type="application/json")
 
     async def stream(request: Request) -> Response:
@@ -85,8 +81,8 @@ def app_for(sampler: Sampler, token: str | None) -> Starlette:
     return Starlette(
         routes=[
             Route("/", index),
-            Route("/api/snapshot", snapshot),
-            Route("/api/history", history),
+            Route("/api/snapshot", functools.partial(as_json, snapshot_json), name="snapshot"),
+            Route("/api/history", functools.partial(as_json, history_json), name="history"),
             Route("/api/stream", stream),
             Route("/metrics", metrics),
             Route("/healthz", _health),

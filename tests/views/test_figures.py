@@ -6,7 +6,6 @@ import stream_assess as sa
 from stream_assess._monitors.monitor import core_of
 from stream_assess._views.figures.curves import curves_figure
 from stream_assess._views.figures.styles import styles_for
-from stream_assess._views.pages.standalone import report_page
 
 
 def parts(figure, name):
@@ -79,8 +78,3 @@ def test_a_long_curve_is_thinned_but_keeps_the_chosen_window():
     assert [lines[name][estimate.window] for name in ("mean", "bias", "noise")] == pytest.approx(
         [estimate.value, estimate.bias, estimate.noise]
     )
-
-
-def test_a_report_needs_a_period_for_each_row():
-    with pytest.raises(ValueError, match="expected 2 periods, one for each row, not 1"):
-        report_page(sa.select([[1], [2]]), sa.replay([1, 2]), [], title="t", periods=[1])

@@ -4,9 +4,7 @@ import base64
 import hashlib
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from ..._kernels.layout import Integers
 from ..._values.results import Event, Snapshot, Trace
 from ..text import caption
 from .markup import Html, joined, tag
@@ -22,13 +20,10 @@ def report_page(
     events: Sequence[Event],
     *,
     title: str,
-    periods: ArrayLike | None = None,
+    periods: Integers | None = None,
 ) -> str:
     """A whole HTML page. `periods` numbers the rows of a trace that skips some."""
-    numbers = None if periods is None else np.asarray(periods, np.int64)
-    if numbers is not None and numbers.shape != (len(trace),):
-        raise ValueError(f"expected {len(trace)} periods, one for each row, not {numbers.size}")
-    content = view(snapshot, trace, numbers, events, most_events=_MOST_EVENTS)
+    content = view(snapshot, trace, periods, events, most_events=_MOST_EVENTS)
     content["panels"]["caption"] = joined([caption(snapshot)])
     data = Html(as_message(content).replace("<", "\\u003c"))  # so that nothing ends the element
     sources = [asset(name) for name in ("plotly.js", "draw.js", "report.js")]

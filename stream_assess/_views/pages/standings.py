@@ -7,7 +7,7 @@ from ..._values.names import Name
 from ..._values.results import Estimate, Snapshot
 from ..._values.words import number
 from ..figures.styles import Styles
-from ..text import interval, quantity_of, ranked
+from ..text import interval, quantity_of, ranked, statuses
 from .markup import Html, joined, model_name, tag
 
 _Scale = Callable[[float], float]
@@ -46,13 +46,11 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
 
 
 def _badges(snapshot: Snapshot, name: Name) -> Html:
-    badges = [
-        ("span.badge", "best", name == snapshot.best and snapshot.models[name].samples),
-        ("span.badge", "champion", name == snapshot.champion),
-        ("span.badge.alarm", "silent", name in snapshot.silent),
-        ("span.badge.alarm", "beyond tolerance", name in snapshot.exceeding),
-    ]
-    return joined(tag(selector, text) for selector, text, holds in badges if holds)
+    return joined(
+        tag("span.badge" if status in ("best", "champion") else "span.badge.alarm", status)
+        for status in statuses(snapshot, name)
+        if status != "best" or snapshot.models[name].samples
+    )
 
 
 def _gap_scale(snapshot: Snapshot) -> _Scale:
