@@ -10,7 +10,7 @@ from typing import Any
 from .._monitors.following import Cost, Costs
 from .._values.results import Event, Snapshot
 from .._values.words import counted, number, printable
-from .._views.pages.standalone import report_page
+from .._views.pages.shell import report_page
 from .._views.text import aligned, as_text, quantity_of, ranked
 from ..logs._assessment import Assessment, LogMonitor
 from ..logs._tally import Tally

@@ -1,7 +1,7 @@
 """Results as text, figures and pages."""
 
 from .._values.results import renderers
-from .figures.notebook import plot
+from .figures.timeline import plot
 from .text import as_html, as_text
 
 renderers.update(text=as_text, html=as_html, figure=plot)

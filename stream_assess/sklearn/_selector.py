@@ -24,8 +24,7 @@ from .._scoring.scorer import Scorer
 from .._values.checks import real_number, whole_number
 from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
-from ._features import as_features, take
-from ._kept import KeptSamples, draw_held_out, period_numbers
+from ._kept import KeptSamples, as_features, draw_held_out, period_numbers, take
 
 
 def _all_have(method: str) -> Callable[["RetrainingSelector"], bool]:

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import stream_assess as sa
 from stream_assess._monitors.monitor import core_of
-from stream_assess._views.pages.standalone import report_page
+from stream_assess._views.pages.shell import report_page
 from tests.dashboard.support import ODD_NAMES, PATIENCE, feed, monitor_of, port_of, program
 
 SHOWN_NAMES = [name.replace("\n", "\\n") for name in ODD_NAMES]

@@ -2,19 +2,48 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
+from ..._values.extras import require
+from ..._values.names import Name, as_names, position_of
 from ..._values.results import Trace
-from .styles import GREY, Figure, Style, Styles, axis, figure_layout, label, log_axis, translucent
+from .styles import (
+    GREY,
+    Figure,
+    Style,
+    Styles,
+    axis,
+    figure_layout,
+    label,
+    log_axis,
+    styles_for,
+    translucent,
+)
 
 _MOST_ROWS = 2000
 _MOST_POINTS = 50_000
 _SPAN_FOR_LOG_SCALE = 10  # the highest loss over the lower quartile
+
+
+def plot(trace: Trace, highlight: Iterable[Name] | None) -> Any:
+    """A trace as one of plotly's own figure objects."""
+    plotly = require("plotly.graph_objects", "plot()", extra="dashboard")
+    wanted = () if highlight is None else as_names(highlight)
+    positions = {name: position for position, name in enumerate(trace.models)}
+    for name in wanted:
+        position_of(name, positions)
+    styles = styles_for(trace, wanted)
+    figure = timeline_figure(
+        trace, {name: styles[name] for name in wanted} or styles, quantity="estimate"
+    )
+    figure["layout"] |= {"template": "plotly_white", "height": 560}
+    figure["layout"]["modebar"] = {"remove": ["sendChartToCloud"]}  # it would upload the data
+    return plotly.Figure(figure)
 
 
 class _Timeline(NamedTuple):

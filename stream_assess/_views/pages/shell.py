@@ -1,18 +1,26 @@
-"""The page around a view, and the files that it needs."""
+"""The page around a view, live or as a report, and the files that it needs."""
 
+import base64
 import functools
+import hashlib
 import importlib.resources
 import string
+from collections.abc import Sequence
 
+from ..._kernels.layout import Integers
 from ..._values.extras import require
+from ..._values.results import Event, Snapshot, Trace
 from ..._values.words import printable
-from .markup import Html, joined
+from ..text import caption
+from .markup import Html, joined, tag
+from .view import as_message, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
 POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; "
     "base-uri 'none'; form-action 'none'"
 )
+_MOST_EVENTS = 1000
 
 
 @functools.cache
@@ -31,3 +39,36 @@ def page(*, kind: str, title: str, head: Html, scripts: Html) -> str:
         style=asset("page.css"),
         scripts=scripts,
     )
+
+
+def report_page(
+    snapshot: Snapshot,
+    trace: Trace,
+    events: Sequence[Event],
+    *,
+    title: str,
+    periods: Integers | None = None,
+) -> str:
+    """A page with its own scripts and data. `periods` numbers the rows of a thinned trace."""
+    content = view(snapshot, trace, periods, events, most_events=_MOST_EVENTS)
+    content["panels"]["caption"] = joined([caption(snapshot)])
+    data = Html(as_message(content).replace("<", "\\u003c"))  # so that nothing ends the element
+    sources = [asset(name) for name in ("plotly.js", "draw.js", "report.js")]
+    policy = f"{POLICY}; script-src {' '.join(map(_fingerprint, sources))}"
+    return page(
+        kind="report",
+        title=title,
+        head=Html(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
+        scripts=joined(
+            [
+                tag("script", data, id="view", type="application/json"),
+                *(tag("script", Html(source)) for source in sources),
+            ]
+        ),
+    )
+
+
+def _fingerprint(source: str) -> str:
+    # Browsers hash a script after making its line ends uniform.
+    text = source.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
