@@ -15,11 +15,8 @@ from ..figures.curves import curves_figure
 from ..figures.styles import styles_for
 from ..figures.timeline import timeline_figure
 from ..text import quantity_of
-from .bracket import earlier_rounds, last_rounds
-from .events import event_list
 from .markup import joined, model_name
-from .standings import standings
-from .tiles import tiles
+from .panels import earlier_rounds, event_list, last_rounds, standings, tiles
 
 
 class Focus(NamedTuple):

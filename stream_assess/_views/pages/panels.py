@@ -1,0 +1,191 @@
+"""A page's panels of HTML: the tiles, the standings, the bracket and the events."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from ..._values.names import Name
+from ..._values.results import Estimate, Event, Match, Snapshot
+from ..._values.words import counted, number
+from ..figures.styles import Styles
+from ..text import interval, quantity_of, ranked, statuses
+from .markup import Html, joined, model_name, notice, tag
+
+_Scale = Callable[[float], float]
+_ROUNDS_IN_TREE = 3
+
+
+def tiles(snapshot: Snapshot, events: Sequence[Event], styles: Styles) -> Html:
+    """The headline figures."""
+    return joined(
+        [
+            _best(snapshot, styles),
+            _champion(snapshot, events, styles),
+            _tile("Samples", f"{snapshot.samples:,}", f"in {counted(snapshot.periods, 'period')}"),
+            _missing(snapshot),
+        ]
+    )
+
+
+def _tile(heading: str, figure: str, detail: str, *, kind: str = "count") -> Html:
+    return tag(f"div.card.tile.{kind}", tag("h2", heading), tag("strong", figure), tag("p", detail))
+
+
+def _best(snapshot: Snapshot, styles: Styles) -> Html:
+    estimate = snapshot.models[snapshot.best]
+    if not estimate.samples:
+        return _tile("Best now", "–", "nothing scored yet", kind="best")
+    detail = f"{quantity_of(snapshot)} {number(estimate.value)}"
+    detail += f", window of {counted(estimate.window, 'period')}"
+    return _tile("Best now", model_name(snapshot.best, styles), detail, kind="best")
+
+
+def _champion(snapshot: Snapshot, events: Sequence[Event], styles: Styles) -> Html:
+    champion = snapshot.champion
+    crowned = [e.period for e in events if e.model == champion and e.previous is not None]
+    details = [f"since period {crowned[-1]:,}" if crowned else "changes only on evidence"]
+    if champion in snapshot.exceeding:
+        details.append("beyond tolerance")
+    elif champion != snapshot.best and snapshot.gaps[champion].samples:
+        details.append(f"gap {number(snapshot.gaps[champion].value, signed=True)}")
+    kind = "champion.alarm" if champion in snapshot.exceeding else "champion"
+    return _tile("Champion", model_name(champion, styles), ", ".join(details), kind=kind)
+
+
+def _missing(snapshot: Snapshot) -> Html:
+    failed = sum(snapshot.failed.values())
+    missing = sum(snapshot.unscored.values()) - failed
+    detail = f"{counted(len(snapshot.silent), 'model')} silent"
+    return _tile(
+        "Missing / failed",
+        f"{missing:,} / {failed:,}",
+        detail if snapshot.silent else "over all models",
+        kind="count.alarm" if snapshot.silent else "count",
+    )
+
+
+def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
+    """The table of models, with each one's gap to the best."""
+    incomplete = any(snapshot.unscored.values())
+    heading = tag(
+        "tr",
+        tag("th.name", "model"),
+        tag("th", quantity_of(snapshot)),
+        tag("th.wide", "95% interval", title="For the average over the window"),
+        tag("th", "window", title="In periods"),
+        tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
+        joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
+    )
+    scale, rows = _gap_scale(snapshot), []
+    positions = {name: position for position, name in enumerate(snapshot.models)}
+    for name in ranked(snapshot):
+        estimate, gap, failed = snapshot.models[name], snapshot.gaps[name], snapshot.failed[name]
+        counts = [snapshot.unscored[name] - failed, failed] if incomplete else []
+        rows.append(
+            tag(
+                "tr.focus" if name == focus else "tr",
+                tag("td.name", tag("div", model_name(name, styles), _badges(snapshot, name))),
+                tag("td", number(estimate.value), title=interval(estimate)),
+                tag("td.wide.muted", interval(estimate)),
+                tag("td", f"{estimate.window:,}"),
+                tag("td", number(gap.value, signed=True)),
+                tag("td.plot", _gap_bar(gap, scale)),
+                joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
+                data_position=positions[name],
+            )
+        )
+    return tag("table", tag("thead", heading), tag("tbody", *rows))
+
+
+def _badges(snapshot: Snapshot, name: Name) -> Html:
+    return joined(
+        tag("span.badge" if status in ("best", "champion") else "span.badge.alarm", status)
+        for status in statuses(snapshot, name)
+        if status != "best" or snapshot.models[name].samples
+    )
+
+
+def _gap_scale(snapshot: Snapshot) -> _Scale:
+    """From a gap to its place in a cell, in percent. One hopeless model runs off the end."""
+    ends = [end for gap in snapshot.gaps.values() for end in (gap.value, gap.low, gap.high)]
+    sizes = sorted(abs(end) for end in ends if math.isfinite(end) and end)
+    reach = 10 * sizes[len(sizes) // 2] if sizes else 1.0
+    shown = [0.0, *(max(-reach, min(end, reach)) for end in ends if math.isfinite(end))]
+    least, most = min(shown), max(shown)
+    return lambda gap: 100 * (max(least, min(gap, most)) - least) / (most - least or 1)
+
+
+def _gap_bar(gap: Estimate, scale: _Scale) -> Html:
+    if not gap.samples:
+        return Html()
+    places = {"zero": 0.0, "low": gap.low, "value": gap.value, "high": gap.high}
+    style = ";".join(f"--{name}:{scale(place):.1f}%" for name, place in places.items())
+    return tag("div.gap-bar", tag("b"), style=style, role="img", title=interval(gap))
+
+
+def last_rounds(matches: Sequence[Match], styles: Styles) -> Html:
+    """The tournament's last rounds, as a tree."""
+    if not matches:
+        return notice("No matches: it takes two models with data.")
+    rounds = min(matches[-1].round, _ROUNDS_IN_TREE)
+    late = [match for match in matches if match.round > matches[-1].round - rounds]
+    return tag("div.tree", _branch(late[-1], late, styles), style=f"--rounds:{rounds}")
+
+
+def earlier_rounds(matches: Sequence[Match], styles: Styles) -> Html:
+    """The rounds before the tree, as lists."""
+    early = [match for match in matches if match.round <= matches[-1].round - _ROUNDS_IN_TREE]
+    return joined(
+        tag("section", tag("h3", f"Round {round_number}"), *(_card(m, styles) for m in played))
+        for round_number, played in itertools.groupby(early, lambda match: match.round)
+    )
+
+
+def _branch(match: Match, matches: Sequence[Match], styles: Styles) -> Html:
+    """A match, behind the matches that its two models came from."""
+    feeders = []
+    for model in (match.first, match.second):
+        won = [m for m in matches if m.winner == model and m.round < match.round]
+        if won:
+            byes = match.round - won[-1].round - 1
+            feeders.append(tag("li", _branch(won[-1], matches, styles), style=f"--byes:{byes}"))
+    return tag("div.branch", tag("ul", *feeders) if feeders else "", _card(match, styles))
+
+
+def _card(match: Match, styles: Styles) -> Html:
+    lead = tag("small", f"by {number(abs(match.gap.value))}") if match.gap.samples else ""
+    sides = (
+        tag("div.winner", model_name(model, styles), lead)
+        if model == match.winner
+        else tag("div.muted", model_name(model, styles))
+        for model in (match.first, match.second)
+    )
+    detail = f"First minus second: {interval(match.gap) or 'no samples in common'}"
+    return tag("div.match", *sides, title=f"Round {match.round}. {detail}")
+
+
+def event_list(events: Sequence[Event], styles: Styles, most: int) -> Html:
+    """The newest events, newest first."""
+    if not events:
+        return notice("None yet. Changes of champion and crossings of the tolerance show here.")
+    items = [tag("li", _what(event, styles), _when(event)) for event in reversed(events[-most:])]
+    if len(events) > most:
+        items.append(tag("li.muted", counted(len(events) - most, "earlier event")))
+    return tag("ol", *items)
+
+
+def _what(event: Event, styles: Styles) -> Html:
+    model, value = model_name(event.model, styles), event.estimate.value
+    if event.previous is None:
+        if event.kind == "exceeded":
+            return tag("span.alarm", model, f" went beyond the tolerance, at {number(value)}")
+        return tag("span", model, f" came back within the tolerance, at {number(value)}")
+    previous = model_name(event.previous, styles)
+    if event.kind == "promotion":
+        return tag("span", model, " promoted over ", previous, f" by {number(abs(value))}")
+    return tag("span", model, " replaced ", previous, ", which was silent or removed")
+
+
+def _when(event: Event) -> Html:
+    period = f"period {event.period:,}"
+    return tag("small", f"{event.time:%Y-%m-%d %H:%M %Z}" if event.time else period, title=period)
