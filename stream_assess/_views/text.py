@@ -1,6 +1,5 @@
 """Snapshots as tables, for terminals and notebooks."""
 
-import html
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from .._values.names import Name
 from .._values.results import Estimate, Snapshot
 from .._values.words import counted, number, printable
+from .pages.markup import Html, tag
 
 
 def interval(estimate: Estimate) -> str:
@@ -89,17 +89,11 @@ def as_text(snapshot: Snapshot) -> str:
 
 
 def as_html(snapshot: Snapshot) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        sides = ["left", *["right"] * (len(cells) - 2), "left"]
-        return "".join(
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-            for cell, side in zip(cells, sides, strict=True)
-        )
+    def row(cells: list[str], kind: str) -> Html:
+        sides = zip(cells, ["left", *["right"] * (len(cells) - 2), "left"], strict=True)
+        return tag("tr", *(tag(kind, cell, style=f"text-align:{side}") for cell, side in sides))
 
     heading, *rows = table(snapshot)
-    body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows)
+    head, body = tag("thead", row(heading, "th")), tag("tbody", *(row(r, "td") for r in rows))
     # The classes keep MathJax from reading dollar signs in names as formulas.
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption(snapshot)}</caption>'
-        f"<thead><tr>{row(heading, 'th')}</tr></thead><tbody>{body}</tbody></table>"
-    )
+    return tag("table.tex2jax_ignore.mathjax_ignore", tag("caption", caption(snapshot)), head, body)
