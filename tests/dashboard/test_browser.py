@@ -3,6 +3,7 @@
 import math
 import time
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -155,7 +156,11 @@ def test_times_are_drawn_in_utc(page, start):
 def test_the_report_stands_alone(page, tmp_path):
     losses = {name: [index + 1, index + 2, index + 1] for index, name in enumerate(ODD_NAMES)}
     html = report_page(
-        sa.select(losses), sa.replay(losses), [], title="</title><b>$kind", periods=[1, 500, 1000]
+        sa.select(losses),
+        sa.replay(losses),
+        [],
+        title="</title><b>$kind",
+        periods=np.array([1, 500, 1000]),
     )
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     page.goto((tmp_path / "report.html").as_uri())
