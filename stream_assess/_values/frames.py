@@ -16,7 +16,7 @@ def library_of(value: Any) -> Any:
     known = nw.dependencies
     if nw.to_native(value, pass_through=True) is not value:  # one of narwhals' own
         return None
-    if known.is_pandas_like_dataframe(value) or known.is_pandas_like_series(value):
+    if known.is_pandas_like_series(value) or known.is_pandas_like_dataframe(value):
         return known.get_pandas()
     is_polars = known.is_polars_dataframe(value) or known.is_polars_series(value)
     return known.get_polars() if is_polars else None
@@ -31,14 +31,11 @@ def columns_of(table: Any) -> list[tuple[Any, Any]] | None:
     """The name and the cells of each column, if this is a frame."""
     if isinstance(table, _PLAIN):
         return None
+    if is_pandas(table):  # narwhals refuses duplicate names, and takes three times as long
+        return list(table.items()) if table.ndim == 2 else None
     import narwhals.stable.v2 as nw
 
-    try:
-        frame = _wrapped(table)
-    except nw.exceptions.DuplicateError:
-        if not is_pandas(table):
-            raise
-        return list(table.items())  # for the caller to say which two are named alike
+    frame = _wrapped(table)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     if not isinstance(frame, nw.DataFrame):
         return None
@@ -69,6 +66,5 @@ def _wrapped(value: Any) -> Any:
         value = arrow.table(value)
     elif arrow and isinstance(value, arrow.Array):
         value = arrow.chunked_array([value])
-    return nw.from_native(
-        nw.to_native(value, pass_through=True), pass_through=True, allow_series=True
-    )
+    native = nw.to_native(value, pass_through=True)
+    return nw.from_native(native, pass_through=True, allow_series=True)

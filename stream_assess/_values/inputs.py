@@ -75,7 +75,7 @@ def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
     """Whether this is a pandas row whose labels are meant as names, not as mere numbering."""
     if type(losses) is list or not is_pandas(losses):
         return False
-    return any(isinstance(label, str) or label in positions for label, _ in losses.items())
+    return any(isinstance(label, str) or label in positions for label in losses.axes[-1])
 
 
 def as_floats(values: Any, owner: str) -> Floats:
