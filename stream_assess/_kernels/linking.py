@@ -22,15 +22,12 @@ from numba.core.registry import cpu_target
 from numba.core.types import BaseFunction
 
 # The rest of numba's passes are for Python that kernels do not use, such as closures and `with`,
-# and for reference counts.
+# for reference counts, and for a variable that changes its type.
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
-    untyped_passes.IRProcessing,
     untyped_passes.GenericRewrites,
-    untyped_passes.ReconstructSSA,
     typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
 )
