@@ -1,7 +1,7 @@
 """How good each model is right now, and which is best, while the data drifts."""
 
 from . import _old_paths, _views  # noqa: F401  (each registers what it holds)
-from ._engine.engine import warm_up
+from ._engine import warm_up
 from ._monitors.batch import assess, compare, replay, select
 from ._monitors.ledger import Ledger
 from ._monitors.monitor import Monitor

@@ -1,14 +1,13 @@
 """Where the classes and functions that released pickles name have gone."""
 
-import importlib
+import pkgutil
 import sys
 import types
 from typing import Any
 
-# Each old module, with the new one that has its names, and then any name that went elsewhere.
-_MOVED = {
+_MOVED_MODULES = {
+    "_batch": "_monitors.batch",
     "_ledger": "_monitors.ledger",
-    "_ledger.Entry": "_monitors.backlog.Entry",
     "_ledger_notices": "_values.notices",
     "_ledger_scoring": "_scoring.scorer",
     "_losses": "_scoring.losses",
@@ -18,23 +17,25 @@ _MOVED = {
     "_rules": "_values.rules",
     "_storage": "_monitors.saving.migrations",
     "_summary": "_monitors.summary",
-    "river._matching": "river._matcher",
+}
+# Whatever needs river or an extra goes here, since pickle may ask every module for any name.
+_MOVED_NAMES = {
+    "_ledger.Entry": "_monitors.backlog.Entry",
     "river._matching.MatchingLedger": "river._matcher.Matcher",
-    "sklearn._history": "sklearn._kept",
+    "river._matching._Call": "river._matcher._Call",
     "sklearn._history.History": "sklearn._kept.KeptSamples",
 }
 
 
 class _OldModule(types.ModuleType):
-    """Imports its successor only when a pickle asks for a name, since some need river or more."""
-
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # tools look through every module for such as `__file__`
-            raise AttributeError(name)
         old = self.__name__.partition(".")[2]
-        module, _, name = _MOVED.get(f"{old}.{name}", f"{_MOVED[old]}.{name}").rpartition(".")
-        return getattr(importlib.import_module(f".{module}", __package__), name)
+        if f"{old}.{name}" in _MOVED_NAMES:
+            return pkgutil.resolve_name(f"{__package__}.{_MOVED_NAMES[f'{old}.{name}']}")
+        if old in _MOVED_MODULES and not name.startswith("__"):
+            return getattr(pkgutil.resolve_name(f"{__package__}.{_MOVED_MODULES[old]}"), name)
+        raise AttributeError(name)
 
 
-for _old in (f"{__package__}.{old}" for old in _MOVED if old.islower()):
-    sys.modules[_old] = _OldModule(_old)
+for _old in (*_MOVED_MODULES, *(path.rpartition(".")[0] for path in _MOVED_NAMES)):
+    sys.modules[f"{__package__}.{_old}"] = _OldModule(f"{__package__}.{_old}")

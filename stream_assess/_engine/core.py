@@ -29,9 +29,8 @@ _log = logging.getLogger("stream_assess")
 class Core:
     """A state, with its clock, lock, events and bookmarks. Whatever feeds a monitor uses this.
 
-    `with core:` is one transaction: it holds the lock, and announces events only after letting go,
-    so that no callback meets half a change. To read, `with core.lock:` is enough. Every method but
-    `announce` needs one of the two.
+    Every method but `announce` needs the lock. A transaction is any number of changes under
+    `with core.lock:`, and then `core.announce()`, so that no callback meets half a change.
     """
 
     def __init__(
@@ -41,21 +40,13 @@ class Core:
         self.lock = threading.RLock()
         self.intake = Intake(engine, clock)  # takes single samples
         self.timed = clock.timed
-        self.on_event: Callable[[Event], object] | None = None
+        self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
         self.bookmarks: dict[str, Any] = {}  # how far each source is read; saved, so strict JSON
         # A number for each model that, unlike its name, no later model can have.
         self.serials = tuple(range(len(engine.names)))
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
         self._announced = collections.deque(events, _EVENTS_KEPT)
-
-    def __enter__(self) -> None:
-        self.lock.acquire()
-
-    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
-        self.lock.release()
-        if error is None and (self.engine.events or self.cautions.active):
-            self.announce(depth=2)
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -149,16 +140,19 @@ class Core:
         self.serials = tuple(serials[name] for name in names)
         self.intake = Intake(self.engine, self.clock)
 
-    def announce(self, depth: int = 1) -> None:
-        """Report events and warnings, outside the lock. `depth` is calls since the user's own."""
+    def announce(self) -> None:
+        """Report events and warnings. Call this from the method that the user called."""
+        if not (self.engine.events or self.cautions.active):
+            return
         with self.lock:
             events, self.engine.events = self.engine.events, []
             self._announced.extend(events)
             trapped = self.cautions.active and self.cautions.review(self.engine.state.header[0])
-        for event in events if self.on_event else ():
+        for event in events:
             try:
-                self.on_event(event)  # type: ignore[misc]
+                if on_event := getattr(self.owner(), "on_event", None):
+                    on_event(event)
             except Exception:
                 _log.exception("on_event raised for %r", event)
         if trapped:
-            warn_of_single_samples(stacklevel=depth + 2)
+            warn_of_single_samples(stacklevel=3)

@@ -153,7 +153,7 @@ class Backlog:
         self.max_pending = whole_number("max_pending", fields["max_pending"])
         self.max_age = whole_number("max_age", fields["max_age"], least=0)
         self._newest_time = int(fields["newest_time"])
-        self.counts.update({name: int(fields["counts"].get(name, 0)) for name in COUNTS})
+        self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
         self.entries.update((sample_id, Entry(*entry)) for sample_id, *entry in fields["pending"])
         self.labelled.update(dict.fromkeys(fields["labelled"]))
         self._sort_births()

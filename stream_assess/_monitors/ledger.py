@@ -1,5 +1,6 @@
 """Scoring predictions when their labels come."""
 
+import functools
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, Self
@@ -13,6 +14,8 @@ from .saving import storage
 from .saving.cores import capture, restore
 from .saving.literals import backlog_as_json, backlog_from_json
 from .saving.migrations import Contents, migrated
+
+_FORMAT_1 = "monitor scorer max_pending max_age pending labelled newest_time counts"
 
 
 class Ledger(Counted):
@@ -71,12 +74,13 @@ class Ledger(Counted):
         they are still pending.
         """
         backlog = self._ledger
-        with backlog.core:
+        with backlog.core.lock:
             check_id(sample_id)
             if sample_id not in backlog.entries:
                 backlog.note_stray(sample_id)
                 return False
             backlog.settle(sample_id, y, t, w)
+        backlog.core.announce()
         return True
 
     @property
@@ -109,10 +113,11 @@ class Ledger(Counted):
             core = restore(contents, memory_budget)
             own = Contents(backlog_from_json(contents.fields["ledger"]), {}, contents.version)
             fields = migrated("backlog", own).fields
-        if loss is None and fields["loss"] is None:
+            name = fields["loss"]
+        if loss is None and name is None:
             raise TypeError(f"{path} was saved with a loss function; pass it again as loss=")
         monitor = monitor_around(core, Monitor, on_event)
-        ledger = cls(monitor, loss=fields["loss"] if loss is None else loss)
+        ledger = cls(monitor, loss=name if loss is None else loss)
         with storage.damage_to(path, "ledger"):
             ledger._ledger.restore(fields)
         return ledger
@@ -124,13 +129,9 @@ class Ledger(Counted):
         contents.fields["ledger"] = backlog_as_json(own | {"loss": backlog.scorer.name})
         return contents
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_ledger" not in state:  # in format 1, the backlog's attributes were the ledger's own
-            backlog = Backlog.__new__(Backlog)
-            backlog.__setstate__(state)
-            state = {name: state[name] for name in state.keys() - _FORMAT_1} | {"_ledger": backlog}
-        vars(self).update(state)
-
-
-_FORMAT_1 = {"_monitor", "_scorer", "_max_pending", "_max_age", "_pending", "_labelled"}
-_FORMAT_1 |= {"_births", "_serial", "_newest_time", "_counts"}
+    @functools.cached_property
+    def _ledger(self) -> Backlog:  # type: ignore[override]
+        """Only a ledger from a pickle of format 1 lacks one: it has the backlog's attributes."""
+        backlog = Backlog.__new__(Backlog)
+        backlog.__setstate__({name: vars(self).pop(f"_{name}") for name in _FORMAT_1.split()})
+        return backlog

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
@@ -79,8 +80,12 @@ class Monitor:
             margin=real_number("margin", margin, least=0),
             tolerance=None if tolerance is None else real_number("tolerance", tolerance),
         )
-        self._core = Core(Engine(names, state, budget, clock.zone), rule, clock)
-        self.on_event = on_event
+        self._adopt(Core(Engine(names, state, budget, clock.zone), rule, clock), on_event)
+
+    def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
+        if on_event is not None and not callable(on_event):
+            raise TypeError(f"on_event must be a function, not {on_event!r}")
+        self._core, self.on_event, core.owner = core, on_event, weakref.ref(self)
 
     def update(self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
@@ -118,35 +123,40 @@ class Monitor:
         Frames and mappings of columns are matched by name. `t` and `w` are one value for all
         samples, or one for each.
         """
-        with self._core:
+        with self._core.lock:
             rows = aligned_rows(losses, self._core.engine.positions)
             weights = as_weights(w, len(rows))
             self._core.add_rows(Rows(rows, weights, *self._core.place_many(t, len(rows))))
+        self._core.announce()
 
     def update_summary(self, summary: Summary) -> None:
         """Add samples of one period that are already summarised."""
         if not isinstance(summary, Summary):
             raise TypeError(f"expected a Summary, not {type(summary).__name__}")
-        with self._core:
+        with self._core.lock:
             self._core.add_sums([sums_of(summary)])
+        self._core.announce()
 
     def close_period(self) -> None:
         """Close the open period now, and show any late samples. With neither, nothing happens."""
-        with self._core:
+        with self._core.lock:
             self._core.close_period()
+        self._core.announce()
 
     def add(self, model: Name) -> None:
         """Watch another model from now on. Its loss goes last in a row."""
-        with self._core:
+        with self._core.lock:
             self._core.set_models(as_names([*self.models, model]))
+        self._core.announce()
 
     def remove(self, model: Name) -> None:
         """Forget a model. If it was champion, the best of the others replaces it."""
-        with self._core:
+        with self._core.lock:
             self._core.position(model)
             if len(self.models) == 1:
                 raise ValueError(f"{model!r} is the only model; add another before removing it")
             self._core.set_models([name for name in self.models if name != as_name(model)])
+        self._core.announce()
 
     @property
     def models(self) -> tuple[Name, ...]:
@@ -169,17 +179,6 @@ class Monitor:
         """The last 1,000 events, oldest first."""
         with self._core.lock:
             return self._core.events
-
-    @property
-    def on_event(self) -> Callable[[Event], object] | None:
-        """Called with each `Event`."""
-        return self._core.on_event
-
-    @on_event.setter
-    def on_event(self, callback: Callable[[Event], object] | None) -> None:
-        if callback is not None and not callable(callback):
-            raise TypeError(f"on_event must be a function, not {callback!r}")
-        self._core.on_event = callback
 
     def estimate(self, model: Name) -> Estimate:
         """A model's current loss."""
@@ -223,7 +222,7 @@ class Monitor:
         return pickled(capture(self._core))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._core = restore(unpickled(state))
+        self._adopt(restore(unpickled(state)), None)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return monitor_around(restore(capture(self._core)), type(self), self.on_event)
@@ -246,6 +245,5 @@ def monitor_around(
     core: Core, kind: type[_AnyMonitor], on_event: Callable[[Event], object] | None = None
 ) -> _AnyMonitor:
     monitor = kind.__new__(kind)
-    monitor._core = core  # noqa: SLF001  (a second constructor, which users are not promised)
-    monitor.on_event = on_event
+    monitor._adopt(core, on_event)  # noqa: SLF001  (a constructor that is not promised)
     return monitor

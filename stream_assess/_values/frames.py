@@ -37,8 +37,9 @@ def columns_of(table: Any) -> list[tuple[Any, Any]] | None:
 
     frame = _wrapped(table)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    if not isinstance(frame, nw.DataFrame):
-        return None
+    if not isinstance(frame, nw.DataFrame):  # a look-alike's columns are matched by name too
+        names = getattr(table, "column_names", getattr(table, "columns", None))
+        return None if names is None else [(name, table[name]) for name in names]
     return [(name, frame.get_column(name).to_native()) for name in frame.columns]
 
 

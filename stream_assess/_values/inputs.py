@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.layout import LARGEST_WEIGHT, Floats, Integers
-from .frames import columns_of, is_pandas
+from .frames import columns_of
 from .names import Name, as_names, position_of
 
 
@@ -73,9 +73,9 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
 
 def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
     """Whether this is a pandas row whose labels are meant as names, not as mere numbering."""
-    if type(losses) is list or not is_pandas(losses):
+    if not hasattr(losses, "iloc"):  # narwhals has no rows
         return False
-    return any(isinstance(label, str) or label in positions for label in losses.axes[-1])
+    return any(isinstance(label, str) or label in positions for label in losses.keys())  # noqa: SIM118
 
 
 def as_floats(values: Any, owner: str) -> Floats:

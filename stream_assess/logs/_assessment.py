@@ -57,8 +57,9 @@ class LogMonitor(Monitor):
         core, rows = core_of(self), len(samples.micros)
         times = constant(NO_TIME, rows) if stepped else samples.micros
         weights = as_weights(samples.weights, rows)
-        with core:
+        with core.lock:
             core.add_rows(Rows(samples.losses, weights, core.keys(samples.micros), times))
+        core.announce()
 
     def follow(self, trace: Trace) -> None:
         changes = np.flatnonzero(np.diff(trace.best, prepend=self.lead.model))

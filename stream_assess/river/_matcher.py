@@ -116,7 +116,7 @@ class Matcher(Backlog):
                     self.monitor.update(losses, w=weight)
                 return
             self._file_away()
-        with self.core:
+        with self.core.lock:
             if sample_id in self.entries:
                 self.settle(sample_id, y, t, w)
             elif sample_id is None:
@@ -128,6 +128,7 @@ class Matcher(Backlog):
                 self.remember(sample_id)
             self._labels += 1
             self._last_call = None
+        self.core.announce()
 
     def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
         """With -1 for a candidate that was removed through the monitor."""

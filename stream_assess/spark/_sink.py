@@ -63,10 +63,11 @@ class MonitorSink:
             while True:
                 models = monitor.models
                 summaries = self._summarize(batch, models)  # slow, so outside the lock
-                with core_of(monitor):
+                with core_of(monitor).lock:
                     if set(models) <= set(monitor.models):  # or one was removed meanwhile
                         _count_once(core_of(monitor), summaries, bookmark, batch_id)
                         break
+        core_of(monitor).announce()
         if self._save_to is not None:
             monitor.save(self._save_to)
 

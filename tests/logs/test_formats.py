@@ -268,3 +268,12 @@ def test_names_are_never_sql(tmp_path, suffix):
     write(tmp_path, "x\n1\n", f"it's x; --.{suffix}")
     log = logs.read(write(tmp_path, forms[suffix], f"it's *; --.{suffix}"), target="#1")
     assert (list(log.models), whole(log).tolist()) == (names[:4], [[25, 16, 9, 4]])
+
+
+@pytest.mark.parametrize(("encoding", "nuls"), [("cp1252", 16), ("utf-16-le", 64)])
+def test_a_run_of_nuls_says_nothing_of_the_encoding(tmp_path, encoding, nuls):
+    head, rest = ("größe,b\n0.1,0.2\n".encode(encoding), ("\n" + "0.1,0.2\n" * 50).encode(encoding))
+    (tmp_path / "log.csv").write_bytes(head + bytes(nuls) + rest)
+    log = logs.read(tmp_path / "log.csv", skip_bad_rows=True)
+    assert log.models == ("größe", "b")
+    assert len(log) >= 51

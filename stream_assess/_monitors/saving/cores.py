@@ -13,7 +13,7 @@ from ..._engine.core import Core
 from ..._engine.engine import Engine, new_header
 from ..._kernels import layout
 from ..._kernels.layout import State
-from ..._values.checks import whole_number
+from ..._values.checks import real_number, whole_number
 from ..._values.clock import as_clock
 from ..._values.names import as_names
 from ..._values.results import Estimate, Event
@@ -63,6 +63,8 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     rule = kinds[fields["rule"]["name"]](**fields["rule"]["options"])
     budget = whole_number("memory_budget", memory_budget or fields["memory_budget"])
     settings = {name: fields[name] for name in ("higher_is_better", "margin", "tolerance")}
+    real_number("margin", settings["margin"], least=0)
+    real_number("tolerance", settings["tolerance"] or 0)
     header = new_header(rule, timed=clock.timed, period_size=clock.count, **settings)
     used = len(arrays["blocks"])
     check_budget(header[0], len(names), used + 1, budget)

@@ -40,7 +40,8 @@ def detect_encoding(head: bytes, given: str | None) -> str:
             return encoding
     name = codecs.lookup(given or "utf-8").name.removesuffix("-sig")
     choices = _BYTE_ORDERS.get(name, [name]) if given else [name, *_WIDE]
-    sample = head[:200] * (5 if len(head) < 10 else 1)  # chardet needs five characters
+    # A crash can leave a run of NULs, and chardet needs five characters.
+    sample = re.sub(rb"(\0\0){2,}", b"", head[:200]) * (5 if len(head) < 10 else 1)
     if len(choices) == 1 or 0 not in sample:  # which spares most runs the time to load it
         return choices[0]
     import chardet
