@@ -10,7 +10,7 @@ from .._kernels.history import COARSENESS
 from .._kernels.layout import Record, State
 
 DEFAULT_BUDGET = 2**30
-_LIFETIME = 10**9  # periods that a coarsened history must have room for from the start
+_LIFETIME = 10**7  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
 
@@ -42,7 +42,8 @@ def _bytes_needed(models: int, slots: int) -> int:
     series = models * (models + 1) // 2
     per_slot = series * layout.STATS.itemsize + layout.BLOCK.itemsize
     stage = 2 * 8 * (models + 1) * layout.STAGE_ROWS
-    return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage
+    network = 2 * 8 * (models + 1) ** 2
+    return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage + network
 
 
 def check_budget(header: Record, models: int, slots: int, budget: int) -> None:

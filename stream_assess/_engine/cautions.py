@@ -1,4 +1,4 @@
-"""Warnings about streams that a monitor cannot do justice to. Each is given once."""
+"""Warnings about streams that a monitor cannot do justice to. Each is given seldom."""
 
 import logging
 import warnings
@@ -31,10 +31,14 @@ class Cautions:
     def __init__(self, rule: Rule, clock: Clock) -> None:
         self._clock = clock
         self._may_trap, self._may_stall = has_single_sample_trap(rule), clock.timed
-        self.active = self._may_trap or self._may_stall
+        self._misdated = 0
+        self.active = self._may_trap or clock.timed
 
     def review(self, header: Record) -> bool:
-        """Log a stall, and return whether `warn_of_single_samples` is now due."""
+        """Log mistaken times, and return whether `warn_of_single_samples` is now due."""
+        if header["misdated"] >= 10 * self._misdated + 1:
+            self._misdated = int(header["misdated"])
+            _log.warning("a time far ahead was set aside (%d samples so far)", self._misdated)
         if self._may_stall and header["late_periods"] >= _STALLED_PERIODS:
             self._may_stall = False
             _log.warning(
@@ -47,5 +51,5 @@ class Cautions:
         enough = 1 if self._clock.count == 1 else _SINGLES_BEFORE_WARNING
         trapped = singles and bool(header["periods"] >= enough)
         self._may_trap = singles and not trapped
-        self.active = self._may_trap or self._may_stall
+        self.active = self._may_trap or self._clock.timed
         return trapped

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernels.entries import CLOSE
 from .._kernels.layout import NO_TIME, Integers, Records
+from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leap, refuse_leaps
 from .._values.inputs import constant
 from .._values.names import Name, position_of
@@ -41,6 +42,7 @@ class Core:
         self.intake = Intake(engine, clock)  # takes single samples
         self.timed = clock.timed
         self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
+        self.horizon: int | None = None  # as the user gave it
         self.bookmarks: dict[str, Any] = {}  # how far each source is read; saved, so strict JSON
         # A number for each model that, unlike its name, no later model can have.
         self.serials = tuple(range(len(engine.names)))
@@ -62,6 +64,16 @@ class Core:
     def curve(self, model: Name) -> Records:
         """The window, mean, bias and noise of each window that the rule weighed for a model."""
         return reading.curve(self.engine.state, self.position(model))
+
+    def fix_horizon(self, horizon: int | None) -> None:
+        """Use this horizon whatever a ledger measures, or with None whatever it does."""
+        self.horizon = None if horizon is None else whole_number("horizon", horizon)
+        self.engine.set_horizon(self.horizon or 1)
+
+    def note_delay(self, periods: int) -> None:
+        if self.horizon is None:
+            self.intake.flush()
+            self.engine.set_horizon(periods)
 
     def record(self, recorder: Callable[[Trace], None]) -> None:
         """From now on, pass `recorder` a trace of every close, some periods at a time."""

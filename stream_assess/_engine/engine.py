@@ -65,13 +65,14 @@ def new_header(
     header = headers[0]
     header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
     header["sees_closes"] = hasattr(RULES[kernel], "at_close")
+    header["pooled"] = getattr(RULES[kernel], "POOLED", False)
     header["limit"] = limit(rule) or layout.UNLIMITED
     header["options"][: len(options(rule))] = options(rule)
     header["timed"], header["period_size"] = timed, period_size
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
     header["tolerance"] = math.nan if tolerance is None else tolerance
-    header["champion"] = champion
-    header["last_time"] = header["newest_time"] = NO_TIME
+    header["champion"], header["horizon"] = champion, 1
+    header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
     header["open_key"] = header["stage_key"] = -layout.UNLIMITED
     return headers
 
@@ -103,6 +104,12 @@ class Engine:
         shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
         self.state = dataclasses.replace(self.state, trace=np.empty(shape, layout.POINT))
 
+    def set_horizon(self, horizon: int) -> None:
+        self.state.header["horizon"] = horizon
+        if horizon > 1 and self.state.header[0]["sees_closes"] and not len(self.state.kept):
+            kept = np.zeros((layout.KEPT, len(self.state.series)), layout.FORECASTS)
+            self.state = dataclasses.replace(self.state, kept=kept)
+
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""
         if capacity.room(self.state) < periods:
@@ -122,6 +129,10 @@ class Engine:
                 self._collect()
             if row == stop:
                 return
+
+    def settle(self) -> None:
+        """Name the best model, unless that has been done since the last close."""
+        self.run(_NO_ROWS, 0)
 
     def drain(self) -> None:
         self.run(_NO_ROWS, 0, DRAIN)
@@ -164,6 +175,7 @@ class Engine:
         if champion not in self.positions:
             heir = self.state.header[0]["champion"] = self.positions[self.best]
             self.state.models["challenge"] = 0
+            self.state.header["crowned"] = self.state.header["open_key"] + layout.UNLIMITED
             self.events.append(
                 reading.succession(self.state, self.names, self.zone, heir, champion)
             )

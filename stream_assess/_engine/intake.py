@@ -11,6 +11,7 @@ import numpy as np
 
 from .._kernels.entries import WAIT
 from .._kernels.layout import NO_TIME, STAGE_ROWS, UNLIMITED
+from .._kernels.misdating import MOST_MISDATED
 from .._values.clock import Clock
 from .._values.inputs import as_row
 from .engine import Engine, Rows
@@ -41,10 +42,16 @@ class Intake:
     def resume(self) -> None:
         """Take up from wherever the engine now is."""
         header = self._engine.state.header[0]
-        self.newest_time = int(header["newest_time"])
-        self._newest_key = int(header["open_key"]) - (not header["open_rows"])
+        self._catch_up()
         self._until_close = self._count - int(header["open_rows"]) if self._count else UNLIMITED
         self._room = self.spare = 0
+
+    def _catch_up(self) -> None:
+        header = self._engine.state.header[0]
+        self.newest_time, rows = int(header["newest_time"]), header["open_rows"]
+        self._newest_key = self._crept_key = int(header["open_key"]) - (not rows)
+        if 0 < rows <= MOST_MISDATED:
+            self._crept_key = int(header["crept_key"])
 
     def add(self, losses: Any, w: float, key: int, time: int) -> bool:
         """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
@@ -65,9 +72,10 @@ class Intake:
             self._keys[row], self._times[row] = key, time
             if time > self.newest_time:
                 self.newest_time = time
-        if self._timed and key > self._newest_key:
-            self._newest_key = key
-        elif self.spare:
+        # A row that opens a period must close the last, and one that creeps up on the open period
+        # may show that its time was a mistake.
+        moving = self._timed and key > self._crept_key and key != self._newest_key
+        if self.spare and not moving:
             return False
         self.flush()
         return True
@@ -90,3 +98,5 @@ class Intake:
         finally:
             if self._weighted:
                 self._rows.weights[:rows], self._weighted = 1.0, False
+            if self._timed:
+                self._catch_up()

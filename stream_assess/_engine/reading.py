@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from .._kernels import layout
+from .._kernels.champion.noise import WARM_UP
 from .._kernels.entries import describe_pairs
 from .._kernels.layout import Records, State
 from .._values.names import Name
 from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
 from .._values.times import as_datetime
+from .._values.verdict import Moment, verdict
 
 Names = tuple[Name, ...]
 
@@ -31,16 +33,12 @@ _series_of = getattr(layout.series_index, "py_func", layout.series_index)
 
 def _estimates(state: State, pairs: Sequence[tuple[int, int]]) -> list[Estimate]:
     """First minus second for each pair; a model paired with itself gives its own loss."""
-    if pairs:
-        describe_pairs(state, np.array(pairs, np.int64))
-    records, found = state.series["estimate"], []
-    for first, second in pairs:
-        value, window, samples, bias, noise, low, high, *_ = records.item(_series_of(first, second))
-        if first > second:
-            value, low, high = 0.0 - value, 0.0 - high, 0.0 - low
+    found = []
+    for row in describe_pairs(state, np.array(pairs, np.int64)).tolist() if pairs else ():
+        value, window, samples, bias, noise, low, high = row
         if samples == 0:  # one shared NaN, so that empty estimates compare equal
             value = bias = noise = low = high = math.nan
-        found.append(Estimate(value, window, samples, bias, noise, low, high))
+        found.append(Estimate(value, int(window), int(samples), bias, noise, low, high))
     return found
 
 
@@ -69,7 +67,10 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
     def by_model(values: list[Any]) -> ByModel[Any]:
         return ByModel(zip(names, values, strict=True))
 
-    return Snapshot(
+    sign, recent = header["sign"], state.models[["recent_scored", "recent_unscored"]].tolist()
+    behind = [each.low > 0 if sign > 0 else each.high < 0 for each in gaps]
+    rivals = [m for m in np.flatnonzero(state.models["silent"] == 0).tolist() if m != best]
+    facts = Snapshot(
         periods=int(header["periods"]),
         samples=int(header["samples"]),
         last_time=as_datetime(int(header["last_time"]), zone),
@@ -87,8 +88,20 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
         failed=by_model(state.models["failed"].tolist()),
         silent=having("silent"),
         exceeding=having("exceeding"),
-        higher_is_better=bool(header["sign"] < 0),
+        higher_is_better=bool(sign < 0),
+        tied=tuple(names[model] for model in rivals if not behind[model]),
+        coverage=by_model([done / (done + left) if left else 1.0 for done, left in recent]),
+        misdated=int(header["misdated"]),
     )
+    compared = state.series["noise"]["periods"]
+    warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
+    return dataclasses.replace(facts, verdict=verdict(facts, lead(state, zone), warm_up))
+
+
+def lead(state: State, zone: dt.tzinfo) -> Moment | None:
+    """Since when the best model has been best, if that is known."""
+    period, micros = state.header[["best_since", "best_since_time"]].item()
+    return Moment(period, as_datetime(micros, zone)) if period else None
 
 
 def event(
@@ -119,6 +132,7 @@ def curve(state: State, model: int) -> Records:
     # Work on a copy of that one series, since reading must change nothing.
     alone = dataclasses.replace(
         state,
+        models=np.zeros(1, layout.MODEL),
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),
         curve=np.zeros(len(state.blocks), layout.CANDIDATE),

@@ -1,5 +1,6 @@
 """Moving series between one list of models and another."""
 
+import dataclasses
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -56,6 +57,10 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     """A drained state with models added or left out; those that stay keep their order."""
     changed = blank_state(len(origins), len(state.blocks))
     kept, source, _ = _sources(origins)
+    if len(state.kept):
+        forecasts = np.zeros((len(state.kept), len(changed.series)), state.kept.dtype)
+        forecasts[:, kept] = state.kept[:, source]
+        changed = dataclasses.replace(changed, kept=forecasts)
     changed.header[:], changed.blocks[:] = state.header, state.blocks
     changed.series[kept] = state.series[source]
     for slot in state.blocks["slot"][: state.header[0]["blocks"]]:
@@ -64,6 +69,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
         if origin >= 0:
             changed.models[position] = state.models[origin]
     header = changed.header[0]
+    if header["best"] not in origins:
+        header["best_since"] = 0
     for role in ("best", "champion"):
         header[role] = origins.index(header[role]) if header[role] in origins else 0
     header["decided"] = 0

@@ -2,13 +2,16 @@
 
 import math
 
-from .estimates import describe, show_close_to_rule
-from .evidence import note_noise
+from .champion.clues import find_clues, load_clue
+from .champion.noise import note_noise
+from .champion.promotion import review_champion, review_tolerance
+from .estimates import show_close_to_rule
 from .history import compact, insert_period
 from .jit import inlined, kernel
-from .knockout import decide
+from .knockout import decide, is_decided_at_every_close
 from .layout import STALE, State, series_index
-from .promotion import review_champion, review_tolerance
+from .pooling.reported import reported
+from .pooling.sharing import note_coverage, note_sharing
 from .silence import note_attendance
 from .stats import load, merge, nothing, store
 
@@ -19,19 +22,22 @@ def close(state: State) -> None:
     header = state.header[0]
     if header["open_rows"] + header["late_rows"] == 0:
         return
+    mostly_late = header["late_rows"] > header["open_rows"]
     _archive(state)
     _publish_counts(state)
     show_close_to_rule(state)
     note_attendance(state)
-    watch_tolerance = not math.isnan(header["tolerance"])
-    for second in range(len(state.models)):
-        for first in range(second + watch_tolerance):
-            centre = header["tolerance"] if first == second else 0.0
-            note_noise(state.series[series_index(first, second)], centre)
+    if is_decided_at_every_close(state):
+        decide(state)
+    find_clues(state.series, len(state.models), header["tolerance"])
     if len(state.models) > 1:
-        review_champion(state)
-    if watch_tolerance:
-        review_tolerance(state)
+        review_champion(state, mostly_late)
+    if not math.isnan(header["tolerance"]):
+        review_tolerance(state, mostly_late)
+    for index in range(len(state.series)):
+        series = state.series[index]
+        if series["clue"]["size"] > 0:
+            note_noise(series["noise"], load_clue(series["clue"]))
     if len(state.trace):
         _trace(state)
 
@@ -59,12 +65,15 @@ def _archive(state: State) -> None:
 @inlined
 def _publish_counts(state: State) -> None:
     header = state.header[0]
-    header["samples"] += header["open_rows"] + header["late_rows"]
+    rows = header["open_rows"] + header["late_rows"]
+    note_sharing(state.series, rows)
+    header["samples"] += rows
     header["periods"] += header["late_periods"]
     header["open_rows"] = header["late_rows"] = header["late_periods"] = 0
     header["last_time"] = header["newest_time"]
     for index in range(len(state.models)):
         model = state.models[index]
+        note_coverage(model, state.series[series_index(index, index)]["news"]["count"], rows)
         model["unscored"] += model["new_unscored"]
         model["failed"] += model["new_failed"]
         model["new_unscored"] = model["new_failed"] = 0
@@ -73,14 +82,14 @@ def _publish_counts(state: State) -> None:
 @inlined
 def _trace(state: State) -> None:
     header = state.header[0]
-    decide(state)
     for model in range(len(state.models)):
-        describe(state, model, model)
-        series = state.series[series_index(model, model)]
-        estimate, news = series["estimate"], series["news"]
+        found, news = (
+            reported(state, model, model),
+            state.series[series_index(model, model)]["news"],
+        )
         point = state.trace[header["traced"], model]
-        point["value"], point["window"] = estimate["value"], estimate["window"]
-        point["low"], point["high"] = estimate["low"], estimate["high"]
+        point["value"], point["window"] = found.value, found.window
+        point["low"], point["high"] = found.low, found.high
         point["mean"] = news["mean"] if news["count"] else math.nan
         point["weight"] = news["weight"]
         point["best"], point["champion"] = header["best"], header["champion"]

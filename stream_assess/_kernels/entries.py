@@ -8,13 +8,14 @@ import numba
 import numpy as np
 
 from .closing import close
-from .estimates import describe
 from .folding import deposit, drain, is_usable, stage_rows
 from .history import compact, insert_period
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
 from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State
+from .misdating import note_opening, set_aside_open_period, shows_mistake
 from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
+from .pooling.reported import Reported, reported
 from .stats import Stats, merge, nothing, store
 
 # What `advance` is to do after the rows, or in place of them.
@@ -22,7 +23,7 @@ WAIT, DRAIN, CLOSE, SUMMARY, _DESCRIBE, _ARCHIVE = range(6)
 
 # Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
 _WORK_PER_CALL = 200_000
-_NO_LOSSES = np.zeros((0, 0)), np.zeros(0)
+_NO_WEIGHTS = np.zeros(0)
 
 
 @inlined
@@ -63,8 +64,7 @@ def advance(
     """
     # These two are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
-        for pair in range(stop):
-            describe(state, keys[pair], times[pair])
+        _describe_pairs(state, keys, times, losses)
         return stop, 0, False
     if order == _ARCHIVE:
         _archive_periods(state, losses, weights, keys)
@@ -93,6 +93,10 @@ def advance(
         if closing:
             continue
 
+        if key < header["open_key"] and shows_mistake(header, key, times[row]):
+            set_aside_open_period(state, key)
+        if key >= header["open_key"] and header["open_rows"] == 0:
+            note_opening(header)
         header["open_key"] = max(header["open_key"], key)
         header["stage_key"] = key
         end = stop
@@ -104,12 +108,23 @@ def advance(
                 end = min(end, row + period_size - header["open_rows"])
             end = _run_end(keys, row, end)
             stage_rows(state, losses, weights, row, end)
+        latest = _latest(times, row, end)
         if key == header["open_key"]:
             header["open_rows"] += end - row
         else:
             header["late_rows"] += end - row
-        header["newest_time"] = max(header["newest_time"], _latest(times, row, end))
+            header["crept_time"] = max(header["crept_time"], latest)
+        header["newest_time"] = max(header["newest_time"], latest)
         row = end
+
+
+@inlined
+def _describe_pairs(state: State, firsts: Integers, seconds: Integers, out: Floats) -> None:
+    for pair in range(len(firsts)):
+        found = reported(state, firsts[pair], seconds[pair])
+        out[pair, 0], out[pair, 1], out[pair, 2] = found.value, found.window, found.samples
+        out[pair, 3], out[pair, 4] = found.bias, found.noise
+        out[pair, 5], out[pair, 6] = found.low, found.high
 
 
 @kernel
@@ -139,7 +154,8 @@ def compiled() -> Compiled:
         return numba.types.Array(element, dimensions, "A", readonly=True)
 
     real, integer = numba.float64, numba.int64
-    rows = array(real, 2), array(real, 1), array(integer, 1), array(integer, 1)
+    # Losses are only read, but describing writes its answers in their place.
+    rows = numba.types.Array(real, 2, "A"), array(real, 1), array(integer, 1), array(integer, 1)
     return Compiled(
         compile_entry(advance, STATE_TYPE, *rows, integer, integer, integer),
         compile_entry(write_table, ARRAYS_TYPE, integer[::1]),
@@ -156,11 +172,11 @@ def pinned(state: State) -> Any:
     return state.pin
 
 
-def describe_pairs(state: State, pairs: Integers) -> None:
-    """Bring the whole estimates of some series up to date."""
-    compiled().advance(
-        pinned(state), *_NO_LOSSES, pairs[:, 0], pairs[:, 1], 0, len(pairs), _DESCRIBE
-    )
+def describe_pairs(state: State, pairs: Integers) -> Floats:
+    """The fields of what is `Reported` for each pair of models, a pair to a row."""
+    out = np.empty((len(pairs), len(Reported._fields)))
+    compiled().advance(pinned(state), out, _NO_WEIGHTS, pairs[:, 0], pairs[:, 1], 0, 0, _DESCRIBE)
+    return out
 
 
 def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integers) -> None:

@@ -46,10 +46,29 @@ def estimate_of(state: State, first: int, second: int) -> Record:
 
 
 @inlined
+def value_all(state: State) -> None:
+    for second in range(len(state.models)):
+        for first in range(second + 1):
+            estimate_of(state, first, second)
+
+
+@inlined
+def value_of(state: State, model: int) -> float:
+    """A model's loss as it is reported."""
+    if state.header[0]["pooled"]:
+        return float(state.models[model]["value"])
+    return float(estimate_of(state, model, model)["value"])
+
+
+@inlined
 def advantage(state: State, first: int, second: int) -> float:
-    """By how much `first` is better than `second`; NaN if they share no sample."""
-    gap: float = estimate_of(state, first, second)["value"] * state.header[0]["sign"]
-    return -gap if first < second else gap
+    """By how much `first` is better than `second`; NaN if they cannot be compared."""
+    if state.header[0]["pooled"]:
+        lead: float = state.models[second]["value"] - state.models[first]["value"]
+    else:
+        gap = estimate_of(state, first, second)["value"]
+        lead = -gap if first < second else gap
+    return float(lead * state.header[0]["sign"])
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 
+from .dependence import inflation
 from .jit import inlined, kernel
 from .layout import State
 from .stats import load, merge, nothing, variance
@@ -9,6 +10,8 @@ from .stats import load, merge, nothing, variance
 STANDARD_ERRORS = 2.25  # more than 1.96, since the window was chosen from the same samples
 UNSEEN_EXTREMES = 3.0  # a window may lack this many samples like the most extreme one seen
 ENOUGH_SAMPLES = 30  # to judge the spread from
+HARMLESS = 1.4  # inflation that the margins above already cover
+CAUTION, CAUTION_PERIODS = 2.5, 50.0  # the excess is underestimated, most of all in a short history
 
 
 @kernel
@@ -26,16 +29,40 @@ def set_interval(state: State, series: int, is_gap: bool) -> None:
     centre, size = estimate["centre"], estimate["size"]
     least, most = (seen.low, seen.high) if seen.low < seen.high else _guess_range(seen.low, is_gap)
     low, high = -math.inf, math.inf
+    spread, count, inflated = variance(seen), seen.count, _inflated(state, series)
+    if inflated > 1:
+        spread = inflated * max(spread, estimate["spread"] ** 2)
     if seen.count > 1:
         few_samples = 1 + 4 / (seen.count - 1) ** 2  # follows Student's t
-        reach = STANDARD_ERRORS * few_samples * math.sqrt(variance(seen) / size)
+        reach = STANDARD_ERRORS * few_samples * math.sqrt(spread / size)
         low = centre - reach - UNSEEN_EXTREMES * (centre - least) / size
         high = centre + reach + UNSEEN_EXTREMES * (most - centre) / size
-    if seen.count >= ENOUGH_SAMPLES:
+    if inflated > 1:
+        # Dependent extremes come in runs, which matters on the side of the longer tail.
+        runs = max(size / inflated, min(size, UNSEEN_EXTREMES))
+        skew = UNSEEN_EXTREMES * ((most - centre) - (centre - least)) * (1 / runs - 1 / size)
+        low, high = low + min(skew, 0.0), high + max(skew, 0.0)
+        # The whole window may lie to one side of the mean, so only all history can bound it.
+        regime = state.series[series]["regime"]
+        least, most, count = min(least, regime["low"]), max(most, regime["high"]), regime["count"]
+        if most != 1 or least != (-1 if is_gap else 0):  # 0/1 losses have shown their whole range
+            count /= inflated
+    if count >= ENOUGH_SAMPLES:
         low, high = max(low, least), min(high, most)
-    elif seen.low >= 0 and not is_gap:
+    elif seen.low >= 0 and not is_gap and (inflated == 1 or least >= 0):
         low = max(low, 0.0)
     estimate["low"], estimate["high"] = min(low, estimate["value"]), max(high, estimate["value"])
+
+
+@inlined
+def _inflated(state: State, series: int) -> float:
+    """The factor to allow on the variance, for dependence between samples."""
+    header, record = state.header[0], state.series[series]
+    if not header["pooled"]:
+        return 1.0
+    blocks, summaries = state.blocks[: header["blocks"]], state.summaries[:, series]
+    found = inflation(record, blocks, summaries, record["estimate"]["window"], header["periods"])
+    return float(1 + max(found - HARMLESS, 0.0) * (CAUTION + CAUTION_PERIODS / header["periods"]))
 
 
 @inlined

@@ -1,14 +1,18 @@
 """The single-elimination tournament that names the best model."""
 
-from .estimates import advantage, estimate_of
+from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
-from .layout import ROUNDING, Record, State
+from .layout import ROUNDING, State
+from .pooling.fit import pool
 
 
 @inlined
-def ranks_above(own: Record, others: Record, sign: float) -> bool:
-    """Whether one model's estimate is better than another's, rounding aside."""
-    lead = (others["value"] - own["value"]) * sign
+def ranks_above(state: State, model: int, other: int) -> bool:
+    """Whether one model's loss is better than another's, rounding aside."""
+    if state.header[0]["pooled"]:
+        return advantage(state, model, other) > 0
+    own, others = estimate_of(state, model, model), estimate_of(state, other, other)
+    lead = (others["value"] - own["value"]) * state.header[0]["sign"]
     return bool(lead > ROUNDING * min(own["spread"], others["spread"]))
 
 
@@ -23,7 +27,7 @@ def _seed(state: State) -> int:
         place = entrants
         while place > 0:
             other = state.seeds[place - 1]
-            if not ranks_above(own, estimate_of(state, other, other), state.header[0]["sign"]):
+            if not ranks_above(state, model, other):
                 break
             state.seeds[place] = other
             place -= 1
@@ -32,12 +36,21 @@ def _seed(state: State) -> int:
     return entrants
 
 
+@inlined
+def is_decided_at_every_close(state: State) -> bool:
+    """Otherwise a batch is decided once, at its end, and the lead cannot be dated."""
+    return bool(state.header[0]["pooled"] or len(state.trace))
+
+
 @kernel
 def decide(state: State) -> None:
     """Play the tournament, unless it has been played since the last close."""
     header, seeds = state.header[0], state.seeds
     if header["decided"]:
         return
+    if header["pooled"]:
+        value_all(state)
+        pool(state.models, state.series, state.network, header["sign"])
     left = _seed(state)
     played = round_number = 0
     while left > 1:
@@ -53,5 +66,9 @@ def decide(state: State) -> None:
             played += 1
         left = bye + left // 2
     if left:  # with no entrant, the last winner stands
+        if not is_decided_at_every_close(state):
+            header["best_since"] = 0
+        elif seeds[0] != header["best"] or header["best_since"] == 0:
+            header["best_since"], header["best_since_time"] = header["periods"], header["last_time"]
         header["best"] = seeds[0]
     header["matches"], header["decided"] = played, 1

@@ -32,6 +32,8 @@ ROUNDING = 1e-12
 STAGE_ROWS = 256
 BETS = 8  # sizes of change that each detector looks for
 SCALES = 24  # time scales with a track record
+KEPT = 4  # sets of old forecasts, for a horizon over 1
+LEVELS = 16  # lengths of block at which dependence is measured
 MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
 RULE_OPTIONS = 4
 
@@ -57,24 +59,40 @@ ESTIMATE = _record(
     size="f8",  # effective number of samples
 )
 
+REGIME = _record(
+    mean="f8",
+    error="f8",  # the variance of that mean
+    # Of all history.
+    count="f8",
+    low="f8",
+    high="f8",
+)
+
 HEADER = _record(
     # Settings.
     rule="i8",  # its place in `rules.RULES`
     options=("f8", RULE_OPTIONS),
     coarsened="i8",  # whether the rule lets old periods merge
     sees_closes="i8",  # whether it has an `at_close`
+    pooled="i8",  # whether its estimates are pooled
     limit="i8",  # periods that the rule may look back
     timed="i8",  # whether rows come with the keys of their periods
     period_size="i8",  # 0 unless periods are counted
     sign="f8",  # −1 where higher is better
     margin="f8",
     tolerance="f8",  # NaN for none
+    horizon="i8",  # may change at any close, if a ledger measures it
     # As of the last close.
     periods="i8",
     samples="i8",
     last_time="i8",
     best="i8",
+    best_since="i8",  # `periods` when it took the lead; 0 if that is not known
+    best_since_time="i8",
     champion="i8",
+    crowned="i8",  # the open key when it was, counted from before the first
+    kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
+    misdated="i8",
     matches="i8",
     decided="i8",  # whether `best` and the bracket are up to date
     # Since the last close.
@@ -83,6 +101,10 @@ HEADER = _record(
     late_rows="i8",
     late_periods="i8",
     newest_time="i8",
+    crept="i8",  # periods that have come in order, after the last close yet before the open one
+    crept_from="i8",  # the first one's key
+    crept_key="i8",  # the last one's
+    crept_time="i8",  # the newest time outside the open period
     stage_key="i8",
     staged="i8",
     irregular="i8",  # whether any staged row has a weight or a hole
@@ -103,21 +125,68 @@ MODEL = _record(
     missed_periods="i8",  # since it was last scored
     spacing="f8",  # usual number of periods from one score to the next
     silent="i8",
+    recent_scored="f8",  # fading counts of samples
+    recent_unscored="f8",
+    value="f8",  # pooled
+    suspicion="f8",  # variance added to its own, for seeming to choose its samples
+    anchor="i8",  # the model that shows this; otherwise itself
     exceeding="i8",
+    crossed="i8",  # the open key when that last changed, counted from before the first
     challenge=("f8", BETS),  # evidence that it beats the champion
     crossing=("f8", BETS),  # evidence that it has crossed the tolerance
 )
 
-NOISE = _record(periods="f8", samples="f8", between="f8", within="f8", within_count="f8")
+CLUE = _record(size="f8", value="f8", weight="f8", within="f8", worth="f8")
+
+PAIRING = _record(
+    first=STATS,  # one model's samples that wait for some of the other's
+    second=STATS,
+    samples="f8",  # that `unshared` rests on
+    unshared="f8",  # recent share of the less scored model's samples that the other lacks
+    centre="f8",  # a recent loss
+)
+
+STEPS = _record(periods="f8", samples="f8", steps="f8")
+STRETCH = _record(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
+RUNS = _record(
+    periods="f8",
+    size="f8",
+    total="f8",
+    steps="f8",
+    last_size="f8",
+    last_mean="f8",
+    last_steps="f8",
+    swings=("f8", 2),  # newest first
+    seen="f8",  # swings
+    usual="f8",  # swing
+    persistence="f8",  # the long-run variance that it implies, over that of the steps
+)
+
+# Steps are from one clue to the next, squared and scaled to the variance of one sample.
+NOISE = _record(
+    periods="f8",  # that brought a clue
+    previous="f8",
+    previous_size="f8",
+    usual_size="f8",
+    jumped="i8",  # whether the last step was clipped
+    lately="f8",  # a fading mean of the steps
+    recent=STEPS,
+    older=STEPS,
+    stretch=STRETCH,
+    correlation="f8",  # of neighbours, within ended stretches
+    pairs="f8",  # of neighbours that it rests on
+    short_runs=RUNS,
+    long_runs=RUNS,
+    between_blocks="f8",  # the variance that history shows, while most samples are late
+)
 
 SERIES = _record(
     open=STATS,
     late=STATS,
     news=STATS,  # everything that the last close brought, late or not
-    previous_mean="f8",
-    previous_size="f8",
-    recent_noise=NOISE,
-    older_noise=NOISE,
+    clue=CLUE,  # what the detector makes of the news
+    pairing=PAIRING,
+    noise=NOISE,
     estimate=ESTIMATE,
     freshness="i8",
     # The default rule's track record.
@@ -126,7 +195,16 @@ SERIES = _record(
     seen_weight_squares="f8",
     trust=("f8", SCALES),
     forecasts=("f8", SCALES),  # less the estimate's value
+    # For pooling.
+    regime=REGIME,
+    recent="f8",  # a fading count of samples
+    doubt="f8",  # infinite if the series has no say
+    # For intervals.
+    swings=("f8", LEVELS),
+    swing_counts=("f8", LEVELS),
 )
+
+FORECASTS = _record(value="f8", scales="i8", forecasts=("f8", SCALES))
 
 BLOCK = _record(slot="i8", periods="i8", first_key="i8", last_key="i8")
 MATCH = _record(round="i8", first="i8", second="i8", winner="i8")
@@ -181,6 +259,9 @@ class State:
     incoming: Records  # STATS by series, on their way from the stage to a period
     outline: Records  # one OUTLINE of the blocks, for the default rule
     windows: Records  # WINDOWs of the series that the default rule is working on
+    kept: Records  # old FORECASTS, sets by series; empty until the horizon is over 1
+    network: Floats  # pooling's workspace: (weights, pulls) by nodes by nodes
+    recount: Floats  # bets of the recount that is under way
     seeds: Integers
     bracket: Records  # MATCHes in order of play
     events: Records  # EVENTs that Python has yet to collect
@@ -195,6 +276,8 @@ class State:
 
 ARRAYS = tuple(field.name for field in dataclasses.fields(State) if field.init)
 _arrays_of = operator.attrgetter(*ARRAYS)
+_NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
+_NO_CURVE = np.zeros(0, CANDIDATE)
 
 
 def _zeros(length: int, record: np.dtype[Any]) -> Records:
@@ -216,11 +299,14 @@ def blank_state(models: int, slots: int) -> State:
         incoming=np.zeros(series, STATS),
         outline=_zeros(1, OUTLINE),
         windows=_zeros(MOST_WINDOWS, WINDOW),
+        kept=_NOTHING_KEPT,
+        network=np.zeros((2, models + 1, models + 1)),
+        recount=np.zeros(BETS),
         seeds=np.zeros(models, np.int64),
         bracket=np.zeros(models, MATCH),
         events=np.zeros(models + 1, EVENT),
-        trace=np.zeros((0, models), POINT),
-        curve=np.zeros(0, CANDIDATE),
+        trace=_NO_TRACE,
+        curve=_NO_CURVE,
     )
 
 

@@ -24,19 +24,20 @@ def assess(
     *,
     rule: Rule | None = None,
     w: Any = None,
+    horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Estimate:
     """One model's loss after the last period.
 
     `sizes` is the number of samples in a period: one for all, or one for each. `w` holds the
-    samples' weights.
+    samples' weights. `horizon` is how many periods ahead the answer is meant for.
 
     >>> import stream_assess as sa
     >>> sa.assess([0, 10], sizes=2, w=[9, 1]).value
     1.0
     """
     column = _one_column(losses, "losses")
-    history = _prepare((0,), column, sizes, rule, w, False, memory_budget)
+    history = _prepare((0,), column, sizes, rule, w, False, horizon, memory_budget)
     if not history.state.header[0]["sees_closes"]:
         archive_periods(history.state, column, history.weights, history.sizes)
         return reading.estimate(history.state, 0)
@@ -50,9 +51,10 @@ def compare(
     *,
     rule: Rule | None = None,
     w: Any = None,
+    horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Estimate:
-    """The gap a − b after the last period, on the samples that both models scored.
+    """The gap a − b after the last period, as a monitor of the two models would give it.
 
     >>> import stream_assess as sa
     >>> sa.compare([1, 2, None], [2, 3, 99], sizes=3).value
@@ -61,7 +63,8 @@ def compare(
     first, second = _one_column(a, "a"), _one_column(b, "b")
     if len(first) != len(second):
         raise ValueError(f"a has {len(first)} losses, but b has {len(second)}")
-    history = _prepare((0, 1), np.hstack([first, second]), sizes, rule, w, False, memory_budget)
+    both = np.hstack([first, second])
+    history = _prepare((0, 1), both, sizes, rule, w, False, horizon, memory_budget)
     return reading.gap(history.run(), 0, 1)
 
 
@@ -72,6 +75,7 @@ def select(
     rule: Rule | None = None,
     w: Any = None,
     higher_is_better: bool = False,
+    horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Snapshot:
     """Every model's loss, and the best model, after the last period.
@@ -82,7 +86,8 @@ def select(
     >>> sa.select({"old": [0.5, 0.7, 0.6], "new": [0.2, 0.4, 0.1]}).best
     'new'
     """
-    history = _prepare(*named_rows(losses), sizes, rule, w, higher_is_better, memory_budget)
+    names, rows = named_rows(losses)
+    history = _prepare(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
     return reading.snapshot(history.run(), history.names, dt.UTC)
 
 
@@ -93,6 +98,7 @@ def replay(
     rule: Rule | None = None,
     w: Any = None,
     higher_is_better: bool = False,
+    horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Trace:
     """What a monitor would have said after every period, for one model or many.
@@ -102,7 +108,7 @@ def replay(
     [0, 1]
     """
     names, rows = named_rows(losses)
-    history = _prepare(names, rows, sizes, rule, w, higher_is_better, memory_budget)
+    history = _prepare(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
     before_any = np.zeros((1, len(names)), POINT)
     before_any[["value", "low", "high", "time"]] = (np.nan, np.nan, np.nan, NO_TIME)
     batches: list[Records] = [before_any]
@@ -119,9 +125,11 @@ class _Prepared(NamedTuple):
     losses: Floats
     weights: Floats
     sizes: Integers
+    horizon: int
 
     def run(self, recorder: Recorder | None = None) -> State:
         engine = Engine(self.names, self.state, budget=0)  # the state has all the room it needs
+        engine.set_horizon(self.horizon)
         if recorder:
             engine.record(recorder)
         keys = np.repeat(np.arange(len(self.sizes), dtype=np.int64), self.sizes)
@@ -137,6 +145,7 @@ def _prepare(
     rule: Rule | None,
     w: Any,
     higher_is_better: bool,
+    horizon: int | None,
     budget: int,
 ) -> _Prepared:
     rule, budget = as_rule(rule), whole_number("memory_budget", budget)
@@ -146,7 +155,8 @@ def _prepare(
     state = new_state(
         len(names), rule, budget, periods=len(counts), timed=True, higher_is_better=higher_is_better
     )
-    return _Prepared(names, state, losses, weights, counts)
+    horizon = 1 if horizon is None else whole_number("horizon", horizon)
+    return _Prepared(names, state, losses, weights, counts, horizon)
 
 
 def _one_column(losses: Any, argument: str) -> Floats:

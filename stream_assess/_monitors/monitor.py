@@ -48,6 +48,8 @@ class Monitor:
         champion: The model deployed now; the first by default.
         margin: How much better a challenger must be to become champion.
         tolerance: The worst loss, or score, that raises no event.
+        horizon: The periods from the newest labelled one to the one being served. None means
+            the delay that a ledger or tournament measures, and otherwise 1.
         on_event: Called with each `Event`. What it raises is logged, and harms nothing.
         memory_budget: The most bytes that the state may take.
     """
@@ -63,6 +65,7 @@ class Monitor:
         champion: Name | None = None,
         margin: float = 0.0,
         tolerance: float | None = None,
+        horizon: int | None = None,
         on_event: Callable[[Event], object] | None = None,
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
@@ -81,6 +84,7 @@ class Monitor:
             tolerance=None if tolerance is None else real_number("tolerance", tolerance),
         )
         self._adopt(Core(Engine(names, state, budget, clock.zone), rule, clock), on_event)
+        self._core.fix_horizon(horizon)
 
     def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
         if on_event is not None and not callable(on_event):
@@ -186,7 +190,7 @@ class Monitor:
             return reading.estimate(self._core.engine.state, self._core.position(model))
 
     def gap(self, a: Name, b: Name) -> Estimate:
-        """The current loss of `a` minus that of `b`, on the samples that both scored."""
+        """The current loss of `a` minus that of `b`."""
         with self._core.lock:
             return reading.gap(self._core.engine.state, *map(self._core.position, (a, b)))
 

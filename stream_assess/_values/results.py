@@ -37,6 +37,12 @@ class ByModel(Mapping[Name, Value]):
     def __repr__(self) -> str:
         return repr(self._items)
 
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+
+_NOTHING: ByModel[Any] = ByModel(())
+
 
 def _as_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
@@ -132,13 +138,17 @@ class Snapshot(_Result):
         best: The tournament's winner.
         champion: The model to deploy, which changes only on evidence.
         models: Each model's current loss.
-        gaps: Each model minus the best, on the samples that both scored.
+        gaps: Each model minus the best.
         matches: The tournament, in order of play.
         unscored: Samples that each model has no loss for, since it joined.
         failed: Those of the unscored whose loss was infinite or overflowing.
         silent: Models that have stopped being scored, and so cannot be best.
         exceeding: Models whose loss is beyond the tolerance.
         higher_is_better: Whether the values are scores, not losses.
+        tied: The other models that cannot be told from the best. Silent ones are left out.
+        coverage: The share of recent samples that each model scored.
+        misdated: Samples set aside because their time lay far ahead of the stream's.
+        verdict: Who leads, whether the lead is real and what to deploy, in plain sentences.
     """
 
     periods: int
@@ -154,6 +164,10 @@ class Snapshot(_Result):
     silent: tuple[Name, ...]
     exceeding: tuple[Name, ...]
     higher_is_better: bool
+    tied: tuple[Name, ...] = ()
+    coverage: Mapping[Name, float] = _NOTHING
+    misdated: int = 0
+    verdict: str = ""
 
     def __repr__(self) -> str:
         return str(renderers["text"](self))
@@ -173,6 +187,8 @@ class Snapshot(_Result):
                 "silent": name in self.silent,
                 "best": name == self.best,
                 "champion": name == self.champion,
+                "tied": name in self.tied,
+                "coverage": self.coverage.get(name, math.nan),
             }
             for name, estimate in self.models.items()
         ]

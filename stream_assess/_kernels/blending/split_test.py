@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dependence import largest_swing
 from ..jit import inlined, unsigned
 from ..layout import Record, Records
 from .windows import plain_mean, plain_variance
@@ -14,6 +15,7 @@ EVEN_ODDS = 9.0  # squared standard errors
 SHARPNESS = 2 / 3
 OWN_SPREAD = 0.2  # so that a window made odd by one outlier is not taken for a change
 SPIKE = 100.0  # times the range of everything since
+HEAVY = 1e4  # times the typical weight since; weights that balance classes stay below it
 SPIKE_PATIENCE = 1000.0  # samples, divided by the spike's number of digits
 _DIGITS_PER_BIT = math.log10(2)
 
@@ -51,19 +53,36 @@ def _outlived_spike(window: Record, origin: float, older_range: float) -> bool:
 
 
 @inlined
-def current_regime(windows: Records, found: int, origin: float) -> Regime:
+def _outlived_weight(window: Record, older_weight: float) -> bool:
+    """The same, for older samples whose weights dwarf the window's."""
+    if older_weight * window["weight"] < HEAVY * window["weight_squares"]:
+        return False
+    ratio = older_weight / _typical_weight(window)
+    return bool(window["count"] * math.log10(ratio) >= SPIKE_PATIENCE)
+
+
+@inlined
+def current_regime(
+    series: Record, windows: Records, found: int, origin: float, horizon: int
+) -> tuple[Regime, int]:
     """Start from all history, and let each shorter window take over as far as it disagrees.
 
-    Sets each window's `doubt`: the probability that it, and nothing older, is the regime.
+    Sets each window's `doubt`: the probability that it, and nothing older, is the regime. Also
+    returns the longest window that the spike guard has left.
     """
     windows[found - 1]["doubt"] = 1.0
     regime, older_range = _whole(windows[found - 1]), windows[found - 1]["range"]
-    older_weight = _typical_weight(windows[found - 1])
+    older_weight, longest = _typical_weight(windows[found - 1]), found - 1
+    weighted = windows[found - 1]["weight"] != windows[found - 1]["count"]
     for index in range(found - 2, -1, -1):
         window = windows[unsigned(index)]
         window["doubt"] = 0.0
-        if older_range >= SPIKE * window["range"] and _outlived_spike(window, origin, older_range):
+        dwarfed = older_range >= SPIKE * window["range"]
+        if (dwarfed and _outlived_spike(window, origin, older_range)) or (
+            weighted and _outlived_weight(window, older_weight)
+        ):
             regime, older_range, window["doubt"] = _whole(window), window["range"], 1.0
+            older_weight, longest = _typical_weight(window), index
             continue
         per_weight = 1 / window["weight"]
         step = window["total"] * per_weight - regime.mean
@@ -74,6 +93,8 @@ def current_regime(windows: Records, found: int, origin: float) -> Regime:
         if share >= 1 or step * step <= WORTH_A_LOOK**2 * regime.variance * chance:
             continue
 
+        if horizon > 1:  # a run of like errors foretells the next period, but not a far one
+            chance *= min(largest_swing(series, window["periods"]), window["count"])
         variance = plain_variance(window)
         without_step = max(regime.variance - step * step * (share / (1 - share)), 0.0)
         spread = (1 - OWN_SPREAD) * without_step + OWN_SPREAD * (variance + step * step)
@@ -84,4 +105,4 @@ def current_regime(windows: Records, found: int, origin: float) -> Regime:
             (1 - doubt) * regime.variance + doubt * variance,
             (1 - doubt * doubt) * regime.per_weight + doubt * doubt * per_weight,
         )
-    return regime
+    return regime, longest

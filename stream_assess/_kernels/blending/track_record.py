@@ -1,34 +1,40 @@
 """The track record: how far to trust each time scale, from how well it foretold each period."""
 
+import math
+
 from ..growth import catoni
 from ..intrinsics import narrow_vectors
 from ..jit import inlined
-from ..layout import SCALES, Record
+from ..layout import SCALES, Floats, Record
 from ..stats import load
 
 LEARNING_RATE = 0.4  # 0.5 would be Bayes' rule for normal losses
 LARGEST_GAIN = 3.0  # for one period, in nats
 SECOND_CHANCE = 1e-5  # trust shared out afresh each period, so that no scale is written off
 HANDED_ON = 0.9  # of the longest scale's trust, to a new and longer one
+HANDED_ON_EARLY = 0.99  # the same within the horizon, where trust takes long to correct
 
 
 @inlined
-def score_forecasts(series: Record) -> None:
-    """Move trust to the scales whose last forecasts were nearest to the news."""
+def score_forecasts(series: Record, value: float, forecasts: Floats, horizon: int) -> None:
+    """Move trust to the scales whose forecasts, given less `value`, were nearest to the news."""
     narrow_vectors()
     news, estimate, scales = load(series["news"]), series["estimate"], series["scales"]
     variance = estimate["spread"] ** 2
-    series["seen_weight"] += news.weight
-    series["seen_weight_squares"] += news.weight_squares
     if news.count == 0 or scales == 0:
         return
-    trust, forecasts = series["trust"], series["forecasts"]
-    miss = news.mean - estimate["value"]
-    size = news.weight * series["seen_weight"] / series["seen_weight_squares"]  # in typical samples
-    rate = min(LEARNING_RATE * size / variance, 1e300)
+    trust, miss = series["trust"], news.mean - value
+    weight = series["seen_weight"] + news.weight
+    weight_squares = series["seen_weight_squares"] + news.weight_squares
+    size = news.weight * weight / weight_squares  # in typical samples
+    # Overlapping forecasts miss alike, so each teaches less.
+    rate = min(LEARNING_RATE / math.sqrt(horizon) * size / variance, 1e300)
+    # Far ahead, a passing error has partly faded, and a mix of scales beats any one. Halving the
+    # charge for straying from the blend lets trust settle on that mix.
+    straying = 1.0 if horizon == 1 else 0.5
     if variance > 0:
         for scale in range(scales):
-            gain = rate * (forecasts[scale] * (2 * miss - forecasts[scale]))  # in squared error
+            gain = rate * (forecasts[scale] * (2 * miss - straying * forecasts[scale]))
             gain = gain if gain < LARGEST_GAIN else LARGEST_GAIN
             trust[scale] *= catoni(gain if gain > -LARGEST_GAIN else -LARGEST_GAIN)
     else:  # all were right, so charge each what its noise would have cost
@@ -43,13 +49,14 @@ def score_forecasts(series: Record) -> None:
 
 
 @inlined
-def extend_scales(series: Record, periods: int) -> None:
+def extend_scales(series: Record, periods: int, horizon: int) -> None:
     """Keep scales of 1, 2, 4, ... periods, the last of which outlasts the history."""
     trust = series["trust"]
     if series["scales"] == 0:
         series["scales"], trust[0] = 1, 1.0
     while series["scales"] < SCALES and 1 << (series["scales"] - 1) < 2 * periods:
         longest = series["scales"] - 1
-        trust[longest + 1] = HANDED_ON * trust[longest]
+        early = horizon > 1 and 1 << longest <= horizon
+        trust[longest + 1] = (HANDED_ON_EARLY if early else HANDED_ON) * trust[longest]
         trust[longest] -= trust[longest + 1]
         series["scales"] += 1

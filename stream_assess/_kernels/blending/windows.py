@@ -6,11 +6,14 @@ from ..stats import load
 
 
 @inlined
-def gather_windows(outline: Record, summaries: Records, windows: Records) -> tuple[int, float]:
+def gather_windows(
+    outline: Record, summaries: Records, windows: Records
+) -> tuple[int, float, float, float]:
     """Fill `windows`, shortest first, one for each block that has samples.
 
-    Returns their number, and the origin that their values are measured from. That is the newest
-    block's mean, which lies inside every window, so the sums lose no precision to an offset.
+    Returns their number, the origin that their values are measured from, and the extremes. The
+    origin is the newest block's mean, which lies inside every window, so the sums lose no precision
+    to an offset.
     """
     newest = load(summaries[outline["slot"][0]])
     found, origin, low, high = 0, newest.mean, newest.low, newest.high
@@ -37,7 +40,7 @@ def gather_windows(outline: Record, summaries: Records, windows: Records) -> tup
             window["aged_weight"], window["aged_total"] = aged_weight, aged_total
             found += 1
         outline["window"][back] = found - 1
-    return found, origin
+    return found, origin, low, high
 
 
 @inlined

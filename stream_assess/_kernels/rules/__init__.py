@@ -3,6 +3,7 @@
 - `COARSENED`: whether old periods may be merged into blocks, so that memory grows as log t.
 - `estimate(state, index)`: a kernel that sets all of one series' estimate but its interval.
 - `at_close(state)`, if it must see every close: a kernel that may also value series in advance.
+- `POOLED`, if `at_close` also sets each series' `regime`, so that the estimates can be pooled.
 
 A rule reads its options from the header's `limit` and `options`.
 """

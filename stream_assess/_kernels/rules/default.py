@@ -5,6 +5,7 @@ docs/window.md explains it.
 
 import math
 
+from ..blending.horizon import due_forecasts, keep_forecasts
 from ..blending.outline import draw_outline, newest_block
 from ..blending.split_test import Regime, current_regime
 from ..blending.track_record import extend_scales, score_forecasts
@@ -13,7 +14,7 @@ from ..intrinsics import narrow_vectors
 from ..jit import inlined, kernel
 from ..layout import DESCRIBED, VALUED, Floats, Record, Records, State, series_index
 
-COARSENED = True
+COARSENED = POOLED = True
 _NEARLY_ALL = 1 - 1e-9
 
 
@@ -25,13 +26,22 @@ def estimate(state: State, index: int) -> None:
 @inlined
 def at_close(state: State) -> None:
     """Score the last forecasts and make new ones, whether or not anyone will read them."""
+    horizon = state.header[0]["horizon"]
+    due = due_forecasts(state.header[0]) if horizon > 1 else -1
     for index in range(len(state.series)):
-        score_forecasts(state.series[index])
-        state.series[index]["freshness"] = VALUED
+        series = state.series[index]
+        series["freshness"] = VALUED
+        value, forecasts = series["estimate"]["value"], series["forecasts"]
+        if due >= 0:
+            value, forecasts = state.kept[due, index]["value"], state.kept[due, index]["forecasts"]
+        if horizon == 1 or (due >= 0 and state.kept[due, index]["scales"]):
+            score_forecasts(series, value, forecasts, horizon)
     if len(state.trace):  # it will want these in full, and need not blend them again
         for model in range(len(state.models)):
             state.series[series_index(model, model)]["freshness"] = DESCRIBED
     _blend(state, 0, len(state.series))
+    if horizon > 1:
+        keep_forecasts(state)
 
 
 @kernel
@@ -39,6 +49,7 @@ def _blend(state: State, start: int, stop: int) -> None:
     """Set some series' values and forecasts, and the rest of the estimate if marked DESCRIBED."""
     blocks = state.blocks[: state.header[0]["blocks"]]
     outline, windows, outlined = state.outline[0], state.windows, -1
+    horizon = state.header[0]["horizon"]
     for index in range(start, stop):
         series, history = state.series[index], state.summaries[:, index]
         estimate, newest = series["estimate"], newest_block(blocks, history)
@@ -48,15 +59,28 @@ def _blend(state: State, start: int, stop: int) -> None:
         if newest != outlined:  # as a rule, only for the first series
             draw_outline(outline, blocks, newest)
             outlined = newest
-        found, origin = gather_windows(outline, history, windows)
-        regime = current_regime(windows, found, origin)
-        extend_scales(series, windows[found - 1]["periods"])
+        found, origin, low, high = gather_windows(outline, history, windows)
+        regime, longest = current_regime(series, windows, found, origin, horizon)
+        _note_regime(series, regime, windows[longest], origin)
+        series["regime"]["count"] = windows[found - 1]["count"]
+        series["regime"]["low"], series["regime"]["high"] = low, high
+        extend_scales(series, windows[found - 1]["periods"], horizon)
         blend, fading = _blend_scales(series, outline, windows, regime)
         estimate["value"], estimate["spread"] = origin + blend, math.sqrt(regime.variance)
         estimate["samples"] = windows[found - 1]["count"]
         if series["freshness"] == DESCRIBED:
             _share_out(series["trust"], outline, windows, found, fading)
             _describe(estimate, windows, state.curve, found, origin, blend)
+
+
+@inlined
+def _note_regime(series: Record, regime: Regime, longest: Record, origin: float) -> None:
+    """Keep what pooling and the track record will need."""
+    series["seen_weight"] = longest["weight"]
+    series["seen_weight_squares"] = longest["weight_squares"]
+    per_sample = regime.per_weight * longest["weight_squares"] / longest["weight"]
+    series["regime"]["mean"] = origin + regime.mean
+    series["regime"]["error"] = regime.variance * per_sample
 
 
 @inlined

@@ -49,6 +49,7 @@ def capture(core: Core) -> Contents:
             "higher_is_better": core.higher_is_better,
             "margin": float(header["margin"]),
             "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
+            "horizon": core.horizon,
             "memory_budget": core.engine.budget,
             "events": [_event_fields(event) for event in core.events],
             "bookmarks": copy.deepcopy(core.bookmarks),
@@ -70,6 +71,9 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     check_budget(header[0], len(names), used + 1, budget)
 
     state = layout.blank_state(len(names), used + 1)
+    if len(arrays["kept"]):
+        kept = np.zeros((layout.KEPT, len(state.series)), layout.FORECASTS)
+        state = dataclasses.replace(state, kept=kept)
     state.header[:] = header
     state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
     for name, target in _in_use(state).items():
@@ -78,11 +82,14 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 
     engine = Engine(names, state, budget, clock.zone)
     engine.reserve(0)
+    engine.set_horizon(whole_number("horizon", state.header[0]["horizon"]))
+    engine.settle()
     core = Core(engine, rule, clock, [_event(event, clock.zone) for event in fields["events"]])
     serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
     if not len(names) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
         raise ValueError("its serial numbers do not fit its models")
     core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
+    core.horizon = fields["horizon"]
     return core
 
 
@@ -91,7 +98,7 @@ def _check_indices(state: State) -> None:
     header, models = state.header[0], len(state.models)
     matches = state.bracket[: header["matches"]]
     entrants = [header["best"], header["champion"], header["matches"]]
-    entrants += [*matches["first"], *matches["second"], *matches["winner"]]
+    entrants += [*matches["first"], *matches["second"], *matches["winner"], *state.models["anchor"]]
     spans = state.blocks["periods"][: header["blocks"]]
     sound = (
         all(0 <= index < models for index in entrants)

@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..._kernels.layout import Records
 
-FORMAT = 2
+FORMAT = 3
 
 
 class StateFileError(ValueError):
@@ -38,10 +40,71 @@ def _timing_gets_a_name(fields: dict[str, Any], arrays: dict[str, Records]) -> N
         fields["timing"] = "prompt" if fields["prompt"] else earlier
 
 
+def _with_fields(array: Records, **added: Any) -> Records:
+    """The array with these fields too, each given as its type and starting at zero."""
+    wider = np.zeros(array.shape, [*array.dtype.descr, *added.items()])
+    wider[list(array.dtype.names or ())] = array
+    return wider
+
+
+def _floats(names: str, *others: Any) -> list[Any]:
+    return [*((name, "<f8") for name in names.split()), *others]
+
+
+def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    """The evidence starts afresh, since it may have taken correlation for a lead."""
+    counters = "horizon best_since best_since_time crowned misdated crept crept_from crept_key"
+    integers = dict.fromkeys([*counters.split(), "crept_time"], "<i8")
+    header = arrays["header"] = _with_fields(arrays["header"], **integers, kept_at=("<i8", 4))
+    floats = dict.fromkeys(["recent_scored", "recent_unscored", "value"], "<f8")
+    models = arrays["models"] = _with_fields(
+        arrays["models"], **floats, crossed="<i8", anchor="<i8"
+    )
+    stats, steps = arrays["summaries"].dtype, _floats("periods samples steps")
+    runs = "periods size total steps last_size last_mean last_steps seen usual persistence"
+    noise = _floats(
+        "periods previous previous_size usual_size lately correlation pairs between_blocks",
+        ("jumped", "<i8"),
+        ("stretch", _floats("periods size mean squares steps")),
+        *((name, steps) for name in ("recent", "older")),
+        *((name, _floats(runs, ("swings", "<f8", 2))) for name in ("short_runs", "long_runs")),
+    )
+    series = arrays["series"] = _with_fields(
+        arrays["series"],
+        noise=noise,
+        pairing=_floats("samples unshared centre", ("first", stats), ("second", stats)),
+        regime=_floats("mean error count low high"),
+        **dict.fromkeys(["recent", "doubt"], "<f8"),
+        **dict.fromkeys(["swings", "swing_counts"], ("<f8", 16)),
+    )
+    arrays["kept"] = np.zeros((0, 0), _floats("value", ("scales", "<i8"), ("forecasts", "<f8", 24)))
+    fields["horizon"], header["horizon"], header["crept_key"] = None, 1, header["open_key"]
+    header["crowned"] = models["crossed"] = header["open_key"] + 2**62
+    models["challenge"] = models["crossing"] = 0
+    models["anchor"] = own = np.arange(len(models))
+
+    # The newest blocks stand for the recent samples: about 128 for pairs, and 1,000 for coverage.
+    counts = arrays["summaries"]["count"][::-1]
+    size = header["samples"][0] / max(header["periods"][0], 1)
+    rows = np.cumsum(arrays["blocks"]["periods"][::-1]) * size
+    series["recent"] = counts[: max(2, np.searchsorted(rows, 128) + 1)].sum(axis=0)
+    used = np.searchsorted(rows, 1000) + 1
+    scored = models["recent_scored"] = counts[:used, own * (own + 3) // 2].sum(axis=0)
+    models["recent_unscored"] = np.clip(rows[:used].max(initial=0) - scored, 0, models["unscored"])
+    if fields["rule"]["name"] == "DefaultRule":  # to be valued again, and pooled
+        series["freshness"] = header["decided"] = 0
+
+
+def _delay_is_measured(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["delay"] = [1.0, 0, 0]
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
     ("backlog", 1): _timing_gets_a_name,
+    ("core", 2): _estimates_are_pooled,
+    ("backlog", 2): _delay_is_measured,
 }
 
 

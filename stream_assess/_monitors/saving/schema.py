@@ -17,32 +17,50 @@ def _record(floats: str = "", integers: str = "", **others: Any) -> np.dtype[Any
 
 
 _STATS = _record("count weight weight_squares mean squares low high")
-_NOISE = _record("periods samples between within within_count")
+_STEPS = _record("periods samples steps")
+_RUNS = _record(
+    "periods size total steps last_size last_mean last_steps seen usual persistence",
+    swings=("<f8", 2),
+)
+_NOISE = _record(
+    "periods previous previous_size usual_size lately correlation pairs between_blocks",
+    "jumped",
+    recent=_STEPS,
+    older=_STEPS,
+    stretch=_record("periods size mean squares steps"),
+    short_runs=_RUNS,
+    long_runs=_RUNS,
+)
 
 SCHEMA = {
     "header": _record(
         integers="periods samples last_time best champion matches decided open_key open_rows "
-        "late_rows late_periods newest_time stage_key irregular"
+        "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
+        "crowned misdated crept crept_from crept_key crept_time",
+        kept_at=("<i8", 4),
     ),
     "models": _record(
-        "spacing",
+        "spacing recent_scored recent_unscored value",
         "unscored failed new_unscored new_failed reach noted_reach scored_periods missed_periods "
-        "silent exceeding",
+        "silent exceeding crossed anchor",
         challenge=("<f8", 8),
         crossing=("<f8", 8),
     ),
     "series": _record(
-        "previous_mean previous_size seen_weight seen_weight_squares",
+        "seen_weight seen_weight_squares recent doubt",
         "freshness scales",
         open=_STATS,
         late=_STATS,
-        news=_STATS,
-        recent_noise=_NOISE,
-        older_noise=_NOISE,
+        pairing=_record("samples unshared centre", first=_STATS, second=_STATS),
+        noise=_NOISE,
         estimate=_record("value bias noise low high centre spread size", "window samples"),
+        regime=_record("mean error count low high"),
         trust=("<f8", 24),
         forecasts=("<f8", 24),
+        swings=("<f8", 16),
+        swing_counts=("<f8", 16),
     ),
+    "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),
     "blocks": _record(integers="periods first_key last_key"),  # oldest first
     "summaries": _STATS,  # blocks by series

@@ -2,11 +2,12 @@
 
 import math
 
-from .estimates import advantage, estimate_of
-from .evidence import FALSE_ALARMS, weigh, withdraw
-from .jit import inlined
-from .knockout import decide, ranks_above
-from .layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, State, series_index
+from ..estimates import advantage, value_of
+from ..jit import inlined
+from ..knockout import decide, ranks_above
+from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
+from .evidence import FALSE_ALARMS, weigh_news, withdraw
+from .recount import recount
 
 
 @inlined
@@ -22,13 +23,13 @@ def _announce(state: State, kind: int, model: int, previous: int, evidence: floa
 def _crown(state: State, kind: int, model: int, evidence: float) -> None:
     header = state.header[0]
     _announce(state, kind, model, header["champion"], evidence)
-    header["champion"] = model
+    header["champion"], header["crowned"] = model, header["open_key"] + UNLIMITED
     for index in range(len(state.models)):
         withdraw(state.models[index]["challenge"])
 
 
 @inlined
-def review_champion(state: State) -> None:
+def review_champion(state: State, late: bool) -> None:
     header, models = state.header[0], state.models
     champion = header["champion"]
     if models[champion]["silent"]:
@@ -43,19 +44,21 @@ def review_champion(state: State) -> None:
             continue
         direction = header["sign"] if champion < model else -header["sign"]
         series = state.series[series_index(model, champion)]
-        evidence = weigh(models[model]["challenge"], series, direction, header["margin"])
+        evidence = weigh_news(models[model]["challenge"], series, direction, header["margin"], late)
+        if late:
+            again = recount(state, model, champion, direction, header["margin"], header["crowned"])
+            evidence = max(evidence, again)
         # Evidence may be about the past, so the rule must agree that the lead holds now.
         if evidence < needed or not advantage(state, model, champion) > header["margin"]:
             continue
-        own, successors = estimate_of(state, model, model), estimate_of(state, successor, successor)
-        if successor == champion or ranks_above(own, successors, header["sign"]):
+        if successor == champion or ranks_above(state, model, successor):
             successor, its_evidence = model, evidence
     if successor != champion:
         _crown(state, PROMOTION, successor, its_evidence)
 
 
 @inlined
-def review_tolerance(state: State) -> None:
+def review_tolerance(state: State, late: bool) -> None:
     header = state.header[0]
     needed = len(state.models) / FALSE_ALARMS
     for index in range(len(state.models)):
@@ -63,8 +66,11 @@ def review_tolerance(state: State) -> None:
         direction = -header["sign"] if model["exceeding"] else header["sign"]
         level = direction * header["tolerance"]
         series = state.series[series_index(index, index)]
-        evidence = weigh(model["crossing"], series, direction, level)
-        if evidence >= needed and direction * estimate_of(state, index, index)["value"] > level:
+        evidence = weigh_news(model["crossing"], series, direction, 0.0, late)
+        if late:
+            evidence = max(evidence, recount(state, index, index, direction, 0.0, model["crossed"]))
+        if evidence >= needed and direction * value_of(state, index) > level:
             _announce(state, RECOVERED if model["exceeding"] else EXCEEDED, index, index, evidence)
             model["exceeding"] = 1 - model["exceeding"]
+            model["crossed"] = header["open_key"] + UNLIMITED
             withdraw(model["crossing"])

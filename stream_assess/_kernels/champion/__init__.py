@@ -1,0 +1,1 @@
+"""Changing the champion, and watching the tolerance, on sequential evidence."""
