@@ -21,6 +21,7 @@ _client = require("prometheus_client", "stream_assess.prometheus", extra="dashbo
 _OF_MONITOR: dict[str, tuple[str, Callable[[Snapshot], float]]] = {
     "periods_total": ("Periods closed.", lambda s: s.periods),
     "samples_total": ("Samples in closed periods.", lambda s: s.samples),
+    "misdated_samples_total": ("Samples set aside as dated far ahead.", lambda s: s.misdated),
     "last_sample_timestamp_seconds": (
         "Time of the newest sample in a closed period.",
         lambda s: s.last_time.timestamp() if s.last_time else math.nan,
@@ -44,11 +45,13 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
     ),
     "window_periods": ("Periods that the estimate rests on.", lambda s, m: s.models[m].window),
     "window_samples": ("Scored samples in the window.", lambda s, m: s.models[m].samples),
-    "gap": ("The model minus the best, on shared samples.", lambda s, m: s.gaps[m].value),
+    "gap": ("The model minus the best.", lambda s, m: s.gaps[m].value),
     "gap_low": ("Lower end of the gap's 95% interval.", lambda s, m: s.gaps[m].low),
     "gap_high": ("Upper end of the gap's 95% interval.", lambda s, m: s.gaps[m].high),
     "best": ("1 for the tournament's winner, else 0.", lambda s, m: m == s.best),
     "champion": ("1 for the model to deploy, else 0.", lambda s, m: m == s.champion),
+    "tied": ("1 if the model cannot be told from the best, else 0.", lambda s, m: m in s.tied),
+    "coverage": ("Share of recent samples that the model scored.", lambda s, m: s.coverage[m]),
     "silent": ("1 if the model has stopped being scored.", lambda s, m: m in s.silent),
     "exceeding": ("1 if the model is beyond the tolerance.", lambda s, m: m in s.exceeding),
     "unscored_samples_total": (

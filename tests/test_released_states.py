@@ -8,6 +8,7 @@ ledger, labels pending. Beside it is what that release said then, and after the 
 import json
 import math
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 
 DATA = Path(__file__).parent / "data"
 SAVED, TOTAL = 1003, 1500
@@ -97,9 +99,21 @@ def account(monitor):
     return {"events": [e.to_dict() for e in monitor.events], **monitor.snapshot().to_dict()}
 
 
-def assert_says(said, recorded):
+# Format 3 came with a new detector, and with pooled values under the default rule.
+_BY_DETECTOR = re.compile(r"/(events|champion|exceeding)\b")
+_BY_RULE = re.compile(r"/(models|gaps|matches|best|best_since)\b")
+
+
+def assert_says(said, recorded, *, redetected=False, revalued=False):
+    """What a later release corrects is left out, but values must still lie near the old ones."""
     found, expected = flat(said), flat(recorded)
-    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    worded = [key for key in expected if not key.endswith("/verdict")]
+    kept = [key for key in worded if not (redetected and _BY_DETECTOR.search(key))]
+    same = {key: expected[key] for key in kept if not (revalued and _BY_RULE.search(key))}
+    assert {key: found[key] for key in same} == pytest.approx(same)
+    for key in (key for key in kept if re.search("/models/[^/]+/value", key) and expected[key]):
+        low, high = (expected[key.replace("value", end)] for end in ("low", "high"))
+        assert low - (high - low) <= found[key] <= high + (high - low)
 
 
 @pytest.mark.parametrize(
@@ -114,11 +128,13 @@ def test_a_released_state_opens_whole_and_goes_on(name, load, feed):
     loaded = load(DATA / name)
     accounts = json.loads((DATA / name).with_suffix(".json").read_text())
     for stop, recorded in zip((SAVED, TOTAL), accounts, strict=True):
-        assert_says(account(feed(loaded, SAVED, stop)), recorded)
+        monitor = feed(loaded, SAVED, stop)
+        pooled = core_of(monitor).rule == sa.DefaultRule()
+        assert_says(account(monitor), recorded, redetected=stop > SAVED, revalued=pooled)
 
 
 def test_a_released_state_of_watch_goes_on(tmp_path):
     state = shutil.copy(DATA / "format1_watch.npz", tmp_path)
     recorded = json.loads((DATA / "format1_watch.json").read_text())
     assert recorded["samples"] == TOTAL
-    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded)
+    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded, redetected=True, revalued=True)

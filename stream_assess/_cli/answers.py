@@ -1,6 +1,5 @@
 """An assessment as text, as JSON and as a page."""
 
-import datetime as dt
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from .._monitors.following import Cost, Costs
+from .._monitors.monitor import core_of
 from .._values.results import Event, Snapshot
+from .._values.rules import DefaultRule
+from .._values.verdict import Moment, runner_up
 from .._values.words import counted, number, printable
 from .._views.pages.shell import report_page
-from .._views.text import aligned, as_text, quantity_of, ranked
+from .._views.text import aligned, quantity_of, ranked, table_lines
 from ..logs._assessment import Assessment, LogMonitor
 from ..logs._tally import Tally
 from ..logs._traces import ThinnedTrace
@@ -23,37 +25,11 @@ def _indented(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
     return (f"  {line}" for line in aligned(rows, sides))
 
 
-def _moment(time: dt.datetime | None, period: int) -> str:
-    if time is None:
-        return f"period {period:,}"
-    return time.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00").removesuffix(" 00:00")
-
-
-def _has_scores(snapshot: Snapshot) -> bool:
-    return any(estimate.samples for estimate in snapshot.models.values())
-
-
-def _runner_up(snapshot: Snapshot) -> tuple[str, float] | None:
-    """The nearest rival of the best model, and how far behind it is."""
-    for name in ranked(snapshot)[1:]:
-        if name not in snapshot.silent and (gap := snapshot.gaps[name]).samples:
-            return printable(name), 0.0 - gap.value if snapshot.higher_is_better else gap.value
-    return None
-
-
 def _headline(monitor: LogMonitor, snapshot: Snapshot) -> str:
-    if not _has_scores(snapshot):
-        return "No model has been scored yet."
-    since = _moment(monitor.lead_time, monitor.lead.period)
-    lead = ""
-    match _runner_up(snapshot):
-        case rival, gap if gap > 0:
-            lead = f", ahead of {rival} by {number(gap)}"
-        case rival, gap if gap == 0:
-            lead = f", level with {rival}"
-        case rival, gap:  # each pair has its own window, so results can form a cycle
-            lead = f", though behind {rival} by {number(-gap)} head to head"
-    return f"Best now: {printable(snapshot.best)}{lead}. It has been best since {since}."
+    """Only under the default rule does a verdict date the lead, but here every rule can."""
+    if monitor.lead is None or isinstance(core_of(monitor).rule, DefaultRule):
+        return snapshot.verdict
+    return f"{snapshot.verdict} {printable(snapshot.best)} has been best since {monitor.lead}."
 
 
 def _describe(event: Event) -> str:
@@ -67,7 +43,7 @@ def _describe(event: Event) -> str:
 
 
 def _event_lines(title: str, events: Sequence[Event]) -> list[str]:
-    shown = [[_moment(e.time, e.period), _describe(e)] for e in events[-_EVENTS_SHOWN:]]
+    shown = [[str(Moment(e.period, e.time)), _describe(e)] for e in events[-_EVENTS_SHOWN:]]
     partial = f" (the last {len(shown)})" if len(shown) < len(events) else ""
     return [title + partial, *_indented(shown, "<<")] if shown else [f"{title}: none"]
 
@@ -79,22 +55,23 @@ def _segment_lines(assessment: Assessment, column: str) -> list[str]:
     for name, monitor in sorted(assessment.segments.items()):
         snapshot = monitor.snapshot()
         estimate = snapshot.models[snapshot.best]
-        rival, gap = _runner_up(snapshot) or ("-", math.nan)
-        answer = [printable(snapshot.best), number(estimate.value), f"{estimate.window:,}", rival]
-        answer += [number(gap), _moment(monitor.lead_time, monitor.lead.period)]
-        answer = answer if _has_scores(snapshot) else ["-"] * len(answer)
+        rival, gap = runner_up(snapshot) or ("-", math.nan)
+        answer = [printable(snapshot.best), number(estimate.value), f"{estimate.window:,}"]
+        answer += [printable(rival), number(gap), str(monitor.lead)]
+        answer = answer if monitor.lead else ["-"] * len(answer)
         rows.append(
             [printable(name), f"{snapshot.samples:,}", *answer, printable(snapshot.champion)]
         )
     return ["By segment", *_indented(rows, "<><>><><<")]
 
 
-def _cost_lines(costs: Costs, snapshot: Snapshot) -> list[str]:
+def _cost_lines(costs: Costs, snapshot: Snapshot, horizon: int) -> list[str]:
     choices = [("the best model", costs.best), ("the champion", costs.champion)]
     choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
     choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
     rows = [[label, number(cost.loss), _coverage(cost)] for label, cost in choices]
-    title = f"Mean {quantity_of(snapshot)} of following each choice, made a period ahead"
+    ahead = "a period" if horizon == 1 else counted(horizon, "period")
+    title = f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead"
     return [title, *_indented(rows, "<><")]
 
 
@@ -118,7 +95,7 @@ def as_report(
 ) -> str:
     monitor = assessment.overall
     snapshot, events = monitor.snapshot(), monitor.events
-    sections: list[Iterable[str]] = [[_headline(monitor, snapshot)], [as_text(snapshot)]]
+    sections: list[Iterable[str]] = [[_headline(monitor, snapshot)], table_lines(snapshot)]
     if by is not None:
         sections.append(_segment_lines(assessment, by))
     changes = [event for event in events if event.previous is not None]
@@ -126,17 +103,17 @@ def as_report(
     if assessment.settings.tolerance is not None:
         crossings = [event for event in events if event.previous is None]
         sections.append(_event_lines("Crossings of the tolerance", crossings))
-    if costs and snapshot.periods > 1 and len(snapshot.models) > 1:
-        sections.append(_cost_lines(costs, snapshot))
+    horizon = assessment.settings.horizon
+    if costs and snapshot.periods > horizon and len(snapshot.models) > 1:
+        sections.append(_cost_lines(costs, snapshot, horizon))
     sections.append(_skipped_lines(tally))
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
 def _monitor_fields(monitor: LogMonitor) -> dict[str, Any]:
-    snapshot, time = monitor.snapshot(), monitor.lead_time
-    since = {"period": monitor.lead.period, "time": time and time.isoformat()}
-    return snapshot.to_dict() | {
-        "best_since": since if _has_scores(snapshot) else None,
+    lead = monitor.lead
+    return monitor.snapshot().to_dict() | {
+        "best_since": lead and {"period": lead.period, "time": lead.time and lead.time.isoformat()},
         "events": [event.to_dict() for event in monitor.events],
     }
 

@@ -73,6 +73,13 @@ _OPTIONS = (
     _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
     _option("--margin", "X", "How much better a new champion must be.", default=0.0),
     _option("--tolerance", "X", "Report models whose loss is worse than this.", type=float),
+    _option(
+        "--horizon",
+        "PERIODS",
+        "How far ahead of its newest labels a choice is served. [1]",
+        type=click.IntRange(1, 10**9),
+        default=1,
+    ),
     _flag("--json", "Print JSON in place of the table.", "as_json"),
     _option("--trace", "FILE", "Write every period's results: .csv or .parquet.", type=OUTPUT_FILE),
     _option("--html", "FILE", "Write a self-contained page of figures.", type=OUTPUT_FILE),
@@ -124,6 +131,7 @@ def _settings(options: dict[str, Any]) -> Settings:
         champion=options.pop("champion"),
         margin=real_number("--margin", options.pop("margin"), least=0),
         tolerance=None if tolerance is None else real_number("--tolerance", tolerance),
+        horizon=options.pop("horizon"),
         memory_budget=options.pop("memory_budget") << 20,
     )
 

@@ -38,7 +38,9 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
     thinned = ThinnedTrace()
     with messages.progress() as progress, contextlib.ExitStack() as stack:
         log = read_files(files, request, progress)
-        following = Following(log.models, higher_is_better=settings.higher_is_better)
+        following = Following(
+            log.models, settings.horizon, higher_is_better=settings.higher_is_better
+        )
 
         def follow(segment: str | None, trace: Trace, first_period: int) -> None:
             if segment is None:

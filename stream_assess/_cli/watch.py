@@ -142,7 +142,9 @@ def _screen(*, as_json: bool) -> Iterator[Callable[[str], None]]:
     def show(answer: str) -> None:
         nonlocal last
         if answer != last and redrawn:
-            live.update(rich.text.Text(answer, no_wrap=True, overflow="ellipsis"), refresh=True)
+            verdict, _, tables = answer.partition("\n")
+            cut = rich.text.Text(tables, no_wrap=True, overflow="ellipsis")
+            live.update(rich.console.Group(rich.text.Text(verdict), cut), refresh=True)
         elif answer != last:
             click.echo(answer if as_json or not last else f"\n{'-' * 40}\n\n{answer}")
         last = answer

@@ -66,13 +66,13 @@ class Core:
         return reading.curve(self.engine.state, self.position(model))
 
     def fix_horizon(self, horizon: int | None) -> None:
-        """Use this horizon whatever a ledger measures, or with None whatever it does."""
+        """With None it is 1, until a ledger measures it."""
         self.horizon = None if horizon is None else whole_number("horizon", horizon)
         self.engine.set_horizon(self.horizon or 1)
 
     def note_delay(self, periods: int) -> None:
+        """Take the delay of labels for the horizon, unless the user gave one."""
         if self.horizon is None:
-            self.intake.flush()
             self.engine.set_horizon(periods)
 
     def record(self, recorder: Callable[[Trace], None]) -> None:

@@ -105,8 +105,9 @@ class Engine:
         self.state = dataclasses.replace(self.state, trace=np.empty(shape, layout.POINT))
 
     def set_horizon(self, horizon: int) -> None:
-        self.state.header["horizon"] = horizon
-        if horizon > 1 and self.state.header[0]["sees_closes"] and not len(self.state.kept):
+        header = self.state.header[0]
+        header["horizon"] = horizon
+        if horizon > 1 and not len(self.state.kept) and header["sees_closes"]:
             kept = np.zeros((layout.KEPT, len(self.state.series)), layout.FORECASTS)
             self.state = dataclasses.replace(self.state, kept=kept)
 

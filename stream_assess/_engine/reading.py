@@ -95,7 +95,8 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
     )
     compared = state.series["noise"]["periods"]
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
-    return dataclasses.replace(facts, verdict=verdict(facts, lead(state, zone), warm_up))
+    since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
+    return dataclasses.replace(facts, verdict=verdict(facts, since, warm_up))
 
 
 def lead(state: State, zone: dt.tzinfo) -> Moment | None:

@@ -3,6 +3,7 @@
 import collections
 import datetime as dt
 import heapq
+import math
 import numbers
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from .._values.checks import real_number, whole_number
 from .._values.clock import as_clock, now, refuse_leap
 from .._values.inputs import as_weight
 from .._values.notices import Notices
-from .._values.times import SECOND, as_datetime, as_micros
+from .._values.times import DAY, SECOND, as_datetime, as_micros
 from .monitor import Monitor, core_of
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
@@ -24,6 +25,9 @@ Age = str | dt.timedelta | float | None
 
 MAX_PENDING = 100_000
 COUNTS = ("expired", "repeated", "unknown")
+_DELAY_MEMORY = 128  # labels
+_LEAP = 30 * DAY  # past max_age, beyond which one time alone is not believed
+_TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
 
 
 class Entry(NamedTuple):
@@ -33,6 +37,8 @@ class Entry(NamedTuple):
     time: int  # as given, or NO_TIME
     recorded: int  # by the wall clock, where periods need a time and none was given
     born: int  # what its age counts from, where there is a max_age
+    number: int = 0  # among the predictions, from 1; 0 if that is not known
+    closed: int = 0  # periods, when it was made
 
 
 class Backlog:
@@ -59,7 +65,9 @@ class Backlog:
         # pending are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
-        self._newest_time = NO_TIME
+        self._newest_time = self._present = NO_TIME
+        self.recorded = self._delays = self._strays = 0
+        self._log_delay = 0.0  # a mean of logarithms, which a few stragglers hardly move
 
     @property
     def pending(self) -> int:
@@ -67,14 +75,15 @@ class Backlog:
 
     def entry(self, serials: tuple[int, ...], row: list[Any], t: Any, w: float) -> Entry:
         core = self.core
+        order = self.recorded + 1, int(core.engine.state.header[0]["periods"])
         if t is not None:
             time = as_micros(t, core.clock.zone)
             refuse_leap(time, max(self._newest_time, core.intake.newest_time))
-            return Entry(serials, row, w, time, NO_TIME, time)
+            return Entry(serials, row, w, time, NO_TIME, time, *order)
         recorded = now() if core.timed or self.max_age else NO_TIME
         # Where predictions have times of their own, the wall clock says nothing about age.
         born = recorded if self._newest_time == NO_TIME else self._newest_time
-        return Entry(serials, row, w, NO_TIME, recorded if core.timed else NO_TIME, born)
+        return Entry(serials, row, w, NO_TIME, recorded if core.timed else NO_TIME, born, *order)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         check_id(sample_id)
@@ -82,13 +91,24 @@ class Backlog:
             self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
             return
         self.entries[sample_id] = entry
+        self.recorded += 1
         self._newest_time = max(self._newest_time, entry.time)
         if self.max_age:
             self._serial += 1
             heapq.heappush(self._births, (entry.born, self._serial, sample_id))
-            self._expire_before(max(entry.born, self._newest_time) - self.max_age)
+            self._follow_time(entry.born)
+            self._expire_before(self._present - self.max_age)
         if len(self.entries) > self.max_pending:
             self._expire(next(iter(self.entries)), "max_pending")
+
+    def _follow_time(self, born: int) -> None:
+        """Ages count from the newest time, unless those that follow show it to be a mistake."""
+        leaps = self._present != NO_TIME and born > self._present + self.max_age + _LEAP
+        self._strays = self._strays + 1 if leaps or born < self._present - self.max_age else 0
+        if self._strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
+            self._present, self._strays = born, 0
+        elif not leaps:
+            self._present = max(self._present, born)
 
     def _expire_before(self, limit: int) -> None:
         while self._births and self._births[0][0] < limit:
@@ -129,14 +149,37 @@ class Backlog:
     def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
         """Give the core one row, or raise and give it nothing."""
         core = self.core
-        serials, predictions, weight, time, recorded, _ = entry
+        serials, predictions, weight, time, recorded, *_ = entry
         if serials is not core.serials and serials != core.serials:
             by_serial = dict(zip(serials, predictions, strict=True))
             predictions = [by_serial.get(serial) for serial in core.serials]
         if time != NO_TIME or (t is None and recorded != NO_TIME):
             t = as_datetime(max(time, recorded), dt.UTC)
         losses = self.scorer.losses(predictions, y)
-        core.intake.add(losses, weight if w is None else as_weight(w), *core.place(t))
+        weight, (key, time) = weight if w is None else as_weight(w), core.place(t)
+        if entry.number:
+            self.note_delay(self._delay_of(entry))
+        core.intake.add(losses, weight, key, time)
+
+    def _delay_of(self, entry: Entry) -> float:
+        """The periods from the newest that was labelled when a prediction was made, to its own."""
+        if entry.number >= self.recorded:
+            return 1.0
+        periods, samples = self.core.engine.state.header[["periods", "samples"]].item()
+        if periods == entry.closed:
+            return 1.0
+        size = self.core.clock.count or samples / periods
+        # Either count alone can mislead: some predictions get no label, and some labels are
+        # worked off long after the last prediction. The first labels have only one to go by.
+        since = (self.recorded - entry.number) / size
+        return float(1 + (min(since, periods - entry.closed) if entry.closed else since))
+
+    def note_delay(self, periods: float) -> None:
+        self._delays += 1
+        if periods > 1 or self._log_delay > 0:
+            step = math.log(periods) - self._log_delay
+            self._log_delay += step / min(self._delays, _DELAY_MEMORY)
+            self.core.note_delay(round(math.exp(self._log_delay)))
 
     def capture(self) -> dict[str, Any]:
         """A copy of all but the monitor and the loss."""
@@ -144,6 +187,8 @@ class Backlog:
             "max_pending": self.max_pending,
             "max_age": self.max_age,
             "newest_time": self._newest_time,
+            "present": [self._present, self._strays],
+            "delay": [self._log_delay, self._delays, self.recorded],
             "counts": {name: self.counts[name] for name in COUNTS},
             "pending": [(sample_id, *entry) for sample_id, entry in self.entries.items()],
             "labelled": list(self.labelled),
@@ -153,6 +198,9 @@ class Backlog:
         self.max_pending = whole_number("max_pending", fields["max_pending"])
         self.max_age = whole_number("max_age", fields["max_age"], least=0)
         self._newest_time = int(fields["newest_time"])
+        self._present, self._strays = map(int, fields["present"])
+        log_delay, delays, recorded = fields["delay"]
+        self._log_delay, self._delays, self.recorded = float(log_delay), int(delays), int(recorded)
         self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
         self.entries.update((sample_id, Entry(*entry)) for sample_id, *entry in fields["pending"])
         self.labelled.update(dict.fromkeys(fields["labelled"]))

@@ -18,18 +18,12 @@ class Cost(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """Of serving, in each period after the first, a model that was chosen before it."""
+    """Of serving, in each period that allows it, a model that was chosen `horizon` before."""
 
     best: Cost
     champion: Cost
     windows: dict[int, Cost]  # the model with the best mean over so many periods
     models: dict[Name, Cost]
-
-
-def _served(mean: Floats, weight: Floats, choices: Integers) -> Floats:
-    """The total loss and weight of serving each choice in the period after it."""
-    served = np.arange(1, len(mean)), choices[:-1]
-    return np.array([np.nansum(mean[served] * weight[served]), weight[served].sum()])
 
 
 def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
@@ -48,25 +42,27 @@ def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
 class Following:
     """Adds up `Costs` over a trace that comes some periods at a time."""
 
-    def __init__(self, models: tuple[Name, ...], *, higher_is_better: bool = False) -> None:
-        self._models, self._sign = models, -1 if higher_is_better else 1
+    def __init__(
+        self, models: tuple[Name, ...], horizon: int = 1, *, higher_is_better: bool = False
+    ) -> None:
+        self._models, self._horizon, self._sign = models, horizon, -1 if higher_is_better else 1
         self._mean, self._weight = np.zeros((2, 0, len(models)))  # of the last periods
-        self._leaders = np.zeros((2, 0), np.int64)  # the best and the champion after the last
+        self._unserved = np.zeros((2 + len(FIXED_WINDOWS), 0), np.int64)  # the last choices
         self._totals = np.zeros((2 + len(FIXED_WINDOWS) + len(models), 2))
         self._all_weight = 0.0
 
     def add(self, trace: Trace) -> None:
         mean = np.concatenate([self._mean, trace.mean])
         weight = np.concatenate([self._weight, trace.weight])
-        start = max(0, len(self._mean) - 1)  # the period whose choices the new ones begin with
-        leaders = np.hstack([self._leaders, [trace.best, trace.champion]])
-        by_window = [choices[start:] for choices in _window_choices(mean, weight, self._sign)]
-        always = [np.full(len(mean) - start, model) for model in range(len(self._models))]
-        for total, choices in zip(self._totals, [*leaders, *by_window, *always], strict=True):
-            total += _served(mean[start:], weight[start:], choices)
-        self._all_weight += weight[start + 1 :].max(axis=1).sum()
+        by_window = [each[len(self._mean) :] for each in _window_choices(mean, weight, self._sign)]
+        choices = np.hstack([self._unserved, [trace.best, trace.champion, *by_window]])
+        due, self._unserved = choices[:, : -self._horizon], choices[:, -self._horizon :]
+        periods = np.arange(len(mean) - due.shape[1], len(mean))  # in which those are served
+        for total, model in zip(self._totals, [*due, *range(len(self._models))], strict=True):
+            served = periods, model
+            total += np.nansum(mean[served] * weight[served]), weight[served].sum()
+        self._all_weight += weight[periods].max(axis=1).sum()
         self._mean, self._weight = mean[-max(FIXED_WINDOWS) :], weight[-max(FIXED_WINDOWS) :]
-        self._leaders = leaders[:, -1:]
 
     def costs(self) -> Costs:
         best, champion, *others = (

@@ -32,7 +32,7 @@ class Registration(NamedTuple):
 class DefaultRule(Rule):
     """The rule that `rule=None` means. It has nothing to tune, and its memory grows as log t.
 
-    It may improve between releases; a saved monitor keeps the version it was made with.
+    It may improve between releases, and a saved monitor takes the improvements.
 
     >>> import stream_assess as sa
     >>> round(sa.assess([0.0, 1.0] * 200 + [5.0, 6.0] * 200, rule=sa.DefaultRule()).value, 1)

@@ -21,7 +21,14 @@ def quantity_of(snapshot: Snapshot) -> str:
 def caption(snapshot: Snapshot) -> str:
     counts = f"{counted(snapshot.periods, 'period')}, {counted(snapshot.samples, 'sample')}"
     until = f", up to {snapshot.last_time.isoformat(' ', 'seconds')}" if snapshot.last_time else ""
-    return counts + until
+    misdated = f"; {snapshot.misdated:,} set aside as dated far ahead" if snapshot.misdated else ""
+    return counts + until + misdated
+
+
+def partial_coverage(snapshot: Snapshot) -> dict[Name, str]:
+    """Every model's coverage, unless all have scored all recent samples."""
+    shares = {name: f"{share:.0%}" for name, share in snapshot.coverage.items()}
+    return shares if set(shares.values()) - {"100%"} else {}
 
 
 def ranked(snapshot: Snapshot) -> list[Name]:
@@ -43,6 +50,7 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
     holders = {
         "best": [snapshot.best],
         "champion": [snapshot.champion],
+        "tied": snapshot.tied if snapshot.models[name].samples else (),
         "silent": snapshot.silent,
         "beyond tolerance": snapshot.exceeding,
     }
@@ -67,6 +75,9 @@ def table(snapshot: Snapshot) -> list[list[str]]:
                 ", ".join(statuses(snapshot, name) + failed),
             ]
         )
+    if coverage := partial_coverage(snapshot):
+        for row, cell in zip(rows, ["coverage", *map(coverage.get, ranked(snapshot))], strict=True):
+            row.insert(-1, str(cell))
     return rows
 
 
@@ -84,8 +95,13 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
         yield "  ".join(c + gap if side == "<" else gap + c for c, gap, side in cells).rstrip()
 
 
+def table_lines(snapshot: Snapshot) -> list[str]:
+    rows = table(snapshot)
+    return [caption(snapshot), *aligned(rows, f"<{'>' * (len(rows[0]) - 2)}<")]
+
+
 def as_text(snapshot: Snapshot) -> str:
-    return "\n".join([caption(snapshot), *aligned(table(snapshot), "<>>>>><")])
+    return "\n".join([snapshot.verdict, "", *table_lines(snapshot)]).lstrip("\n")
 
 
 def as_html(snapshot: Snapshot) -> str:
@@ -96,4 +112,5 @@ def as_html(snapshot: Snapshot) -> str:
     heading, *rows = table(snapshot)
     head, body = tag("thead", row(heading, "th")), tag("tbody", *(row(r, "td") for r in rows))
     # The classes keep MathJax from reading dollar signs in names as formulas.
-    return tag("table.tex2jax_ignore.mathjax_ignore", tag("caption", caption(snapshot)), head, body)
+    titles = tag("caption", tag("p", snapshot.verdict), caption(snapshot), style="caption-side:top")
+    return tag("table.tex2jax_ignore.mathjax_ignore", titles, head, body)

@@ -4,10 +4,11 @@ import datetime as dt
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
@@ -16,7 +17,7 @@ from .._values.clock import Period
 from .._values.inputs import as_weights, constant
 from .._values.results import Trace
 from .._values.rules import Rule
-from .._values.times import as_datetime
+from .._values.verdict import Moment
 from ._cells.labels import matches, suggestions
 from ._samples.gathering import Samples
 from ._tally import LogError, quoted
@@ -36,22 +37,14 @@ class Settings:
     champion: str | None = None
     margin: float = 0.0
     tolerance: float | None = None
+    horizon: int = 1
     memory_budget: int = DEFAULT_BUDGET  # for all of them together
-
-
-class Lead(NamedTuple):
-    """Since when the best model has been best."""
-
-    model: int = -1
-    period: int = 0
-    micros: int = NO_TIME
-    periods: int = 0  # how many have closed in all
 
 
 class LogMonitor(Monitor):
     """A monitor that takes times as the reader has checked them, and steps, which are no times."""
 
-    lead = Lead()
+    closes = 0
 
     def feed(self, samples: Samples, *, stepped: bool) -> None:
         core, rows = core_of(self), len(samples.micros)
@@ -61,17 +54,12 @@ class LogMonitor(Monitor):
             core.add_rows(Rows(samples.losses, weights, core.keys(samples.micros), times))
         core.announce()
 
-    def follow(self, trace: Trace) -> None:
-        changes = np.flatnonzero(np.diff(trace.best, prepend=self.lead.model))
-        if len(changes):
-            row, micros = int(changes[-1]), trace.time.view(np.int64)
-            period = self.lead.periods + row + 1
-            self.lead = Lead(int(trace.best[row]), period, int(micros[row]), self.lead.periods)
-        self.lead = self.lead._replace(periods=self.lead.periods + len(trace))
-
     @property
-    def lead_time(self) -> dt.datetime | None:
-        return as_datetime(self.lead.micros, core_of(self).clock.zone)
+    def lead(self) -> Moment | None:
+        """Since when the best model has been best."""
+        core = core_of(self)
+        with core.lock:
+            return reading.lead(core.engine.state, core.clock.zone)
 
     @property
     def size(self) -> int:
@@ -96,14 +84,15 @@ class Assessment:
         return {name: monitor for name, monitor in self.monitors.items() if name is not None}
 
     def adopt(self, segment: str | None, monitor: LogMonitor) -> None:
+        core_of(monitor).fix_horizon(self.settings.horizon)
         core_of(monitor).record(functools.partial(self._record, segment))
         self.monitors[segment] = monitor
 
     def _record(self, segment: str | None, trace: Trace) -> None:
         monitor = self.monitors[segment]
         for recorder in self._recorders:
-            recorder(segment, trace, monitor.lead.periods + 1)
-        monitor.follow(trace)
+            recorder(segment, trace, monitor.closes + 1)
+        monitor.closes += len(trace)
 
     def prepare(self, models: Sequence[str], segments: Sequence[str]) -> None:
         """Take on whichever of these models and segments are new."""

@@ -9,6 +9,7 @@ from typing import Any
 from .._monitors.backlog import Backlog, Entry
 from .._values.inputs import as_weight
 from .._values.names import Name
+from ._cold_start import ColdStart
 from ._fingerprint import fingerprint
 from ._panel import Panel
 from ._timing import Signs, Timing, new_lead, next_timing, timing_of_label
@@ -43,6 +44,8 @@ class Matcher(Backlog):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.repredicted = 0
+        self.cold_start: ColdStart | None = None
+        self._scored: Entry | None = None  # for the label at hand
         self._waiting: dict[bytes, list[_Call]] = {}
         self._calls = self._labels = 0
         self._timing, self._lead = Timing.UNKNOWN, 0
@@ -62,12 +65,13 @@ class Matcher(Backlog):
     def capture(self) -> dict[str, Any]:
         own = {name: getattr(self, f"_{name}") for name in _SAVED.split()}
         own |= {"timing": self._timing.value, "repredicted": self.repredicted}
-        return super().capture() | own
+        return super().capture() | own | {"cold_start": self.cold_start}
 
     def restore(self, fields: dict[str, Any]) -> None:
         super().restore(fields)
         vars(self).update({f"_{name}": fields[name] for name in _SAVED.split()})
         self._timing, self.repredicted = Timing(fields["timing"]), fields["repredicted"]
+        self.cold_start = fields["cold_start"]
 
     def predicted(
         self, x: Any, names: tuple[Name, ...], row: list[Any], sample_id: Hashable, t: Any
@@ -108,8 +112,9 @@ class Matcher(Backlog):
             if plain and prompt and _equal(x, features):
                 losses, weight = self.scorer.losses(row, y), w if w is None else as_weight(w)
                 self._on_hand = self._last_match = None
-                self._timing = Timing.PROMPT
+                self._timing, self.cold_start = Timing.PROMPT, None
                 self._labels += 1
+                self.note_delay(1)
                 if weight is None:
                     self.monitor.update(losses)
                 else:
@@ -117,6 +122,9 @@ class Matcher(Backlog):
                 return
             self._file_away()
         with self.core.lock:
+            if self._labels == 0 and self.pending > 1 and len(panel.names) > 1:
+                self.cold_start = ColdStart(self)
+            self._scored = None
             if sample_id in self.entries:
                 self.settle(sample_id, y, t, w)
             elif sample_id is None:
@@ -128,7 +136,14 @@ class Matcher(Backlog):
                 self.remember(sample_id)
             self._labels += 1
             self._last_call = None
+            if self.cold_start and self._scored:
+                going = self.cold_start.goes_on(self, panel, self._scored, x, y, t)
+                self.cold_start = self.cold_start if going else None
         self.core.announce()
+
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
+        super().score(entry, y, t, w)
+        self._scored = entry
 
     def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
         """With -1 for a candidate that was removed through the monitor."""
@@ -148,6 +163,7 @@ class Matcher(Backlog):
             last, time = self._last_call
             if last.features == features and time == entry.time:
                 last.echoes += 1
+                self.recorded += 1
                 return
         self._calls += 1
         call = _Call(features, self._calls, self._labels)
@@ -172,7 +188,7 @@ class Matcher(Backlog):
         lead = new_lead(self._lead, signs)
         label = timing_of_label(self._timing, signs, lead)
         echoed = same and label is not Timing.PROMPT and _echo_is_next(same[0], calls)
-        echo = same if echoed else None
+        echo = (same[0], same[1]._replace(number=same[1].number + 1)) if same and echoed else None
         if not calls and not echo:
             return False
 
@@ -186,6 +202,7 @@ class Matcher(Backlog):
         self._lead = lead
         if echo:
             echo[0].echoes -= 1  # so it was a sample of its own
+            self._last_match = echo
             return True
         done = calls[: older + 1 if label is Timing.PROMPT else 1]
         self._last_match = done[-1], self.entries[done[-1]]

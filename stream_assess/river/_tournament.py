@@ -26,6 +26,8 @@ from ._panel import FAILED, Panel
 
 
 class _Tournament(ModelList, base.Estimator):
+    horizon: int | None = None  # for pickles that lack it
+
     def __init__(
         self,
         models: Iterable[Any] | Mapping[Any, Any],
@@ -38,6 +40,7 @@ class _Tournament(ModelList, base.Estimator):
         champion: Name | None = None,
         margin: float = 0.0,
         tolerance: float | None = None,
+        horizon: int | None = None,
         timezone: str | dt.tzinfo = "UTC",
         on_event: Callable[[Event], object] | None = None,
         max_pending: int = MAX_PENDING,
@@ -55,6 +58,7 @@ class _Tournament(ModelList, base.Estimator):
             champion=champion,
             margin=margin,
             tolerance=tolerance,
+            horizon=horizon,
             on_event=on_event,
         )
         candidates: list[Candidate] = []
@@ -67,12 +71,12 @@ class _Tournament(ModelList, base.Estimator):
         self.period, self.rule, self.timezone = period, rule, timezone
         self.serve, self.margin, self.tolerance = serve, margin, tolerance
         self._first_champion = champion
-        self.max_pending, self.max_age = max_pending, max_age
+        self.max_pending, self.max_age, self.horizon = max_pending, max_age, horizon
 
     @property
     def best_model(self) -> Any:
         """The tournament's winner, or the next best while that is set aside."""
-        return next(self._in_turn(self.monitor.best)).model
+        return next(self._in_turn(self._best())).model
 
     @property
     def champion(self) -> Name:
@@ -157,11 +161,14 @@ class _Tournament(ModelList, base.Estimator):
     def _target(self, y: Any) -> Any:
         return known_label(y)
 
+    def _best(self) -> Name:
+        return (self._ledger.cold_start or self._ledger.monitor).best
+
     def _predict(self, method: str, x: Any, sample_id: Hashable, t: Any) -> Any:
-        panel, monitor = self._panel, self._ledger.monitor
+        panel = self._panel
         row = panel.predict(x, t)
         self._ledger.predicted(x, panel.names, row, sample_id, t)
-        first = monitor.best if self.serve == "best" else monitor.champion
+        first = self._best() if self.serve == "best" else self.champion
         if method == panel.method and first in panel.candidates:
             prediction = row[panel.names.index(first)]
             if prediction is not None and prediction is not FAILED:
@@ -171,7 +178,7 @@ class _Tournament(ModelList, base.Estimator):
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times = self._batch(frame, sample_id, t)
         if sample_id is None and self._ledger.repeats_last_batch(rows, times):
-            first = self.monitor.best if self.serve == "best" else self.champion
+            first = self._best() if self.serve == "best" else self.champion
             samples = zip(rows, times, strict=True)
             return [self._panel.ask(self._in_turn(first), method, *each) for each in samples]
         return [self._predict(method, *each) for each in zip(rows, ids, times, strict=True)]
@@ -223,7 +230,7 @@ class TournamentRegressor(_Tournament, ModelSelectionRegressor, base.MiniBatchRe
         metric: A river metric that is a mean of per-sample values; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
         serve: "best", or "champion" to change model only on evidence.
-        period, rule, champion, margin, tolerance, timezone, on_event: As for `Monitor`.
+        period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
     """
 

@@ -49,6 +49,7 @@ def monitor_of(rows, **options):
     [
         ("", {}),
         ("--period 7", {"period": 7}),
+        ("--period 3 --horizon 9", {"period": 3, "horizon": 9}),
         ("--period 1w --rule paper", {"period": "1w", "rule": sa.PaperRule()}),
         ("--period 1mo --rule fixed:2", {"period": "1mo", "rule": sa.FixedWindow(2)}),
         (

@@ -16,21 +16,25 @@ def costs_in_pieces(trace, cuts, **options):
     return following.costs()
 
 
+@pytest.mark.parametrize("horizon", [1, 7, 300])
 @pytest.mark.parametrize("higher", [False, True])
 @pytest.mark.parametrize("cuts", [[], [1, 2, 100, 500]])
-def test_costs_equal_those_of_real_monitors(cuts, higher):
+def test_costs_equal_those_of_real_monitors(cuts, higher, horizon):
     drift = np.sin(np.arange(1800)[:, None] / 200 + np.arange(3))
     losses = np.random.default_rng(0).normal(drift)
     losses[1, 0] = 1e20  # in the first period, for which nothing is served
     trace = sa.replay(losses, 3, higher_is_better=higher)
 
     def naive(choices):
-        return np.mean([losses[row, choices[row // 3 - 1]] for row in range(3, 1800)])
+        return np.mean(
+            [losses[row, choices[row // 3 - horizon]] for row in range(3 * horizon, 1800)]
+        )
 
-    costs = costs_in_pieces(trace, cuts, higher_is_better=higher)
+    costs = costs_in_pieces(trace, cuts, horizon=horizon, higher_is_better=higher)
     assert costs.best == pytest.approx((naive(trace.best), 1))
     assert costs.champion.loss == pytest.approx(naive(trace.champion))
-    assert [cost.loss for cost in costs.models.values()] == pytest.approx(losses[3:].mean(axis=0))
+    always = losses[3 * horizon :].mean(axis=0)
+    assert [cost.loss for cost in costs.models.values()] == pytest.approx(always)
     for k in FIXED_WINDOWS:
         fixed = sa.replay(losses, 3, rule=sa.FixedWindow(k), higher_is_better=higher)
         assert costs.windows[k].loss == pytest.approx(naive(fixed.best))

@@ -124,9 +124,9 @@ def test_an_absurd_time_is_refused_and_the_monitor_goes_on(time, first):
     assert (monitor.estimate("a").value, monitor.snapshot().periods) == (1, 1 if first else 2)
 
 
-def test_a_monitor_stalled_by_a_mistyped_time_says_so_once(caplog):
+def test_a_monitor_stalled_by_many_mistyped_times_says_so_once(caplog):
     monitor = sa.Monitor(["a"], period="1h")
-    monitor.update(1.0, t=dt.datetime(1971, 1, 1))
+    monitor.update_many([1.0] * 11, t=dt.datetime(1971, 1, 1))  # too many to be set aside
     for hour in range(1000):
         monitor.update(1.0, t=hour * 3600)
     assert caplog.text.count("the newest sample is from 1971-01-01") == 1

@@ -9,6 +9,7 @@ DEMOS = sorted((Path(__file__).parents[2] / "demos").glob("*.py"))
 CLAIMS = {
     "per_sample_monitor": lambda names: names["monitor"].champion == "challenger",
     "river_tournament": lambda names: names["tournament"].monitor.best == "winter",
+    "canary": lambda names: [e.model for e in names["monitor"].events] == ["canary"],
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
 }
 

@@ -20,8 +20,24 @@ def said(folder, name):
 def test_a_subject_opens_and_goes_on(folder, name):
     subject, loaded = SUBJECTS[name], opened(folder / name)
     at_first, at_last = said(folder, name)
-    assert_says(subject.say(loaded), at_first)
-    assert_says(subject.say(subject.fed(loaded, SAVED, TOTAL)), at_last)
+    old = folder.name < "format3"
+    revalued = old and name.startswith(("monitor_default", "monitor."))
+    assert_says(subject.say(loaded), at_first, revalued=revalued)
+    at_end = subject.say(subject.fed(loaded, SAVED, TOTAL))
+    assert_says(at_end, at_last, redetected=old, revalued=revalued)
+
+
+@each_format
+@pytest.mark.parametrize("period", ["timed", "counted"])
+def test_a_default_rule_state_takes_todays_corrections(folder, period):
+    subject = SUBJECTS[name := f"monitor_default_{period}.npz"]
+    loaded, unbroken = opened(folder / name), subject.fed(subject.make(), 0, SAVED)
+    for stop in (SAVED, TOTAL):
+        found, expected = (subject.fed(each, SAVED, stop).snapshot() for each in (loaded, unbroken))
+        assert found.best == expected.best
+        for model, estimate in found.models.items():
+            assert estimate.value == pytest.approx(expected.models[model].value, rel=0.02)
+            assert found.gaps[model].value == estimate.value - found.models[found.best].value
 
 
 @each_format
@@ -34,4 +50,4 @@ def test_watch_goes_on_from_its_place_with_its_segments(folder, tmp_path):
     shutil.copy(folder / "watch.npz", tmp_path)
     recorded = said(folder, "watch.npz")
     assert [recorded["samples"], *recorded["segments"]] == [TOTAL, "x", "y", "z"]
-    assert_says(watch(tmp_path, TOTAL), recorded)
+    assert_says(watch(tmp_path, TOTAL), recorded, redetected=folder.name < "format3")

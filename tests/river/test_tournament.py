@@ -281,7 +281,7 @@ def test_repeated_and_unknown_ids_are_counted_but_not_scored():
 
 @pytest.mark.parametrize("timed", ["predict", "learn", "both"])
 def test_times_and_weights_act_as_on_the_monitor(timed):
-    model = TournamentRegressor({"a": Constant(0.0), "b": Constant(-9.0)}, period="1d")
+    model = TournamentRegressor({"a": Constant(0.0), "b": Constant(-9.0)}, period="1d", horizon=1)
     monitor = sa.Monitor(["a", "b"], period="1d")
     for i, x, y in stream.simulate_qa(walk(), None, variable_delay):
         t, w = i * 3600, 1 + i % 3

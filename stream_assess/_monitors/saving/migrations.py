@@ -79,6 +79,7 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
     )
     arrays["kept"] = np.zeros((0, 0), _floats("value", ("scales", "<i8"), ("forecasts", "<f8", 24)))
     fields["horizon"], header["horizon"], header["crept_key"] = None, 1, header["open_key"]
+    header["best_since"], header["best_since_time"] = fields.get("best_since", (0, 0))
     header["crowned"] = models["crossed"] = header["open_key"] + 2**62
     models["challenge"] = models["crossing"] = 0
     models["anchor"] = own = np.arange(len(models))
@@ -96,7 +97,17 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
 
 
 def _delay_is_measured(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
-    fields["delay"] = [1.0, 0, 0]
+    fields["delay"], fields["present"] = [0.0, 0, 0], [fields["newest_time"], 0]
+    fields["cold_start"] = None
+
+
+def _cores_date_the_lead(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    watch = fields["watch"]
+    for core, (_, period, time, _) in zip(
+        [fields, *watch["segments"]], watch["leads"], strict=True
+    ):
+        core["best_since"] = period, time
+    watch["closes"] = [closes for *_, closes in watch["leads"]]
 
 
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
@@ -105,6 +116,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("backlog", 1): _timing_gets_a_name,
     ("core", 2): _estimates_are_pooled,
     ("backlog", 2): _delay_is_measured,
+    ("watch", 2): _cores_date_the_lead,
 }
 
 
@@ -117,7 +129,7 @@ def refuse_newer(version: int) -> None:
 
 
 def migrated(kind: str, contents: Contents) -> Contents:
-    """The state of a "core", a "backlog" or a "summary", in the current format."""
+    """The state of a "core", a "backlog", a "summary" or "watch", in the current format."""
     refuse_newer(contents.version)
     fields, arrays = dict(contents.fields), dict(contents.arrays)
     for version in range(max(contents.version, 1), FORMAT):

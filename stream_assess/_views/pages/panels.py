@@ -8,7 +8,7 @@ from ..._values.names import Name
 from ..._values.results import Estimate, Event, Match, Snapshot
 from ..._values.words import counted, number
 from ..figures.styles import Styles
-from ..text import interval, quantity_of, ranked, statuses
+from ..text import interval, partial_coverage, quantity_of, ranked, statuses
 from .markup import Html, joined, model_name, notice, tag
 
 _Scale = Callable[[float], float]
@@ -66,7 +66,7 @@ def _missing(snapshot: Snapshot) -> Html:
 
 def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
     """The table of models, with each one's gap to the best."""
-    incomplete = any(snapshot.unscored.values())
+    incomplete, coverage = any(snapshot.unscored.values()), partial_coverage(snapshot)
     heading = tag(
         "tr",
         tag("th.name", "model"),
@@ -75,6 +75,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
         tag("th", "window", title="In periods"),
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
         joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
+        tag("th", "coverage", title="Of recent samples") if coverage else "",
     )
     scale, rows = _gap_scale(snapshot), []
     positions = {name: position for position, name in enumerate(snapshot.models)}
@@ -91,6 +92,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
                 tag("td", number(gap.value, signed=True)),
                 tag("td.plot", _gap_bar(gap, scale)),
                 joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
+                tag("td", coverage[name]) if coverage else "",
                 data_position=positions[name],
             )
         )
@@ -99,7 +101,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
 
 def _badges(snapshot: Snapshot, name: Name) -> Html:
     return joined(
-        tag("span.badge" if status in ("best", "champion") else "span.badge.alarm", status)
+        tag("span.badge" if status in ("best", "champion", "tied") else "span.badge.alarm", status)
         for status in statuses(snapshot, name)
         if status != "best" or snapshot.models[name].samples
     )

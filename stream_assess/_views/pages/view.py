@@ -38,6 +38,7 @@ def view(
     """HTML and figures, each under the id of the element that it fills."""
     styles, quantity = styles_for(trace, [focus.model] if focus else []), quantity_of(snapshot)
     panels = {
+        "verdict": joined([snapshot.verdict]),
         "tiles": tiles(snapshot, events, styles),
         "quantity": quantity.capitalize(),
         "standings": standings(snapshot, styles, focus.model if focus else None),

@@ -15,11 +15,11 @@ from ..._kernels.layout import NO_TIME
 from ..._monitors.monitor import core_of, monitor_around
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
-from ..._monitors.saving.migrations import Contents, StateFileError
+from ..._monitors.saving.migrations import Contents, StateFileError, migrated
 from ..._values.clock import as_clock
 from ..._values.times import zone_name
 from ..._values.words import printable
-from .._assessment import Assessment, Lead, LogMonitor, Settings
+from .._assessment import Assessment, LogMonitor, Settings
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import listing, matches
 from .._formats.delimited import LONGEST_LINE
@@ -249,7 +249,7 @@ class Watcher:
             "learnt": self._sifter.learnt(),
             "tally": {name: getattr(self.tally, name) for name in _TALLIED},
             "segments": segments,
-            "leads": [monitor.lead for monitor in self.assessment.monitors.values()],
+            "closes": [monitor.closes for monitor in self.assessment.monitors.values()],
             "waiting_keys": waiting["key"].to_pylist() if waiting else [],
             "waiting_columns": waiting.schema.names if waiting else [],
             "bookmarks": self.bookmarks,
@@ -261,9 +261,13 @@ class Watcher:
 
     def _load(self, state: Path) -> Position:
         budget = self.assessment.settings.memory_budget
-        with storage.opened(state, "monitor", 2 * budget) as (fields, arrays, version):
-            saved: Any = fields.get("watch")
-            self._refuse_mismatch(saved)
+        with storage.opened(state, "monitor", 2 * budget) as whole:
+            self._refuse_mismatch(whole.fields.get("watch"))
+            fields, arrays, _ = migrated("watch", whole)
+            saved, version = (
+                fields["watch"],
+                whole.version,
+            )  # its cores migrate as they are restored
             self._sifter.recall(saved["learnt"])
             for name in _TALLIED:
                 setattr(self.tally, name, saved["tally"][name])
@@ -275,7 +279,7 @@ class Watcher:
             for index, own in enumerate([fields, *saved["segments"]]):
                 contents = Contents(own, owned[f"segment{index - 1}" if index else ""], version)
                 monitor = monitor_around(restore(contents, budget), LogMonitor)
-                monitor.lead = Lead(*saved["leads"][index])
+                monitor.closes = int(saved["closes"][index])
                 self.assessment.adopt(names[index], monitor)
             if columns := saved["waiting_columns"]:
                 keys = pa.array(saved["waiting_keys"], pa.string())

@@ -110,8 +110,8 @@ def whole_samples(
         yield pivoted(rest, count), 0
     if count > 1 and not shared:
         tally.note(
-            "no two models share a sample, so there are no gaps; if the rows of one sample "
-            "differ in time, pass --unique-ids"
+            "no two models share a sample, so they compare fairly only if traffic was split "
+            "at random; if the rows of one sample differ in time, pass --unique-ids"
         )
 
 

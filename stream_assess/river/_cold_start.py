@@ -1,0 +1,44 @@
+"""Whom to serve while the first late labels can tell the candidates nothing."""
+
+from typing import Any
+
+from .._monitors.backlog import Backlog, Entry
+from .._monitors.monitor import Monitor
+from .._values.names import Name
+from ._panel import Panel
+
+_PATIENCE = 3  # first delays, after which candidates that are still level are taken to be alike
+
+
+class ColdStart:
+    """Learners that have seen no label all predict alike, so the labels of those predictions tie.
+
+    Predicting those samples again shows who has learned most since. That flatters quick learners,
+    so it goes to a monitor of its own, which has a say only while the real one is level.
+    """
+
+    def __init__(self, backlog: Backlog) -> None:
+        self._cold_predictions, self._labels = backlog.recorded, 0
+        self._rehearsal = Monitor(
+            backlog.monitor.models,
+            higher_is_better=backlog.core.higher_is_better,
+            horizon=max(backlog.recorded, 1),
+        )
+
+    @property
+    def best(self) -> Name:
+        return self._rehearsal.best
+
+    def goes_on(self, backlog: Backlog, panel: Panel, entry: Entry, x: Any, y: Any, t: Any) -> bool:
+        """Learn from a label that has just been scored, unless the tie is over."""
+        self._labels += 1
+        level = not any(abs(gap.value) > 0 for gap in backlog.monitor.snapshot().gaps.values())
+        if not level or panel.names != self._rehearsal.models:
+            return False
+        if entry.number <= self._cold_predictions:
+            made = [prediction for prediction in entry.predictions if prediction is not None]
+            if any(prediction != made[0] for prediction in made):  # they were not cold
+                return False
+            if self._labels > 1:
+                self._rehearsal.update(backlog.scorer.losses(panel.predict(x, t), y))
+        return self._labels < _PATIENCE * self._cold_predictions
