@@ -4,7 +4,7 @@ import random
 
 import stream_assess as sa
 
-rng = random.Random(0)
+rng = random.Random(1)
 monitor = sa.Monitor(["live", "canary"], period=200, on_event=lambda e: print("!", e.kind, e.model))
 
 for request in range(30_000):
