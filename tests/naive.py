@@ -86,9 +86,11 @@ def block_spans(periods):
     return spans
 
 
-def split_test(windows):
-    """The regime's mean, variance and weight, and each window's share in it."""
+def split_test(windows, swings=None):
+    """The regime's mean, variance and weight, each window's share in it, and the weights of the
+    samples that the spike guard has left."""
     values, weights = windows[-1]
+    left = weights
     (mean, variance), total = mean_and_variance(values, weights), weights.sum()
     older_range, older_weight = np.ptp(values), np.average(weights, weights=weights)
     shares = np.eye(len(windows))[-1]
@@ -99,9 +101,13 @@ def split_test(windows):
         typical = (1 - part) * np.average(weights, weights=weights) + part * older_weight
         chance = (1 / weights.sum() - 1 / total) * typical
         ratio = older_range / np.ptp(values) if np.ptp(values) else 0
-        if ratio >= 100 and len(values) >= 1000 / math.log10(ratio):
-            doubt, older_range = 1.0, np.ptp(values)
+        heavier = older_weight / np.average(weights, weights=weights)
+        ratio = max(ratio if ratio >= 100 else 1, heavier if heavier >= 1e4 else 1)
+        if len(values) * math.log10(ratio) >= 1000:
+            doubt, older_range, left = 1.0, np.ptp(values), weights
+            older_weight = np.average(weights, weights=weights)
         elif part < 1 and step**2 > 2.5**2 * variance * chance:
+            chance *= min(swings[index], len(values)) if swings else 1
             without_step = max(variance - step**2 * part / (1 - part), 0)
             z2 = step**2 / (0.8 * without_step + 0.2 * (own_variance + step**2)) / chance
             doubt = 1 / (1 + math.exp(-2 / 3 * (z2 - 9)) / part)
@@ -109,11 +115,12 @@ def split_test(windows):
         variance = (1 - doubt) * variance + doubt * own_variance
         total = 1 / ((1 - doubt**2) / total + doubt**2 / weights.sum())
         shares = (1 - doubt) * shares + doubt * np.eye(len(windows))[index]
-    return mean, variance, total, shares
+    return mean, variance, total, shares, left
 
 
-def forecasts_at(series, scales):
-    """Each scale's forecast, its shares in the windows, the windows' lengths, and the variance."""
+def forecasts_at(series, scales, largest_swing=None):
+    """Each scale's forecast, its shares in the windows, the windows' lengths, the variance, and
+    the weights that still count."""
     ends, ages, age_of_sample = [], [], []
     spans = block_spans(len(series))
     for span, end in zip(spans, np.cumsum(spans), strict=True):
@@ -123,7 +130,8 @@ def forecasts_at(series, scales):
             ages.append(end - span / 2)
             age_of_sample[:0] = [ages[-1] - ages[0]] * count
     windows = [newest(series, end) for end in ends]
-    mean, variance, total, regime_shares = split_test(windows)
+    swings = largest_swing and [largest_swing(end) for end in ends]
+    mean, variance, total, regime_shares, left = split_test(windows, swings)
     values, weights = windows[-1]
     forecasts, shares = np.full(scales, mean), np.tile(regime_shares, (scales, 1))
     for scale in range(scales - 1):
@@ -131,38 +139,228 @@ def forecasts_at(series, scales):
         if weights[fade > 0].sum() < total * (1 - 1e-9):
             forecasts[scale] = mean_and_variance(values[fade > 0], (weights * fade)[fade > 0])[0]
             shares[scale] = np.eye(len(ends))[sum(age - ages[0] < 2**scale for age in ages) - 1]
-    return forecasts, shares, ends, variance
+    return forecasts, shares, ends, variance, left
 
 
-def default_rule(series):
+def default_rule(series, horizon=1):
     """The answer after every period."""
-    answers, trust, forecasts, variance = [], np.ones(1), None, 0.0
+    return [answer for answer, _ in default_steps(series, horizon)]
+
+
+def forecast_due(now, horizon):
+    """The period whose forecasts are tested on period `now`, or None."""
+    if horizon == 1:
+        return now - 1
+    kept = list(enumerate(range(1, now, math.ceil(horizon / 4))))[-4:]
+    usable = [(n % 4, then) for n, then in kept if horizon <= 2 * (now - then) <= 4 * horizon + 2]
+    return min(usable, key=lambda k: (abs(now - k[1] - horizon), k[0]), default=(0, None))[1]
+
+
+def default_steps(series, horizon=1):
+    """The answer after every period, each with what gives its interval."""
+    made, trust, variance, seen, swings = {}, np.ones(1), 0.0, np.zeros(0), Swings()
     for periods, period in enumerate(series, 1):
-        if not any(series[:periods]):
-            answers.append(NO_ANSWER)
+        history = series[:periods]
+        if not any(history):
+            yield NO_ANSWER, None
             continue
-        if period and forecasts is not None:
+        swings.learn(history, variance)
+        if period and (due := forecast_due(periods, horizon)) in made:
             values, weights = np.array(period).T
-            news = np.average(values, weights=weights)
-            gain = (news - answers[-1].value) ** 2 - (news - forecasts) ** 2
+            value, forecasts = made[due]
+            miss = np.average(values, weights=weights) - value
+            apart = np.pad(forecasts, (0, len(trust) - len(forecasts)), "edge") - value
             if variance > 0:
-                seen = newest(series[:periods], periods)[1]
+                seen = np.append(seen, weights)
                 size = weights.sum() / np.average(seen, weights=seen)
-                gain = np.clip(0.4 * size / variance * gain, -3, 3)
+                gain = 2 * miss * apart - (1 if horizon == 1 else 0.5) * apart**2
+                gain = np.clip(0.4 / horizon**0.5 * size / variance * gain, -3, 3)
             else:
                 gain = -0.4 / 2.0 ** np.arange(len(trust))
             trust = trust * (1 + abs(gain) + gain**2 / 2) ** np.sign(gain)
             trust = (1 - 1e-5) * trust / trust.sum() + 1e-5 / len(trust)
-        while 2 ** (len(trust) - 1) < 2 * forecasts_at(series[:periods], 1)[2][-1]:
-            trust = np.append(trust[:-1], [0.1 * trust[-1], 0.9 * trust[-1]])
-        forecasts, shares, ends, variance = forecasts_at(series[:periods], len(trust))
+        while 2 ** (len(trust) - 1) < 2 * forecasts_at(history, 1)[2][-1]:
+            on = 0.99 if 2 ** (len(trust) - 1) <= horizon != 1 else 0.9
+            trust = np.append(trust[:-1], [(1 - on) * trust[-1], on * trust[-1]])
+        allowance = swings.largest if horizon > 1 else None
+        forecasts, shares, ends, variance, seen = forecasts_at(history, len(trust), allowance)
         value, share = trust @ forecasts, trust @ shares
-        means = [mean_and_variance(*newest(series[:periods], end))[0] for end in ends]
+        made[periods] = value, forecasts
+        means = [mean_and_variance(*newest(history, end))[0] for end in ends]
         window = ends[np.argmax(np.cumsum(share) >= 0.5)]
-        _, weights = newest(series[:periods], window)
+        _, weights = newest(history, window)
         bias, noise = share @ abs(means - value), math.sqrt(variance / size_of(weights))
-        answers.append(Answer(value, window, len(weights), bias, noise))
-    return answers
+        basis = history, window, variance, swings.inflation(history, window, variance)
+        yield Answer(value, window, len(weights), bias, noise), basis
+
+
+def recent_count(series, sizes, samples=128, periods=2):
+    """A series' number of samples, fading over so many samples or periods, whichever is longer."""
+    kept = 1 - np.minimum(np.asarray(sizes[: len(series)]) / samples, 1 / periods)
+    return sum(len(period) * kept[index + 1 :].prod() for index, period in enumerate(series))
+
+
+def coverage(series, sizes):
+    everything = [[None] * size for size in sizes[: len(series)]]
+    return recent_count(series, sizes, 1000, 10) / recent_count(everything, sizes, 1000, 10)
+
+
+class Claim(NamedTuple):
+    """What pooling knows of one series."""
+
+    value: float
+    mean: float  # of the regime
+    error: float  # the variance of that mean
+    variance: float
+    count: int
+    recent: float
+    low: float
+    high: float
+
+
+def claim(series, value, sizes):
+    if not any(series):
+        return None
+    ends = np.cumsum(block_spans(len(series)))
+    windows = list({newest(series, end).size: newest(series, end) for end in ends}.values())
+    mean, variance, total, _, left = split_test([window for window in windows if window.size])
+    values, error = windows[-1][0], variance / total * np.average(left, weights=left)
+    recent = recent_count(series, sizes)
+    return Claim(value, mean, error, variance, len(values), recent, values.min(), values.max())
+
+
+def pooled(own, pairs):
+    """Each model's value, from Claims by model and by pair (earlier minus later). Leave out the
+    pairs of silent models."""
+    unit, suspicion, equations = np.eye(len(own)), [(0.0, m) for m in range(len(own))], []
+    for (i, j), pair in pairs.items():
+        if pair is None:
+            continue
+        a, b = own[i], own[j]
+        variance, count = pair.variance + (a.variance + b.variance) / pair.count, pair.count
+        if pair.recent < max(a.recent, b.recent):
+            shared = {i: pair.recent / a.recent, j: pair.recent / b.recent}
+            chance = a.error + b.error + pair.error
+            conflict = max((a.mean - b.mean - pair.mean) ** 2 / chance - 4, 0) if chance else 0
+            conflict *= a.variance + b.variance + pair.variance
+            for m, other in [(i, j), (j, i)]:
+                alike = own[m].variance / (own[m].variance + pair.variance) if pair.variance else 1
+                blame = (1 - shared[other]) * min(2 * shared[m], 1) ** 4 * alike
+                untested = 1e18 * (a.variance + b.variance) * (pair.count == own[m].count < 30)
+                suspicion[m] = max(suspicion[m], ((conflict + untested) * blame, other))
+            variance += conflict * max(1 - 2 * max(shared.values()), 0) ** 2
+            count = min(count, max(shared.values()) * min(a.count, b.count))
+        equations.append((unit[i] - unit[j], pair.value, variance / count))
+    for m, model in enumerate(own):
+        doubt = (model.variance + suspicion[m][0]) / model.count if model else 0
+        equations.append((unit[m], model.value if model else 0, doubt))
+    rows, targets, doubts = map(np.array, zip(*equations, strict=True))
+    least = min(doubts[doubts > 0], default=1)
+    scale = np.sqrt(least / np.maximum(doubts, 1e-12 * least))
+    values = np.linalg.lstsq(rows * scale[:, None], targets * scale, rcond=1e-15)[0]
+    for m, model in enumerate(own):
+        if model is None:
+            values[m] = math.nan
+        elif suspicion[m][0] > model.variance:
+            anchor = own[suspicion[m][1]]
+            low, high = min(model.low, anchor.low), max(model.high, anchor.high)
+            values[m] = np.clip(values[m], low, 1 if (low, high) == (0, 1) else math.inf)
+        else:
+            values[m] = np.clip(values[m], model.low, model.high)
+    return values
+
+
+class Swings:
+    """The mean swing between adjacent blocks of 1, 2, 4, ... periods."""
+
+    def __init__(self):
+        self.means, self.counts = np.zeros(16), np.zeros(16)
+
+    def between(self, series, age, newer, older, variance):
+        """The swing between two blocks of these lengths, which `age` periods came after."""
+        known, level = series[: len(series) - age], int(math.log2(newer))
+        a, b = newest(known, newer), newest(known[: len(known) - newer], older)
+        if not (a.size and b.size):
+            return []
+        variance = max(variance, mean_and_variance(*np.hstack([a, b]))[1])
+        if variance == 0:
+            return []
+        step = mean_and_variance(*a)[0] - mean_and_variance(*b)[0]
+        swing = step**2 / variance / (1 / size_of(a[1]) + 1 / size_of(b[1]))
+        most = 16 * max(1, *self.means[max(level - 1, 0) : level + 1])
+        if swing <= most or (level <= 1 and self.counts[0] < 3):
+            return [swing]
+        return [most] if level == 0 else []
+
+    def learn(self, series, variance):
+        """Take in the blocks that the newest period causes to merge."""
+        spans, index = [1, *block_spans(len(series) - 1)], 0
+        while index + 1 < len(spans):
+            if spans[index] + spans[index + 1] > sum(spans[:index]):
+                index += 1
+                continue
+            level, age = int(math.log2(spans[index])), sum(spans[:index])
+            for swing in self.between(series, age, *spans[index : index + 2], variance):
+                self.counts[level] = min(self.counts[level] + 1, 256)
+                self.means[level] += (swing - self.means[level]) / self.counts[level]
+            spans[index] += spans.pop(index + 1)
+
+    def largest(self, periods):
+        levels = slice(int(math.log2(periods)) + 3)
+        return max([1, *self.means[levels][self.counts[levels] > 1]])
+
+    def inflation(self, series, window, variance):
+        counts, totals = self.counts.copy(), self.counts * self.means
+        spans = block_spans(len(series))
+        for index, span in enumerate(spans[:-1]):
+            for swing in self.between(series, sum(spans[:index]), span, spans[index + 1], variance):
+                counts[int(math.log2(span))] += 1
+                totals[int(math.log2(span))] += swing
+        climbs = [
+            (totals[level] / counts[level] - 3 * self.means[level - 3]) / 4**level
+            for level in range(int(math.log2(max(len(series) // 32, 32))), 16)
+            if counts[level] >= 2
+        ]
+        drift, levels, growth = 2 * max([0, *climbs]), [], 1
+        for level, (count, total) in enumerate(zip(counts, totals, strict=True)):
+            below = levels[-1] if levels else 1
+            total = max(total - count * drift * 4**level, min(total, count * below))
+            if level == 0:
+                levels.append(total / count if count else 1)
+                continue
+            levels.append((total + 8 * below * growth) / (count + 8))
+            growth = (
+                min(levels[-1] / below, 4) ** 0.8
+                if (np.diff(levels[-3:]) > 1e-12 * below).all()
+                else 1
+            )
+        above = np.array(levels[int(math.log2(window)) :])
+        return above @ 0.5 ** np.arange(1, len(above) + 1) + above[-1] * 0.5 ** len(above)
+
+
+def interval(series, window, variance, inflation, is_gap):
+    """The interval for a window's mean, in a series that has varied."""
+    ends = np.cumsum(block_spans(len(series)))
+    for end in ends[ends >= window]:
+        values, weights = newest(series, end)
+        if len(values) >= 30 and np.ptp(values) > 0:
+            break
+    centre, size = mean_and_variance(*newest(series, window))[0], size_of(newest(series, window)[1])
+    spread = mean_and_variance(values, weights)[1] / (1 - 1 / size_of(weights))
+    inflated = 1 + max(inflation - 1.4, 0) * (2.5 + 50 / len(series))
+    if inflated > 1:
+        spread = inflated * max(spread, variance)
+    reach = 2.25 * (1 + 4 / (len(values) - 1) ** 2) * math.sqrt(spread / size)
+    down, up = centre - values.min(), values.max() - centre
+    in_runs = 1 / max(size / inflated, min(size, 3)) - 1 / size
+    low = centre - reach - 3 * (down / size + max(down - up, 0) * in_runs)
+    high = centre + reach + 3 * (up / size + max(up - down, 0) * in_runs)
+    if inflated > 1:
+        values = newest(series, len(series))[0]
+    zero_one = (values.min(), values.max()) == (-1 if is_gap else 0, 1)
+    if len(values) >= 30 * (1 if zero_one else inflated):
+        return max(low, values.min()), min(high, values.max())
+    return (max(low, 0) if values.min() >= 0 and not is_gap else low), high
 
 
 def tournament(own, gap):

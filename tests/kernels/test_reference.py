@@ -72,8 +72,6 @@ def stream(seed, periods=24, largest=6):
 
 
 def reference(rule, series):
-    if isinstance(rule, sa.DefaultRule):
-        return naive.default_rule(series)
     histories = [series[:periods] for periods in range(1, len(series) + 1)]
     if isinstance(rule, sa.FixedWindow):
         return [naive.fixed_window(history, rule.k) for history in histories]
@@ -86,7 +84,7 @@ def assert_agrees(estimate, answer):
     assert estimate.samples == 0 or estimate.low <= estimate.value <= estimate.high
 
 
-@each_rule
+@pytest.mark.parametrize("rule", RULES[1:], ids=repr)
 @given(seed=seeds)
 def test_streaming_and_batch_agree_with_the_reference_after_every_period(rule, seed):
     losses, sizes, weights = data = stream(seed)
@@ -114,6 +112,64 @@ def test_streaming_and_batch_agree_with_the_reference_after_every_period(rule, s
         winner = naive.tournament(values, lambda a, b, gaps=gaps: gaps[a, b])
         assert winner is None or monitor.best == trace.best[period] == winner
     assert sa.select(losses, sizes, rule=rule, w=weights) == monitor.snapshot()
+
+
+@given(seed=seeds)
+def test_pooled_values_agree_with_the_reference_after_every_period(seed):
+    losses, sizes, weights = data = stream(seed)
+    if seed % 2:  # the first model skips what is hard for the last
+        losses[losses[:, -1] > np.median(losses[:, -1][np.isfinite(losses[:, -1])]), 0] = np.nan
+    models = range(losses.shape[1])
+    keys = [(model,) for model in models] + list(itertools.combinations(models, 2))
+    series = {key: naive.series_of(*data, *key) for key in keys}
+    answers = {key: naive.default_rule(series[key]) for key in keys}
+    monitor, trace = sa.Monitor(models, period=None), sa.replay(losses, sizes, w=weights)
+
+    for period, end in enumerate(np.cumsum(sizes)):
+        rows = slice(end - sizes[period], end)
+        monitor.update_many(losses[rows], w=weights[rows])
+        monitor.close_period()
+        snapshot = monitor.snapshot()
+        claims = {
+            key: naive.claim(series[key][: period + 1], answers[key][period].value, sizes)
+            for key in keys
+        }
+        own = [claims.pop((model,)) for model in models]
+        pairs = {pair: c for pair, c in claims.items() if not set(pair) & set(snapshot.silent)}
+        values = [snapshot.models[model].value for model in models]
+        assert values == pytest.approx(naive.pooled(own, pairs), rel=1e-6, abs=1e-6, nan_ok=True)
+        np.testing.assert_array_equal(trace.value[period], values)
+        for model in models:
+            assert trace.window[period, model] == answers[model,][period].window
+            covered = naive.coverage(series[model,][: period + 1], sizes)
+            assert snapshot.coverage[model] == pytest.approx(covered)
+    assert sa.select(losses, sizes, w=weights) == monitor.snapshot()
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 5, 17])
+@pytest.mark.parametrize("seed", range(6))
+def test_one_model_and_its_interval_agree_with_the_reference(seed, horizon):
+    losses, sizes, weights = stream(seed, periods=24 if seed % 2 else 170)
+    series = naive.series_of(losses, sizes, weights, 0)
+    monitor = sa.Monitor([0], period=None, horizon=horizon)
+    steps = naive.default_steps(series, horizon)
+    for end, size, (answer, basis) in zip(np.cumsum(sizes), sizes, steps, strict=True):
+        monitor.update_many(losses[end - size : end, :1], w=weights[end - size : end])
+        monitor.close_period()
+        assert_agrees(found := monitor.estimate(0), answer)
+        if basis and sum(map(len, basis[0])) > 1:
+            low, high = naive.interval(*basis, is_gap=False)
+            expected = min(low, answer.value), max(high, answer.value)
+            assert (found.low, found.high) == pytest.approx(expected)
+
+
+def test_the_guard_against_a_huge_weight_agrees_with_the_reference():
+    losses, weights = np.random.default_rng(0).normal(size=(600, 1)), np.ones(600)
+    losses[50], weights[50] = 2, 1e6
+    answers = naive.default_rule(naive.series_of(losses, [10] * 60, weights, 0))
+    assert abs(answers[-1].value) < 0.5
+    values = sa.replay(losses, 10, w=weights).value[:, 0]
+    assert values == pytest.approx([a.value for a in answers])
 
 
 def test_the_spike_guard_agrees_with_the_reference():
@@ -156,7 +212,8 @@ def test_the_order_of_models_changes_nothing(rule, seed):
     order = np.random.default_rng(seed).permutation(losses.shape[1])
     plain = sa.replay(losses, sizes, rule=rule, w=weights)
     shuffled = sa.replay(losses[:, order], sizes, rule=rule, w=weights)
-    np.testing.assert_array_equal(shuffled.value, plain.value[:, order])
+    rounding = 1e-9 * isinstance(rule, sa.DefaultRule)  # pooling works through the models in order
+    np.testing.assert_allclose(shuffled.value, plain.value[:, order], rounding, rounding)
     np.testing.assert_array_equal(order[shuffled.best], plain.best)
 
 

@@ -153,13 +153,14 @@ def test_models_join_and_leave_in_the_middle_of_a_period(rule):
     column = dict(zip("abcd", losses.T, strict=True))
     for a, b in [("a", "c"), ("d", "a"), ("c", "d")]:
         expected = sa.compare(column[a], column[b], 10, rule=rule)
-        assert monitor.gap(a, b).to_dict() == pytest.approx(expected.to_dict())
+        pooled = 0.05 if rule is None else None  # a third model has a say in the gap
+        assert monitor.gap(a, b).to_dict() == pytest.approx(expected.to_dict(), rel=pooled)
     assert monitor.snapshot().unscored == {"a": 0, "c": 0, "d": 0}
 
 
 def test_a_model_gains_nothing_by_skipping_hard_samples():
     monitor = fed([[1.0, 0.9], [np.nan, 9.0]] * 50, period=2)
-    assert monitor.estimate("a").value < monitor.estimate("b").value
+    assert monitor.gap("a", "b").value == pytest.approx(0.1, abs=0.01)
     assert monitor.best == "b"
 
 
