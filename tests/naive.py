@@ -190,7 +190,7 @@ def default_steps(series, horizon=1):
         window = ends[np.argmax(np.cumsum(share) >= 0.5)]
         _, weights = newest(history, window)
         bias, noise = share @ abs(means - value), math.sqrt(variance / size_of(weights))
-        basis = history, window, variance, swings.inflation(history, window, variance)
+        basis = history, window, variance, *swings.dependence(history, window, variance)
         yield Answer(value, window, len(weights), bias, noise), basis
 
 
@@ -309,7 +309,8 @@ class Swings:
         levels = slice(int(math.log2(periods)) + 3)
         return max([1, *self.means[levels][self.counts[levels] > 1]])
 
-    def inflation(self, series, window, variance):
+    def dependence(self, series, window, variance):
+        """The inflation of a window's variance, and how clearly the series wanders."""
         counts, totals = self.counts.copy(), self.counts * self.means
         spans = block_spans(len(series))
         for index, span in enumerate(spans[:-1]):
@@ -327,6 +328,7 @@ class Swings:
             total = max(total - count * drift * 4**level, min(total, count * below))
             if level == 0:
                 levels.append(total / count if count else 1)
+                growth = 2 - 1.5 / max(levels[0], 1.5)
                 continue
             levels.append((total + 8 * below * growth) / (count + 8))
             growth = (
@@ -335,32 +337,45 @@ class Swings:
                 else 1
             )
         above = np.array(levels[int(math.log2(window)) :])
-        return above @ 0.5 ** np.arange(1, len(above) + 1) + above[-1] * 0.5 ** len(above)
+        inflation = above @ 0.5 ** np.arange(1, len(above) + 1) + above[-1] * 0.5 ** len(above)
+        closeness = counts[0] / max(totals[0], 1e-9) if counts[0] >= 3 else 0
+        return inflation, np.clip(closeness - 1.5, 0, 1)
 
 
-def interval(series, window, variance, inflation, is_gap):
-    """The interval for a window's mean, in a series that has varied."""
-    ends = np.cumsum(block_spans(len(series)))
+def interval(value, series, window, variance, inflation, wandering):
+    """The interval around the value of a lone model whose losses have varied."""
+    ends, whole = np.cumsum(block_spans(len(series))), newest(series, len(series))
     for end in ends[ends >= window]:
         values, weights = newest(series, end)
         if len(values) >= 30 and np.ptp(values) > 0:
             break
     centre, size = mean_and_variance(*newest(series, window))[0], size_of(newest(series, window)[1])
     spread = mean_and_variance(values, weights)[1] / (1 - 1 / size_of(weights))
-    inflated = 1 + max(inflation - 1.4, 0) * (2.5 + 50 / len(series))
+    inflated = 1 + max(inflation - 1.1, 0) * (2 + 60 / len(series))
     if inflated > 1:
-        spread = inflated * max(spread, variance)
-    reach = 2.25 * (1 + 4 / (len(values) - 1) ** 2) * math.sqrt(spread / size)
+        spread = max(spread, variance)
+    reach = 2.25 * (1 + 4 / (len(values) - 1) ** 2) * math.sqrt(inflated * spread / size)
     down, up = centre - values.min(), values.max() - centre
     in_runs = 1 / max(size / inflated, min(size, 3)) - 1 / size
     low = centre - reach - 3 * (down / size + max(down - up, 0) * in_runs)
     high = centre + reach + 3 * (up / size + max(up - down, 0) * in_runs)
-    if inflated > 1:
-        values = newest(series, len(series))[0]
-    zero_one = (values.min(), values.max()) == (-1 if is_gap else 0, 1)
-    if len(values) >= 30 * (1 if zero_one else inflated):
-        return max(low, values.min()), min(high, values.max())
-    return (max(low, 0) if values.min() >= 0 and not is_gap else low), high
+    mean, half, back = mean_and_variance(*whole)[0], (high - low) / 2, 0
+    if abs(mean - mean_and_variance(values, weights)[0]) <= np.ptp(values) / 2:
+        back = wandering * np.clip(mean - centre, -half, half)
+    low, high = low + min(back, 0), high + max(back, 0)
+    slack = np.ptp(values) * (1 - 1 / inflated)
+    least = max(values.min() - slack + min(back, 0), whole[0].min())
+    most = min(values.max() + slack + max(back, 0), whole[0].max())
+    count = len(whole[0] if inflated > 1 or wandering else values)
+    if count >= 30 * (1 if (least, most) == (0, 1) else inflated):
+        low, high = max(low, least), min(high, most)
+    elif (least if inflated > 1 else values.min()) >= 0:
+        low = max(low, 0)
+    low, high = min(low, value), max(high, value)
+    return (
+        min(low, max(value - (centre - low) / 2, whole[0].min())),
+        max(high, min(value + (high - centre) / 2, whole[0].max())),
+    )
 
 
 def tournament(own, gap):

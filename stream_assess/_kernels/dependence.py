@@ -14,6 +14,8 @@ CHANGE = 16.0  # times the usual swing: a step this large is a change, not noise
 FIRST_FEW = 3  # swings that are taken as they come, since nothing is usual yet
 LEAN = 8.0  # swings' worth of trust in what the level below leads one to expect
 DAMPING = 0.8  # each level is expected to grow as the last did, to this power
+SHOCK = 1.5  # a swing between single periods that shows shocks, which are expected to last
+CLOSE = 1.5  # times closer than chance, in square, that neighbours lie in a series that wanders
 DRIFT_PERIODS, DRIFT_SHARE = 32, 32  # drift shows in blocks this long, and this share of history
 PLATEAU = 3.0  # times the swing of blocks an eighth as long, that noise may reach there
 DRIFT_MARGIN = 2.0  # since drift is measured from a few swings
@@ -82,6 +84,18 @@ def _tally(
 
 
 @inlined
+def wandering(series: Record, blocks: Records, summaries: Records) -> float:
+    """From 0 to 1: how clearly each period starts from where the last left off.
+
+    A change or a trend among independent samples does not look like this.
+    """
+    count, total, _ = _tally(series, blocks, summaries, 0, len(blocks) - 1)
+    if count < FIRST_FEW or count <= CLOSE * total:
+        return 0.0
+    return count / total - CLOSE if count < (CLOSE + 1) * total else 1.0
+
+
+@inlined
 def _drift(series: Record, blocks: Records, summaries: Records, periods: int) -> float:
     """Drift's part in the swings of single periods, which grows fourfold with each level.
 
@@ -109,6 +123,7 @@ def inflation(
         found = max(found - count * drift * (1 << 2 * level), min(found, count * usual))
         if level == 0:
             usual = found / count if count else 1.0
+            growth = 2 - SHOCK / max(usual, SHOCK)
         else:
             now = (found + LEAN * usual * growth) / (count + LEAN)
             risen = now > usual * (1 + ROUNDING)

@@ -150,6 +150,8 @@ def test_pooled_values_agree_with_the_reference_after_every_period(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_one_model_and_its_interval_agree_with_the_reference(seed, horizon):
     losses, sizes, weights = stream(seed, periods=24 if seed % 2 else 170)
+    if seed >= 4:  # a series that wanders
+        losses += np.random.default_rng(seed).normal(size=(len(losses), 1)).cumsum(axis=0)
     series = naive.series_of(losses, sizes, weights, 0)
     monitor = sa.Monitor([0], period=None, horizon=horizon)
     steps = naive.default_steps(series, horizon)
@@ -158,9 +160,7 @@ def test_one_model_and_its_interval_agree_with_the_reference(seed, horizon):
         monitor.close_period()
         assert_agrees(found := monitor.estimate(0), answer)
         if basis and sum(map(len, basis[0])) > 1:
-            low, high = naive.interval(*basis, is_gap=False)
-            expected = min(low, answer.value), max(high, answer.value)
-            assert (found.low, found.high) == pytest.approx(expected)
+            assert (found.low, found.high) == pytest.approx(naive.interval(answer.value, *basis))
 
 
 def test_the_guard_against_a_huge_weight_agrees_with_the_reference():

@@ -8,6 +8,7 @@ from ..jit import inlined, kernel
 from ..layout import Records, State, series_index
 
 PAIRING = 4.0  # a pair gives the gap's interval unless its doubt is this many times its models'
+CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
 
 
 class Reported(NamedTuple):
@@ -32,9 +33,19 @@ def _unpooled(batch: Records, first: int, second: int) -> Reported:
 
 
 @inlined
-def _moved(found: Reported, value: float) -> Reported:
-    """The same estimate with another value, which its interval is stretched to hold."""
-    _, window, samples, bias, noise, low, high = found
+def _moved(batch: Records, first: int, second: int, value: float) -> Reported:
+    """A series' estimate with the pooled value, which may lie far from its window's mean.
+
+    The interval is stretched to keep the value off its edge, as far as samples have ever gone.
+    """
+    _, window, samples, bias, noise, low, high = _unpooled(batch, first, second)
+    series = batch[series_index(first, second)]
+    centre = series["estimate"]["centre"]
+    least, most = series["regime"]["low"], series["regime"]["high"]
+    if first > second:
+        centre, least, most = -centre, 0.0 - most, 0.0 - least
+    low = min(low, max(value - CLEARANCE * (centre - low), least))
+    high = max(high, min(value + CLEARANCE * (high - centre), most))
     return Reported(value, window, samples, bias, noise, min(low, value), max(high, value))
 
 
@@ -50,13 +61,18 @@ def _difference(a: Reported, b: Reported) -> Reported:
 
 @inlined
 def _model(models: Records, batch: Records, model: int) -> Reported:
-    own, anchor = _unpooled(batch, model, model), models[model]["anchor"]
-    if anchor != model:  # its own samples mislead, so go by another model and the gap to it
-        _, _, _, bias, noise, low, high = _difference(
-            _unpooled(batch, anchor, anchor), _unpooled(batch, anchor, model)
-        )
-        own = Reported(own.value, own.window, own.samples, bias, noise, low, high)
-    return _moved(own, models[model]["value"])
+    value, anchor = models[model]["value"], models[model]["anchor"]
+    own = _unpooled(batch, model, model)
+    if own.samples == 0:
+        return own
+    if anchor == model:
+        return _moved(batch, model, model, value)
+    # Its own samples mislead, so go by another model and the gap to it.
+    other = models[anchor]["value"]
+    _, _, _, bias, noise, low, high = _difference(
+        _moved(batch, anchor, anchor, other), _moved(batch, anchor, model, other - value)
+    )
+    return Reported(value, own.window, own.samples, bias, noise, min(low, value), max(high, value))
 
 
 @inlined
@@ -87,7 +103,7 @@ def reported(state: State, first: int, second: int) -> Reported:
         return _unpooled(batch, first, second)
     if direct:
         gap = models[first]["value"] - models[second]["value"]
-        return _moved(_unpooled(batch, first, second), gap)
+        return _moved(batch, first, second, gap)
     if first == second:
         return _model(models, batch, first)
     return _difference(_model(models, batch, first), _model(models, batch, second))
