@@ -1,7 +1,9 @@
 """Accuracy, as ratios to the best fixed window in hindsight: python -m bench.accuracy"""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import click
 import matplotlib.pyplot as plt
@@ -9,9 +11,14 @@ import numpy as np
 import pandas as pd
 from river import datasets
 
+import stream_assess as sa
 from bench import alarms
-from bench.rivals import METHODS, WINDOWS, fixed_window, period_totals
-from bench.scenarios import TUNED, UNSEEN, Array, Stream, Suite, kinds
+from bench.rivals import METHODS, WINDOWS, Method, fixed_window, period_totals
+from bench.scenarios import TUNED, UNSEEN, Array, Stream, Suite, kinds, persistent
+
+DEFAULT = "Default rule"
+HORIZONS = (4, 16, 64)
+Recorded: TypeAlias = tuple[str, Array, Array]  # a name, losses and period sizes
 
 
 def squared_error(stream: Stream, estimates: Array) -> float:
@@ -23,28 +30,35 @@ def excess_loss(stream: Stream, choices: Array) -> float:
     return float(np.mean(stream.truth[np.arange(len(choices)), choices] - stream.truth.min(axis=1)))
 
 
-def served_loss(stream: Stream, choices: Array) -> float:
-    return float(stream.truth[np.arange(1, len(choices)), choices[:-1]].sum())
+def _each_model(method: Method, losses: Array, sizes: Array) -> Array:
+    """Every model's estimates. Only the default rule lets the models inform one another."""
+    if method is METHODS[DEFAULT]:
+        return sa.replay(losses, sizes).value
+    return np.column_stack([method(column, sizes) for column in losses.T])
 
 
-def ratios(streams: list[Stream], cost: Callable[[Stream, Array], float]) -> dict[str, float]:
-    def total(method: Callable[..., Array], *options: int) -> float:
-        return sum(
-            cost(stream, method(stream.losses, stream.sizes, *options)) for stream in streams
-        )
-
-    hindsight = min(total(fixed_window, k) for k in WINDOWS)
-    return {name: total(method) / hindsight for name, method in METHODS.items()}
+def _cost(task: str, method: Method, stream: Stream) -> float:
+    if task == "Panel":
+        return squared_error(stream, _each_model(method, stream.losses, stream.sizes))
+    cost = excess_loss if task == "Selection" else squared_error
+    return cost(stream, method(stream.losses, stream.sizes))
 
 
-def simulated(suite: Suite, seed: int, *, competing: bool) -> pd.DataFrame:
+def simulated(task: str, suite: Suite, seed: int, methods: Sequence[str]) -> pd.DataFrame:
     """Ratios by kind of stream and method, labelled by the shape of the drift."""
-    cost = excess_loss if competing else squared_error
-    rows = [(name, ratios(s, cost)) for name, s in kinds(suite, seed, competing=competing)]
-    return pd.DataFrame([row for _, row in rows], index=[name for name, _ in rows])
+
+    def total(method: Method, streams: list[Stream]) -> float:
+        return sum(_cost(task, method, stream) for stream in streams)
+
+    shapes, rows = [], []
+    for shape, streams in kinds(suite, seed, competing=task != "Assessment"):
+        hindsight = min(total(functools.partial(fixed_window, k=k), streams) for k in WINDOWS)
+        shapes.append(shape)
+        rows.append([total(METHODS[name], streams) / hindsight for name in methods])
+    return pd.DataFrame(rows, shapes, methods)
 
 
-def real_streams(folder: Path | None) -> Iterator[tuple[str, Array, Array]]:
+def real_streams(folder: Path | None) -> Iterator[Recorded]:
     for path in sorted(folder.glob("*.csv*")) if folder else ():
         table = pd.read_csv(path)
         sizes = table.pop("period").value_counts().sort_index()
@@ -54,11 +68,26 @@ def real_streams(folder: Path | None) -> Iterator[tuple[str, Array, Array]]:
     yield "pollsters", errors.to_numpy() ** 2, np.ones(len(errors), int)
 
 
-def real(folder: Path | None) -> pd.DataFrame:
-    rows = {
-        name: ratios([Stream(period_totals(losses, sizes), losses, sizes)], served_loss)
-        for name, losses, sizes in real_streams(folder)
-    }
+def _served_loss(totals: Array, choices: Array, horizon: int) -> float:
+    return float(totals[np.arange(horizon, len(choices)), choices[:-horizon]].sum())
+
+
+def served(
+    streams: Iterable[Recorded], horizons: Sequence[int], methods: Sequence[str]
+) -> pd.DataFrame:
+    """Ratios of the loss of serving the model that was named best `horizon` periods earlier."""
+    rows = {}
+    for name, losses, sizes in streams:
+        totals = period_totals(losses, sizes)
+        fixed = [fixed_window(losses, sizes, k) for k in WINDOWS]
+        choices = {rival: METHODS[rival](losses, sizes) for rival in methods if rival != DEFAULT}
+        for horizon in (h for h in horizons if 8 * h <= len(sizes)):
+            choices[DEFAULT] = sa.replay(losses, sizes, horizon=horizon).best
+            hindsight = min(_served_loss(totals, each, horizon) for each in fixed)
+            rows[name if horizon == 1 else f"{name}, {horizon}"] = {
+                method: _served_loss(totals, choices[method], horizon) / hindsight
+                for method in methods
+            }
     return pd.DataFrame(rows).T
 
 
@@ -67,7 +96,7 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     for axis, (title, table) in zip(axes, by_shape.items(), strict=True):
         axis.axhline(1, color="0.6", linewidth=1)
         for method, marker in zip(table, "oXsv^DP", strict=True):
-            ours = method == "Default rule"
+            ours = method == DEFAULT
             style = {"color": "black", "markersize": 8, "zorder": 3} if ours else {"alpha": 0.75}
             axis.semilogy(table[method], marker, label=method, **style)
         axis.set_title(title, loc="left")
@@ -81,7 +110,7 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--runs", default=200, show_default=True, help="For alarms, delays and coverage.")
+@click.option("--runs", default=200, show_default=True, help="For alarms and delays.")
 @click.option(
     "--real",
     "folder",
@@ -89,31 +118,46 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     help="A folder of CSV files, each with a `period` column and a column of losses per model.",
 )
 @click.option("--plot", type=Path, default="accuracy.png", show_default=True)
-def main(seed: int, runs: int, folder: Path | None, plot: Path) -> None:
+@click.option(
+    "--method",
+    "chosen",
+    type=click.Choice(list(METHODS)),
+    multiple=True,
+    help="Run this method alone, with no figure and no alarms. May be repeated.",
+)
+def main(seed: int, runs: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) -> None:
+    methods = list(dict.fromkeys(chosen or METHODS))
     logs = {
-        f"{task}{label}": np.log(simulated(suite, seed, competing=task == "Selection"))
-        for task in ("Assessment", "Selection")
+        f"{task}{label}": np.log(simulated(task, suite, seed, methods))
+        for task in ("Assessment", "Panel", "Selection")
         for label, suite in [("", TUNED), (", unseen", UNSEEN)]
     }
-    served = real(folder)
+    real = list(real_streams(folder))
+    serving = {
+        "Real": served(real, [1], methods),
+        "Late": served([*real, ("persistent", *persistent(seed))], HORIZONS, methods),
+    }
     rows = {
         method: [f"{np.exp(table[method].mean()):.2f}" for table in logs.values()]
-        + [f"{np.exp(np.log(served[method]).mean()):.3f} ({served[method].max():.2f})"]
-        for method in METHODS
+        + [
+            f"{np.exp(np.log(table[method]).mean()):.3f} ({table[method].max():.2f})"
+            for table in serving.values()
+        ]
+        for method in methods
     }
-    alarms.print_table("Method", [*logs, "Real (worst)"], rows)
+    alarms.print_table("Method", [*logs, *(f"{title} (worst)" for title in serving)], rows)
 
     by_shape = {}
     for task in ("Assessment", "Selection"):
         both = pd.concat([logs[task], logs[f"{task}, unseen"]])
         by_shape[task] = np.exp(both.groupby(level=0, sort=False).mean())
-    draw(by_shape, plot)
-    for title, table in [*by_shape.items(), ("Real", served)]:
-        cells = [f"{ratio:.2f}" for ratio in table["Default rule"]]
-        alarms.print_table(title, list(table.index), {"Default rule": cells})
-    alarms.print_false_alarms(runs)
-    alarms.print_delays(runs)
-    alarms.print_coverage(runs)
+    for title, table in (by_shape | serving).items():
+        rows = {name: [f"{ratio:.2f}" for ratio in table[name]] for name in chosen or [DEFAULT]}
+        alarms.print_table(title, list(table.index), rows)
+    if not chosen:
+        draw(by_shape, plot)
+        alarms.print_false_alarms(runs)
+        alarms.print_delays(runs)
 
 
 if __name__ == "__main__":

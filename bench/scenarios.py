@@ -108,3 +108,20 @@ def kinds(suite: Suite, seed: int, *, competing: bool) -> Iterator[tuple[str, li
             truth, losses = draw(noise, level.repeat(size, axis=0), rng)
             streams.append(Stream(truth[::size], losses, np.full(periods, size)))
         yield name, streams
+
+
+def autoregressive(rho: float, shape: tuple[int, int], rng: Generator) -> Array:
+    """Standard normal columns in which neighbouring rows have correlation `rho`."""
+    draws = rng.normal(size=shape)
+    draws[1:] *= np.sqrt(1 - rho**2)
+    lag = 1
+    while lag < len(draws) and abs(rho) ** lag > 1e-9:  # each pass doubles the terms summed
+        draws[lag:] += rho**lag * draws[:-lag]
+        lag *= 2
+    return draws
+
+
+def persistent(seed: int, periods: int = 6000) -> tuple[Array, Array]:
+    """Losses and period sizes of steady models whose errors last for about ten periods."""
+    errors = autoregressive(0.9, (periods, MODELS), np.random.default_rng(seed))
+    return (errors * np.linspace(1, 1.4, MODELS)) ** 2, np.ones(periods, int)
