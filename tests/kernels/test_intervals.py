@@ -1,0 +1,48 @@
+"""The default rule's intervals: wide enough under dependence, and no wider than they need be."""
+
+import numpy as np
+import pytest
+
+import stream_assess as sa
+from bench.scenarios import autoregressive
+
+
+@pytest.mark.parametrize(("rho", "size"), [(0, 1), (0, 10), (0.5, 10), (0.9, 1), (0.9, 10)])
+@pytest.mark.parametrize("binary", [False, True])
+def test_intervals_hold_the_mean_of_a_steady_stream(rho, size, binary):
+    draws, held = autoregressive(rho, (400 * size, 60), np.random.default_rng(0)), []
+    for losses in (1.0 * (draws > 0) - 0.5 if binary else draws).T:
+        trace = sa.replay(losses + 0.5, size)
+        held.append(((trace.low <= 0.5) & (trace.high >= 0.5))[100:].mean())
+    assert np.mean(held) >= 0.93
+
+
+@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize("spike", [0, 1e9])
+def test_independent_samples_get_narrow_intervals_even_after_a_spike(size, spike):
+    draws = np.random.default_rng(0).normal(size=(40, 3000))
+    draws[:, 100] += spike
+    found = [sa.assess(losses, size) for losses in draws]
+    widths = [(each.high - each.low) * each.samples**0.5 / (2 * 1.96) for each in found]
+    assert np.median(widths) < 1.5
+    assert max(widths) < 5
+
+
+@pytest.mark.parametrize("size", [1, 10])
+@pytest.mark.parametrize("step", [20, 1000])
+def test_dependence_does_not_hide_a_large_change(size, step):
+    for seed in range(10):
+        losses = autoregressive(0.8, (600 * size, 2), np.random.default_rng(seed))
+        losses[500 * size :, 0] += step
+        snapshot = sa.select(losses, size)
+        assert (snapshot.best, snapshot.tied) == (1, ())
+
+
+def test_a_pooled_value_is_clear_of_the_edges_of_its_interval():
+    rng = np.random.default_rng(0)
+    levels = rng.normal(scale=0.05, size=(300, 4)).cumsum(axis=0)
+    monitor = sa.Monitor(range(4), period=20)
+    for level in levels:
+        monitor.update_many(level + rng.normal(size=(20, 1)) + rng.normal(scale=0.5, size=(20, 4)))
+        for found in (monitor.estimate(0), monitor.gap(0, 1), monitor.gap(3, 2)):
+            assert 0.1 < (found.value - found.low) / (found.high - found.low) < 0.9
