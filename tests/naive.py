@@ -274,7 +274,7 @@ class Swings:
     """The mean swing between adjacent blocks of 1, 2, 4, ... periods."""
 
     def __init__(self):
-        self.means, self.counts = np.zeros(16), np.zeros(16)
+        self.means, self.counts, self.peaks = np.zeros((3, 16))
 
     def between(self, series, age, newer, older, variance):
         """The swing between two blocks of these lengths, which `age` periods came after."""
@@ -303,6 +303,8 @@ class Swings:
             for swing in self.between(series, age, *spans[index : index + 2], variance):
                 self.counts[level] = min(self.counts[level] + 1, 256)
                 self.means[level] += (swing - self.means[level]) / self.counts[level]
+                fading = 255 / 256 if self.counts[level] == 256 else 1
+                self.peaks[level] = max(self.peaks[level] * fading, swing)
             spans[index] += spans.pop(index + 1)
 
     def largest(self, periods):
@@ -312,11 +314,14 @@ class Swings:
     def dependence(self, series, window, variance):
         """The inflation of a window's variance, and how clearly the series wanders."""
         counts, totals = self.counts.copy(), self.counts * self.means
-        spans = block_spans(len(series))
+        spans, peaks = block_spans(len(series)), self.peaks.copy()
         for index, span in enumerate(spans[:-1]):
             for swing in self.between(series, sum(spans[:index]), span, spans[index + 1], variance):
                 counts[int(math.log2(span))] += 1
                 totals[int(math.log2(span))] += swing
+                peaks[int(math.log2(span))] = max(peaks[int(math.log2(span))], swing)
+        odd = peaks > 6.5 * np.maximum((totals - peaks) / np.maximum(counts - 1, 1), 1)
+        counts, totals = counts - odd, totals - odd * peaks
         climbs = [
             (totals[level] / counts[level] - 3 * self.means[level - 3]) / 4**level
             for level in range(int(math.log2(max(len(series) // 32, 32))), 16)

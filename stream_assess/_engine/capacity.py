@@ -10,7 +10,7 @@ from .._kernels.history import COARSENESS
 from .._kernels.layout import Record, State
 
 DEFAULT_BUDGET = 2**30
-_LIFETIME = 10**7  # periods that a coarsened history must have room for from the start
+_LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
 
@@ -47,7 +47,7 @@ def _bytes_needed(models: int, slots: int) -> int:
 
 
 def check_budget(header: Record, models: int, slots: int, budget: int) -> None:
-    if header["coarsened"]:  # refuse now, rather than years into the stream
+    if header["coarsened"]:  # refuse now, rather than far into the stream
         slots, remedy = max(slots, _coarsened_slots(_LIFETIME)), "watch fewer models"
     else:
         remedy = "keep fewer periods (max_window), use the default rule"

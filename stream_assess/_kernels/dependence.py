@@ -9,8 +9,9 @@ from .jit import inlined, kernel
 from .layout import LEVELS, ROUNDING, Record, Records
 from .stats import Stats, load, merge
 
-MEMORY = 256  # swings that each level averages over
+SWING_MEMORY = 256  # swings that each level averages over
 CHANGE = 16.0  # times the usual swing: a step this large is a change, not noise
+ODD = 6.5  # times the other swings of its level: the largest is then left out
 FIRST_FEW = 3  # swings that are taken as they come, since nothing is usual yet
 LEAN = 8.0  # swings' worth of trust in what the level below leads one to expect
 DAMPING = 0.8  # each level is expected to grow as the last did, to this power
@@ -51,8 +52,10 @@ def note_swing(series: Record, level: int, a: Stats, b: Stats) -> None:
     """Learn from two blocks that are about to merge."""
     found = _swing(series, level, a, b)
     if found >= 0:
-        count = series["swing_counts"][level] = min(series["swing_counts"][level] + 1, MEMORY)
+        count = series["swing_counts"][level] = min(series["swing_counts"][level] + 1, SWING_MEMORY)
         series["swings"][level] += (found - series["swings"][level]) / count
+        faded = series["swing_peaks"][level] * (1 - (count == SWING_MEMORY) / count)
+        series["swing_peaks"][level] = max(faded, found)
 
 
 @kernel
@@ -71,15 +74,19 @@ def _tally(
 ) -> tuple[float, float, int]:
     """The number and sum of a level's swings, and the position to go on from for the next."""
     count = series["swing_counts"][level]
-    total = count * series["swings"][level]
+    total, peak = count * series["swings"][level], series["swing_peaks"][level]
     # Blocks that have yet to merge are most of what a short history has to offer.
     while position > 0 and blocks[position]["periods"] < 2 << level:
         if blocks[position]["periods"] >= 1 << level:
             newer, older = blocks[position]["slot"], blocks[position - 1]["slot"]
             found = _swing(series, level, load(summaries[newer]), load(summaries[older]))
             if found >= 0:
-                count, total = count + 1, total + found
+                count, total, peak = count + 1, total + found, max(peak, found)
         position -= 1
+    # One change of level leaves one odd swing at every level, where dependence raises them all.
+    others = (total - peak) / max(count - 1, 1)
+    if peak > ODD * max(others, 1.0):
+        count, total = count - 1, total - peak
     return count, total, position
 
 

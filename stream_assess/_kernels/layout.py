@@ -202,6 +202,7 @@ SERIES = _record(
     # For intervals.
     swings=("f8", LEVELS),
     swing_counts=("f8", LEVELS),
+    swing_peaks=("f8", LEVELS),
 )
 
 FORECASTS = _record(value="f8", scales="i8", forecasts=("f8", SCALES))

@@ -67,7 +67,8 @@ def test_a_canary_gets_a_gap_with_an_interval(seed, size):
     rng = np.random.default_rng(seed)
     losses = split(rng, errors(rng, 40_000, [0.3, 0.1]), [0.95, 0.05])
     snapshot = coherent(sa.select(losses, size))
-    assert 0.1 < snapshot.gaps[0].low < 0.2 < snapshot.gaps[0].high < 0.3
+    observed = np.subtract(*np.nanmean(losses, axis=0))  # one run in twenty would miss the truth
+    assert 0.1 < snapshot.gaps[0].low < observed < snapshot.gaps[0].high < 0.3
     assert snapshot.coverage == pytest.approx({0: 0.95, 1: 0.05}, abs=0.02)
     assert sa.compare(*losses.T, size) == snapshot.gaps[0]
 
@@ -278,3 +279,11 @@ def test_late_samples_wait_for_the_next_close(horizon, late, saved):
         assert monitor.gap(*pair) == twin.gap(*pair)
     monitor.close_period()
     assert coherent(monitor.snapshot()).samples == present.sum() + late
+
+
+def test_one_change_of_level_is_not_taken_for_dependence():
+    rates = np.where(np.arange(19_200) < 9600, 0.1, 0.3)
+    streams = (np.random.default_rng(seed).random(19_200) < rates for seed in range(21))
+    estimates = [sa.assess(losses, 160) for losses in streams]
+    widths = [(e.high - e.low) / (2 * 1.96 * np.sqrt(0.21 / e.samples)) for e in estimates]
+    assert np.median(widths) < 1.5

@@ -75,7 +75,7 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
         pairing=_floats("samples unshared centre", ("first", stats), ("second", stats)),
         regime=_floats("mean error count low high"),
         **dict.fromkeys(["recent", "doubt"], "<f8"),
-        **dict.fromkeys(["swings", "swing_counts"], ("<f8", 16)),
+        **dict.fromkeys(["swings", "swing_counts", "swing_peaks"], ("<f8", 16)),
     )
     arrays["kept"] = np.zeros((0, 0), _floats("value", ("scales", "<i8"), ("forecasts", "<f8", 24)))
     fields["horizon"], header["horizon"], header["crept_key"] = None, 1, header["open_key"]

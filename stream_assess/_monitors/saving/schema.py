@@ -59,6 +59,7 @@ SCHEMA = {
         forecasts=("<f8", 24),
         swings=("<f8", 16),
         swing_counts=("<f8", 16),
+        swing_peaks=("<f8", 16),
     ),
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),
