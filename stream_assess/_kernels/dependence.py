@@ -9,14 +9,14 @@ from .jit import inlined, kernel
 from .layout import LEVELS, ROUNDING, Record, Records
 from .stats import Stats, load, merge
 
-SWING_MEMORY = 256  # swings that each level averages over
+SWINGS_KEPT = 256  # swings that each level averages over
 CHANGE = 16.0  # times the usual swing: a step this large is a change, not noise
 ODD = 6.5  # times the other swings of its level: the largest is then left out
 FIRST_FEW = 3  # swings that are taken as they come, since nothing is usual yet
 LEAN = 8.0  # swings' worth of trust in what the level below leads one to expect
 DAMPING = 0.8  # each level is expected to grow as the last did, to this power
 SHOCK = 1.5  # a swing between single periods that shows shocks, which are expected to last
-CLOSE = 1.5  # times closer than chance, in square, that neighbours lie in a series that wanders
+NEAR = 1.5  # times closer than chance, in square, that neighbours lie in a series that wanders
 DRIFT_PERIODS, DRIFT_SHARE = 32, 32  # drift shows in blocks this long, and this share of history
 PLATEAU = 3.0  # times the swing of blocks an eighth as long, that noise may reach there
 DRIFT_MARGIN = 2.0  # since drift is measured from a few swings
@@ -52,9 +52,9 @@ def note_swing(series: Record, level: int, a: Stats, b: Stats) -> None:
     """Learn from two blocks that are about to merge."""
     found = _swing(series, level, a, b)
     if found >= 0:
-        count = series["swing_counts"][level] = min(series["swing_counts"][level] + 1, SWING_MEMORY)
+        count = series["swing_counts"][level] = min(series["swing_counts"][level] + 1, SWINGS_KEPT)
         series["swings"][level] += (found - series["swings"][level]) / count
-        faded = series["swing_peaks"][level] * (1 - (count == SWING_MEMORY) / count)
+        faded = series["swing_peaks"][level] * (1 - (count == SWINGS_KEPT) / count)
         series["swing_peaks"][level] = max(faded, found)
 
 
@@ -97,9 +97,9 @@ def wandering(series: Record, blocks: Records, summaries: Records) -> float:
     A change or a trend among independent samples does not look like this.
     """
     count, total, _ = _tally(series, blocks, summaries, 0, len(blocks) - 1)
-    if count < FIRST_FEW or count <= CLOSE * total:
+    if count < FIRST_FEW or count <= NEAR * total:
         return 0.0
-    return count / total - CLOSE if count < (CLOSE + 1) * total else 1.0
+    return count / total - NEAR if count < (NEAR + 1) * total else 1.0
 
 
 @inlined

@@ -7,9 +7,7 @@ from ..estimates import describe
 from ..jit import inlined, kernel
 from ..layout import Records, State, series_index
 
-PAIRED_DOUBT = (
-    4.0  # a pair gives the gap's interval unless its doubt is this many times its models'
-)
+TOO_VAGUE = 4.0  # a pair gives the gap's interval unless its doubt is this many times its models'
 CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
 
 
@@ -81,9 +79,7 @@ def _model(models: Records, batch: Records, model: int) -> Reported:
 def _is_paired(batch: Records, first: int, second: int) -> bool:
     pair = batch[series_index(first, second)]
     a, b = batch[series_index(first, first)], batch[series_index(second, second)]
-    return bool(
-        pair["doubt"] < math.inf and pair["doubt"] <= PAIRED_DOUBT * (a["doubt"] + b["doubt"])
-    )
+    return bool(pair["doubt"] < math.inf and pair["doubt"] <= TOO_VAGUE * (a["doubt"] + b["doubt"]))
 
 
 @inlined
