@@ -146,7 +146,8 @@ PAIRING = _record(
     centre="f8",  # a recent loss
 )
 
-STEPS = _record(periods="f8", samples="f8", steps="f8")
+STEPS = _record(periods="f8", samples="f8", steps="f8", within="f8")
+SIDE = _record(periods="f8", squares="f8", within="f8")
 STRETCH = _record(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
 RUNS = _record(
     periods="f8",
@@ -159,7 +160,8 @@ RUNS = _record(
     swings=("f8", 2),  # newest first
     seen="f8",  # swings
     usual="f8",  # swing
-    persistence="f8",  # the long-run variance that it implies, over that of the steps
+    error="f8",  # its relative standard error
+    explained="f8",  # the swing that correlation accounts for
 )
 
 # Steps are from one clue to the next, squared and scaled to the variance of one sample.
@@ -172,6 +174,10 @@ NOISE = _record(
     lately="f8",  # a fading mean of the steps
     recent=STEPS,
     older=STEPS,
+    level="f8",  # a fading mean of the clues
+    settled="f8",  # periods that it rests on
+    above=SIDE,  # of the level
+    below=SIDE,
     stretch=STRETCH,
     correlation="f8",  # of neighbours, within ended stretches
     pairs="f8",  # of neighbours that it rests on

@@ -12,7 +12,16 @@ from ..growth import catoni
 from ..jit import inlined, kernel
 from ..layout import BETS, Floats, Record
 from .clues import Clue, load_clue
-from .noise import LATELY, is_warm, largest_step, persistence, squared_step, step_variance
+from .noise import (
+    LATELY,
+    is_warm,
+    largest_step,
+    persistence,
+    squared_step,
+    step_variance,
+    within_variance,
+)
+from .shocks import caution_of
 
 FALSE_ALARMS = 0.05  # at most this chance of one ...
 ALARM_SAMPLES = 10_000  # ... in this many samples,
@@ -48,17 +57,20 @@ def weigh(
     excess, variance = direction * clue.value - margin * clue.weight, step_variance(noise)
     if noise["jumped"] and squared_step(noise, clue) > largest_step(noise, variance):
         excess = min(excess, 0.0)  # two jumps in a row are a new scale, not a new level
+    caution, within = caution_of(noise, direction), within_variance(noise)
+    variance = within + caution * max(variance - within, 0.0)
     # A series that is constant so far has only its size to go by.
     samples = noise["recent"]["samples"] + noise["older"]["samples"]
     variance = max(variance, excess * excess / samples, 1e-300)
     # An unusually large period may owe as much to one shock as any other.
     size = min(clue.size, LEEWAY * noise["usual_size"] * periods)
-    long_run = max(variance * persistence(noise), noise["between_blocks"])
+    long_run = max(variance * persistence(noise, caution), noise["between_blocks"])
     score = excess * math.sqrt(size) / math.sqrt(long_run)
 
     # Samples of one period may share a shock, which the steps show and their own spread does not.
     # Without much of one, a large period is worth several bets, each on a piece of it.
-    depth = periods * variance / (variance - clue.within) if clue.within < variance else math.inf
+    shock = caution * (variance - within)
+    depth = periods * variance / shock if shock > 0 else math.inf
     pieces = max(min(clue.worth / PIECE_SAMPLES, MOST_PIECES * periods, depth), 1.0)
     # Big steps overshoot the threshold, which leaves room for a higher stake on them.
     room = math.sqrt(min(pieces, MOST_PIECES))

@@ -1,25 +1,26 @@
 """How far a series' clues stray by chance, in one period and in the long run.
 
 Everything is learnt from the steps between periods and from short stretches of them, never from
-distances to a long mean. So a real change is one odd step, and does not pass for noise.
+distances to a long mean, so that a real change counts for little as noise.
 """
 
 import math
 
 from ..jit import inlined, kernel
-from ..layout import Record
+from ..layout import ROUNDING, Record
 from .clues import Clue
-from .runs import LONG_MEMORY, end_run, extend_run
+from .runs import LONG_MEMORY, break_runs, end_run, extend_run, slow_persistence
+from .shocks import JUMP, forget_side, note_shock
 
 WARM_UP = 10  # periods, before which the noise is not known
 STRETCH = 32  # periods
 TALLY_SAMPLES = 600  # steps are averaged over one to two tallies of this many, or of a stretch
 LATELY = 8  # periods, for what must follow a change of scale at once
-JUMP = 16.0  # times the usual squared step: four standard deviations
 OUTLIVED = 1e4  # times the squared steps of a whole stretch: a hundred standard deviations
 SHORT_RUN, LONG_RUN = 8, 32  # periods
 HIDDEN_CORRELATION = 6.0  # n periods about their own mean hide about this share of it, over n
-DOUBT = 1.5  # standard errors added to the correlation
+DOUBT = 1.5  # standard errors, added to the correlation with full caution and taken off with none
+LEAST_DISCOUNT, MOST_DISCOUNT = 0.5, 4.0  # standard errors taken off the swings, likewise
 MOST_CORRELATION = 0.98
 
 
@@ -36,9 +37,18 @@ def step_variance(noise: Record) -> float:
 
 
 @inlined
+def within_variance(noise: Record) -> float:
+    """The variance of one sample, were there no shocks."""
+    recent, older = noise["recent"], noise["older"]
+    return float((recent["within"] + older["within"]) / (recent["periods"] + older["periods"]))
+
+
+@inlined
 def squared_step(noise: Record, clue: Clue) -> float:
     """From the last clue to this one, scaled to the variance of one sample."""
     step, size = clue.value - noise["previous"], noise["previous_size"]
+    if step * step < ROUNDING**2 * (clue.value**2 + clue.within):
+        return 0.0  # or rounding would set the scale, and real steps be clipped to it
     return float(step * step * (size * clue.size / (size + clue.size)))
 
 
@@ -68,13 +78,20 @@ def _autoregressive(correlation: float) -> float:
 
 
 @inlined
-def persistence(noise: Record) -> float:
-    """The long-run variance as a multiple of `step_variance`, erring on the high side."""
+def persistence(noise: Record, caution: float) -> float:
+    """The long-run variance as a multiple of `step_variance`.
+
+    With full caution it errs on the high side. With none it is only what has been proved.
+    """
     correlation, pairs = _correlation(noise)
     hidden = HIDDEN_CORRELATION * max(correlation, 0.0) / min(noise["periods"], STRETCH)
     doubt = DOUBT * math.sqrt(max(1 - correlation * correlation, 0.0) / pairs)
-    slow: float = max(noise["short_runs"]["persistence"], noise["long_runs"]["persistence"])
-    return max(_autoregressive(correlation + hidden + doubt), slow)
+    errors = MOST_DISCOUNT + caution * (LEAST_DISCOUNT - MOST_DISCOUNT)
+    return max(
+        _autoregressive(correlation - doubt + caution * (hidden + 2 * doubt)),
+        slow_persistence(noise["short_runs"], SHORT_RUN, errors),
+        slow_persistence(noise["long_runs"], LONG_RUN, errors),
+    )
 
 
 @kernel
@@ -89,14 +106,18 @@ def note_noise(noise: Record, clue: Clue) -> None:
         jumped = step > limit
         if recent["periods"] >= STRETCH and recent["samples"] >= TALLY_SAMPLES:
             _set_tally(noise["older"], recent["periods"], recent["samples"], recent["steps"])
+            noise["older"]["within"] = recent["within"]
             _set_tally(recent, 0.0, 0.0, 0.0)
         recent["periods"] += 1
         recent["steps"] += min(step, limit)
+        recent["within"] += min(clue.within, limit)
         noise["lately"] += (min(step, limit) - noise["lately"]) / min(noise["periods"], LATELY)
     recent["samples"] += clue.size
     noise["periods"] += 1
     noise["usual_size"] += (clue.size - noise["usual_size"]) / min(noise["periods"], LATELY)
     noise["previous"], noise["previous_size"], noise["jumped"] = clue.value, clue.size, jumped
+    if clue.size >= 2:
+        note_shock(noise, clue, step_variance(noise))
     if jumped or noise["stretch"]["periods"] >= STRETCH:
         _end_stretch(noise)
     _extend(noise["stretch"], clue, step)
@@ -106,9 +127,19 @@ def note_noise(noise: Record, clue: Clue) -> None:
         end_run(noise["long_runs"], _autoregressive(_correlation(noise)[0]))
 
 
+@kernel
+def forget_change(noise: Record, direction: float) -> None:
+    """Once a change is announced, it must not pass for noise when the way back is judged."""
+    forget_side(noise, direction)
+    break_runs(noise["short_runs"])
+    break_runs(noise["long_runs"])
+    noise["stretch"]["periods"] = noise["stretch"]["squares"] = noise["stretch"]["steps"] = 0.0
+
+
 @inlined
 def _set_tally(tally: Record, periods: float, samples: float, steps: float) -> None:
     tally["periods"], tally["samples"], tally["steps"] = periods, samples, steps
+    tally["within"] = 0.0
 
 
 @inlined

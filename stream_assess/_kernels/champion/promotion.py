@@ -7,6 +7,7 @@ from ..jit import inlined
 from ..knockout import decide, ranks_above
 from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
 from .evidence import FALSE_ALARMS, weigh_news, withdraw
+from .noise import forget_change
 from .recount import recount
 
 
@@ -26,6 +27,9 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
     header["champion"], header["crowned"] = model, header["open_key"] + UNLIMITED
     for index in range(len(state.models)):
         withdraw(state.models[index]["challenge"])
+        if index != model:
+            direction = header["sign"] if index < model else -header["sign"]
+            forget_change(state.series[series_index(index, model)]["noise"], direction)
 
 
 @inlined
@@ -74,3 +78,4 @@ def review_tolerance(state: State, late: bool) -> None:
             model["exceeding"] = 1 - model["exceeding"]
             model["crossed"] = header["open_key"] + UNLIMITED
             withdraw(model["crossing"])
+            forget_change(series["noise"], direction)

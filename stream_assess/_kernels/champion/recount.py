@@ -13,6 +13,7 @@ from .clues import Clue, is_split, no_clue, plain_clue, split_clue
 from .evidence import weigh, withdraw
 from .noise import LATELY
 
+BLOCK_DISCOUNT = 0.5  # history has only a handful of large blocks, so their variance is rough
 _MEAN_OF_LESSER = 1 - 2 / math.pi  # of two squared standard normals
 
 
@@ -60,7 +61,7 @@ def recount(
     """
     noise, evidence = state.series[series_index(model, other)]["noise"], 0.0
     variance = _block_variance(state, model, other, noise["usual_size"] / 2)
-    noise["between_blocks"] += (variance - noise["between_blocks"]) / LATELY
+    noise["between_blocks"] += (BLOCK_DISCOUNT * variance - noise["between_blocks"]) / LATELY
     withdraw(state.recount)
     for position in range(_oldest(state.header[0]), state.header[0]["blocks"]):
         block, clue = state.blocks[position], _block_clue(state, position, model, other)

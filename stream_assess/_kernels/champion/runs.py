@@ -26,18 +26,33 @@ def extend_run(runs: Record, length: int, clue: Clue, step: float) -> bool:
 
 @kernel
 def end_run(runs: Record, explained: float) -> None:
-    """Judge the long-run variance again, of which correlation has `explained` so much."""
+    """Learn from the swing to a full run. Correlation has `explained` a swing of so much."""
     length, mean = runs["periods"], runs["total"] / runs["size"]
     variance = (runs["steps"] + runs["last_steps"]) / (2 * length)
     if runs["last_size"] > 0 and variance > 0:
         swing = (mean - runs["last_mean"]) ** 2 / (1 / runs["size"] + 1 / runs["last_size"])
         _note_swing(runs, swing / variance * (1 - 1.5 / length))  # the variance is an estimate
     if runs["seen"] > 2:
-        usual = runs["usual"] / (1 + math.sqrt(0.5 / (runs["seen"] - 2)))  # half a standard error
-        # Noise that has grown with the length of a run is taken to go on growing.
-        runs["persistence"] = usual * min(max(usual / explained, 1.0) ** 2, length / 2)
+        runs["error"], runs["explained"] = math.sqrt(2 / (runs["seen"] - 2)), explained
     runs["last_size"], runs["last_mean"], runs["last_steps"] = runs["size"], mean, runs["steps"]
     runs["periods"] = runs["size"] = runs["total"] = runs["steps"] = 0.0
+
+
+@inlined
+def break_runs(runs: Record) -> None:
+    """Compare no later run with an earlier one."""
+    runs["periods"] = runs["size"] = runs["total"] = runs["steps"] = runs["last_size"] = 0.0
+    runs["swings"][0] = runs["swings"][1] = 0.0
+
+
+@inlined
+def slow_persistence(runs: Record, length: int, errors: float) -> float:
+    """The long-run variance over that of the steps, from the usual swing less some errors."""
+    usual: float = runs["usual"] / (1 + errors * runs["error"])
+    if usual <= runs["explained"]:
+        return usual
+    # Noise that has grown with the length of a run is taken to go on growing.
+    return usual * min(float(usual / runs["explained"]) ** 2, length / 2)
 
 
 @inlined

@@ -60,12 +60,14 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
     models = arrays["models"] = _with_fields(
         arrays["models"], **floats, crossed="<i8", anchor="<i8"
     )
-    stats, steps = arrays["summaries"].dtype, _floats("periods samples steps")
-    runs = "periods size total steps last_size last_mean last_steps seen usual persistence"
+    stats, steps = arrays["summaries"].dtype, _floats("periods samples steps within")
+    runs = "periods size total steps last_size last_mean last_steps seen usual error explained"
     noise = _floats(
-        "periods previous previous_size usual_size lately correlation pairs between_blocks",
+        "periods previous previous_size usual_size lately correlation pairs between_blocks "
+        "level settled",
         ("jumped", "<i8"),
         ("stretch", _floats("periods size mean squares steps")),
+        *((name, _floats("periods squares within")) for name in ("above", "below")),
         *((name, steps) for name in ("recent", "older")),
         *((name, _floats(runs, ("swings", "<f8", 2))) for name in ("short_runs", "long_runs")),
     )

@@ -17,16 +17,20 @@ def _record(floats: str = "", integers: str = "", **others: Any) -> np.dtype[Any
 
 
 _STATS = _record("count weight weight_squares mean squares low high")
-_STEPS = _record("periods samples steps")
+_STEPS = _record("periods samples steps within")
+_SIDE = _record("periods squares within")
 _RUNS = _record(
-    "periods size total steps last_size last_mean last_steps seen usual persistence",
+    "periods size total steps last_size last_mean last_steps seen usual error explained",
     swings=("<f8", 2),
 )
 _NOISE = _record(
-    "periods previous previous_size usual_size lately correlation pairs between_blocks",
+    "periods previous previous_size usual_size lately correlation pairs between_blocks "
+    "level settled",
     "jumped",
     recent=_STEPS,
     older=_STEPS,
+    above=_SIDE,
+    below=_SIDE,
     stretch=_record("periods size mean squares steps"),
     short_runs=_RUNS,
     long_runs=_RUNS,
