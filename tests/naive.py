@@ -393,3 +393,197 @@ def tournament(own, gap):
             through.append(low if gap(high, low) > 0 else high)
         seeds = through
     return seeds[0] if seeds else None
+
+
+class Clue(NamedTuple):
+    size: float
+    value: float
+    weight: float
+    within: float
+    worth: float
+
+
+def plain_clue(samples, centre=0.0):
+    values, weights = np.array(samples).T
+    within = np.cov(values, aweights=weights) * np.mean(weights**2) if len(values) > 1 else 0.0
+    value = np.mean(weights * (values - centre))
+    return Clue(len(values), value, weights.mean(), float(within), size_of(weights))
+
+
+def pair_clues(shared, first, second):
+    """Each period's clue, or None, from a pair's series and its two models' own."""
+    a, b, seen, unshared, centre = [], [], 0, 0.0, None
+    for both, more_a, more_b in zip(shared, first, second, strict=True):
+        a, b = a + more_a, b + more_b
+        if not (fewer := min(len(a), len(b))):
+            yield None
+            continue
+        seen = max(min(seen + fewer, 32), fewer)
+        unshared += (1 - len(both) / fewer - unshared) * fewer / seen
+        lighter = min(b, a, key=lambda samples: plain_clue(samples).weight)
+        latest = mean_and_variance(*np.array(lighter).T)[0]
+        x, y = (plain_clue(samples, latest if centre is None else centre) for samples in (a, b))
+        a, b, centre = [], [], latest
+        if unshared <= 0.75:
+            yield plain_clue(both) if both else None
+            continue
+        size, worth = 2 / (1 / x.size + 1 / y.size), 2 / (1 / x.worth + 1 / y.worth)
+        within = size * (x.within / x.size + y.within / y.size)
+        yield Clue(size, x.value - y.value, (x.weight + y.weight) / 2, within, worth)
+
+
+def squared_step(a, b):
+    if (a.value - b.value) ** 2 < 1e-24 * (b.value**2 + b.within):
+        return 0.0
+    return (a.value - b.value) ** 2 / (1 / a.size + 1 / b.size)
+
+
+def steps_of(clues):
+    return [squared_step(clues[i - 1], clues[i]) for i in range(1, len(clues))]
+
+
+def joined_clue(clues):
+    values, sizes = [clue.value for clue in clues], [clue.size for clue in clues]
+    return Clue(sum(sizes), np.average(values, weights=sizes), 1, 0, 0)
+
+
+def fading_mean_of(values, memory):
+    mean = 0.0
+    for count, value in enumerate(values, 1):
+        mean += (value - mean) / min(count, memory)
+    return mean
+
+
+def correlation_in(stretches):
+    """The correlation of neighbours, and the number of pairs of them."""
+    correlation = pairs = 0
+    for stretch in stretches:
+        squares = sum(c.size * (c.value - joined_clue(stretch).value) ** 2 for c in stretch)
+        own = 1 - sum(steps_of(stretch)) / squares if any(steps_of(stretch)) else 0
+        pairs = max(min(pairs, 4096) + len(stretch) - 1, 1)
+        correlation += (own - correlation) * (len(stretch) - 1) / pairs
+    return correlation, pairs
+
+
+def autoregressive(correlation):
+    correlation = np.clip(correlation, 0, 0.98)
+    return (1 + correlation) / (1 - correlation) ** 2
+
+
+def slow_persistence(clues, length, explained, errors):
+    steps, swings, clipped = [0, *steps_of(clues)], [], []
+    for end in range(2 * length, len(clues) + 1, length):
+        start, middle = end - 2 * length, end - length
+        if variance := np.mean(steps[start:end]):
+            swing = squared_step(joined_clue(clues[start:middle]), joined_clue(clues[middle:end]))
+            swings.append(swing / variance * (1 - 1.5 / length))
+    for swing, last_but_one in zip(swings[2:], swings, strict=False):
+        limit = min(len(clipped) + 2, 6) * max(last_but_one, fading_mean_of(clipped, 128), 1)
+        clipped.append(min(swing, limit))
+    usual = fading_mean_of(clipped, 128) / (
+        1 + errors * math.sqrt(2 / np.clip(len(clipped), 1, 128))
+    )
+    return usual * min(max(usual / explained, 1) ** 2, length / 2)
+
+
+class Noise:
+    """What the clues so far say of chance."""
+
+    def __init__(self):
+        self.clues, self.stretches, self.explained = [], [[]], 1.0
+        self.older, self.recent = [], []  # (step, samples, within); the first clue has no step
+        self.sides, self.settled = {-1: [], 1: []}, []  # (square, within); values since a jump
+        self.variance = self.within = self.limit = self.lately = 0.0
+        self.steps, self.jumped = 0, False
+
+    def learn(self, clue):
+        step, within = None, 0.0
+        if self.clues:
+            step = squared_step(self.clues[-1], clue)
+            limit = self.limit if len(self.clues) >= 5 and self.limit else math.inf
+            self.jumped = step > limit
+            step, within = min(step, limit), min(clue.within, limit)
+            self.lately += (step - self.lately) / min(len(self.clues), 8)
+            periods = sum(step is not None for step, _, _ in self.recent)
+            if periods >= 32 and sum(size for _, size, _ in self.recent) >= 600:
+                self.older, self.recent = self.recent, []
+        self.recent.append((step, clue.size, within))
+        self.clues.append(clue)
+        self._judge_steps()
+        if clue.size >= 2:
+            self._learn_side(clue)
+        stretch = self.stretches[-1]
+        if len(stretch) == 32 and 0 < 1e4 * np.mean(steps_of(stretch)) < self.variance:
+            self.older = [(None, stretch[0].size, 0)]
+            self.recent = [(s, stretch[i].size, 0) for i, s in enumerate(steps_of(stretch), 1)]
+            self.lately = np.mean(steps_of(stretch))
+            self._judge_steps()
+        if self.jumped or len(stretch) == 32:
+            self.stretches.append([])
+        self.stretches[-1].append(clue)
+        if len(self.clues) % 32 == 0:
+            self.explained = autoregressive(correlation_in(self.stretches)[0])
+
+    def _judge_steps(self):
+        steps = [step for step, _, _ in self.older + self.recent if step is not None]
+        self.within = sum(within for _, _, within in self.older + self.recent) / max(len(steps), 1)
+        self.steps = len(steps)
+        self.variance = sum(steps) / max(len(steps), 1)
+        self.limit = max(16 * self.variance, 16 * self.lately, sum(steps) / 2)
+
+    def _learn_side(self, clue):
+        if self.settled and self.variance:
+            offset, count = (
+                clue.value - fading_mean_of(self.settled, 16),
+                min(len(self.settled), 16),
+            )
+            square = offset**2 * clue.size / (1 + 1 / count)
+            ratios = np.minimum(np.array([square, clue.within]) / self.variance, 16)
+            self.sides[1 if offset > 0 else -1].append(ratios)
+        self.settled = [clue.value] if self.jumped else [*self.settled, clue.value]
+
+    def caution(self, direction):
+        side = self.sides[-direction]
+        if len(self.clues) < 30 or not any(within for _, within in side):
+            return 1.0
+        squares, within = fading_mean_of(side, 128)
+        by_side = within / squares * (1 + 1 / math.sqrt(min(len(side), 128)))
+        by_steps = self.within / self.variance * (1 + 2.5 / math.sqrt(self.steps))
+        return np.clip(3 * (1 - min(by_side, by_steps)), 0, 1)
+
+    def persistence(self, caution):
+        rho, pairs = correlation_in(self.stretches)
+        hidden = 6 * max(rho, 0) / min(len(self.clues), 32)
+        doubt, errors = 1.5 * math.sqrt(max(1 - rho**2, 0) / pairs), 4 - 3.5 * caution
+        return max(
+            autoregressive(rho + caution * (hidden + doubt) - (1 - caution) * doubt),
+            slow_persistence(self.clues, 8, 1, errors),
+            slow_persistence(self.clues, 32, self.explained, errors),
+        )
+
+
+def evidence(clues, direction=1, margin=0.0):
+    """The total of the bets that direction × gap > margin, after each period of prompt samples."""
+    noise, bets, theta = Noise(), np.zeros(8), 4 / 2.0 ** np.arange(8)
+    for clue in clues:
+        if clue and len(noise.clues) >= 10:
+            excess = direction * clue.value - margin * clue.weight
+            if noise.jumped and squared_step(noise.clues[-1], clue) > noise.limit:
+                excess = min(excess, 0)
+            samples = sum(size for _, size, _ in noise.older + noise.recent)
+            caution = noise.caution(direction)
+            variance = noise.within + caution * max(noise.variance - noise.within, 0)
+            variance = max(variance, excess**2 / samples, 1e-300)
+            size = min(clue.size, 1.5 * fading_mean_of([c.size for c in noise.clues], 8))
+            z = excess * math.sqrt(size / variance / noise.persistence(caution))
+            shock = caution * (1 - noise.within / variance)
+            depth = 1 / shock if shock > 0 else math.inf
+            pieces = max(min(clue.worth / 10, 4, depth), 1)
+            stake = min(clue.worth, 100, depth) * math.sqrt(pieces) / 10_000 / 8
+            spread = max(noise.lately, clue.within) / (1.5 * variance)
+            price, x = max(1, spread, max(z, 0) ** 2 / (4 * pieces)), theta * z / pieces
+            payoff = (1 + abs(x) + x**2 / 2) ** np.sign(x) / (1 + theta**2 * price / pieces / 2)
+            bets = np.minimum((bets + stake) * payoff**pieces, 1e12)
+        if clue:
+            noise.learn(clue)
+        yield bets.sum()

@@ -140,3 +140,79 @@ def test_the_log_of_events_is_bounded():
         monitor.add(model)
         monitor.remove(model - 1)
     assert [event.model for event in monitor.events] == list(range(100, 1100))
+
+
+def persistent(seed, shape, correlation):
+    """Standard normal noise, each row much like the one before."""
+    noise = np.random.default_rng(seed).normal(size=shape)
+    for row in range(1, len(noise)):
+        noise[row] = correlation * noise[row - 1] + np.sqrt(1 - correlation**2) * noise[row]
+    return noise
+
+
+def split(losses, share=0.5):
+    """Each sample is scored by one model, and this share of them by the second."""
+    second = np.random.default_rng(1).random(len(losses)) < share
+    return np.where(np.column_stack([~second, second]), losses, np.nan)
+
+
+@pytest.mark.parametrize(("period", "correlation"), [(1, 0.5), (1, 0.9), (10, 0.9)])
+def test_equal_models_with_correlated_losses_are_seldom_promoted(period, correlation):
+    runs = np.split(persistent(0, (3000, 120), correlation), 40, axis=1)
+    assert sum(bool(watched(losses, period=period).events) for losses in runs) <= 2
+
+
+def test_equal_models_with_lasting_shocks_are_seldom_promoted():
+    shocks = 0.5 * persistent(0, (200, 120), 0.7).repeat(50, axis=0)
+    runs = np.split(shocks + np.random.default_rng(1).normal(size=shocks.shape), 40, axis=1)
+    assert sum(bool(watched(losses, period=50).events) for losses in runs) <= 2
+
+
+@pytest.mark.parametrize("period", [1, 10])
+def test_the_tolerance_allows_for_correlated_losses(period):
+    noise, options = persistent(0, (4000, 40), 0.9), {"period": period, "tolerance": 0}
+    assert sum(bool(watched(run[:, None], **options).events) for run in noise.T) <= 2
+    risen = noise[:, :1] + np.repeat([-1, 2], 2000)[:, None]
+    (event,) = watched(risen, **options).events
+    assert (event.kind, event.time.timestamp() // 1000) == ("exceeded", 2)
+
+
+def test_a_weekly_series_is_long_enough_for_a_promotion():
+    streams = np.random.default_rng(0).normal([10, 3], 1, (201, 100, 2))
+    assert np.median([watched(losses).events[0].period for losses in streams]) <= 25
+
+
+@pytest.mark.parametrize("period", [1, 200])
+def test_a_canary_that_shares_no_sample_is_promoted(period):
+    assert watched(split(errors(0, (20_000, [0.3, 0.1])), 0.05), period=period).champion == "b"
+    assert watched(split(errors(0, (20_000, [0.3, 0.3])), 0.05), period=period).champion == "a"
+
+
+@pytest.mark.parametrize("period", [1, 100])
+def test_a_split_overrules_an_old_shadow_test(period):
+    turned = [errors(0, (5000, [0.1, 0.2])), split(errors(0, (1000, [0.9, 0.2])))]
+    assert watched(np.vstack(turned), period=period).champion == "b"
+    one_shared = [[0, 1], split(errors(0, (9000, [0.3, 0.1])))]
+    assert watched(np.vstack(one_shared), period=period).champion == "b"
+
+
+@pytest.mark.parametrize("period", [1, 100])
+def test_skipping_the_hard_samples_gains_nothing(period):
+    hard = np.random.default_rng(0).random(10_000) < 0.5
+    losses = np.column_stack([np.where(hard, 10, 0.1), np.where(hard, np.nan, 0.11)])
+    assert watched(losses, period=period).events == ()
+
+
+@pytest.mark.parametrize("latest", [0, 60])
+def test_a_change_of_leader_is_found_once_the_labels_are_in(latest):
+    days, promoted = np.arange(3000) // 50, 0
+    for seed in range(10):
+        ledger = sa.Ledger(sa.Monitor(["a", "b"], period="1d"), loss="absolute")
+        for sample, row in enumerate(errors(seed, (1500, [0.2, 0.3]), (1500, [0.3, 0.2])) * 1.0):
+            ledger.record(sample, row.tolist(), t=days[sample] * 86_400.0)
+        due = days + np.random.default_rng(100 + seed).uniform(0, latest + 1, len(days))
+        for sample in np.argsort(due).tolist():
+            ledger.label(sample, 0.0)
+        ledger.monitor.close_period()
+        promoted += [event.model for event in ledger.monitor.events] == ["b"]
+    assert promoted >= 8
