@@ -110,7 +110,6 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--runs", default=200, show_default=True, help="For alarms and delays.")
 @click.option(
     "--real",
     "folder",
@@ -125,7 +124,7 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     multiple=True,
     help="Run this method alone, with no figure and no alarms. May be repeated.",
 )
-def main(seed: int, runs: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) -> None:
+def main(seed: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) -> None:
     methods = list(dict.fromkeys(chosen or METHODS))
     logs = {
         f"{task}{label}": np.log(simulated(task, suite, seed, methods))
@@ -156,8 +155,6 @@ def main(seed: int, runs: int, folder: Path | None, plot: Path, chosen: tuple[st
         alarms.print_table(title, list(table.index), rows)
     if not chosen:
         draw(by_shape, plot)
-        alarms.print_false_alarms(runs)
-        alarms.print_delays(runs)
 
 
 if __name__ == "__main__":
