@@ -138,7 +138,7 @@ MODEL = _record(
 
 CLUE = _record(size="f8", value="f8", weight="f8", within="f8", worth="f8")
 
-PAIRING = _record(
+OVERLAP = _record(
     first=STATS,  # one model's samples that wait for some of the other's
     second=STATS,
     samples="f8",  # that `unshared` rests on
@@ -148,7 +148,7 @@ PAIRING = _record(
 
 STEPS = _record(periods="f8", samples="f8", steps="f8", within="f8")
 SIDE = _record(periods="f8", squares="f8", within="f8")
-STRETCH = _record(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
+OPEN_STRETCH = _record(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
 RUNS = _record(
     periods="f8",
     size="f8",
@@ -178,7 +178,7 @@ NOISE = _record(
     settled="f8",  # periods that it rests on
     above=SIDE,  # of the level
     below=SIDE,
-    stretch=STRETCH,
+    stretch=OPEN_STRETCH,
     correlation="f8",  # of neighbours, within ended stretches
     pairs="f8",  # of neighbours that it rests on
     short_runs=RUNS,
@@ -191,7 +191,7 @@ SERIES = _record(
     late=STATS,
     news=STATS,  # everything that the last close brought, late or not
     clue=CLUE,  # what the detector makes of the news
-    pairing=PAIRING,
+    pairing=OVERLAP,
     noise=NOISE,
     estimate=ESTIMATE,
     freshness="i8",
