@@ -154,7 +154,7 @@ def first_event(case: Case, rng: Generator) -> float:
     monitor = sa.Monitor(range(losses.shape[1]), period=period, tolerance=case.tolerance)
     if not case.late:
         monitor.update_many(losses)
-        return monitor.events[0].period if monitor.events else np.inf
+        return float(monitor.events[0].period) if monitor.events else np.inf
     day = np.arange(len(losses)) // case.period
     due = day + rng.integers(0, case.late + 1, len(day))
     for today in np.unique(due):
