@@ -12,9 +12,9 @@ import pandas as pd
 from river import datasets
 
 import stream_assess as sa
-from bench import alarms
 from bench.rivals import METHODS, WINDOWS, Method, fixed_window, period_totals
 from bench.scenarios import TUNED, UNSEEN, Array, Stream, Suite, kinds, persistent
+from bench.tables import print_table
 
 DEFAULT = "Default rule"
 HORIZONS = (4, 16, 64)
@@ -95,7 +95,7 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     figure, axes = plt.subplots(1, len(by_shape), figsize=(11, 4.2), layout="constrained")
     for axis, (title, table) in zip(axes, by_shape.items(), strict=True):
         axis.axhline(1, color="0.6", linewidth=1)
-        for method, marker in zip(table, "oXsv^DP", strict=True):
+        for method, marker in zip(table, "oXsv^DP", strict=False):
             ours = method == DEFAULT
             style = {"color": "black", "markersize": 8, "zorder": 3} if ours else {"alpha": 0.75}
             axis.semilogy(table[method], marker, label=method, **style)
@@ -116,15 +116,15 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of CSV files, each with a `period` column and a column of losses per model.",
 )
-@click.option("--plot", type=Path, default="accuracy.png", show_default=True)
+@click.option("--plot", type=Path, help="Draw the figures by shape of drift to this file.")
 @click.option(
     "--method",
     "chosen",
     type=click.Choice(list(METHODS)),
     multiple=True,
-    help="Run this method alone, with no figure and no alarms. May be repeated.",
+    help="Run this method alone. May be repeated.",
 )
-def main(seed: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) -> None:
+def main(seed: int, folder: Path | None, plot: Path | None, chosen: tuple[str, ...]) -> None:
     methods = list(dict.fromkeys(chosen or METHODS))
     logs = {
         f"{task}{label}": np.log(simulated(task, suite, seed, methods))
@@ -144,7 +144,7 @@ def main(seed: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) ->
         ]
         for method in methods
     }
-    alarms.print_table("Method", [*logs, *(f"{title} (worst)" for title in serving)], rows)
+    print_table("Method", [*logs, *(f"{title} (worst)" for title in serving)], rows)
 
     by_shape = {}
     for task in ("Assessment", "Selection"):
@@ -152,8 +152,8 @@ def main(seed: int, folder: Path | None, plot: Path, chosen: tuple[str, ...]) ->
         by_shape[task] = np.exp(both.groupby(level=0, sort=False).mean())
     for title, table in (by_shape | serving).items():
         rows = {name: [f"{ratio:.2f}" for ratio in table[name]] for name in chosen or [DEFAULT]}
-        alarms.print_table(title, list(table.index), rows)
-    if not chosen:
+        print_table(title, list(table.index), rows)
+    if plot:
         draw(by_shape, plot)
 
 

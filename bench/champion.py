@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 import stream_assess as sa
-from bench.alarms import print_table
 from bench.scenarios import Array
+from bench.tables import print_table
 
 SAMPLES = 10_000
 EQUALS = (SAMPLES, 5)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 import stream_assess as sa
-from bench.alarms import print_table
 from bench.scenarios import Array, autoregressive
+from bench.tables import print_table
 
 # From a number of periods and their size to three columns of standard normal draws.
 Draw: TypeAlias = Callable[[int, int, Generator], Array]
