@@ -21,7 +21,7 @@ _client = require("prometheus_client", "stream_assess.prometheus", extra="dashbo
 _OF_MONITOR: dict[str, tuple[str, Callable[[Snapshot], float]]] = {
     "periods_total": ("Periods closed.", lambda s: s.periods),
     "samples_total": ("Samples in closed periods.", lambda s: s.samples),
-    "misdated_samples_total": ("Samples set aside as dated far ahead.", lambda s: s.misdated),
+    "misdated_samples": ("Samples set aside as dated far ahead.", lambda s: s.misdated),
     "last_sample_timestamp_seconds": (
         "Time of the newest sample in a closed period.",
         lambda s: s.last_time.timestamp() if s.last_time else math.nan,

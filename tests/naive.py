@@ -241,14 +241,20 @@ def pooled(own, pairs):
         if pair.recent < max(a.recent, b.recent):
             shared = {i: pair.recent / a.recent, j: pair.recent / b.recent}
             chance = a.error + b.error + pair.error
+            chance += (a.variance + b.variance) / pair.count**2 * (pair.count < 30)
             conflict = max((a.mean - b.mean - pair.mean) ** 2 / chance - 4, 0) if chance else 0
             conflict *= a.variance + b.variance + pair.variance
+            blame = {}
             for m, other in [(i, j), (j, i)]:
                 alike = own[m].variance / (own[m].variance + pair.variance) if pair.variance else 1
-                blame = (1 - shared[other]) * min(2 * shared[m], 1) ** 4 * alike
+                blame[m] = (1 - shared[other]) * min(4 * shared[m], 1) ** 4 * alike
+            flattered, rival = (i, j) if a.mean - b.mean < pair.mean else (j, i)
+            culprit = flattered if 1 - shared[rival] >= 0.05 else rival
+            for m, other in [(i, j), (j, i)]:
                 untested = 1e18 * (a.variance + b.variance) * (pair.count == own[m].count < 30)
-                suspicion[m] = max(suspicion[m], ((conflict + untested) * blame, other))
-            variance += conflict * max(1 - 2 * max(shared.values()), 0) ** 2
+                added = untested * blame[m] + conflict * max(blame.values()) * (m == culprit)
+                suspicion[m] = max(suspicion[m], (added, other))
+            variance += conflict * max(1 - 4 * max(shared.values()), 0) ** 2
             count = min(count, max(shared.values()) * min(a.count, b.count))
         equations.append((unit[i] - unit[j], pair.value, variance / count))
     for m, model in enumerate(own):

@@ -4,6 +4,7 @@ import contextlib
 import sys
 
 import click
+import numpy as np
 
 from .._monitors.following import Following
 from .._values.results import Trace
@@ -53,7 +54,7 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
             file = stack.enter_context(path.open("wb"))
             writer = TraceWriter(file, parquet=is_parquet(path), segmented=request.by is not None)
             recorders.append(stack.enter_context(contextlib.closing(writer)))
-        _assess(log, assessment, progress)
+        weight = _assess(log, assessment, progress)
 
     for note in log.tally.notes:
         messages.note(note)
@@ -61,13 +62,17 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
         title = several_files([STANDARD_INPUT if str(f) == "-" else f.name for f in files])
         answers.write_page(outputs.html, assessment, thinned, title)
     render = answers.as_json if outputs.as_json else answers.as_report
-    click.echo(render(assessment, log.tally, by=request.by, costs=following.costs()))
+    click.echo(render(assessment, log.tally, by=request.by, costs=following.costs(weight)))
 
 
-def _assess(log: ScoredLog, assessment: Assessment, progress: Progress) -> None:
-    done = 0
+def _assess(log: ScoredLog, assessment: Assessment, progress: Progress) -> float:
+    """Returns the weight of the samples that any model scored."""
+    done, weight = 0, 0.0
     for samples in log.samples():
         assessment.feed(samples, stepped=log.stepped)
         done += len(samples.losses)
+        scored = np.isfinite(samples.losses).any(axis=1)
+        weight += scored.sum() if samples.weights is None else samples.weights[scored].sum()
         progress("Assessing", done / log.length)
     assessment.close()
+    return float(weight)

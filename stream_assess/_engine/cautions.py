@@ -9,7 +9,7 @@ from .._values.rules import PaperRule, Rule
 from .._values.times import as_datetime
 
 _SINGLES_BEFORE_WARNING = 10
-_STALLED_PERIODS = 50
+STALLED_PERIODS = 50
 _log = logging.getLogger("stream_assess")
 
 
@@ -38,8 +38,8 @@ class Cautions:
         """Log mistaken times, and return whether `warn_of_single_samples` is now due."""
         if header["misdated"] >= 10 * self._misdated + 1:
             self._misdated = int(header["misdated"])
-            _log.warning("a time far ahead was set aside (%d samples so far)", self._misdated)
-        if self._may_stall and header["late_periods"] >= _STALLED_PERIODS:
+            _log.warning("a time far ahead was set aside (%d so far)", self._misdated)
+        if self._may_stall and header["late_periods"] >= STALLED_PERIODS:
             self._may_stall = False
             _log.warning(
                 "%d past periods wait to be shown, since the newest sample is from %s. If that "

@@ -4,7 +4,7 @@ import dataclasses
 import datetime as dt
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,15 +12,18 @@ import numpy as np
 from .._kernels import layout
 from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
 from .._kernels.layout import NO_TIME, Floats, Integers, Records, State
+from .._kernels.misdating import SET_ASIDE
 from .._kernels.rules import RULES
 from .._values.inputs import constant
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule, registration_of
 from . import capacity, reading, rearranging
-from .rearranging import Sums
+from .aside import MOST_HELD, Held, take_open_period
+from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
+_NEVER = 2**63 - 1
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
@@ -73,6 +76,7 @@ def new_header(
     header["tolerance"] = math.nan if tolerance is None else tolerance
     header["champion"], header["horizon"] = champion, 1
     header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
+    header["vouched_time"], header["due_key"] = NO_TIME, _NEVER
     header["open_key"] = header["stage_key"] = -layout.UNLIMITED
     return headers
 
@@ -85,6 +89,7 @@ class Engine:
     ) -> None:
         self.budget, self.zone = budget, zone
         self.events: list[Event] = []  # for the owner to take
+        self.aside: list[Held] = []  # in order of time
         self._advance = compiled().advance
         self._recorder: Recorder | None = None
         self._adopt(names, state)
@@ -113,9 +118,9 @@ class Engine:
 
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""
-        if capacity.room(self.state) < periods:
-            self.state = capacity.grown(self.state, periods, self.budget)
-        return capacity.room(self.state)
+        if capacity.room(self.state) < periods + len(self.aside):
+            self.state = capacity.grown(self.state, periods + len(self.aside), self.budget)
+        return capacity.room(self.state) - len(self.aside)
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
         """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
@@ -128,8 +133,29 @@ class Engine:
             self.best = self.names[best]
             if collect:
                 self._collect()
+                if self.state.header[0]["errand"]:
+                    self._see_to_aside()
+                    continue
             if row == stop:
                 return
+
+    def hold(self, periods: Iterable[Held]) -> None:
+        """Keep these periods aside, in place of any others."""
+        self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
+        self.state.header["due_key"] = self.aside[0].key if self.aside else _NEVER
+
+    def _see_to_aside(self) -> None:
+        header = self.state.header[0]
+        errand, header["errand"] = header["errand"], 0
+        if errand == SET_ASIDE:
+            self.hold([*self.aside, take_open_period(self.state)])
+        else:
+            (key, time, samples, stats), *others = self.aside
+            self.hold(others)
+            header["misdated"] -= samples
+            counted, incoming = np.zeros(len(self.names), np.int64), self.state.incoming.copy()
+            self.absorb(Sums(self.names, samples, None, stats, counted, counted), key, time)
+            self.state.incoming[:] = incoming  # a summary may be on its way in
 
     def settle(self) -> None:
         """Name the best model, unless that has been done since the last close."""
@@ -170,6 +196,7 @@ class Engine:
         champion = self.champion
         origins = [self.positions.get(name, -1) for name in names]
         self._adopt(tuple(names), rearranging.with_models(self.state, origins))
+        self.hold(held._replace(stats=rearranged(held.stats, origins)) for held in self.aside)
         if self._recorder:
             self.record(self._recorder)
         self.drain()  # plays the tournament again

@@ -15,7 +15,8 @@ from .._kernels.layout import Records, State
 from .._values.names import Name
 from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
 from .._values.times import as_datetime
-from .._values.verdict import Moment, verdict
+from .._values.verdict import Context, Moment, verdict
+from .cautions import STALLED_PERIODS
 
 Names = tuple[Name, ...]
 
@@ -96,13 +97,15 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
     compared = state.series["noise"]["periods"]
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
-    return dataclasses.replace(facts, verdict=verdict(facts, since, warm_up))
+    stalled = int(header["late_rows"]) if header["late_periods"] >= STALLED_PERIODS else 0
+    context = Context(since, warm_up, float(header["margin"]), stalled)
+    return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 
 def lead(state: State, zone: dt.tzinfo) -> Moment | None:
     """Since when the best model has been best, if that is known."""
     period, micros = state.header[["best_since", "best_since_time"]].item()
-    return Moment(period, as_datetime(micros, zone)) if period else None
+    return Moment(period, as_datetime(micros, zone)) if period > 0 else None
 
 
 def event(

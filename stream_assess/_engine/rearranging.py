@@ -26,6 +26,17 @@ def _sources(origins: Sequence[int]) -> tuple[Integers, Integers, Integers]:
     return kept, later * (later + 1) // 2 + earlier, kept[(first > second)[kept]]
 
 
+def rearranged(stats: Records, origins: Sequence[int]) -> Records:
+    """One summary of every series, for models in any other order."""
+    kept, source, flipped = _sources(origins)
+    moved = np.zeros(len(origins) * (len(origins) + 1) // 2, stats.dtype)
+    moved[kept] = stats[source]
+    before = moved[flipped]
+    moved["mean"][flipped] = -before["mean"]
+    moved["low"][flipped], moved["high"][flipped] = -before["high"], -before["low"]
+    return moved
+
+
 class Sums(NamedTuple):
     """Samples of one period, summarised."""
 
@@ -43,12 +54,7 @@ class Sums(NamedTuple):
         origins = [-1] * len(positions)
         for origin, name in enumerate(self.models):
             origins[position_of(name, positions)] = origin
-        kept, source, flipped = _sources(origins)
-        stats = np.zeros(len(origins) * (len(origins) + 1) // 2, self.stats.dtype)
-        stats[kept] = self.stats[source]
-        before = stats[flipped]
-        stats["mean"][flipped] = -before["mean"]
-        stats["low"][flipped], stats["high"][flipped] = -before["high"], -before["low"]
+        stats = rearranged(self.stats, origins)
         unscored, failed = np.append(self.unscored, self.samples), np.append(self.failed, 0)
         return Sums(tuple(positions), *self[1:3], stats, unscored[origins], failed[origins])
 

@@ -13,7 +13,7 @@ from .history import compact, insert_period
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
 from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State
-from .misdating import note_opening, set_aside_open_period, shows_mistake
+from .misdating import PUT_BACK, SET_ASIDE, note_opening, shows_mistake
 from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
 from .pooling.reported import Reported, reported
 from .stats import Stats, merge, nothing, store
@@ -59,8 +59,8 @@ def advance(
     """Fold rows start..stop into their periods, closing those that end, then carry out `order`.
 
     Under SUMMARY the rows come already summarised in `incoming`, and share one key and time.
-    Returns the row to go on from, the best model, and whether there are events or trace points,
-    which the caller must collect first.
+    Returns the row to go on from, the best model, and whether the caller must first collect
+    events or trace points, or see to a period that is set aside.
     """
     # These two are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
@@ -81,6 +81,10 @@ def advance(
         else:
             closing = order == CLOSE or 0 < period_size == header["open_rows"]
             moving = order == DRAIN
+        if closing and header["open_key"] >= header["due_key"]:
+            header["errand"] = PUT_BACK
+            decide(state)
+            return row, header["best"], True
         if closing or moving:
             drain(state)
         if closing:
@@ -94,7 +98,9 @@ def advance(
             continue
 
         if key < header["open_key"] and shows_mistake(header, key, times[row]):
-            set_aside_open_period(state, key)
+            header["errand"] = SET_ASIDE
+            decide(state)
+            return row, header["best"], True
         if key >= header["open_key"] and header["open_rows"] == 0:
             note_opening(header)
         header["open_key"] = max(header["open_key"], key)

@@ -4,10 +4,10 @@ Either opens a new period. After a true gap the stream goes on from there. After
 creeps on from where it was, and all its samples would be late until that time came.
 """
 
-from .jit import inlined, kernel
-from .layout import UNLIMITED, Record, State
-from .stats import nothing, store
+from .jit import inlined
+from .layout import Record
 
+SET_ASIDE, PUT_BACK = 1, 2  # errands for Python
 MOST_MISDATED = 10  # samples in the open period; more are not taken for a mistake
 CREEP = 3  # steps from period to period, that show the stream's pace
 FAR = 24  # steps at that pace
@@ -23,7 +23,7 @@ def note_opening(header: Record) -> None:
 
 @inlined
 def shows_mistake(header: Record, key: int, time: int) -> bool:
-    """Whether a late row proves that the open period lies too far ahead to be believed."""
+    """Whether a late row shows that the open period lies too far ahead to be believed."""
     if key <= header["crept_key"] or not 0 < header["open_rows"] <= MOST_MISDATED:
         return False
     if header["crept"] == 0:
@@ -32,19 +32,5 @@ def shows_mistake(header: Record, key: int, time: int) -> bool:
     header["crept_key"] = key
     steps, crept = header["crept"] - 1, float(key - header["crept_from"])
     far = float(header["open_key"] - key) * steps > FAR * crept
-    return bool(steps >= CREEP and far and header["newest_time"] - time > LEAST_LEAP)
-
-
-@kernel
-def set_aside_open_period(state: State, key: int) -> None:
-    """Forget and count its samples, and open the period of `key`. The stage must be empty."""
-    header = state.header[0]
-    header["misdated"] += header["open_rows"]
-    header["open_rows"], header["open_key"] = 0, key
-    header["newest_time"] = header["crept_time"]
-    for index in range(len(state.series)):
-        store(state.series[index]["open"], nothing())
-    for index in range(len(state.models)):
-        model = state.models[index]
-        if model["reach"] > key + UNLIMITED:
-            model["reach"] = max(model["noted_reach"], key + UNLIMITED)
+    unvouched = header["newest_time"] - max(time, header["vouched_time"]) > LEAST_LEAP
+    return bool(steps >= CREEP and far and unvouched)

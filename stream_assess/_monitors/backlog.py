@@ -26,7 +26,7 @@ Age = str | dt.timedelta | float | None
 MAX_PENDING = 100_000
 COUNTS = ("expired", "repeated", "unknown")
 _DELAY_MEMORY = 128  # labels
-_LEAP = 30 * DAY  # past max_age, beyond which one time alone is not believed
+_LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
 _TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
 
 
@@ -65,7 +65,7 @@ class Backlog:
         # pending are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
-        self._newest_time = self._present = NO_TIME
+        self._newest_time = self._latest_time = self._present = NO_TIME
         self.recorded = self._delays = self._strays = 0
         self._log_delay = 0.0  # a mean of logarithms, which a few stragglers hardly move
 
@@ -92,6 +92,7 @@ class Backlog:
             return
         self.entries[sample_id] = entry
         self.recorded += 1
+        self._latest_time = max(entry.time, entry.recorded)
         self._newest_time = max(self._newest_time, entry.time)
         if self.max_age:
             self._serial += 1
@@ -159,6 +160,8 @@ class Backlog:
         weight, (key, time) = weight if w is None else as_weight(w), core.place(t)
         if entry.number:
             self.note_delay(self._delay_of(entry))
+        if core.timed:  # a label is not far ahead if the predictions have got as far
+            core.engine.state.header[0]["vouched_time"] = self._latest_time
         core.intake.add(losses, weight, key, time)
 
     def _delay_of(self, entry: Entry) -> float:
@@ -187,6 +190,7 @@ class Backlog:
             "max_pending": self.max_pending,
             "max_age": self.max_age,
             "newest_time": self._newest_time,
+            "latest_time": self._latest_time,
             "present": [self._present, self._strays],
             "delay": [self._log_delay, self._delays, self.recorded],
             "counts": {name: self.counts[name] for name in COUNTS},
@@ -198,6 +202,7 @@ class Backlog:
         self.max_pending = whole_number("max_pending", fields["max_pending"])
         self.max_age = whole_number("max_age", fields["max_age"], least=0)
         self._newest_time = int(fields["newest_time"])
+        self._latest_time = int(fields["latest_time"])
         self._present, self._strays = map(int, fields["present"])
         log_delay, delays, recorded = fields["delay"]
         self._log_delay, self._delays, self.recorded = float(log_delay), int(delays), int(recorded)

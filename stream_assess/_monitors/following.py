@@ -49,7 +49,7 @@ class Following:
         self._mean, self._weight = np.zeros((2, 0, len(models)))  # of the last periods
         self._unserved = np.zeros((2 + len(FIXED_WINDOWS), 0), np.int64)  # the last choices
         self._totals = np.zeros((2 + len(FIXED_WINDOWS) + len(models), 2))
-        self._all_weight = 0.0
+        self._all_weight = self._widest = 0.0  # of the periods served, and of all
 
     def add(self, trace: Trace) -> None:
         mean = np.concatenate([self._mean, trace.mean])
@@ -62,11 +62,16 @@ class Following:
             served = periods, model
             total += np.nansum(mean[served] * weight[served]), weight[served].sum()
         self._all_weight += weight[periods].max(axis=1).sum()
+        self._widest += trace.weight.max(axis=1).sum()
         self._mean, self._weight = mean[-max(FIXED_WINDOWS) :], weight[-max(FIXED_WINDOWS) :]
 
-    def costs(self) -> Costs:
+    def costs(self, total_weight: float | None = None) -> Costs:
+        """Give the weight of all samples if there may be periods in which no model scored all."""
+        whole = self._all_weight
+        if total_weight and self._widest and not math.isclose(total_weight, self._widest):
+            whole *= total_weight / self._widest
         best, champion, *others = (
-            Cost(total / weight, weight / float(self._all_weight)) if weight else Cost(math.nan, 0)
+            Cost(total / weight, weight / float(whole)) if weight else Cost(math.nan, 0)
             for total, weight in self._totals.tolist()
         )
         windows = dict(zip(FIXED_WINDOWS, others, strict=False))

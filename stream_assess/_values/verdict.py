@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name
@@ -31,46 +31,73 @@ def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
     return min(behind.items(), key=lambda rival: rival[1], default=None)
 
 
-def verdict(snapshot: Snapshot, since: Moment | None, warm_up: Mapping[Name, int]) -> str:
-    """`warm_up` is the periods to go before evidence builds up between each model and the best."""
+class Context(NamedTuple):
+    """What a verdict needs that a snapshot does not show."""
+
+    since: Moment | None
+    warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
+    margin: float
+    stalled: int  # samples that have long been waiting behind a time far ahead
+
+
+def verdict(snapshot: Snapshot, context: Context) -> str:
+    said = _standing(snapshot, context)
+    if context.stalled:
+        return f"{said} This leaves out {context.stalled:,} samples that wait behind a later time."
+    return said
+
+
+def _standing(snapshot: Snapshot, context: Context) -> str:
     best, estimate = printable(snapshot.best), snapshot.models[snapshot.best]
     if not estimate.samples:
-        return "No model has been scored yet, so there is too little data to say which is best."
-    dated = f", and best since {since}" if since else ""
+        cause = "No model has been scored" if snapshot.periods else "No period has closed"
+        return f"{cause} yet, so there is too little data to say which model is best."
+    dated = f", and best since {context.since}" if context.since else ""
     if (found := runner_up(snapshot)) is None:
         quantity = "score" if snapshot.higher_is_better else "loss"
         alone = f"Best now: {best}, with a {quantity} of {number(estimate.value)}{dated}."
         if len(snapshot.models) == 1:
             return alone
-        return f"{alone} No other model can be compared with it; {_advice(snapshot, warm_up)}."
+        why = "No other model can be compared with it"
+        if snapshot.silent:
+            why = f"It has no rival while {_some(snapshot.silent, 'and')} stay"
+            why += "s silent" if len(snapshot.silent) == 1 else " silent"
+        return f"{alone} {why}; {_advice(snapshot, context)}."
     rival, gap = printable(found[0]), found[1]
     lead = f"ahead of {rival} by {number(gap)}" if gap else f"level with {rival}"
     if gap < 0:  # without pooling each pair has its own window, so results can form a cycle
         lead = f"though behind {rival} by {number(-gap)} head to head"
-    doubt, advice = _doubt(snapshot, warm_up), _advice(snapshot, warm_up)
+    doubt, advice = _doubt(snapshot, context, found[0]), _advice(snapshot, context)
     return f"Best now: {best}, {lead}{dated}. {doubt}; {advice}."
 
 
-def _doubt(snapshot: Snapshot, warm_up: Mapping[Name, int]) -> str:
-    if not snapshot.tied:
+def _some(names: Sequence[Name], joiner: str) -> str:
+    others = f" {joiner} {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
+    return printable(names[0]) + others
+
+
+def _doubt(snapshot: Snapshot, context: Context, rival: Name) -> str:
+    tied = sorted(snapshot.tied, key=lambda name: name != rival)
+    if not tied:
         return "The lead is real"
-    if all(warm_up[name] for name in snapshot.tied):
-        return "There is too little data yet to tell whether the lead is real"
-    first, *others = (printable(name) for name in snapshot.tied)
-    more = f" or {counted(len(others), 'other')}" if others else ""
-    return f"It cannot be told from {first}{more}, so the lead may be chance"
+    if all(context.warm_up[name] for name in tied):
+        return f"There is too little data yet to tell it from {_some(tied, 'or')}"
+    chance = ", so the lead may be chance" if snapshot.gaps[rival].value else ""
+    return f"It cannot be told from {_some(tied, 'or')}{chance}"
 
 
-def _advice(snapshot: Snapshot, warm_up: Mapping[Name, int]) -> str:
-    champion = printable(snapshot.champion)
-    beyond = (
-        ", though it is beyond the tolerance" if snapshot.champion in snapshot.exceeding else ""
-    )
+def _advice(snapshot: Snapshot, context: Context) -> str:
+    champion, gap = printable(snapshot.champion), snapshot.gaps[snapshot.champion].value
     if snapshot.champion == snapshot.best:
-        return f"deploy {champion}, the champion{beyond}"
-    if math.isnan(snapshot.gaps[snapshot.champion].value):
-        return f"keep {champion}, the champion, until the two can be compared{beyond}"
-    if left := warm_up[snapshot.champion]:
+        advice = f"deploy {champion}, the champion"
+    elif math.isnan(gap):
+        advice = f"keep {champion}, the champion, until the two can be compared"
+    elif 0 < abs(gap) <= context.margin:
+        advice = f"keep {champion}, the champion, which is within the margin"
+    elif left := context.warm_up[snapshot.champion]:
         wait = counted(left, "more period")
-        return f"keep {champion}, the champion, which cannot change for {wait}{beyond}"
-    return f"keep {champion}, the champion, until there is evidence enough to replace it{beyond}"
+        advice = f"keep {champion}, the champion, which cannot change for {wait}"
+    else:
+        advice = f"keep {champion}, the champion, until there is evidence enough to replace it"
+    beyond = snapshot.champion in snapshot.exceeding
+    return f"{advice}, though it is beyond the tolerance" if beyond else advice

@@ -61,7 +61,7 @@ def test_series_are_the_snapshot_at_scrape_time_unrounded():
     assert of(None) == {
         "periods_total": 86,
         "samples_total": 860,
-        "misdated_samples_total": 0,
+        "misdated_samples": 0,
         "last_sample_timestamp_seconds": 1700000000.25,
         "higher_is_better": 0,
     }

@@ -287,3 +287,17 @@ def test_one_change_of_level_is_not_taken_for_dependence():
     estimates = [sa.assess(losses, 160) for losses in streams]
     widths = [(e.high - e.low) / (2 * 1.96 * np.sqrt(0.21 / e.samples)) for e in estimates]
     assert np.median(widths) < 1.5
+
+
+@each_seed
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share", [0.99, 0.9, 0.5])
+def test_random_holes_do_not_put_an_honest_model_under_suspicion(seed, share, sign):
+    rng = np.random.default_rng(seed)
+    true = np.where(rng.random(4000) < 0.5, 0.1, 10)
+    honest = np.where(rng.random(4000) < share, true, np.nan)
+    losses = sign * np.column_stack([honest, np.where(true < 1, true + 0.01, np.nan)])
+    snapshot = sa.select(losses, 10, higher_is_better=sign < 0)
+    assert snapshot.best == 0
+    assert sign * snapshot.models[0].value == pytest.approx(5.05, abs=0.6)
+    assert snapshot.models[0].high - snapshot.models[0].low < 2

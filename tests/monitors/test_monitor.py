@@ -301,7 +301,7 @@ def test_frames():
 def test_tables_keep_names_as_text():
     monitor = sa.Monitor(["<b>\x1b[2J\n", "plain"])
     monitor.update([2, 1])
-    _, heading, best, other = repr(monitor).splitlines()
+    _, _, _, heading, best, other = repr(monitor).splitlines()
     assert heading.split()[:2] == ["model", "loss"]
     assert best.split()[:2] == ["plain", "1"]
     assert other.startswith(r"<b>\x1b[2J\n")

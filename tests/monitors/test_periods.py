@@ -130,6 +130,7 @@ def test_a_monitor_stalled_by_many_mistyped_times_says_so_once(caplog):
     for hour in range(1000):
         monitor.update(1.0, t=hour * 3600)
     assert caplog.text.count("the newest sample is from 1971-01-01") == 1
+    assert "samples that wait behind a later time" in monitor.snapshot().verdict
 
 
 def test_a_quiet_stretch_counts_toward_nothing():

@@ -12,7 +12,8 @@ from .network import solve_network
 from .sharing import overlap
 
 BY_CHANCE = 4.0  # squared standard errors by which a pair may disagree with its two models
-FAIR_OVERLAP = 0.5  # a pair that holds this much of one model's recent samples is not at fault
+FAIR_OVERLAP = 0.25  # a pair that holds this much of one model's recent samples is not at fault
+FEW_SKIPPED = 0.05  # of the other model's samples
 TOO_FEW = 30  # samples to show whether a model chooses them
 _OVERRULED = 1e18  # so that only its pairs have a say
 _SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least doubt above 0 gets 1
@@ -22,7 +23,7 @@ _LAST_DIGITS = 2.0**-51
 @kernel
 def pool(models: Records, batch: Records, network: Floats, sign: float) -> None:
     """Set each model's `value` and `anchor`, and each series' `doubt`."""
-    _doubt_series(models, batch)
+    _doubt_series(models, batch, sign)
     _wire(batch, network[0], network[1])
     solve_network(network[0], network[1])
     _publish(models, batch, network[1, 0], sign)
@@ -39,7 +40,7 @@ def _variance(series: Record) -> float:
 
 
 @inlined
-def _doubt_series(models: Records, batch: Records) -> None:
+def _doubt_series(models: Records, batch: Records, sign: float) -> None:
     for model in range(len(models)):
         models[model]["anchor"], models[model]["suspicion"] = model, 0.0
     for second in range(len(models)):
@@ -47,7 +48,7 @@ def _doubt_series(models: Records, batch: Records) -> None:
             pair = batch[series_index(first, second)]
             pair["doubt"] = math.inf
             if pair["recent"] > 0 and not (models[first]["silent"] or models[second]["silent"]):
-                pair["doubt"] = _doubt_pair(models, batch, first, second)
+                pair["doubt"] = _doubt_pair(models, batch, first, second, sign)
     for model in range(len(models)):
         own, suspicion = _own(batch, model), models[model]["suspicion"]
         count = own["regime"]["count"]
@@ -57,7 +58,7 @@ def _doubt_series(models: Records, batch: Records) -> None:
 
 
 @inlined
-def _doubt_pair(models: Records, batch: Records, first: int, second: int) -> float:
+def _doubt_pair(models: Records, batch: Records, first: int, second: int, sign: float) -> float:
     """A pair's doubt. Also casts suspicion on a model that seems to choose its samples."""
     pair, a, b = batch[series_index(first, second)], _own(batch, first), _own(batch, second)
     count, apart = pair["regime"]["count"], _variance(a) + _variance(b)
@@ -65,23 +66,31 @@ def _doubt_pair(models: Records, batch: Records, first: int, second: int) -> flo
     variance = _variance(pair) + apart / count
     if pair["recent"] < max(a["recent"], b["recent"]):
         of_a, of_b = overlap(pair, a), overlap(pair, b)
-        conflict = _conflict(pair["regime"], a["regime"], b["regime"]) * (apart + _variance(pair))
+        luck = apart / count / count if count < TOO_FEW else 0.0
+        conflict = _conflict(pair["regime"], a["regime"], b["regime"], luck)
+        conflict *= apart + _variance(pair)
         against_a, against_b = _untested(pair, a) * apart, _untested(pair, b) * apart
-        _suspect(models[first], second, (conflict + against_a) * _blame(pair, a, of_a, of_b))
-        _suspect(models[second], first, (conflict + against_b) * _blame(pair, b, of_b, of_a))
+        on_a, on_b = _blame(pair, a, of_a, of_b), _blame(pair, b, of_b, of_a)
+        # Either model's choice of samples would explain a conflict, and only one is blamed: the
+        # one that it flatters, unless that one skipped next to nothing.
+        miss = sign * (a["regime"]["mean"] - b["regime"]["mean"] - pair["regime"]["mean"])
+        is_a = 1 - of_b >= FEW_SKIPPED if miss < 0 else 1 - of_a < FEW_SKIPPED
+        blame = conflict * max(on_a, on_b)
+        _suspect(models[first], second, against_a * on_a + (blame if is_a else 0.0))
+        _suspect(models[second], first, against_b * on_b + (0.0 if is_a else blame))
         variance += conflict * max(1 - max(of_a, of_b) / FAIR_OVERLAP, 0.0) ** 2
         count = min(count, max(of_a, of_b) * min(a["regime"]["count"], b["regime"]["count"]))
     return float(variance / count) if count > 0 else math.inf
 
 
 @inlined
-def _conflict(pair: Record, a: Record, b: Record) -> float:
+def _conflict(pair: Record, a: Record, b: Record, luck: float) -> float:
     """How far a gap lies from the difference of its models, in squared errors beyond chance.
 
     Regimes are compared, not blends, since one spike cannot move those by more than their error.
     """
     miss = a["mean"] - b["mean"] - pair["mean"]
-    chance = a["error"] + b["error"] + pair["error"]
+    chance = a["error"] + b["error"] + pair["error"] + luck
     return max(float(miss * miss / chance) - BY_CHANCE, 0.0) if chance > 0 else 0.0
 
 

@@ -72,6 +72,9 @@ def _model(models: Records, batch: Records, model: int) -> Reported:
     _, _, _, bias, noise, low, high = _difference(
         _moved(batch, anchor, anchor, other), _moved(batch, anchor, model, other - value)
     )
+    mine, its = batch[series_index(model, model)], batch[series_index(anchor, anchor)]
+    if min(mine["regime"]["low"], its["regime"]["low"]) >= 0:  # losses that never were negative
+        low = max(low, 0.0)
     return Reported(value, own.window, own.samples, bias, noise, min(low, value), max(high, value))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._engine.aside import Held
 from ..._engine.capacity import check_budget
 from ..._engine.core import Core
 from ..._engine.engine import Engine, new_header
@@ -25,7 +26,7 @@ from .schema import SCHEMA, as_saved, copy_fields
 
 def _in_use(state: State) -> dict[str, Any]:
     header = state.header[0]
-    return {name: getattr(state, name) for name in SCHEMA} | {
+    return {name: getattr(state, name) for name in SCHEMA if name != "aside"} | {
         "blocks": state.blocks[: header["blocks"]],
         "summaries": state.summaries[: header["blocks"]],
         "stage": state.stage[:, :-1, : header["staged"]],
@@ -39,6 +40,8 @@ def capture(core: Core) -> Contents:
         state = core.engine.state
         header, arrays = state.header[0], _in_use(state)
         arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
+        aside = [held.stats for held in core.engine.aside]
+        arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
         fields = {
             "models": list(core.engine.names),
             "serials": list(core.serials),
@@ -50,6 +53,7 @@ def capture(core: Core) -> Contents:
             "margin": float(header["margin"]),
             "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
             "horizon": core.horizon,
+            "aside": [held[:3] for held in core.engine.aside],
             "memory_budget": core.engine.budget,
             "events": [_event_fields(event) for event in core.events],
             "bookmarks": copy.deepcopy(core.bookmarks),
@@ -81,6 +85,12 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     _check_indices(state)
 
     engine = Engine(names, state, budget, clock.zone)
+    aside = np.zeros((len(fields["aside"]), len(state.series)), layout.STATS)
+    copy_fields(arrays["aside"], aside, SCHEMA["aside"])
+    engine.hold(
+        Held(int(key), int(time), whole_number("samples", samples), stats)
+        for (key, time, samples), stats in zip(fields["aside"], aside, strict=True)
+    )
     engine.reserve(0)
     engine.set_horizon(whole_number("horizon", state.header[0]["horizon"]))
     engine.settle()

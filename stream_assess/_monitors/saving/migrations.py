@@ -54,7 +54,7 @@ def _floats(names: str, *others: Any) -> list[Any]:
 def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     """The evidence starts afresh, since it may have taken correlation for a lead."""
     counters = "horizon best_since best_since_time crowned misdated crept crept_from crept_key"
-    integers = dict.fromkeys([*counters.split(), "crept_time"], "<i8")
+    integers = dict.fromkeys([*counters.split(), "crept_time", "vouched_time"], "<i8")
     header = arrays["header"] = _with_fields(arrays["header"], **integers, kept_at=("<i8", 4))
     floats = dict.fromkeys(["recent_scored", "recent_unscored", "value"], "<f8")
     models = arrays["models"] = _with_fields(
@@ -81,7 +81,10 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
     )
     arrays["kept"] = np.zeros((0, 0), _floats("value", ("scales", "<i8"), ("forecasts", "<f8", 24)))
     fields["horizon"], header["horizon"], header["crept_key"] = None, 1, header["open_key"]
-    header["best_since"], header["best_since_time"] = fields.get("best_since", (0, 0))
+    undated = -1 if header["periods"][0] else 0, 0
+    header["best_since"], header["best_since_time"] = fields.get("best_since", undated)
+    fields["aside"], arrays["aside"] = [], arrays["summaries"][:0]
+    header["vouched_time"] = header["crept_time"] = -(2**63)
     header["crowned"] = models["crossed"] = header["open_key"] + 2**62
     models["challenge"] = models["crossing"] = 0
     models["anchor"] = own = np.arange(len(models))
@@ -100,6 +103,7 @@ def _estimates_are_pooled(fields: dict[str, Any], arrays: dict[str, Records]) ->
 
 def _delay_is_measured(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     fields["delay"], fields["present"] = [0.0, 0, 0], [fields["newest_time"], 0]
+    fields["latest_time"] = fields["newest_time"]
     fields["cold_start"] = None
 
 

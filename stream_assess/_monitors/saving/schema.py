@@ -40,7 +40,7 @@ SCHEMA = {
     "header": _record(
         integers="periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
-        "crowned misdated crept crept_from crept_key crept_time",
+        "crowned misdated crept crept_from crept_key crept_time vouched_time",
         kept_at=("<i8", 4),
     ),
     "models": _record(
@@ -69,6 +69,7 @@ SCHEMA = {
     "bracket": _record(integers="round first second winner"),
     "blocks": _record(integers="periods first_key last_key"),  # oldest first
     "summaries": _STATS,  # blocks by series
+    "aside": _STATS,  # periods that are set aside, by series
     "stage": np.dtype("<f8"),  # losses, then weights, by models by rows
 }
 
