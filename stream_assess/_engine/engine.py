@@ -90,7 +90,7 @@ class Engine:
         self.budget, self.zone = budget, zone
         self.events: list[Event] = []  # for the owner to take
         self.aside: list[Held] = []  # in order of time
-        self._advance = compiled().advance
+        compiled()  # now, and not kept: river would walk all of numba to measure our memory
         self._recorder: Recorder | None = None
         self._adopt(names, state)
 
@@ -127,7 +127,7 @@ class Engine:
         state, row = self.state.pin or pinned(self.state), 0
         losses, weights, keys, times = rows
         while True:
-            row, best, collect = self._advance(
+            row, best, collect = compiled().advance(
                 state, losses, weights, keys, times, row, stop, order
             )
             self.best = self.names[best]

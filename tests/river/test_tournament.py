@@ -560,3 +560,7 @@ def test_probabilities_come_from_the_best_model_that_gives_any():
     model.pop()
     with pytest.raises(NotImplementedError):
         model.predict_proba_one({"hint": "b"})
+
+
+def test_rivers_measure_of_memory_leaves_out_the_compiler():
+    assert TournamentRegressor([Constant(0.0), Constant(1.0)])._raw_memory_usage < 200_000
