@@ -8,12 +8,12 @@ from typing import Any
 
 from .._monitors.following import Cost, Costs
 from .._monitors.monitor import core_of
-from .._values.results import Event, Snapshot
+from .._values.results import Event, Snapshot, quantity_of
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment, runner_up
 from .._values.words import counted, number, printable
 from .._views.pages.shell import report_page
-from .._views.text import aligned, quantity_of, ranked, table_lines
+from .._views.text import aligned, ranked, table_lines
 from ..logs._assessment import Assessment, LogMonitor
 from ..logs._tally import Tally
 from ..logs._traces import ThinnedTrace

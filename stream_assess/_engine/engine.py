@@ -113,8 +113,7 @@ class Engine:
         header = self.state.header[0]
         header["horizon"] = horizon
         if horizon > 1 and not len(self.state.kept) and header["sees_closes"]:
-            kept = np.zeros((layout.KEPT, len(self.state.series)), layout.FORECASTS)
-            self.state = dataclasses.replace(self.state, kept=kept)
+            self.state = layout.keeping_forecasts(self.state)
 
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""

@@ -1,13 +1,12 @@
 """Moving series between one list of models and another."""
 
-import dataclasses
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.layout import Integers, Records, State, blank_state
+from .._kernels.layout import Integers, Records, State, blank_state, keeping_forecasts
 from .._values.names import Name, position_of
 
 
@@ -64,9 +63,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     changed = blank_state(len(origins), len(state.blocks))
     kept, source, _ = _sources(origins)
     if len(state.kept):
-        forecasts = np.zeros((len(state.kept), len(changed.series)), state.kept.dtype)
-        forecasts[:, kept] = state.kept[:, source]
-        changed = dataclasses.replace(changed, kept=forecasts)
+        changed = keeping_forecasts(changed)
+        changed.kept[:, kept] = state.kept[:, source]
     changed.header[:], changed.blocks[:] = state.header, state.blocks
     changed.series[kept] = state.series[source]
     for slot in state.blocks["slot"][: state.header[0]["blocks"]]:

@@ -320,6 +320,11 @@ def blank_state(models: int, slots: int) -> State:
     )
 
 
+def keeping_forecasts(state: State) -> State:
+    """The same state with room for old forecasts, of which it has none yet."""
+    return dataclasses.replace(state, kept=np.zeros((KEPT, len(state.series)), FORECASTS))
+
+
 @inlined
 def series_index(first: int, second: int) -> int:
     """Where a pair's series is. It holds the earlier-listed model minus the later one.

@@ -195,6 +195,10 @@ class Snapshot(_Result):
         return pandas.DataFrame(rows, index=pandas.Index(list(self.models), name="model"))
 
 
+def quantity_of(snapshot: Snapshot) -> str:
+    return "score" if snapshot.higher_is_better else "loss"
+
+
 @dataclass(frozen=True, eq=False)
 class Trace:
     """What a monitor said after each period, as read-only arrays.

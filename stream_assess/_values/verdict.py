@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name
-from .results import Snapshot
+from .results import Snapshot, quantity_of
 from .words import counted, number, printable
 
 
@@ -54,7 +54,7 @@ def _standing(snapshot: Snapshot, context: Context) -> str:
         return f"{cause} yet, so there is too little data to say which model is best."
     dated = f", and best since {context.since}" if context.since else ""
     if (found := runner_up(snapshot)) is None:
-        quantity = "score" if snapshot.higher_is_better else "loss"
+        quantity = quantity_of(snapshot)
         alone = f"Best now: {best}, with a {quantity} of {number(estimate.value)}{dated}."
         if len(snapshot.models) == 1:
             return alone

@@ -5,17 +5,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from .._values.names import Name
-from .._values.results import Estimate, Snapshot
+from .._values.results import Estimate, Snapshot, quantity_of
 from .._values.words import counted, number, printable
 from .pages.markup import Html, tag
 
 
 def interval(estimate: Estimate) -> str:
     return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
-
-
-def quantity_of(snapshot: Snapshot) -> str:
-    return "score" if snapshot.higher_is_better else "loss"
 
 
 def caption(snapshot: Snapshot) -> str:

@@ -133,13 +133,18 @@ def forget_change(noise: Record, direction: float) -> None:
     forget_side(noise, direction)
     break_runs(noise["short_runs"])
     break_runs(noise["long_runs"])
-    noise["stretch"]["periods"] = noise["stretch"]["squares"] = noise["stretch"]["steps"] = 0.0
+    _clear(noise["stretch"])
 
 
 @inlined
 def _set_tally(tally: Record, periods: float, samples: float, steps: float) -> None:
     tally["periods"], tally["samples"], tally["steps"] = periods, samples, steps
     tally["within"] = 0.0
+
+
+@inlined
+def _clear(stretch: Record) -> None:
+    stretch["periods"] = stretch["squares"] = stretch["steps"] = 0.0
 
 
 @inlined
@@ -166,4 +171,4 @@ def _end_stretch(noise: Record) -> None:
         _set_tally(noise["older"], 0.0, 0.0, 0.0)
         _set_tally(noise["recent"], steps, stretch["size"], stretch["steps"])
         noise["lately"] = stretch["steps"] / steps
-    stretch["periods"] = stretch["squares"] = stretch["steps"] = 0.0
+    _clear(stretch)

@@ -21,6 +21,13 @@ def _announce(state: State, kind: int, model: int, previous: int, evidence: floa
 
 
 @inlined
+def _towards(state: State, model: int, other: int) -> float:
+    """The sign that a pair's series has while `model` is the better of the two."""
+    sign: float = state.header[0]["sign"]
+    return sign if other < model else -sign
+
+
+@inlined
 def _crown(state: State, kind: int, model: int, evidence: float) -> None:
     header = state.header[0]
     _announce(state, kind, model, header["champion"], evidence)
@@ -28,7 +35,7 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
     for index in range(len(state.models)):
         withdraw(state.models[index]["challenge"])
         if index != model:
-            direction = header["sign"] if index < model else -header["sign"]
+            direction = _towards(state, model, index)
             forget_change(state.series[series_index(index, model)]["noise"], direction)
 
 
@@ -46,7 +53,7 @@ def review_champion(state: State, late: bool) -> None:
     for model in range(len(models)):
         if model == champion:
             continue
-        direction = header["sign"] if champion < model else -header["sign"]
+        direction = _towards(state, model, champion)
         series = state.series[series_index(model, champion)]
         evidence = weigh_news(models[model]["challenge"], series, direction, header["margin"], late)
         if late:

@@ -76,8 +76,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 
     state = layout.blank_state(len(names), used + 1)
     if len(arrays["kept"]):
-        kept = np.zeros((layout.KEPT, len(state.series)), layout.FORECASTS)
-        state = dataclasses.replace(state, kept=kept)
+        state = layout.keeping_forecasts(state)
     state.header[:] = header
     state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
     for name, target in _in_use(state).items():

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..._values.names import Name
-from ..._values.results import Estimate, Event, Match, Snapshot
+from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of
 from ..._values.words import counted, number
 from ..figures.styles import Styles
-from ..text import interval, partial_coverage, quantity_of, ranked, statuses
+from ..text import interval, partial_coverage, ranked, statuses
 from .markup import Html, joined, model_name, notice, tag
 
 _Scale = Callable[[float], float]

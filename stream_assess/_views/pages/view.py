@@ -9,12 +9,11 @@ import numpy as np
 
 from ..._kernels.layout import Integers, Records
 from ..._values.names import Name
-from ..._values.results import Event, Snapshot, Trace
+from ..._values.results import Event, Snapshot, Trace, quantity_of
 from ..._values.words import counted
 from ..figures.curves import curves_figure
 from ..figures.styles import styles_for
 from ..figures.timeline import timeline_figure
-from ..text import quantity_of
 from .markup import joined, model_name
 from .panels import earlier_rounds, event_list, last_rounds, standings, tiles
 
