@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._kernels.layout import Records
 
-FORMAT = 3
+FORMAT = 4
 
 
 class StateFileError(ValueError):
