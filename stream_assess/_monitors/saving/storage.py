@@ -4,8 +4,6 @@ import contextlib
 import io
 import json
 import os
-import secrets
-import shutil
 import threading
 import zipfile
 import zlib
@@ -17,6 +15,7 @@ import numpy as np
 from ..._engine.capacity import DEFAULT_BUDGET
 from ..._kernels.layout import Records
 from ..._values.checks import whole_number
+from .files import replacing
 from .migrations import Contents, StateFileError, refuse_newer
 
 _HEADER = "stream_assess.json"
@@ -42,28 +41,15 @@ def write(
     path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
 ) -> None:
     """Replace `path` in one step, so that a crash leaves the old state or the new."""
-    target = Path(path).resolve()  # a link keeps pointing at the state
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot save to {path}: it is not a regular file")
+    target = Path(path).resolve()
     with _saving:
         fields, arrays, version = capture()
         header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
-        if not overwrite and target.exists() and target.stat().st_size:
+        if not overwrite and target.is_file() and target.stat().st_size:
             size = sum(array.nbytes for array in arrays.values())
             _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
-        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                _pack(file, header, arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path) as file:
+            _pack(file, header, arrays)
 
 
 def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, Records]) -> None:
