@@ -1,8 +1,22 @@
-"""Names and numbers, fit for a message."""
+"""Names and numbers, fit for a message or for comparing."""
 
+import functools
 import math
+import unicodedata
 
 from .names import Name
+
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
+@functools.lru_cache(2**14)
+def folded(name: str) -> str:
+    """What is left of a name when letter case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split())
 
 
 def printable(name: Name) -> str:

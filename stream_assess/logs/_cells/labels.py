@@ -1,30 +1,19 @@
 """Names of columns, models, segments and classes, which people spell in several ways."""
 
 import difflib
-import functools
 import hashlib
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from ..._kernels.layout import Integers
+from ..._values.words import folded as folded
+from ..._values.words import tidy as tidy
 from .._tally import LogError, quoted
 from .numbers import factorised, parse_number
 
 _MOST_LISTED = 12
-_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
-
-
-def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
-
-
-@functools.lru_cache(2**14)
-def folded(name: str) -> str:
-    """What is left of a name when letter case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split())
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
