@@ -1,22 +1,31 @@
 """A metric and a statistic over a window that chooses its own size."""
 
 import datetime as dt
+import itertools
 import math
+import warnings
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from river import metrics, stats
 
-from .._monitors.monitor import Monitor
+from .._kernels.layout import LARGEST_LOSS
+from .._monitors.monitor import Monitor, core_of
 from .._scoring.scorer import Scorer
 from .._values.clock import Period
+from .._values.inputs import as_loss
 from .._values.results import Estimate
 from .._values.rules import Rule
+from ._callers import list_being_extended
+from ._dating import NO_TIME_GIVEN
+from ._guise import guise
 from ._per_sample import PerSample, as_metric
 
 
 class _OneSeries:
     """A monitor of one series, with the options kept where river's `clone` looks for them."""
+
+    _warned = False
 
     def __init__(
         self,
@@ -35,6 +44,12 @@ class _OneSeries:
     def estimate(self) -> Estimate:
         """The mean of the per-sample values, with its window and interval."""
         return self.monitor.estimate(self.monitor.models[0])
+
+    def _check_time(self, t: Any) -> None:
+        if t is None and not self._warned and core_of(self.monitor).timed:
+            self._warned = True
+            advice = "Pass t= to update, or give period a number of samples"
+            warnings.warn(NO_TIME_GIVEN + advice, stacklevel=3)
 
     def revert(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"{type(self).__name__} forgets by itself; do not roll it")
@@ -58,6 +73,8 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         period, rule, timezone: As for `Monitor`.
     """
 
+    label = ""  # which tells it from other adaptive metrics that it was joined with
+
     def __init__(
         self,
         metric: metrics.base.Metric | type[metrics.base.Metric],
@@ -78,6 +95,7 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, *, t: Any = None) -> None:
         """Add one sample. A prediction of None, NaN or `{}` is left unscored."""
+        self._check_time(t)
         prediction = None if isinstance(y_pred, dict) and not y_pred else y_pred
         self.monitor.update(self._scorer.losses([prediction], y_true), t=t, w=w)
 
@@ -90,17 +108,54 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         return bool(super().is_better_than(other))
 
     def __add__(self, other: metrics.base.Metric) -> metrics.base.Metrics:
+        earlier = list_being_extended()
+        joined = [*earlier, self] if earlier else [self, other]
+        adaptive = [each for each in joined if isinstance(each, AdaptiveMetric)]
+        if len(adaptive) > 1:
+            _tell_apart(adaptive)
         return metrics.base.Metrics([self, other])
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """River goes by a metric's class for both its name in reports and what it can score."""
+        regression = isinstance(vars(self).get("_metric"), metrics.base.RegressionMetric)
+        return guise(type(self), self.label or type(self).__name__, regression)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), self.__getstate__()  # pickle distrusts a guise
+
+    def __repr__(self) -> str:
+        name = self.label or _full_name(self)
+        return f"{name}: {self.get():{self._fmt}}".rstrip("0")
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        clone = super().clone(new_params, include_attributes)
+        if "metric" not in (new_params or {}):
+            clone.label = self.label
+        return clone
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"metric": metrics.MAE()}
 
 
+def _full_name(metric: AdaptiveMetric) -> str:
+    return f"{type(metric).__name__}({type(metric.metric).__name__})"
+
+
+def _tell_apart(joined: list[AdaptiveMetric]) -> None:
+    """Label each by its metric, and number any further ones of the same metric from 2."""
+    for name, alike in itertools.groupby(sorted(joined, key=_full_name), _full_name):
+        for number, each in enumerate(alike, 1):
+            each.label = name if number == 1 else f"{name} {number}"
+
+
 class AdaptiveMean(_OneSeries, stats.base.Univariate):
     """The current mean of a stream: a rolling mean with no window size to choose.
 
-    It is None until a period has closed.
+    Until a period has closed it is the plain mean so far, which starts at 0, as river's does.
 
     >>> from stream_assess.river import AdaptiveMean
     >>> mean = AdaptiveMean()
@@ -113,6 +168,8 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
         period, rule, timezone: As for `Monitor`.
     """
 
+    _weight = _plain_mean = 0.0
+
     def __init__(
         self, *, period: Period = 1, rule: Rule | None = None, timezone: str | dt.tzinfo = "UTC"
     ) -> None:
@@ -120,8 +177,24 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
 
     def update(self, x: float, w: float = 1.0, *, t: Any = None) -> None:
         """Add one value. None and NaN are skipped."""
+        self._check_time(t)
         self.monitor.update([x], t=t, w=w)
+        self._add_to_plain_mean(x, w)
 
-    def get(self) -> float | None:
+    def update_many(self, X: Any, *, t: Any = None) -> None:
+        """Add a sequence of values."""
+        self._check_time(t)
+        values = list(X)
+        self.monitor.update_many({"mean": values}, t=t)
+        for x in values:
+            self._add_to_plain_mean(x, 1.0)
+
+    def _add_to_plain_mean(self, x: Any, w: float) -> None:
+        value = as_loss(x, "a value")
+        if abs(value) <= LARGEST_LOSS and w > 0:
+            self._weight += float(w)
+            self._plain_mean += (value - self._plain_mean) * float(w) / self._weight
+
+    def get(self) -> float:
         estimate = self.estimate
-        return estimate.value if estimate.samples else None
+        return estimate.value if estimate.samples else self._plain_mean

@@ -13,7 +13,7 @@ class Candidate:
     def __init__(self, name: Name, model: Any, kind: type) -> None:
         if isinstance(model, type) or not hasattr(model, "predict_one"):
             raise TypeError(f"the candidate {name!r} must be a model, not {model!r}")
-        inner = _innermost(model)
+        inner = innermost(model)
         if isinstance(inner, base.Estimator) and not isinstance(inner, kind):
             raise TypeError(
                 f"the candidate {name!r} must be a {kind.__name__.lower()}, "
@@ -51,7 +51,7 @@ def untrained(model: Any) -> Any:
     return model.clone() if learns else copy.deepcopy(model)
 
 
-def _innermost(model: Any) -> Any:
+def innermost(model: Any) -> Any:
     """What makes the predictions, inside any pipelines and `Frozen`."""
     while hasattr(model, "_last_step"):
         model = model._last_step  # noqa: SLF001  (how river sees through a pipeline)

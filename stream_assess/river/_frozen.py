@@ -5,7 +5,10 @@ from typing import Any, Self
 
 from river import base
 
+from ._candidate import innermost
 
+
+@base.Wrapper.register  # which is how a notebook then draws it
 class Frozen(base.Estimator):
     """A candidate that predicts and never learns. Its clones stay trained.
 
@@ -27,7 +30,10 @@ class Frozen(base.Estimator):
             raise TypeError(f"expected a model with predict_one, not {model!r}")
         self.model = model
 
-    def learn_one(self, x: Any, y: Any) -> None:
+    def learn_one(self, x: Any, y: Any, **kwargs: Any) -> None:
+        """Do nothing."""
+
+    def learn_many(self, X: Any, y: Any, **kwargs: Any) -> None:
         """Do nothing."""
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
@@ -37,6 +43,12 @@ class Frozen(base.Estimator):
         if not hasattr(self.model, "predict_proba_one"):
             raise NotImplementedError
         return self.model.predict_proba_one(x, **kwargs)
+
+    def predict_many(self, X: Any, **kwargs: Any) -> Any:
+        return self.model.predict_many(X, **kwargs)
+
+    def predict_proba_many(self, X: Any, **kwargs: Any) -> Any:
+        return self.model.predict_proba_many(X, **kwargs)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -50,7 +62,10 @@ class Frozen(base.Estimator):
     def _wrapped_model(self) -> Any:
         return self.model
 
-    _last_step = _wrapped_model  # which makes river take it for a regressor or a classifier
+    @property
+    def _last_step(self) -> Any:
+        """River takes it for whatever this is: a regressor, say, but it must not be a pipeline."""
+        return innermost(self.model)
 
     @property
     def _multiclass(self) -> bool:

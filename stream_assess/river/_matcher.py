@@ -1,15 +1,19 @@
 """Finding the predictions that a label belongs to, when river gives no id."""
 
 import bisect
+import collections
 import dataclasses
 import warnings
 from collections.abc import Hashable
 from typing import Any
 
+from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog, Entry
 from .._values.inputs import as_weight
 from .._values.names import Name
+from ._callers import is_for_a_wrapper
 from ._cold_start import ColdStart
+from ._dating import NO_TIME_GIVEN
 from ._fingerprint import fingerprint
 from ._panel import Panel
 from ._timing import Signs, Timing, new_lead, next_timing, timing_of_label
@@ -17,14 +21,22 @@ from ._timing import Signs, Timing, new_lead, next_timing, timing_of_label
 _UNMATCHED = (
     "a label matched no waiting prediction, so the candidates predicted again, which flatters "
     "quick learners if labels come late. Pass sample_id= to predict_one and learn_one, or move "
-    "steps such as a scaler inside the candidates"
+    "steps such as a scaler inside the candidates. For a pipeline's mini-batches, give pandas "
+    "frames an index that no two samples share, and pass sample_id=X.index to learn_many"
 )
 _AMBIGUOUS = (
     "a label matched both the prediction just made and an older one with the same features. The "
     "older one was taken for an extra call and not scored, which is wrong if labels come late. "
     "Pass sample_id= to predict_one and learn_one to say which is meant"
 )
-_SAVED = "waiting calls labels lead last_novelty warned last_call last_match last_batch on_hand"
+_UNDATED = NO_TIME_GIVEN + (
+    "Give the tournament the same moment=, or pass t=. If now is meant, pass "
+    "moment=lambda x: time.time()"
+)
+_SAVED = (
+    "waiting calls labels lead last_novelty warned last_call last_match last_batch on_hand "
+    "by_index rounded_calls"
+)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -57,6 +69,10 @@ class Matcher(Backlog):
         # Most labels follow their prediction at once, so the first call after a label waits here,
         # with no fingerprint and no entry, until something else happens.
         self._on_hand: tuple[dict[Any, Any], tuple[int, ...], list[Any]] | None = None
+        # The features of a batch's rows as they were predicted; None where two had one index.
+        self._by_index: collections.OrderedDict[Hashable, bytes | None] = collections.OrderedDict()
+        self._rounded_calls = 0  # the first ones, if a release without exact fingerprints made them
+        self._last_lesson: tuple[Any, Any] | None = None  # x and y, if they matched a prediction
 
     @property
     def pending(self) -> int:
@@ -72,10 +88,14 @@ class Matcher(Backlog):
         vars(self).update({f"_{name}": fields[name] for name in _SAVED.split()})
         self._timing, self.repredicted = Timing(fields["timing"]), fields["repredicted"]
         self.cold_start = fields["cold_start"]
+        self._by_index = collections.OrderedDict(self._by_index)
 
     def predicted(
         self, x: Any, names: tuple[Name, ...], row: list[Any], sample_id: Hashable, t: Any
     ) -> None:
+        # A wrapper that learns asks again about a sample that was predicted before, or just taught.
+        if sample_id is None and (self._on_hand or self.entries) and is_for_a_wrapper():
+            return
         if self._on_hand:
             self._file_away()
         serials = self._serials_of(names)
@@ -96,10 +116,39 @@ class Matcher(Backlog):
             elif sample_id not in self.entries and sample_id not in self.labelled:
                 self.hold(sample_id, entry)
 
-    def repeats_last_batch(self, rows: list[Any], times: list[Any]) -> bool:
-        """Whether these very rows were the last to be predicted, with no label since."""
-        last, self._last_batch = self._last_batch, (self._labels, [*map(fingerprint, rows)], times)
-        return last == self._last_batch
+    def is_new_batch(self, rows: list[Any], times: list[Any], index: list[Hashable]) -> bool:
+        """Note rows without ids, unless they were the last to be predicted, with no label since."""
+        features = [*map(fingerprint, rows)]
+        last, self._last_batch = self._last_batch, (self._labels, features, times)
+        if last == self._last_batch:
+            return False
+        for name, each in zip(index, features, strict=False):  # polars has no index
+            self._by_index[name] = each if self._by_index.get(name, each) == each else None
+        while len(self._by_index) > self.max_pending:
+            self._by_index.popitem(last=False)
+        return True
+
+    def id_in_batch(self, x: Any, sample_id: Hashable, index: Hashable) -> Hashable:
+        """The id to learn a row by. A pipeline hands ids to `learn_many`, never to `predict_many`.
+
+        An id that is the row's index finds the prediction made under that index. One that finds
+        nothing is dropped, so that the row is predicted again and does not go unscored.
+        """
+        as_predicted = self._by_index.pop(index, None)
+        if sample_id is None or sample_id in self.entries or sample_id in self.labelled:
+            return sample_id
+        self._file_away()
+        features = fingerprint(x)
+        if sample_id == index and as_predicted != features and as_predicted in self._waiting:
+            call = self._waiting[as_predicted][0]
+            self.entries[sample_id] = self.entries[call]
+            if call.echoes:
+                call.echoes -= 1
+            else:
+                self.release(call)
+        elif self._waiting and features not in self._waiting:
+            return None
+        return sample_id
 
     def match_label(
         self, x: Any, y: Any, panel: Panel, sample_id: Hashable, t: Any, w: float | None
@@ -113,6 +162,7 @@ class Matcher(Backlog):
                 losses, weight = self.scorer.losses(row, y), w if w is None else as_weight(w)
                 self._on_hand = self._last_match = None
                 self._timing, self.cold_start = Timing.PROMPT, None
+                self._last_lesson = features, y
                 self._labels += 1
                 self.note_delay(1)
                 if weight is None:
@@ -128,9 +178,13 @@ class Matcher(Backlog):
             if sample_id in self.entries:
                 self.settle(sample_id, y, t, w)
             elif sample_id is None:
-                if not self._score_by_content(fingerprint(x), y, t, w):
+                if self._score_by_content(x, y, t, w):
+                    self._last_lesson = x, y
+                elif _equal((x, y), self._last_lesson) and is_for_a_wrapper():
+                    self.counts["repeated"] += 1  # as in bagging; the candidates know the answer
+                else:
                     self._predict_again(x, y, panel, t, w)
-            elif sample_id in self.labelled or not self._score_by_content(fingerprint(x), y, t, w):
+            elif sample_id in self.labelled or not self._score_by_content(x, y, t, w):
                 self.note_stray(sample_id)
             else:
                 self.remember(sample_id)
@@ -140,6 +194,8 @@ class Matcher(Backlog):
                 going = self.cold_start.goes_on(self, panel, self._scored, x, y, t)
                 self.cold_start = self.cold_start if going else None
         self.core.announce()
+        if t is None and self.core.timed and self._scored and self._scored.time == NO_TIME:
+            self._warn_once(_UNDATED, depth=4)
 
     def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
         super().score(entry, y, t, w)
@@ -173,7 +229,16 @@ class Matcher(Backlog):
         self._waiting.setdefault(features, []).append(call)
         self.hold(call, entry)
 
-    def _score_by_content(self, features: bytes, y: Any, t: Any, w: float | None) -> bool:
+    def _features_of(self, x: Any) -> bytes:
+        features = fingerprint(x)
+        if self._rounded_calls and features not in self._waiting:
+            calls = self._waiting.get(fingerprint(x, exact=False))
+            if calls and calls[0].number <= self._rounded_calls:
+                return calls[0].features
+        return features
+
+    def _score_by_content(self, x: Any, y: Any, t: Any, w: float | None) -> bool:
+        features = self._features_of(x)
         calls, last = self._waiting.get(features, []), self._last_match
         same = last if last and last[0].features == features else None
         older = bisect.bisect_left(calls, self._labels, key=lambda call: call.labels_before)
@@ -217,11 +282,12 @@ class Matcher(Backlog):
         entry = self.entry(self._serials_of(panel.names), panel.predict(x, t), None, 1.0)
         self.score(entry, y, t, w)
         self.repredicted += 1
+        self._last_lesson = None
 
-    def _warn_once(self, message: str) -> None:
+    def _warn_once(self, message: str, depth: int = 5) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            warnings.warn(message, stacklevel=5)
+            warnings.warn(message, stacklevel=depth)
 
     def release(self, sample_id: Hashable) -> None:
         super().release(sample_id)
@@ -239,7 +305,7 @@ def _echo_is_next(last: _Call, calls: list[_Call]) -> bool:
     return bool(last.echoes) and not (calls and calls[0].number == last.number + 1)
 
 
-def _equal(x: Any, features: dict[Any, Any]) -> bool:
+def _equal(x: Any, features: Any) -> bool:
     try:
         return bool(x == features)
     except (TypeError, ValueError):  # arrays among the features, which fingerprints can compare

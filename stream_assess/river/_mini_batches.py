@@ -14,6 +14,10 @@ def rows_of(frame: Any) -> list[dict[Any, Any]]:
     return list(frame.to_dicts())
 
 
+def index_of(frame: Any) -> list[Any]:
+    return list(frame.index) if is_pandas(frame) else []
+
+
 def one_each(values: Any, rows: int, name: str) -> list[Any]:
     """A value for each row, from one for all or one for each."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):

@@ -59,7 +59,7 @@ class ModelList(Counted, ModelSelector):
         self._panel.seat([*self._panel.candidates.values(), candidate])
 
     def remove(self, item: Any) -> None:
-        """Withdraw a candidate, given its name or the model itself."""
+        """Withdraw a candidate, given the model itself or its name, never its position."""
         name = next((name for name, model in self.candidates.items() if model is item), item)
         position_of(name, dict.fromkeys(self._panel.names, 0))
         if len(self) == 1:
@@ -87,6 +87,7 @@ class ModelList(Counted, ModelSelector):
         return model
 
     def __getitem__(self, i: Any) -> Any:
+        """A number is a position, as in any list. `candidates` takes names that are numbers."""
         return self.candidates[i] if isinstance(i, str) else self.data[i]
 
     def __delitem__(self, i: Any) -> None:

@@ -19,6 +19,7 @@ from .._values.rules import Rule
 from .._values.times import as_micros
 from . import _mini_batches
 from ._candidate import Candidate, untrained
+from ._dating import TimeSource, as_moment, time_of
 from ._matcher import Matcher
 from ._model_list import ModelList, by_name
 from ._objective import as_objective
@@ -26,7 +27,9 @@ from ._panel import FAILED, Panel
 
 
 class _Tournament(ModelList, base.Estimator):
-    horizon: int | None = None  # for pickles that lack it
+    # For pickles that lack them.
+    horizon: int | None = None
+    moment: TimeSource = None
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class _Tournament(ModelList, base.Estimator):
         on_event: Callable[[Event], object] | None = None,
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
+        moment: TimeSource = None,
     ) -> None:
         if serve not in ("best", "champion"):
             raise ValueError(f"serve must be 'best' or 'champion', not {serve!r}")
@@ -70,7 +74,7 @@ class _Tournament(ModelList, base.Estimator):
         self.metric, self.loss = objective.metric, loss
         self.period, self.rule, self.timezone = period, rule, timezone
         self.serve, self.margin, self.tolerance = serve, margin, tolerance
-        self._first_champion = champion
+        self._first_champion, self.moment = champion, as_moment(moment)
         self.max_pending, self.max_age, self.horizon = max_pending, max_age, horizon
 
     @property
@@ -116,7 +120,8 @@ class _Tournament(ModelList, base.Estimator):
     ) -> None:
         """Score the predictions that were made for this sample, then train every candidate."""
         y = self._target(y)
-        self._ledger.match_label(x, y, self._panel, sample_id, t, w)
+        time = t if self.moment is None else self._time_of(x, t)
+        self._ledger.match_label(x, y, self._panel, sample_id, time, w)
         self._panel.learn(x, y, t, w)
 
     def predict_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
@@ -133,10 +138,12 @@ class _Tournament(ModelList, base.Estimator):
             None if each is None else as_weight(each)
             for each in _mini_batches.one_each(w, len(rows), "w")
         ]
-        for x, target, weight, each_id, time in zip(
-            rows, targets, weights, ids, times, strict=True
+        index = _mini_batches.index_of(X) or [None] * len(rows)
+        for x, target, weight, each_id, time, name in zip(
+            rows, targets, weights, ids, times, index, strict=True
         ):
-            self.learn_one(x, target, weight, sample_id=each_id, t=time)
+            known_id = self._ledger.id_in_batch(x, each_id, name)
+            self.learn_one(x, target, weight, sample_id=known_id, t=time)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -161,13 +168,18 @@ class _Tournament(ModelList, base.Estimator):
     def _target(self, y: Any) -> Any:
         return known_label(y)
 
+    def _time_of(self, x: Any, t: Any) -> Any:
+        """For the monitor alone: as in river's evaluation, no candidate is handed a moment."""
+        return time_of(x, self.moment) if t is None and self.moment is not None else t
+
     def _best(self) -> Name:
         return (self._ledger.cold_start or self._ledger.monitor).best
 
     def _predict(self, method: str, x: Any, sample_id: Hashable, t: Any) -> Any:
         panel = self._panel
+        time = t if self.moment is None else self._time_of(x, t)
         row = panel.predict(x, t)
-        self._ledger.predicted(x, panel.names, row, sample_id, t)
+        self._ledger.predicted(x, panel.names, row, sample_id, time)
         first = self._best() if self.serve == "best" else self.champion
         if method == panel.method and first in panel.candidates:
             prediction = row[panel.names.index(first)]
@@ -177,7 +189,8 @@ class _Tournament(ModelList, base.Estimator):
 
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times = self._batch(frame, sample_id, t)
-        if sample_id is None and self._ledger.repeats_last_batch(rows, times):
+        index = _mini_batches.index_of(frame)
+        if sample_id is None and not self._ledger.is_new_batch(rows, times, index):
             first = self._best() if self.serve == "best" else self.champion
             samples = zip(rows, times, strict=True)
             return [self._panel.ask(self._in_turn(first), method, *each) for each in samples]
@@ -188,7 +201,7 @@ class _Tournament(ModelList, base.Estimator):
         if isinstance(sample_id, str | int):
             raise TypeError(f"sample_id must hold an id for each row, not {sample_id!r}")
         times = _mini_batches.one_each(t, len(rows), "t")
-        for time in times if t is not None else ():
+        for time in map(self._time_of, rows, times) if t is not None or self.moment else ():
             as_micros(time, self._ledger.core.clock.zone)  # refuse before any row has counted
         return rows, _mini_batches.one_each(sample_id, len(rows), "sample_id"), times
 
@@ -232,6 +245,7 @@ class TournamentRegressor(_Tournament, ModelSelectionRegressor, base.MiniBatchRe
         serve: "best", or "champion" to change model only on evidence.
         period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
+        moment: The feature that holds a sample's time, or a function of `x` that gives it.
     """
 
     _kind = base.Regressor

@@ -85,7 +85,7 @@ def test_times_and_weights_act_as_on_the_monitor():
     rng, options = np.random.default_rng(1), {"period": "1d", "timezone": "Asia/Tokyo"}
     monitor, mean = sa.Monitor(["x"], **options), AdaptiveMean(**options)
     metric = AdaptiveMetric(metrics.MAE(), **options)
-    assert mean.get() is None
+    assert mean.get() == 0
     for hour in range(600):
         x, w = rng.random() + (hour > 400), rng.random()
         monitor.update(x, t=hour * 3600, w=w)

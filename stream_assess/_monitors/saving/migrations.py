@@ -116,6 +116,11 @@ def _cores_date_the_lead(fields: dict[str, Any], arrays: dict[str, Records]) -> 
     watch["closes"] = [closes for *_, closes in watch["leads"]]
 
 
+def _features_are_exact(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    if "calls" in fields:  # the backlog of a tournament
+        fields["rounded_calls"], fields["by_index"] = fields["calls"], {}
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -123,6 +128,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("core", 2): _estimates_are_pooled,
     ("backlog", 2): _delay_is_measured,
     ("watch", 2): _cores_date_the_lead,
+    ("backlog", 3): _features_are_exact,
 }
 
 
