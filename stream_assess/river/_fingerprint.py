@@ -29,7 +29,7 @@ def fingerprint(x: Any, *, exact: bool = True) -> bytes:
             return _digest(repr(_canonical(x, exact)).encode())
         x = dict(x)
     names, prefix = _layout(tuple(x), exact)
-    values = [x[name] for name in names]
+    values = [*map(x.__getitem__, names)]
     try:
         doubles = array.array("d", values)
         packed = doubles.tobytes()
@@ -52,8 +52,12 @@ def _layout(names: tuple[Any, ...], exact: bool) -> tuple[list[Any], bytes]:
 
 
 def _canonical(value: Any, exact: bool) -> Any:
-    if type(value) is str or (type(value) is float and value and not math.isnan(value)):
+    if type(value) is str:
         return value
+    if type(value) is float and not math.isnan(value):
+        return value + 0.0 if exact else value  # which makes -0.0 into 0.0
+    if type(value) is int and abs(value) <= 2**53:
+        return float(value)
     if isinstance(value, Mapping):
         return fingerprint(value, exact=exact)
     if hasattr(value, "tolist"):  # numpy's repr leaves out the middle of a long array
@@ -85,7 +89,7 @@ def _number(value: Any) -> Any:
     if value.imag:
         return complex(value) + 0j
     if (abs(value) <= sys.float_info.max and float(value.real) == value) or abs(value) == math.inf:
-        return float(value.real) + 0.0  # which makes -0.0 into 0.0
+        return float(value.real) + 0.0
     return fractions.Fraction(*value.as_integer_ratio())
 
 

@@ -93,17 +93,18 @@ class Matcher(Backlog):
     def predicted(
         self, x: Any, names: tuple[Name, ...], row: list[Any], sample_id: Hashable, t: Any
     ) -> None:
-        # A wrapper that learns asks again about a sample that was predicted before, or just taught.
-        if sample_id is None and (self._on_hand or self.entries) and is_for_a_wrapper():
-            return
-        if self._on_hand:
+        if self._on_hand or self.entries:
+            # A wrapper that learns asks again about a sample that still waits, or was just taught.
+            if sample_id is None and is_for_a_wrapper():
+                return
             self._file_away()
-        serials = self._serials_of(names)
+        core = self.core
+        serials = core.serials if names == core.engine.names else self._serials_of(names)
         if (
             sample_id is None
             and t is None
             and self._last_call is None
-            and not (self.core.timed or self.max_age)
+            and not (core.timed or self.max_age)
             and type(x) is dict
             and len(self.entries) < self.max_pending
         ):
@@ -204,8 +205,6 @@ class Matcher(Backlog):
     def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
         """With -1 for a candidate that was removed through the monitor."""
         core = self.core
-        if names == core.engine.names:
-            return core.serials
         serials = dict(zip(core.engine.names, core.serials, strict=True))
         return tuple(serials.get(name, -1) for name in names)
 
