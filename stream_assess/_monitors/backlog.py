@@ -44,6 +44,8 @@ class Entry(NamedTuple):
 class Backlog:
     """Entries by id. The core's lock guards it too, so that the two are saved in step."""
 
+    _own_ids: tuple[type, ...] = ()  # kinds that a subclass makes up, and that need no check
+
     def __init__(
         self,
         monitor: Monitor,
@@ -86,7 +88,8 @@ class Backlog:
         return Entry(serials, row, w, NO_TIME, recorded if core.timed else NO_TIME, born, *order)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
-        check_id(sample_id)
+        if not isinstance(sample_id, self._own_ids):
+            check_id(sample_id)
         if sample_id in self.entries or sample_id in self.labelled:
             self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
             return

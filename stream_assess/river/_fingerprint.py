@@ -29,7 +29,7 @@ def fingerprint(x: Any, *, exact: bool = True) -> bytes:
             return _digest(repr(_canonical(x, exact)).encode())
         x = dict(x)
     names, prefix = _layout(tuple(x), exact)
-    values = [*map(x.__getitem__, names)]
+    values = [x[name] for name in names]
     try:
         doubles = array.array("d", values)
         packed = doubles.tobytes()

@@ -53,6 +53,8 @@ class _Call:
 class Matcher(Backlog):
     """A backlog that can also match a label to predictions by the content of the features."""
 
+    _own_ids = (_Call,)
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.repredicted = 0
