@@ -153,6 +153,13 @@ class Matcher(Backlog):
             return None
         return sample_id
 
+    def give_up_last_batch(self, size: int) -> None:
+        """After a batch whose ids found nothing, stop waiting for the one that it mirrors."""
+        if self._last_batch and len(self._last_batch[1]) == size:
+            for features in self._last_batch[1]:
+                if features in self._waiting:
+                    self.release(self._waiting[features][-1])
+
     def match_label(
         self, x: Any, y: Any, panel: Panel, sample_id: Hashable, t: Any, w: float | None
     ) -> None:

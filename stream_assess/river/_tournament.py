@@ -139,11 +139,15 @@ class _Tournament(ModelList, base.Estimator):
             for each in _mini_batches.one_each(w, len(rows), "w")
         ]
         index = _mini_batches.index_of(X) or [None] * len(rows)
+        lost = 0
         for x, target, weight, each_id, time, name in zip(
             rows, targets, weights, ids, times, index, strict=True
         ):
             known_id = self._ledger.id_in_batch(x, each_id, name)
             self.learn_one(x, target, weight, sample_id=known_id, t=time)
+            lost += known_id is not each_id
+        if 2 * lost > len(rows):
+            self._ledger.give_up_last_batch(len(rows))
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

@@ -125,7 +125,7 @@ def test_ids_that_a_pipeline_never_predicted_by_are_still_scored(library):
         for number, (X, y) in enumerate(batches(library)):
             pipeline.predict_many(X)
             pipeline.learn_many(X, y, sample_id=[f"{number}/{i}" for i in range(20)])
-    assert (model.monitor.snapshot().samples, model.unknown) == (120, 0)
+    assert (model.monitor.snapshot().samples, model.unknown, model.pending) == (120, 0, 0)
 
 
 def test_a_frozen_pipeline_is_drawn_and_takes_mini_batches():
