@@ -16,15 +16,16 @@ class Held(NamedTuple):
     stats: Records  # STATS of every series
 
 
-def take_open_period(state: State) -> Held:
+def open_period(state: State) -> Held:
+    key, time, samples = state.header[["open_key", "newest_time", "open_rows"]].item()
+    return Held(key, time, samples, state.series["open"].copy())
+
+
+def drop_open_period(state: State) -> None:
     """Remove the open period, and open the one that the stream has crept to."""
     header = state.header[0]
-    key, time, samples = state.header[["open_key", "newest_time", "open_rows"]].item()
-    held = Held(key, time, samples, state.series["open"].copy())
     state.series["open"] = 0
     header["open_rows"], header["open_key"] = 0, header["crept_key"]
     header["newest_time"] = header["crept_time"]
-    header["misdated"] += samples
     reach = np.minimum(state.models["reach"], header["open_key"] + UNLIMITED)
     state.models["reach"] = np.maximum(reach, state.models["noted_reach"])
-    return held

@@ -1,10 +1,12 @@
 """The one way into a monitor's state."""
 
-import collections
 import logging
+import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,22 +25,23 @@ from .engine import Engine, Rows
 from .intake import Intake
 from .rearranging import Sums
 
-_EVENTS_KEPT = 1000
+_Result = TypeVar("_Result")
+_cores = weakref.WeakSet["Core"]()
 _log = logging.getLogger("stream_assess")
 
 
 class Core:
     """A state, with its clock, lock, events and bookmarks. Whatever feeds a monitor uses this.
 
-    Every method but `announce` needs the lock. A transaction is any number of changes under
-    `with core.lock:`, and then `core.announce()`, so that no callback meets half a change.
+    Every method needs the lock, but for those that take it: `transact`, `locked`, `catch_up`,
+    `recover` and `announce`. Events wait until it is let go, so no callback meets half a change.
     """
 
     def __init__(
         self, engine: Engine, rule: Rule, clock: Clock, events: Iterable[Event] = ()
     ) -> None:
         self.engine, self.rule, self.clock = engine, rule, clock
-        self.lock = threading.RLock()
+        self.lock, self.journal = threading.RLock(), engine.journal
         self.intake = Intake(engine, clock)  # takes single samples
         self.timed = clock.timed
         self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
@@ -48,11 +51,46 @@ class Core:
         self.serials = tuple(range(len(engine.names)))
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
-        self._announced = collections.deque(events, _EVENTS_KEPT)
+        self.riders: Any = None  # what `watch` saved beside this state, to be saved again
+        engine.recent.extend(events)
+        _cores.add(self)
+
+    def transact(self, change: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call `change`, which commits at most once, from the method that the user called."""
+        try:
+            result = self.locked(change, *arguments)
+            if self.engine.events or self.cautions.active:
+                self.announce(stacklevel=4)
+        except BaseException:
+            self.recover()
+            raise
+        return result
+
+    def locked(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call `action` under the lock, with no change half made."""
+        # If this thread has the lock, the change is not abandoned: we are called from within it.
+        within = self.journal.steps and self.lock._is_owned()  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
+        # On one line, or a debugger could raise between the block and the lock's release.
+        with self.lock: return self._after_journal(within, action, arguments)  # noqa: E701  # fmt: skip
+
+    def _after_journal(self, within: bool, action: Callable[..., _Result], given: Any) -> _Result:
+        if self.journal.steps and not within:
+            self.journal.finish()
+        return action(*given)
+
+    def catch_up(self) -> None:
+        """Finish any change that was abandoned, before a read that takes no lock."""
+        if self.journal.steps:
+            self.locked(lambda: None)
+
+    def recover(self) -> None:
+        """Finish a call that an exception cut short. Should this be too, the next call will."""
+        self.catch_up()
+        self.announce()
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return (*self._announced, *self.engine.events)[-_EVENTS_KEPT:]
+        return tuple(self.engine.recent)
 
     @property
     def higher_is_better(self) -> bool:
@@ -100,14 +138,19 @@ class Core:
     def keys(self, times: Integers) -> Integers:
         return self.clock.keys(times) if self.timed else constant(0, len(times))  # type: ignore[no-any-return]
 
+    def add(self, losses: Any, t: Any, w: float) -> bool:
+        """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
+        if self.journal.steps:
+            self.journal.finish()
+        key, time = self.place(t)
+        self.journal.commit(*self.intake.adding(losses, w, key, time))
+        return not self.intake.waiting
+
     def add_rows(self, rows: Rows) -> None:
         """Fold in rows that are checked and placed, or raise and fold in none."""
         self.intake.flush()
-        try:
-            self.engine.reserve(self._periods_among(rows.keys))
-            self.engine.run(rows, len(rows.keys))
-        finally:
-            self.intake.resume()
+        self.engine.reserve(self._periods_among(rows.keys))
+        self.journal.commit(*self.engine.running(rows, len(rows.keys)), self.intake.resume)
 
     def _periods_among(self, keys: Integers) -> int:
         """The most periods that rows with these keys can begin."""
@@ -129,42 +172,56 @@ class Core:
                 f"has room for {space}; use timed periods, or period=None"
             )
         parts = [part.arranged_for(self.engine.positions) for part in parts]
-        try:
-            self.engine.reserve(len(parts))
-            for part, key, time in zip(parts, keys.tolist(), micros.tolist(), strict=True):
-                self.engine.absorb(part, key, time)
-        finally:
-            self.intake.resume()
+        self.engine.reserve(len(parts))
+        placed = zip(parts, keys.tolist(), micros.tolist(), strict=True)
+        steps = [partial(self.engine.absorbing, *part) for part in placed]
+        self.journal.commit(*steps, self.intake.resume)
 
     def close_period(self) -> None:
-        self.intake.flush(CLOSE)
-        self.intake.resume()
+        self.journal.commit(partial(self.intake.flushing, CLOSE), self.intake.resume)
 
     def set_models(self, names: Sequence[Name]) -> None:
         """Add or drop models; those that stay must keep their order."""
         self.intake.flush()
         serials = dict(zip(self.engine.names, self.serials, strict=True))
-        self.engine.set_models(names)
-        for name in names:
-            if name not in serials:
-                serials[name] = self.next_serial
-                self.next_serial += 1
-        self.serials = tuple(serials[name] for name in names)
+        new = [name for name in names if name not in serials]
+        serials |= {name: self.next_serial + index for index, name in enumerate(new)}
+        numbers = tuple(serials[name] for name in names), self.next_serial + len(new)
+        self.journal.commit(*self.engine.changing_models(names), partial(self._renumber, *numbers))
+
+    def _renumber(self, serials: tuple[int, ...], next_serial: int) -> None:
+        self.serials, self.next_serial = serials, next_serial
         self.intake = Intake(self.engine, self.clock)
 
-    def announce(self) -> None:
+    def announce(self, stacklevel: int = 3) -> None:
         """Report events and warnings. Call this from the method that the user called."""
         if not (self.engine.events or self.cautions.active):
             return
-        with self.lock:
-            events, self.engine.events = self.engine.events, []
-            self._announced.extend(events)
-            trapped = self.cautions.active and self.cautions.review(self.engine.state.header[0])
-        for event in events:
+        events, trapped = self.locked(self._news)
+        for ticket, event in events.items():
             try:
                 if on_event := getattr(self.owner(), "on_event", None):
-                    on_event(event)
+                    list(map(on_event, ticket))  # spends the ticket and calls, with no gap between
             except Exception:
                 _log.exception("on_event raised for %r", event)
+            self.engine.events.pop(ticket, None)
         if trapped:
-            warn_of_single_samples(stacklevel=3)
+            warn_of_single_samples(stacklevel)
+
+    def _news(self) -> tuple[dict[Iterator[Event], Event], bool]:
+        trapped = self.cautions.active and self.cautions.review(self.engine.state.header[0])
+        return self.engine.events.copy(), trapped
+
+
+def _free_locks() -> None:
+    """A child has none of the other threads. Its next call finishes what they had committed."""
+    for core in _cores:
+        core.engine.events.clear()  # they are the parent's to announce
+        if core.lock.acquire(blocking=False):
+            core.lock.release()
+        else:
+            core.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)

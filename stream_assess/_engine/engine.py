@@ -1,10 +1,12 @@
 """A monitor's state, and the calls that move it forward. Inputs arrive here already checked."""
 
+import collections
 import dataclasses
 import datetime as dt
-import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,14 +21,17 @@ from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule, registration_of
 from . import capacity, reading, rearranging
-from .aside import MOST_HELD, Held, take_open_period
+from .aside import MOST_HELD, Held, drop_open_period, open_period
+from .journal import Journal, Step, Steps, storing
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
+_EVENTS_KEPT = 1000
 _NEVER = 2**63 - 1
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
+_Outcome: TypeAlias = tuple[int, int, bool]  # of `advance`
 
 
 class Rows(NamedTuple):
@@ -52,7 +57,7 @@ def new_state(models: int, rule: Rule, budget: int, *, periods: int = 0, **setti
     return state
 
 
-@functools.lru_cache(maxsize=32)
+@lru_cache(maxsize=32)
 def new_header(
     rule: Rule,
     *,
@@ -82,13 +87,19 @@ def new_header(
 
 
 class Engine:
-    """Runs the kernels over a state. It is not safe to share between threads."""
+    """Runs the kernels over a state. It is not safe to share between threads.
+
+    Methods whose names end in -ing change nothing, but return steps for the journal.
+    """
 
     def __init__(
         self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
     ) -> None:
         self.budget, self.zone = budget, zone
-        self.events: list[Event] = []  # for the owner to take
+        self.journal = Journal()
+        self.recent = collections.deque[Event](maxlen=_EVENTS_KEPT)
+        # Those yet to be announced, each under an iterator that gives it out only once.
+        self.events: dict[Iterator[Event], Event] = {}
         self.aside: list[Held] = []  # in order of time
         compiled()  # now, and not kept: river would walk all of numba to measure our memory
         self._recorder: Recorder | None = None
@@ -123,89 +134,130 @@ class Engine:
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
         """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
-        state, row = self.state.pin or pinned(self.state), 0
-        losses, weights, keys, times = rows
-        while True:
-            row, best, collect = compiled().advance(
-                state, losses, weights, keys, times, row, stop, order
-            )
-            self.best = self.names[best]
-            if collect:
-                self._collect()
-                if self.state.header[0]["errand"]:
-                    self._see_to_aside()
-                    continue
-            if row == stop:
-                return
+        self.journal.commit(*self.running(rows, stop, order))
+
+    def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Steps:
+        return (partial(self.advance, [], rows, start, stop, order),)
+
+    def advance(
+        self, outcome: list[_Outcome], rows: Rows, start: int, stop: int, order: int
+    ) -> Steps:
+        """A step that calls the kernel, unless `outcome` shows that it has done so."""
+        if not outcome:
+            call = self.state.pin or pinned(self.state), *rows, start, stop, order
+            # An interrupt can come between a call and an assignment, but not within `extend`.
+            outcome.extend(starmap(compiled().advance, (call,)))
+        row, best, collect = outcome[0]
+        self.best = self.names[best]
+        if not collect:
+            return () if row == stop else self.running(rows, stop, order, row)
+        if self.state.header[0]["errand"]:
+            return *self._collecting(), self._seeing_to_aside, *self.running(rows, stop, order, row)
+        return *self._collecting(), *(self.running(rows, stop, order, row) if row < stop else ())
 
     def hold(self, periods: Iterable[Held]) -> None:
         """Keep these periods aside, in place of any others."""
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
         self.state.header["due_key"] = self.aside[0].key if self.aside else _NEVER
 
-    def _see_to_aside(self) -> None:
-        header = self.state.header[0]
-        errand, header["errand"] = header["errand"], 0
-        if errand == SET_ASIDE:
-            self.hold([*self.aside, take_open_period(self.state)])
-        else:
-            (key, time, samples, stats), *others = self.aside
-            self.hold(others)
-            header["misdated"] -= samples
-            counted, incoming = np.zeros(len(self.names), np.int64), self.state.incoming.copy()
-            self.absorb(Sums(self.names, samples, None, stats, counted, counted), key, time)
-            self.state.incoming[:] = incoming  # a summary may be on its way in
+    def _seeing_to_aside(self) -> Steps:
+        state, header = self.state, self.state.header[0]
+        if header["errand"] == SET_ASIDE:
+            held = open_period(state)
+            return (
+                storing(header, "errand", 0),
+                storing(header, "misdated", header["misdated"] + held.samples),
+                partial(drop_open_period, state),
+                partial(self.hold, [*self.aside, held]),
+            )
+        (key, time, samples, stats), *others = self.aside
+        counted = np.zeros(len(self.names), np.int64)
+        sums = Sums(self.names, samples, None, stats, counted, counted)
+        return (
+            storing(header, "errand", 0),
+            storing(header, "misdated", header["misdated"] - samples),
+            partial(self.hold, others),
+            partial(self.absorbing, sums, key, time),
+            storing(state.incoming, ..., state.incoming.copy()),  # a summary may be on its way in
+        )
 
     def settle(self) -> None:
         """Name the best model, unless that has been done since the last close."""
         self.run(_NO_ROWS, 0)
 
-    def drain(self) -> None:
-        self.run(_NO_ROWS, 0, DRAIN)
-
     def absorb(self, sums: Sums, key: int, time: int) -> None:
         """Fold in rows of one period that are already summarised, for this engine's models."""
+        self.journal.commit(*self.absorbing(sums, key, time))
+
+    def absorbing(self, sums: Sums, key: int, time: int) -> Steps:
         header, samples = self.state.header[0], sums.samples
         if not samples:
-            return
-        if header["timed"] and header["open_rows"] and key > header["open_key"]:
-            self.run(_NO_ROWS, 0, CLOSE)
-        else:
-            self.drain()
-        self.state.incoming[:] = sums.stats
-        self.state.models["new_unscored"] += sums.unscored
-        self.state.models["new_failed"] += sums.failed
+            return ()
+        opens = header["timed"] and header["open_rows"] and key > header["open_key"]
         when = _NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
-        self.run(when, samples, SUMMARY)
+        return (
+            *self.running(_NO_ROWS, 0, CLOSE if opens else DRAIN),
+            partial(self._loading, sums),
+            *self.running(when, samples, SUMMARY),
+        )
 
-    def _collect(self) -> None:
-        header = self.state.header[0]
-        events, traced = header["events"], header["traced"]
-        header["events"] = header["traced"] = 0
-        for event in self.state.events[:events].tolist():
-            self.events.append(reading.event(self.state, self.names, self.zone, *event))
-        if self._recorder and traced:
-            self._recorder(self.names, self.state.trace[:traced].copy())
+    def _loading(self, sums: Sums) -> Steps:
+        models = self.state.models
+        return (
+            storing(self.state.incoming, ..., sums.stats),
+            storing(models, "new_unscored", models["new_unscored"] + sums.unscored),
+            storing(models, "new_failed", models["new_failed"] + sums.failed),
+        )
 
-    def set_models(self, names: Sequence[Name]) -> None:
-        """Add or drop models; those that stay must keep their order."""
+    def _collecting(self) -> Steps:
+        state, header = self.state, self.state.header[0]
+        raised = state.events[: header["events"]].tolist()
+        events = [reading.event(state, self.names, self.zone, *event) for event in raised]
+        steps = [storing(header, "events", 0), storing(header, "traced", 0), self._raising(events)]
+        if self._recorder and header["traced"]:
+            batch = self.names, state.trace[: header["traced"]].copy()
+            steps.append(partial(_exhaust, starmap(self._recorder, [batch])))
+        return steps
+
+    def _raising(self, events: list[Event]) -> Step:
+        unannounced, unlisted = {iter([event]): event for event in events}, iter(events)
+
+        def step() -> None:
+            self.events.update(unannounced)
+            self.recent.extend(unlisted)
+
+        return step
+
+    def changing_models(self, names: Sequence[Name]) -> Steps:
+        """Add or drop models, or refuse to; those that stay must keep their order."""
         header = self.state.header[0]
         capacity.check_budget(header, len(names), len(self.state.blocks), self.budget)
-        self.drain()
-        champion = self.champion
+        return *self.running(_NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
+
+    def _rearranging(self, names: tuple[Name, ...]) -> Steps:
         origins = [self.positions.get(name, -1) for name in names]
-        self._adopt(tuple(names), rearranging.with_models(self.state, origins))
-        self.hold(held._replace(stats=rearranged(held.stats, origins)) for held in self.aside)
-        if self._recorder:
-            self.record(self._recorder)
-        self.drain()  # plays the tournament again
-        if champion not in self.positions:
-            heir = self.state.header[0]["champion"] = self.positions[self.best]
-            self.state.models["challenge"] = 0
-            self.state.header["crowned"] = self.state.header["open_key"] + layout.UNLIMITED
-            self.events.append(
-                reading.succession(self.state, self.names, self.zone, heir, champion)
-            )
+        aside = [held._replace(stats=rearranged(held.stats, origins)) for held in self.aside]
+        return (
+            partial(self._adopt, names, rearranging.with_models(self.state, origins)),
+            partial(self.hold, aside),
+            *([partial(self.record, self._recorder)] if self._recorder else []),
+            *self.running(_NO_ROWS, 0, DRAIN),  # plays the tournament again
+            *([] if self.champion in names else [partial(self._succeeding, self.champion)]),
+        )
+
+    def _succeeding(self, removed: Name) -> Steps:
+        state, header, heir = self.state, self.state.header[0], self.positions[self.best]
+        return (
+            storing(header, "champion", heir),
+            storing(state.models, "challenge", 0),
+            storing(header, "crowned", header["open_key"] + layout.UNLIMITED),
+            self._raising([reading.succession(state, self.names, self.zone, heir, removed)]),
+        )
+
+
+def _exhaust(calls: Iterator[None]) -> None:
+    """Make calls that must not be made again, even if they raise."""
+    list(calls)
 
 
 def warm_up() -> None:

@@ -5,6 +5,7 @@ a period ends or the buffer fills.
 """
 
 import struct
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,23 @@ from .._kernels.misdating import MOST_MISDATED
 from .._values.clock import Clock
 from .._values.inputs import as_row
 from .engine import Engine, Rows
+from .journal import Steps
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 
 
 class Intake:
-    """Any row can go through `add`. But while `spare` is above 0, an untimed row with no weight
-    need only be packed, appended to `waiting` and taken off `spare`; at 0, `flush` is due."""
+    """Any row can go through `adding`. But while `most_plain` is above 0 and `steps` is empty, an
+    untimed row with no weight need only be packed, and appended to `waiting`; or passed to
+    `flush`, if it makes `most_plain` rows."""
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
         models = len(engine.names)
+        self.steps, self._width = engine.journal.steps, models * 8
         self.pack = struct.Struct(f"{models}d").pack
         self.waiting: list[bytes] = []
-        self._buffer = bytearray(STAGE_ROWS * models * 8)
+        self._buffer = bytearray(STAGE_ROWS * self._width)
         self._rows = Rows(
             np.frombuffer(self._buffer).reshape(STAGE_ROWS, models),
             np.ones(STAGE_ROWS),
@@ -44,7 +48,7 @@ class Intake:
         header = self._engine.state.header[0]
         self._catch_up()
         self._until_close = self._count - int(header["open_rows"]) if self._count else UNLIMITED
-        self._room = self.spare = 0
+        self._room = self._most = self.most_plain = 0
 
     def _catch_up(self) -> None:
         header = self._engine.state.header[0]
@@ -53,50 +57,65 @@ class Intake:
         if 0 < rows <= MOST_MISDATED:
             self._crept_key = int(header["crept_key"])
 
-    def add(self, losses: Any, w: float, key: int, time: int) -> bool:
-        """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
-        if not self.spare:
-            self._room = self._engine.reserve(1)
-            self._plan()
-        row, kind = len(self.waiting), type(losses)
-        if kind is not list and kind is not tuple:
+    def adding(self, losses: Any, w: float, key: int, time: int) -> Steps:
+        """The steps that take one row, unless it is refused."""
+        if not self._most:
+            self._plan(self._engine.reserve(1), self._until_close)
+        if type(losses) is not list and type(losses) is not tuple:
             losses = as_row(losses, self._engine.positions)
         try:
-            self.waiting.append(self.pack(*losses))
+            packed = self.pack(*losses)
         except UNPACKABLE:
-            self.waiting.append(self.pack(*as_row(losses, self._engine.positions)))
-        self.spare -= 1
+            packed = self.pack(*as_row(losses, self._engine.positions))
+        row = len(self.waiting)
+        put = partial(self._put, row, packed, w, key, time)
+        # A row that opens a period must close the last, and one that creeps up on the open period
+        # may show that its time was a mistake.
+        moving = self._timed and key > self._crept_key and key != self._newest_key
+        return (put, self.flushing) if moving or row + 1 >= self._most else (put,)
+
+    def _put(self, row: int, packed: bytes, w: float, key: int, time: int) -> None:
+        self.waiting[row:] = (packed,)
         if w != 1:
             self._weights[row], self._weighted = w, True  # type: ignore[call-overload]
         if time != NO_TIME:  # an earlier row's time may stay behind: only the newest counts
             self._keys[row], self._times[row] = key, time
             if time > self.newest_time:
                 self.newest_time = time
-        # A row that opens a period must close the last, and one that creeps up on the open period
-        # may show that its time was a mistake.
-        moving = self._timed and key > self._crept_key and key != self._newest_key
-        if self.spare and not moving:
-            return False
-        self.flush()
-        return True
 
-    def _plan(self) -> None:
+    def _plan(self, room: int, until_close: int) -> None:
         """Decide how many rows may wait, such that handing them over cannot be refused."""
+        self._room, self._until_close = room, until_close
         # Any timed row may be the first of some past period.
-        limit = self._room if self._timed else self._until_close
-        self.spare = 0 if self._room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
+        limit = room if self._timed else until_close
+        self._most = most = 0 if room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
+        self.most_plain = 0 if self._timed else most
 
-    def flush(self, order: int = WAIT) -> None:
-        packed, rows = b"".join(self.waiting), len(self.waiting)
+    def flush(self, last: bytes = b"") -> None:
+        """Hand over the rows that wait, and then this packed one. No answer changes without it."""
+        journal = self._engine.journal
+        if self.steps:
+            journal.finish()
+        self.steps += self.flushing(WAIT, last)
+        journal.finish()
+
+    def flushing(self, order: int = WAIT, last: bytes = b"") -> Steps:
+        packed = b"".join(self.waiting) + last
+        rows = len(packed) // self._width
         self._buffer[: len(packed)] = packed
+        room, until_close = self._room - (rows if self._timed else 1), self._until_close - rows
+        step = partial(self._hand_over, [], rows, order, room, until_close or self._count)
+        return (step, self._tidy) if self._weighted or self._timed else (step,)
+
+    def _hand_over(
+        self, outcome: list[Any], rows: int, order: int, room: int, until_close: int
+    ) -> Steps:
         self.waiting.clear()
-        self._room -= rows if self._timed else 1
-        self._until_close = self._until_close - rows or self._count
-        self._plan()
-        try:
-            self._engine.run(self._rows, rows, order)
-        finally:
-            if self._weighted:
-                self._rows.weights[:rows], self._weighted = 1.0, False
-            if self._timed:
-                self._catch_up()
+        self._plan(room, until_close)
+        return self._engine.advance(outcome, self._rows, 0, rows, order)
+
+    def _tidy(self) -> None:
+        if self._weighted:
+            self._rows.weights[:], self._weighted = 1.0, False
+        if self._timed:
+            self._catch_up()

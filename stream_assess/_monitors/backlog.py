@@ -6,10 +6,12 @@ import heapq
 import math
 import numbers
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.journal import Step, Steps, storing
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import is_missing
 from .._scoring.scorer import LossFunction, Scorer
@@ -42,7 +44,10 @@ class Entry(NamedTuple):
 
 
 class Backlog:
-    """Entries by id. The core's lock guards it too, so that the two are saved in step."""
+    """Entries by id. The core's lock guards it too, so that the two are saved in step.
+
+    Its changes go through the core's journal, so each method that is a step can be called twice.
+    """
 
     _own_ids: tuple[type, ...] = ()  # kinds that a subclass makes up, and that need no check
 
@@ -75,6 +80,18 @@ class Backlog:
     def pending(self) -> int:
         return len(self.entries)
 
+    def record(self, sample_id: Hashable, predictions: Any, t: Any, w: float) -> None:
+        row = self.scorer.row(predictions, self.core.engine.positions)
+        self.hold(sample_id, self.entry(self.core.serials, row, t, w))
+
+    def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
+        check_id(sample_id)
+        if sample_id not in self.entries:
+            self.note_stray(sample_id)
+            return False
+        self.settle(sample_id, y, t, w)
+        return True
+
     def entry(self, serials: tuple[int, ...], row: list[Any], t: Any, w: float) -> Entry:
         core = self.core
         order = self.recorded + 1, int(core.engine.state.header[0]["periods"])
@@ -93,47 +110,63 @@ class Backlog:
         if sample_id in self.entries or sample_id in self.labelled:
             self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
             return
-        self.entries[sample_id] = entry
-        self.recorded += 1
+        present = self._present_after(entry.born) if self.max_age else (self._present, self._strays)
+        enter = partial(self._enter, sample_id, entry, self.recorded + 1, present)
+        if self.max_age or len(self.entries) >= self.max_pending:
+            self.core.journal.commit(enter, self._expiring)
+        else:
+            self.core.journal.commit(enter)
+
+    def _enter(
+        self, sample_id: Hashable, entry: Entry, recorded: int, present: tuple[int, int]
+    ) -> None:
+        self.entries[sample_id], self.recorded = entry, recorded
         self._latest_time = max(entry.time, entry.recorded)
         self._newest_time = max(self._newest_time, entry.time)
         if self.max_age:
+            self._present, self._strays = present
             self._serial += 1
             heapq.heappush(self._births, (entry.born, self._serial, sample_id))
-            self._follow_time(entry.born)
-            self._expire_before(self._present - self.max_age)
-        if len(self.entries) > self.max_pending:
-            self._expire(next(iter(self.entries)), "max_pending")
 
-    def _follow_time(self, born: int) -> None:
+    def _present_after(self, born: int) -> tuple[int, int]:
         """Ages count from the newest time, unless those that follow show it to be a mistake."""
         leaps = self._present != NO_TIME and born > self._present + self.max_age + _LEAP
-        self._strays = self._strays + 1 if leaps or born < self._present - self.max_age else 0
-        if self._strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
-            self._present, self._strays = born, 0
-        elif not leaps:
-            self._present = max(self._present, born)
+        strays = self._strays + 1 if leaps or born < self._present - self.max_age else 0
+        if strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
+            return born, 0
+        return self._present if leaps else max(self._present, born), strays
 
-    def _expire_before(self, limit: int) -> None:
-        while self._births and self._births[0][0] < limit:
-            born, _, sample_id = heapq.heappop(self._births)
+    def _expiring(self) -> Steps:
+        """Drop one entry that is too old or too many, and look again."""
+        expired = self.counts["expired"]
+        while self._births and self._births[0][0] < self._present - self.max_age:
+            born, _, sample_id = self._births[0]
             if sample_id in self.entries and self.entries[sample_id].born == born:
-                self._expire(sample_id, "max_age")
+                return partial(self._expire, sample_id, "max_age", expired), self._expiring
+            heapq.heappop(self._births)
         if len(self._births) > 2 * len(self.entries) + 64:
             self._sort_births()
+        if len(self.entries) > self.max_pending:
+            return (partial(self._expire, next(iter(self.entries)), "max_pending", expired),)
+        return ()
 
     def _sort_births(self) -> None:
         entries = self.entries.items() if self.max_age else ()
         self._births = sorted((e.born, n, sample_id) for n, (sample_id, e) in enumerate(entries))
         self._serial = len(self._births)
 
-    def _expire(self, sample_id: Hashable, limit: str) -> None:
-        self.release(sample_id)
-        self.counts.note("expired", "a prediction expired with no label, past %s", limit)
+    def _expire(self, sample_id: Hashable, limit: str, expired_before: int) -> None:
+        if sample_id in self.entries:
+            self.release(sample_id)
+        if self.counts["expired"] == expired_before:
+            self.counts.note("expired", "a prediction expired with no label, past %s", limit)
 
     def settle(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> None:
-        self.score(self.entries[sample_id], y, t, w)
-        self.release(sample_id)
+        self.score(self.entries[sample_id], y, t, w, partial(self._retire, sample_id))
+
+    def _retire(self, sample_id: Hashable) -> None:
+        if sample_id in self.entries:
+            self.release(sample_id)
         self.remember(sample_id)
 
     def release(self, sample_id: Hashable) -> None:
@@ -150,8 +183,8 @@ class Backlog:
         else:
             self.counts.note("unknown", "a label came for the unknown id %r", sample_id)
 
-    def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
-        """Give the core one row, or raise and give it nothing."""
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
+        """Give the core one row and take these steps with it, or raise and do neither."""
         core = self.core
         serials, predictions, weight, time, recorded, *_ = entry
         if serials is not core.serials and serials != core.serials:
@@ -162,10 +195,10 @@ class Backlog:
         losses = self.scorer.losses(predictions, y)
         weight, (key, time) = weight if w is None else as_weight(w), core.place(t)
         if entry.number:
-            self.note_delay(self._delay_of(entry))
+            steps += (partial(self._set_delay, *self._delay_after(self._delay_of(entry))),)
         if core.timed:  # a label is not far ahead if the predictions have got as far
-            core.engine.state.header[0]["vouched_time"] = self._latest_time
-        core.intake.add(losses, weight, key, time)
+            steps += (storing(core.engine.state.header, "vouched_time", self._latest_time),)
+        core.journal.commit(*steps, *core.intake.adding(losses, weight, key, time))
 
     def _delay_of(self, entry: Entry) -> float:
         """The periods from the newest that was labelled when a prediction was made, to its own."""
@@ -181,11 +214,21 @@ class Backlog:
         return float(1 + (min(since, periods - entry.closed) if entry.closed else since))
 
     def note_delay(self, periods: float) -> None:
-        self._delays += 1
-        if periods > 1 or self._log_delay > 0:
-            step = math.log(periods) - self._log_delay
-            self._log_delay += step / min(self._delays, _DELAY_MEMORY)
-            self.core.note_delay(round(math.exp(self._log_delay)))
+        self._set_delay(*self._delay_after(periods))
+
+    def _delay_after(self, periods: float) -> tuple[int, float | None]:
+        """The count of delays, and their new mean unless labels have always been prompt."""
+        delays = self._delays + 1
+        if periods <= 1 and self._log_delay <= 0:
+            return delays, None
+        step = math.log(periods) - self._log_delay
+        return delays, self._log_delay + step / min(delays, _DELAY_MEMORY)
+
+    def _set_delay(self, delays: int, log_delay: float | None) -> None:
+        self._delays = delays
+        if log_delay is not None:
+            self._log_delay = log_delay
+            self.core.note_delay(round(math.exp(log_delay)))
 
     def capture(self) -> dict[str, Any]:
         """A copy of all but the monitor and the loss."""
@@ -215,8 +258,10 @@ class Backlog:
         self._sort_births()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        with self.core.lock:
-            fields = self.capture() | {"monitor": self.monitor, "loss": self.scorer.loss}
+        fields = self.core.locked(self.capture) | {
+            "monitor": self.monitor,
+            "loss": self.scorer.loss,
+        }
         return pickled(Contents(fields, {}))
 
     def __setstate__(self, state: tuple[Any, ...] | dict[str, Any]) -> None:
@@ -239,14 +284,19 @@ class Counted:
     _ledger: Backlog
 
     @property
+    def _caught_up(self) -> Backlog:
+        self._ledger.core.catch_up()
+        return self._ledger
+
+    @property
     def pending(self) -> int:
         """How many predictions wait for a label."""
-        return self._ledger.pending
+        return self._caught_up.pending
 
     @property
     def expired(self) -> int:
         """How many predictions were dropped unscored, for `max_pending` or `max_age`."""
-        return self._ledger.counts["expired"]
+        return self._caught_up.counts["expired"]
 
     @property
     def repeated(self) -> int:

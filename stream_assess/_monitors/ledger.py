@@ -8,7 +8,7 @@ from typing import Any, Self
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
-from .backlog import COUNTS, MAX_PENDING, Age, Backlog, Counted, check_id
+from .backlog import COUNTS, MAX_PENDING, Age, Backlog, Counted
 from .monitor import Monitor, monitor_around
 from .saving import storage
 from .saving.cores import capture, restore
@@ -62,10 +62,7 @@ class Ledger(Counted):
         timed periods take to be now if it is left out, and `w` is its weight. For an id that is
         pending or labelled already, the first predictions stand.
         """
-        backlog, core = self._ledger, self._ledger.core
-        with core.lock:
-            row = backlog.scorer.row(predictions, core.engine.positions)
-            backlog.hold(sample_id, backlog.entry(core.serials, row, t, as_weight(w)))
+        self._ledger.core.transact(self._ledger.record, sample_id, predictions, t, as_weight(w))
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
         """Score an id's predictions. Returns False, and counts why, if none are pending.
@@ -73,15 +70,7 @@ class Ledger(Counted):
         `t` is used only if the predictions had no time; `w` replaces their weight. If this raises,
         they are still pending.
         """
-        backlog = self._ledger
-        with backlog.core.lock:
-            check_id(sample_id)
-            if sample_id not in backlog.entries:
-                backlog.note_stray(sample_id)
-                return False
-            backlog.settle(sample_id, y, t, w)
-        backlog.core.announce()
-        return True
+        return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
 
     @property
     def monitor(self) -> Monitor:
@@ -124,8 +113,8 @@ class Ledger(Counted):
 
     def _contents(self) -> Contents:
         backlog = self._ledger
-        with backlog.core.lock:  # only copy here: writing the entries out takes far longer
-            contents, own = capture(backlog.core), backlog.capture()
+        # Only copy under the lock: writing the entries out takes far longer.
+        contents, own = backlog.core.locked(lambda: (capture(backlog.core), backlog.capture()))
         contents.fields["ledger"] = backlog_as_json(own | {"loss": backlog.scorer.name})
         return contents
 

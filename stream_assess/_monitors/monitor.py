@@ -18,7 +18,7 @@ from .._values.names import Name, as_name, as_names, position_of
 from .._values.results import Estimate, Event, Snapshot, renderers
 from .._values.rules import Rule, as_rule
 from .saving import storage
-from .saving.cores import capture, restore
+from .saving.cores import capture_whole, restore_whole
 from .saving.migrations import pickled, unpickled
 from .summary import Summary, sums_of
 
@@ -99,27 +99,33 @@ class Monitor:
         """
         # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
         core = self._core
-        core.lock.acquire()
         try:
+            core.lock.acquire()
             intake = core.intake
-            plain = t is None and w is _UNIT_WEIGHT and type(losses) is list and not core.timed
-            if plain and intake.spare:
+            plain = t is None and w is _UNIT_WEIGHT and type(losses) is list
+            if plain and intake.most_plain and not intake.steps:
                 try:
-                    intake.waiting.append(intake.pack(*losses))
+                    row = intake.pack(*losses)
                 except UNPACKABLE:
-                    intake.waiting.append(intake.pack(*as_row(losses, core.engine.positions)))
-                intake.spare -= 1
-                if intake.spare:
+                    row = intake.pack(*as_row(losses, core.engine.positions))
+                if len(intake.waiting) + 1 < intake.most_plain:
+                    intake.waiting.append(row)
+                    core.lock.release()
                     return
-                intake.flush()
+                intake.flush(row)
+                moved = True
             else:
-                key, time = core.place(t)
-                if not intake.add(losses, w if w is _UNIT_WEIGHT else as_weight(w), key, time):
-                    return
-        finally:
+                moved = core.add(losses, t, w if w is _UNIT_WEIGHT else as_weight(w))
             core.lock.release()
-        if core.engine.events or core.cautions.active:
-            core.announce()
+            if core.engine.events or (moved and core.cautions.active):
+                core.announce()
+        except BaseException:
+            try:  # noqa: SIM105  (a second interrupt could strike within `suppress`)
+                core.lock.release()
+            except RuntimeError:  # it was not held
+                pass
+            core.recover()
+            raise
 
     def update_many(self, losses: Any, *, t: Any = None, w: Any = None) -> None:
         """Add samples by models, as `update` would one by one. If any is refused, all are.
@@ -127,84 +133,88 @@ class Monitor:
         Frames and mappings of columns are matched by name. `t` and `w` are one value for all
         samples, or one for each.
         """
-        with self._core.lock:
-            rows = aligned_rows(losses, self._core.engine.positions)
-            weights = as_weights(w, len(rows))
-            self._core.add_rows(Rows(rows, weights, *self._core.place_many(t, len(rows))))
-        self._core.announce()
+        core = self._core
+
+        def change() -> None:
+            rows = aligned_rows(losses, core.engine.positions)
+            core.add_rows(Rows(rows, as_weights(w, len(rows)), *core.place_many(t, len(rows))))
+
+        core.transact(change)
 
     def update_summary(self, summary: Summary) -> None:
         """Add samples of one period that are already summarised."""
         if not isinstance(summary, Summary):
             raise TypeError(f"expected a Summary, not {type(summary).__name__}")
-        with self._core.lock:
-            self._core.add_sums([sums_of(summary)])
-        self._core.announce()
+        self._core.transact(self._core.add_sums, [sums_of(summary)])
 
     def close_period(self) -> None:
         """Close the open period now, and show any late samples. With neither, nothing happens."""
-        with self._core.lock:
-            self._core.close_period()
-        self._core.announce()
+        self._core.transact(self._core.close_period)
 
     def add(self, model: Name) -> None:
         """Watch another model from now on. Its loss goes last in a row."""
-        with self._core.lock:
-            self._core.set_models(as_names([*self.models, model]))
-        self._core.announce()
+        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
 
     def remove(self, model: Name) -> None:
         """Forget a model. If it was champion, the best of the others replaces it."""
-        with self._core.lock:
+
+        def change() -> None:
             self._core.position(model)
             if len(self.models) == 1:
                 raise ValueError(f"{model!r} is the only model; add another before removing it")
             self._core.set_models([name for name in self.models if name != as_name(model)])
-        self._core.announce()
+
+        self._core.transact(change)
 
     @property
     def models(self) -> tuple[Name, ...]:
         """The models' names, in the order that rows of losses follow."""
+        self._core.catch_up()
         return self._core.engine.names
 
     @property
     def best(self) -> Name:
         """The tournament's winner; the first model until there is data."""
-        return self._core.engine.best
+        core = self._core
+        if core.journal.steps:
+            core.catch_up()
+        return core.engine.best
 
     @property
     def champion(self) -> Name:
         """The model to deploy. Unlike `best`, it changes only on evidence."""
-        with self._core.lock:
-            return self._core.engine.champion
+        core = self._core
+        return core.locked(lambda: core.engine.champion)
 
     @property
     def events(self) -> tuple[Event, ...]:
         """The last 1,000 events, oldest first."""
-        with self._core.lock:
-            return self._core.events
+        core = self._core
+        return core.locked(lambda: core.events)
 
     def estimate(self, model: Name) -> Estimate:
         """A model's current loss."""
-        with self._core.lock:
-            return reading.estimate(self._core.engine.state, self._core.position(model))
+        core = self._core
+        return core.locked(lambda: reading.estimate(core.engine.state, core.position(model)))
 
     def gap(self, a: Name, b: Name) -> Estimate:
         """The current loss of `a` minus that of `b`."""
-        with self._core.lock:
-            return reading.gap(self._core.engine.state, *map(self._core.position, (a, b)))
+        core = self._core
+        return core.locked(lambda: reading.gap(core.engine.state, *map(core.position, (a, b))))
 
     def snapshot(self) -> Snapshot:
         """Everything known at the last close, as one consistent whole."""
-        with self._core.lock:
-            return reading.snapshot(self._core.engine.state, self.models, self._core.clock.zone)
+        core = self._core
+        return core.locked(
+            lambda: reading.snapshot(core.engine.state, self.models, core.clock.zone)
+        )
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the whole state, replacing an earlier save atomically.
 
         A file that this release cannot load is left alone, unless `overwrite` is true.
         """
-        storage.write(path, "monitor", lambda: capture(self._core), overwrite=overwrite)
+        storage.write(path, "monitor", lambda: capture_whole(self._core), overwrite=overwrite)
 
     @classmethod
     def load(
@@ -219,17 +229,17 @@ class Monitor:
         `memory_budget` replaces the saved one, and is needed for files over 1 GiB.
         """
         with storage.opened(path, "monitor", memory_budget) as contents:
-            core = restore(contents, memory_budget)
+            core = restore_whole(contents, memory_budget)
         return monitor_around(core, cls, on_event)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return pickled(capture(self._core))
+        return pickled(capture_whole(self._core))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._adopt(restore(unpickled(state)), None)
+        self._adopt(restore_whole(unpickled(state)), None)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        return monitor_around(restore(capture(self._core)), type(self), self.on_event)
+        return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)
 
     def __repr__(self) -> str:
         return repr(self.snapshot())

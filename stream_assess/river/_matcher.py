@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Hashable
 from typing import Any
 
+from .._engine.journal import Step
 from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog, Entry
 from .._values.inputs import as_weight
@@ -113,6 +114,7 @@ class Matcher(Backlog):
             self._on_hand = x.copy(), serials, row
             return
         with self.core.lock:
+            self.core.journal.finish()
             entry = self.entry(serials, row, t, 1.0)
             if sample_id is None:
                 self._hold_by_content(fingerprint(x), entry)
@@ -182,6 +184,7 @@ class Matcher(Backlog):
                 return
             self._file_away()
         with self.core.lock:
+            self.core.journal.finish()
             if self._labels == 0 and self.pending > 1 and len(panel.names) > 1:
                 self.cold_start = ColdStart(self)
             self._scored = None
@@ -207,8 +210,8 @@ class Matcher(Backlog):
         if t is None and self.core.timed and self._scored and self._scored.time == NO_TIME:
             self._warn_once(_UNDATED, depth=4)
 
-    def score(self, entry: Entry, y: Any, t: Any, w: float | None) -> None:
-        super().score(entry, y, t, w)
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
+        super().score(entry, y, t, w, *steps)
         self._scored = entry
 
     def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:

@@ -35,30 +35,33 @@ def _in_use(state: State) -> dict[str, Any]:
 
 def capture(core: Core) -> Contents:
     """A copy that later updates leave alone."""
-    with core.lock:
-        core.intake.flush()
-        state = core.engine.state
-        header, arrays = state.header[0], _in_use(state)
-        arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
-        aside = [held.stats for held in core.engine.aside]
-        arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
-        fields = {
-            "models": list(core.engine.names),
-            "serials": list(core.serials),
-            "next_serial": core.next_serial,
-            "rule": {"name": type(core.rule).__name__, "options": vars(core.rule).copy()},
-            "period": core.clock.period,
-            "timezone": zone_name(core.clock.zone),
-            "higher_is_better": core.higher_is_better,
-            "margin": float(header["margin"]),
-            "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
-            "horizon": core.horizon,
-            "aside": [held[:3] for held in core.engine.aside],
-            "memory_budget": core.engine.budget,
-            "events": [_event_fields(event) for event in core.events],
-            "bookmarks": copy.deepcopy(core.bookmarks),
-        }
-        return Contents(fields, {name: as_saved(name, array) for name, array in arrays.items()})
+    return core.locked(_copy_of, core)
+
+
+def _copy_of(core: Core) -> Contents:
+    core.intake.flush()
+    state = core.engine.state
+    header, arrays = state.header[0], _in_use(state)
+    arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
+    aside = [held.stats for held in core.engine.aside]
+    arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
+    fields = {
+        "models": list(core.engine.names),
+        "serials": list(core.serials),
+        "next_serial": core.next_serial,
+        "rule": {"name": type(core.rule).__name__, "options": vars(core.rule).copy()},
+        "period": core.clock.period,
+        "timezone": zone_name(core.clock.zone),
+        "higher_is_better": core.higher_is_better,
+        "margin": float(header["margin"]),
+        "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
+        "horizon": core.horizon,
+        "aside": [held[:3] for held in core.engine.aside],
+        "memory_budget": core.engine.budget,
+        "events": [_event_fields(event) for event in core.events],
+        "bookmarks": copy.deepcopy(core.bookmarks),
+    }
+    return Contents(fields, {name: as_saved(name, array) for name, array in arrays.items()})
 
 
 def restore(contents: Contents, memory_budget: int | None = None) -> Core:
@@ -99,6 +102,33 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
         raise ValueError("its serial numbers do not fit its models")
     core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
     core.horizon = fields["horizon"]
+    return core
+
+
+def capture_whole(core: Core) -> Contents:
+    """With whatever `watch` had saved beside the core, when it was loaded."""
+    fields, arrays, _ = capture(core)
+    riders = core.riders or Contents({}, {})
+    return Contents(fields | riders.fields, arrays | riders.arrays)
+
+
+def restore_whole(contents: Contents, memory_budget: int | None = None) -> Core:
+    """A core that keeps the segments of `watch` and its place in the log, in today's format."""
+    if "watch" not in contents.fields:
+        return restore(contents, memory_budget)
+    fields, arrays, _ = migrated("watch", contents)
+    own = {key: array for key, array in arrays.items() if "." not in key}
+    core = restore(Contents(fields, own, contents.version), memory_budget)
+    riding, segments = {key: arrays[key] for key in arrays if key not in own}, []
+    for index, segment in enumerate(fields["watch"]["segments"]):
+        prefix = f"segment{index}."
+        its = {
+            key.removeprefix(prefix): riding.pop(key) for key in arrays if key.startswith(prefix)
+        }
+        current = migrated("core", Contents(segment, its, contents.version))
+        segments.append(current.fields)
+        riding |= {prefix + name: array for name, array in current.arrays.items()}
+    core.riders = Contents({"watch": fields["watch"] | {"segments": segments}}, riding)
     return core
 
 

@@ -37,19 +37,32 @@ _DAMAGE = (
 _saving = threading.RLock()
 
 
+def _forget_saves() -> None:
+    """The thread that was saving does not exist in a child."""
+    global _saving
+    _saving = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_saves)
+
+
 def write(
     path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
 ) -> None:
     """Replace `path` in one step, so that a crash leaves the old state or the new."""
-    target = Path(path).resolve()
-    with _saving:
-        fields, arrays, version = capture()
-        header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
-        if not overwrite and target.is_file() and target.stat().st_size:
-            size = sum(array.nbytes for array in arrays.values())
-            _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
-        with replacing(path) as file:
-            _pack(file, header, arrays)
+    # On one line, or a debugger could raise between the block and the lock's release.
+    with _saving: _write(path, kind, capture(), overwrite=overwrite)  # noqa: E701  # fmt: skip
+
+
+def _write(path: str | os.PathLike[str], kind: str, contents: Contents, *, overwrite: bool) -> None:
+    target, (fields, arrays, version) = Path(path).resolve(), contents
+    header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
+    if not overwrite and target.is_file() and target.stat().st_size:
+        size = sum(array.nbytes for array in arrays.values())
+        _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
+    with replacing(path) as file:
+        _pack(file, header, arrays)
 
 
 def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, Records]) -> None:

@@ -1,0 +1,36 @@
+"""Changes that happen whole or not at all, wherever Ctrl-C may strike."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+# A step either makes changes that are harmless to make twice, such as storing a value that was
+# worked out beforehand, or returns the steps that take its place, or both. It refuses nothing.
+Step: TypeAlias = Callable[[], "Steps | None"]
+Steps: TypeAlias = Sequence[Step]
+
+
+class Journal:
+    """The rest of the change that is under way. Whoever finds one finishes it."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+
+    def commit(self, *steps: Step) -> None:
+        """Make a change, once everything that could refuse it has been checked."""
+        self.steps += steps  # from here on, it will happen
+        self.finish()
+
+    def finish(self) -> None:
+        steps = self.steps
+        while steps:
+            step = steps[0]
+            following = step()
+            if steps and steps[0] is step:  # unless a signal's handler finished it, to save
+                steps[:1] = following or ()
+
+
+def storing(target: Any, key: Any, value: Any) -> Step:
+    """The step `target[key] = value`."""
+    return partial(operator.setitem, target, key, value)
