@@ -14,6 +14,7 @@ from .._kernels.entries import CLOSE
 from .._kernels.layout import NO_TIME, Integers, Records
 from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leap, refuse_leaps
+from .._values.frames import index_times, row_time
 from .._values.inputs import constant
 from .._values.names import Name, position_of
 from .._values.results import Event, Trace
@@ -68,15 +69,10 @@ class Core:
 
     def locked(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
         """Call `action` under the lock, with no change half made."""
-        # If this thread has the lock, the change is not abandoned: we are called from within it.
-        within = self.journal.steps and self.lock._is_owned()  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
+        if self.journal.steps and self.lock._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
+            return action(*arguments)  # called from within the change, as by a signal's handler
         # On one line, or a debugger could raise between the block and the lock's release.
-        with self.lock: return self._after_journal(within, action, arguments)  # noqa: E701  # fmt: skip
-
-    def _after_journal(self, within: bool, action: Callable[..., _Result], given: Any) -> _Result:
-        if self.journal.steps and not within:
-            self.journal.finish()
-        return action(*given)
+        with self.lock: return self.journal.then(action, arguments)  # noqa: E701  # fmt: skip
 
     def catch_up(self) -> None:
         """Finish any change that was abandoned, before a read that takes no lock."""
@@ -125,6 +121,10 @@ class Core:
         refuse_leap(time, self.intake.newest_time)
         return int(self.clock.keys(time)) if self.timed else 0, time
 
+    def times_of(self, table: Any, t: Any) -> Any:
+        """`t`, or else the times that index a pandas table, where periods need them."""
+        return index_times(table) if t is None and self.timed else t
+
     def place_many(self, t: Any, samples: int) -> tuple[Integers, Integers]:
         if isinstance(t, str) or not isinstance(t, Iterable):
             key, time = self.place(t)
@@ -142,7 +142,7 @@ class Core:
         """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
         if self.journal.steps:
             self.journal.finish()
-        key, time = self.place(t)
+        key, time = self.place(row_time(losses) if t is None and self.timed else t)
         self.journal.commit(*self.intake.adding(losses, w, key, time))
         return not self.intake.waiting
 

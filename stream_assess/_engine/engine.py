@@ -22,7 +22,7 @@ from .._values.results import Event
 from .._values.rules import Rule, registration_of
 from . import capacity, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
-from .journal import Journal, Step, Steps, storing
+from .journal import Journal, Plan, Step, storing
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
@@ -136,15 +136,17 @@ class Engine:
         """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
         self.journal.commit(*self.running(rows, stop, order))
 
-    def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Steps:
+    def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
         return (partial(self.advance, [], rows, start, stop, order),)
 
     def advance(
         self, outcome: list[_Outcome], rows: Rows, start: int, stop: int, order: int
-    ) -> Steps:
+    ) -> Plan:
         """A step that calls the kernel, unless `outcome` shows that it has done so."""
         if not outcome:
-            call = self.state.pin or pinned(self.state), *rows, start, stop, order
+            losses, weights, keys, times = rows
+            pin = self.state.pin or pinned(self.state)
+            call = pin, losses, weights, keys, times, start, stop, order
             # An interrupt can come between a call and an assignment, but not within `extend`.
             outcome.extend(starmap(compiled().advance, (call,)))
         row, best, collect = outcome[0]
@@ -160,7 +162,7 @@ class Engine:
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
         self.state.header["due_key"] = self.aside[0].key if self.aside else _NEVER
 
-    def _seeing_to_aside(self) -> Steps:
+    def _seeing_to_aside(self) -> Plan:
         state, header = self.state, self.state.header[0]
         if header["errand"] == SET_ASIDE:
             held = open_period(state)
@@ -189,7 +191,7 @@ class Engine:
         """Fold in rows of one period that are already summarised, for this engine's models."""
         self.journal.commit(*self.absorbing(sums, key, time))
 
-    def absorbing(self, sums: Sums, key: int, time: int) -> Steps:
+    def absorbing(self, sums: Sums, key: int, time: int) -> Plan:
         header, samples = self.state.header[0], sums.samples
         if not samples:
             return ()
@@ -201,7 +203,7 @@ class Engine:
             *self.running(when, samples, SUMMARY),
         )
 
-    def _loading(self, sums: Sums) -> Steps:
+    def _loading(self, sums: Sums) -> Plan:
         models = self.state.models
         return (
             storing(self.state.incoming, ..., sums.stats),
@@ -209,7 +211,7 @@ class Engine:
             storing(models, "new_failed", models["new_failed"] + sums.failed),
         )
 
-    def _collecting(self) -> Steps:
+    def _collecting(self) -> Plan:
         state, header = self.state, self.state.header[0]
         raised = state.events[: header["events"]].tolist()
         events = [reading.event(state, self.names, self.zone, *event) for event in raised]
@@ -228,13 +230,13 @@ class Engine:
 
         return step
 
-    def changing_models(self, names: Sequence[Name]) -> Steps:
+    def changing_models(self, names: Sequence[Name]) -> Plan:
         """Add or drop models, or refuse to; those that stay must keep their order."""
         header = self.state.header[0]
         capacity.check_budget(header, len(names), len(self.state.blocks), self.budget)
         return *self.running(_NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
 
-    def _rearranging(self, names: tuple[Name, ...]) -> Steps:
+    def _rearranging(self, names: tuple[Name, ...]) -> Plan:
         origins = [self.positions.get(name, -1) for name in names]
         aside = [held._replace(stats=rearranged(held.stats, origins)) for held in self.aside]
         return (
@@ -245,7 +247,7 @@ class Engine:
             *([] if self.champion in names else [partial(self._succeeding, self.champion)]),
         )
 
-    def _succeeding(self, removed: Name) -> Steps:
+    def _succeeding(self, removed: Name) -> Plan:
         state, header, heir = self.state, self.state.header[0], self.positions[self.best]
         return (
             storing(header, "champion", heir),

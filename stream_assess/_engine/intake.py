@@ -16,7 +16,7 @@ from .._kernels.misdating import MOST_MISDATED
 from .._values.clock import Clock
 from .._values.inputs import as_row
 from .engine import Engine, Rows
-from .journal import Steps
+from .journal import Plan
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 
@@ -57,7 +57,7 @@ class Intake:
         if 0 < rows <= MOST_MISDATED:
             self._crept_key = int(header["crept_key"])
 
-    def adding(self, losses: Any, w: float, key: int, time: int) -> Steps:
+    def adding(self, losses: Any, w: float, key: int, time: int) -> Plan:
         """The steps that take one row, unless it is refused."""
         if not self._most:
             self._plan(self._engine.reserve(1), self._until_close)
@@ -88,31 +88,39 @@ class Intake:
         self._room, self._until_close = room, until_close
         # Any timed row may be the first of some past period.
         limit = room if self._timed else until_close
-        self._most = most = 0 if room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
-        self.most_plain = 0 if self._timed else most
+        most = 0 if room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
+        self.most_plain, self._most = 0 if self._timed else most, most
 
     def flush(self, last: bytes = b"") -> None:
-        """Hand over the rows that wait, and then this packed one. No answer changes without it."""
-        journal = self._engine.journal
-        if self.steps:
-            journal.finish()
-        self.steps += self.flushing(WAIT, last)
-        journal.finish()
+        """Hand over the rows that wait, and then this packed one."""
+        steps = self.steps
+        if steps:
+            self._engine.journal.finish()
+        # This is `commit(*flushing())` spelled out, since a period may hold a single sample.
+        packed = b"".join(self.waiting) + last if self.waiting else last
+        step = partial(self._hand_over, [], packed, WAIT, self._room, self._until_close)
+        steps.append(step)
+        if not step() and steps:
+            del steps[0]
+        else:
+            self._engine.journal.finish()
 
-    def flushing(self, order: int = WAIT, last: bytes = b"") -> Steps:
-        packed = b"".join(self.waiting) + last
-        rows = len(packed) // self._width
-        self._buffer[: len(packed)] = packed
-        room, until_close = self._room - (rows if self._timed else 1), self._until_close - rows
-        step = partial(self._hand_over, [], rows, order, room, until_close or self._count)
-        return (step, self._tidy) if self._weighted or self._timed else (step,)
+    def flushing(self, order: int = WAIT) -> Plan:
+        packed = b"".join(self.waiting)
+        return (partial(self._hand_over, [], packed, order, self._room, self._until_close),)
 
     def _hand_over(
-        self, outcome: list[Any], rows: int, order: int, room: int, until_close: int
-    ) -> Steps:
+        self, outcome: list[Any], packed: bytes, order: int, room: int, until_close: int
+    ) -> Plan:
+        rows = len(packed) // self._width
+        self._buffer[: len(packed)] = packed
         self.waiting.clear()
-        self._plan(room, until_close)
-        return self._engine.advance(outcome, self._rows, 0, rows, order)
+        if rows == self._count == self._most and room > 1:  # the plan holds for the next period
+            self._room = room - 1
+        else:
+            self._plan(room - (rows if self._timed else 1), until_close - rows or self._count)
+        following = self._engine.advance(outcome, self._rows, 0, rows, order)
+        return (*following, self._tidy) if self._weighted or self._timed else following
 
     def _tidy(self) -> None:
         if self._weighted:

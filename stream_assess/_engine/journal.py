@@ -3,12 +3,13 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
+_Result = TypeVar("_Result")
 # A step either makes changes that are harmless to make twice, such as storing a value that was
 # worked out beforehand, or returns the steps that take its place, or both. It refuses nothing.
-Step: TypeAlias = Callable[[], "Steps | None"]
-Steps: TypeAlias = Sequence[Step]
+Step: TypeAlias = Callable[[], "Plan | None"]
+Plan: TypeAlias = Sequence[Step]
 
 
 class Journal:
@@ -22,13 +23,22 @@ class Journal:
         self.steps += steps  # from here on, it will happen
         self.finish()
 
+    def then(self, action: Callable[..., _Result], arguments: tuple[Any, ...]) -> _Result:
+        if self.steps:
+            self.finish()
+        return action(*arguments)
+
     def finish(self) -> None:
         steps = self.steps
         while steps:
             step = steps[0]
             following = step()
-            if steps and steps[0] is step:  # unless a signal's handler finished it, to save
-                steps[:1] = following or ()
+            if not steps or steps[0] is not step:  # a signal's handler has finished it, to save
+                continue
+            if following:
+                steps[:1] = following
+            else:
+                del steps[0]
 
 
 def storing(target: Any, key: Any, value: Any) -> Step:

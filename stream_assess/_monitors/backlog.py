@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.journal import Step, Steps, storing
+from .._engine.journal import Plan, Step, storing
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import is_missing
 from .._scoring.scorer import LossFunction, Scorer
 from .._values.checks import real_number, whole_number
 from .._values.clock import as_clock, now, refuse_leap
+from .._values.frames import row_time
 from .._values.inputs import as_weight
 from .._values.notices import Notices
 from .._values.times import DAY, SECOND, as_datetime, as_micros
@@ -82,6 +83,7 @@ class Backlog:
 
     def record(self, sample_id: Hashable, predictions: Any, t: Any, w: float) -> None:
         row = self.scorer.row(predictions, self.core.engine.positions)
+        t = row_time(predictions) if t is None and self.core.timed else t
         self.hold(sample_id, self.entry(self.core.serials, row, t, w))
 
     def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
@@ -136,7 +138,7 @@ class Backlog:
             return born, 0
         return self._present if leaps else max(self._present, born), strays
 
-    def _expiring(self) -> Steps:
+    def _expiring(self) -> Plan:
         """Drop one entry that is too old or too many, and look again."""
         expired = self.counts["expired"]
         while self._births and self._births[0][0] < self._present - self.max_age:

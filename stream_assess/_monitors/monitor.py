@@ -108,8 +108,8 @@ class Monitor:
                     row = intake.pack(*losses)
                 except UNPACKABLE:
                     row = intake.pack(*as_row(losses, core.engine.positions))
-                if len(intake.waiting) + 1 < intake.most_plain:
-                    intake.waiting.append(row)
+                if len(waiting := intake.waiting) + 1 < intake.most_plain:
+                    waiting.append(row)
                     core.lock.release()
                     return
                 intake.flush(row)
@@ -131,13 +131,14 @@ class Monitor:
         """Add samples by models, as `update` would one by one. If any is refused, all are.
 
         Frames and mappings of columns are matched by name. `t` and `w` are one value for all
-        samples, or one for each.
+        samples, or one for each. Timed periods take pandas' index of times for `t`.
         """
         core = self._core
 
         def change() -> None:
             rows = aligned_rows(losses, core.engine.positions)
-            core.add_rows(Rows(rows, as_weights(w, len(rows)), *core.place_many(t, len(rows))))
+            weights, times = as_weights(w, len(rows)), core.times_of(losses, t)
+            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
 
         core.transact(change)
 

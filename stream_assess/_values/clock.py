@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import time
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,17 +20,21 @@ FIRST_MONDAY = 4 * DAY
 _TEN_YEARS = 3653 * DAY
 _MICROS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _MONTHS = {"mo": 1, "y": 12}
-_LONG_UNITS = {
-    "sec": "s",
-    "second": "s",
-    "minute": "min",
-    "hr": "h",
-    "hour": "h",
-    "day": "d",
-    "week": "w",
-    "month": "mo",
-    "year": "y",
+# Each may also end in s.
+_SPELLINGS = {
+    "us": "µs μs usec microsecond",
+    "ms": "msec milli millisecond",
+    "s": "sec second",
+    "min": "min minute",
+    "h": "hr hour hourly",
+    "d": "day daily",
+    "w": "wk week weekly",
+    "mo": "mo mon mth month monthly",
+    "q": "quarter quarterly",
+    "y": "yr year yearly annual",
 }
+_UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_PART = r"([0-9]+(?:\.[0-9]+)?)?[\s-]*([^\W\d_]+)\s*"
 
 
 @dataclass(frozen=True)
@@ -83,16 +88,26 @@ def as_clock(period: object, timezone: object) -> Clock:
 
 
 def _parse_duration(text: str, zone: dt.tzinfo) -> Clock:
-    match = re.fullmatch(r"\s*([0-9]*)\s*([a-z]+)\s*", text.lower())
-    if match and "MS" not in text:  # to pandas that is a month, and to others a millisecond
-        number, unit = int(match[1] or 1), _LONG_UNITS.get(match[2].removesuffix("s"), match[2])
-        if unit in _MICROS:
-            return Clock(zone, micros=whole_number("a period's length", number * _MICROS[unit]))
-        if unit in _MONTHS:
-            return Clock(zone, months=whole_number("a period's length", number * _MONTHS[unit]))
+    """One length such as "15 mins" or "1.5h", or a sum such as "1h30min"."""
+    spelt, micros, months = text.strip().lower(), Fraction(), Fraction()
+    parts = list(re.finditer(_PART, spelt))
+    # To pandas MS is a month, and to others a millisecond.
+    readable = "".join(part[0] for part in parts) == spelt and "MS" not in text
+    for part in parts:
+        number, unit = Fraction(part[1] or 1), _UNITS.get(part[2].removesuffix("s"), part[2])
+        unit = _UNITS.get(unit, unit)
+        micros += number * _MICROS.get(unit, 0)
+        months += number * (3 if unit == "q" else _MONTHS.get(unit, 0))
+        counted = part[1] or (len(parts) == 1 and spelt[0] != "-")
+        readable = readable and bool(counted) and unit in _SPELLINGS
+    length = micros or months
+    if readable and parts and not (micros and months) and length.denominator == 1:
+        whole_number("a period's length", int(length))
+        return Clock(zone, micros=int(micros), months=int(months))
+    hint = "; write 'min' for minutes or 'mo' for months" if re.search(r"\d\s*m\b", spelt) else ""
     raise ValueError(
         f"period must be a number of samples or a duration such as '30s', '15min', '1h', '1d', "
-        f"'1w' or '1mo', not {text!r}"
+        f"'1w' or '1mo', not {text!r}{hint}"
     )
 
 

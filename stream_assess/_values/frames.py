@@ -1,5 +1,6 @@
 """Data frames and their columns, through narwhals. Lists and arrays never load it."""
 
+import datetime as dt
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,37 @@ def columns_of(table: Any) -> list[tuple[Any, Any]] | None:
         names = getattr(table, "column_names", getattr(table, "columns", None))
         return None if names is None else [(name, table[name]) for name in names]
     return [(name, frame.get_column(name).to_native()) for name in frame.columns]
+
+
+def index_times(table: Any) -> Any:
+    """The times that index a pandas frame, a series or a dict of series; None if it has none."""
+    if isinstance(table, dict):
+        found = [times for times in map(index_times, table.values()) if times is not None]
+        if not all(times.equals(found[0]) for times in found):
+            raise ValueError("the columns are indexed by different times; join them in a frame")
+        return found[0] if found else None
+    if not is_pandas(table):
+        return None
+    levels = map(table.index.get_level_values, range(table.index.nlevels))
+    timed = [level for level in levels if level.dtype.kind == "M" or _holds_dates(level)]
+    if len(timed) > 1:
+        names = " and ".join(repr(level.name) for level in timed)
+        raise ValueError(f"the index holds more than one time, {names}; pass one of them as t=")
+    return timed[0] if timed else None
+
+
+def _holds_dates(index: Any) -> bool:
+    return bool(index.inferred_type in ("period", "date", "datetime"))
+
+
+def row_time(row: Any) -> Any:
+    """The time of a row that was taken from such a frame, which pandas keeps as its name."""
+    name = getattr(row, "name", None) if is_pandas(row) else None
+    labels = name if isinstance(name, tuple) else (name,)
+    times = [each for each in labels if isinstance(each, dt.date) or hasattr(each, "start_time")]
+    if len(times) > 1:
+        raise ValueError(f"the row is labelled with more than one time, {name}; pass one as t=")
+    return times[0] if times else None
 
 
 def zoned_column_in_utc(times: Any) -> Any:

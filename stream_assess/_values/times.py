@@ -62,7 +62,7 @@ def as_micros(t: Any, zone: dt.tzinfo) -> int:
             t = dt.datetime.fromisoformat(t)
         except ValueError:
             raise ValueError(f"the time {t!r} is not in ISO 8601 form") from None
-    if not isinstance(t, dt.date):
+    if not isinstance(t, dt.date) and not isinstance(t := _start_of(t), dt.date):
         raise TypeError(f"a time must be a datetime or seconds since 1970, not {t!r}")
     if not isinstance(t, dt.datetime):
         t = dt.datetime(t.year, t.month, t.day)
@@ -76,6 +76,11 @@ def as_micros(t: Any, zone: dt.tzinfo) -> int:
     return micros
 
 
+def _start_of(t: Any) -> Any:
+    """pandas' periods, one or an index of them, stand for the times at which they begin."""
+    return getattr(t, "start_time", t)
+
+
 def _out_of_range(t: object) -> str:
     hint = "; numbers are read as seconds since 1970" if isinstance(t, numbers.Real) else ""
     return f"the time {t} is missing or out of range{hint}"
@@ -83,6 +88,7 @@ def _out_of_range(t: object) -> str:
 
 def as_micros_array(times: Any, zone: dt.tzinfo) -> Integers:
     """Many times, read as `as_micros` reads one."""
+    times = _start_of(times)
     in_utc = zoned_column_in_utc(times)
     array = np.asarray(times if in_utc is None else in_utc)
     if array.ndim != 1:

@@ -204,6 +204,7 @@ class _Tournament(ModelList, base.Estimator):
         rows = _mini_batches.rows_of(frame)
         if isinstance(sample_id, str | int):
             raise TypeError(f"sample_id must hold an id for each row, not {sample_id!r}")
+        t = t if self.moment else self._ledger.core.times_of(frame, t)
         times = _mini_batches.one_each(t, len(rows), "t")
         for time in map(self._time_of, rows, times) if t is not None or self.moment else ():
             as_micros(time, self._ledger.core.clock.zone)  # refuse before any row has counted

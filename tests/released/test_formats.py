@@ -1,10 +1,13 @@
 """Whatever a release saved opens whole, and goes on as it would have then."""
 
+import copy
 import json
+import pickle
 import shutil
 
 import pytest
 
+import stream_assess as sa
 from tests.released.subjects import SAVED, SUBJECTS, TOTAL, opened, say_values, watch
 from tests.test_released_states import DATA, assert_says
 
@@ -50,4 +53,12 @@ def test_watch_goes_on_from_its_place_with_its_segments(folder, tmp_path):
     shutil.copy(folder / "watch.npz", tmp_path)
     recorded = said(folder, "watch.npz")
     assert [recorded["samples"], *recorded["segments"]] == [TOTAL, "x", "y", "z"]
+    assert_says(watch(tmp_path, TOTAL), recorded, redetected=folder.name < "format3")
+
+
+@each_format
+def test_watch_goes_on_from_a_state_that_a_monitor_saved_again(folder, tmp_path):
+    monitor = copy.deepcopy(pickle.loads(pickle.dumps(sa.Monitor.load(folder / "watch.npz"))))
+    monitor.save(tmp_path / "watch.npz")
+    recorded = said(folder, "watch.npz")
     assert_says(watch(tmp_path, TOTAL), recorded, redetected=folder.name < "format3")

@@ -66,11 +66,15 @@ def _write(path: str | os.PathLike[str], kind: str, contents: Contents, *, overw
 
 
 def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, Records]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+    archive = zipfile.ZipFile(file, "w")
+    try:
         archive.writestr(_HEADER, header)
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.close()
+    finally:
+        archive.fp = None  # closing half an archive would raise a ValueError in place of Ctrl-C
 
 
 def _refuse_to_overwrite(target: Path, kind: str, budget: int) -> None:
