@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from .caching import CheckedCache
 from .linking import EntryCompiler, PartCompiler, remembering_types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -61,12 +63,11 @@ def compile_entry(function: Function, *argument_types: Any) -> Function:
         return function
     # numba notices edits to the function's own file only, so name the cache after all of them.
     function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # nowhere to keep a cache
+        dispatcher._cache = CheckedCache(function)  # noqa: SLF001  (numba has no public way)
     with remembering_types():
-        try:
-            machine_code = numba.njit(cache=True, **_OPTIONS)(function).compile(argument_types)
-        except (RuntimeError, OSError):  # nowhere to keep a cache
-            machine_code = numba.njit(**_OPTIONS)(function).compile(argument_types)
-    return cast(Function, machine_code)
+        return cast(Function, dispatcher.compile(argument_types))
 
 
 def _sources_digest() -> str:

@@ -13,7 +13,7 @@ from stream_assess._kernels import layout, pinning
 from stream_assess._kernels.entries import compiled
 
 LIBRARY = "core.codegen.JITCodeLibrary"
-# What linking.py and jit.py call or override, with its parameters.
+# What linking.py, caching.py and jit.py call or override, with its parameters.
 RELIED_ON = {
     f"{LIBRARY}.add_ir_module": ["self", "ir_module"],
     f"{LIBRARY}.add_linking_library": ["self", "library"],
@@ -24,6 +24,10 @@ RELIED_ON = {
     "core.base.BaseContext.get_abi_sizeof": ["self", "ty"],
     "core.dispatcher.Dispatcher.get_call_template": ["self", "args", "kws"],
     "core.codegen.JITCPUCodegen.set_env": ["self", "env_name", "env"],
+    "core.caching.FunctionCache.save_overload": ["self", "sig", "data"],
+    "core.caching.IndexDataCacheFile._load_index": ["self"],
+    "core.caching.IndexDataCacheFile._load_data": ["self", "name"],
+    "core.caching.IndexDataCacheFile._open_for_write": ["self", "filepath"],
     "core.compiler.Compiler.define_pipelines": ["self"],
     "core.types.BaseFunction.get_call_type": ["self", "context", "args", "kws"],
 }
