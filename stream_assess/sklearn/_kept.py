@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing  # documented as public, despite its name
 
 from .._kernels.layout import Integers
-from .._scoring.losses import is_missing
 from .._values.extras import require
 from .._values.frames import is_pandas, library_of
 
@@ -38,19 +37,6 @@ class KeptSamples(NamedTuple):
     def followed_by(self, newer: "KeptSamples") -> "KeptSamples":
         columns = (np.concatenate(pair) for pair in zip(self[1:], newer[1:], strict=True))
         return KeptSamples(stacked(self.X, newer.X), *columns)
-
-
-def period_numbers(labels: Any, samples: int) -> Integers:
-    """Each row's period, counted from 0 in the sorted order of the labels."""
-    if labels is None:
-        return np.zeros(samples, np.int64)
-    labels = np.asarray(labels)
-    if labels.shape != (samples,):
-        raise ValueError(f"expected {samples} periods, one for each sample, not {labels.shape}")
-    missing = list(map(is_missing, labels)) if labels.dtype == object else False
-    if np.any(missing) or np.any(labels != labels):
-        raise ValueError("periods must have no missing values")
-    return np.unique(labels, return_inverse=True)[1]
 
 
 def draw_held_out(period: Integers, share: float, seed: int | None) -> Mask:

@@ -24,7 +24,8 @@ from .._scoring.scorer import Scorer
 from .._values.checks import real_number, whole_number
 from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
-from ._kept import KeptSamples, as_features, draw_held_out, period_numbers, take
+from ._chronology import period_numbers
+from ._kept import KeptSamples, as_features, draw_held_out, take
 
 
 def _all_have(method: str) -> Callable[["RetrainingSelector"], bool]:
@@ -102,8 +103,8 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
     def fit(self, X: Any, y: Any, *, periods: Any = None) -> Self:
         """Start afresh from a whole history, retraining only once.
 
-        `periods` labels each row with its period, and labels sort from oldest to newest. Without
-        it, all rows are one period.
+        `periods` labels each row with its period, and labels sort from oldest to newest: an
+        ordered categorical in its own order. Without it, all rows are one period.
         """
         return self._learn(X, y, periods, None, reset=True)
 
