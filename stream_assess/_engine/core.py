@@ -140,8 +140,6 @@ class Core:
 
     def add(self, losses: Any, t: Any, w: float) -> bool:
         """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
-        if self.journal.steps:
-            self.journal.finish()
         key, time = self.place(row_time(losses) if t is None and self.timed else t)
         self.journal.commit(*self.intake.adding(losses, w, key, time))
         return not self.intake.waiting
@@ -191,6 +189,7 @@ class Core:
 
     def _renumber(self, serials: tuple[int, ...], next_serial: int) -> None:
         self.serials, self.next_serial = serials, next_serial
+        self.intake.most_plain = 0  # for any thread that has packed a row for the old models
         self.intake = Intake(self.engine, self.clock)
 
     def announce(self, stacklevel: int = 3) -> None:

@@ -99,29 +99,31 @@ class Monitor:
         """
         # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
         core = self._core
+        intake, row = core.intake, b""
+        if t is None and w is _UNIT_WEIGHT and type(losses) is list and intake.most_plain:
+            try:  # noqa: SIM105
+                row = intake.pack(*losses)
+            except UNPACKABLE:
+                pass
         try:
-            core.lock.acquire()
-            intake = core.intake
-            plain = t is None and w is _UNIT_WEIGHT and type(losses) is list
-            if plain and intake.most_plain and not intake.steps:
-                try:
-                    row = intake.pack(*losses)
-                except UNPACKABLE:
-                    row = intake.pack(*as_row(losses, core.engine.positions))
-                if len(waiting := intake.waiting) + 1 < intake.most_plain:
-                    waiting.append(row)
+            if row:
+                core.lock.acquire()
+                most = 0 if intake.steps else intake.most_plain
+                if len(intake.waiting) + 1 < most:
+                    intake.waiting.append(row)
                     core.lock.release()
                     return
-                intake.flush(row)
-                moved = True
-            else:
-                moved = core.add(losses, t, w if w is _UNIT_WEIGHT else as_weight(w))
-            core.lock.release()
+                if moved := most > 0:
+                    intake.flush(row)
+                core.lock.release()
+            if not (row and moved):
+                moved = core.locked(core.add, losses, t, w if w is _UNIT_WEIGHT else as_weight(w))
             if core.engine.events or (moved and core.cautions.active):
                 core.announce()
         except BaseException:
-            try:  # noqa: SIM105  (a second interrupt could strike within `suppress`)
-                core.lock.release()
+            try:  # a second interrupt could strike within `suppress`
+                if row:
+                    core.lock.release()
             except RuntimeError:  # it was not held
                 pass
             core.recover()

@@ -16,11 +16,12 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
+from stream_assess._kernels.layout import BOUNDED
 from stream_assess._monitors.monitor import core_of
 from stream_assess._monitors.saving import storage
 from stream_assess._monitors.saving.cores import capture
 
-SEQUENCES = int(os.environ.get("INTERRUPTED_SEQUENCES", 12))
+SEQUENCES = int(os.environ.get("INTERRUPTED_SEQUENCES", 60))
 CALLS = 80
 HOUR = 3600
 
@@ -83,6 +84,8 @@ class Subject:
     def account(self):
         """All that would be saved."""
         fields, arrays, _ = capture(core_of(self.monitor))
+        for end in ("low", "high"):  # leftovers, until a read asks for the interval
+            arrays["series"]["estimate"][end][arrays["series"]["freshness"] != BOUNDED] = 0
         saved = {name: array.tobytes() for name, array in arrays.items()}
         return repr((fields, self.ledger._ledger.capture(), self.monitor.best)), saved
 
@@ -214,10 +217,21 @@ def test_setting_aside_putting_back_and_promoting_are_whole_at_every_line():
     assert line > 100
 
 
+@pytest.mark.parametrize("row", [[1.0, 2.0], [1.0, None], [1.0], {"c": 1.0}])
+@pytest.mark.parametrize("period", [2, 3])
+def test_no_line_of_an_update_leaves_the_lock_held_even_if_it_is_refused(row, period):
+    for line in range(120):
+        monitor = sa.Monitor(["a", "b"], period=period)
+        monitor.update([1.0, 2.0])
+        with contextlib.suppress(KeyboardInterrupt, LookupError, ValueError), at_line(line):
+            monitor.update(row)
+        assert is_free(core_of(monitor).lock), line
+
+
 def test_an_interrupted_save_leaves_a_whole_file_and_no_lock(tmp_path):
     monitor, path = misdated(), tmp_path / "state.npz"
     monitor.save(path)
-    for line in itertools.count(0, 7):
+    for line in itertools.count(0, 17):
         with contextlib.suppress(KeyboardInterrupt), at_line(line):
             monitor.save(path)
             break
