@@ -189,6 +189,9 @@ class Core:
 
     def _renumber(self, serials: tuple[int, ...], next_serial: int) -> None:
         self.serials, self.next_serial = serials, next_serial
+        if self.riders:
+            self.riders = None
+            _log.warning("with other models, watch cannot go on from a save of this monitor")
         self.intake.most_plain = 0  # for any thread that has packed a row for the old models
         self.intake = Intake(self.engine, self.clock)
 

@@ -13,7 +13,7 @@ from .._engine.engine import Engine, Rows, new_state
 from .._engine.intake import UNPACKABLE
 from .._values.checks import real_number, whole_number
 from .._values.clock import Period, as_clock
-from .._values.inputs import aligned_rows, as_row, as_weight, as_weights
+from .._values.inputs import aligned_rows, as_weight, as_weights
 from .._values.names import Name, as_name, as_names, position_of
 from .._values.results import Estimate, Event, Snapshot, renderers
 from .._values.rules import Rule, as_rule
