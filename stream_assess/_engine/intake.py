@@ -32,7 +32,7 @@ class Intake:
         self.steps, self._width = engine.journal.steps, models * 8
         self.pack = struct.Struct(f"{models}d").pack
         self.waiting: list[bytes] = []
-        self._buffer = bytearray(STAGE_ROWS * self._width)
+        self._buffer = memoryview(bytearray(STAGE_ROWS * self._width))  # quicker to write to
         self._rows = Rows(
             np.frombuffer(self._buffer).reshape(STAGE_ROWS, models),
             np.ones(STAGE_ROWS),
@@ -112,8 +112,9 @@ class Intake:
     def _hand_over(
         self, outcome: list[Any], packed: bytes, order: int, room: int, until_close: int
     ) -> Plan:
-        rows = len(packed) // self._width
-        self._buffer[: len(packed)] = packed
+        size = len(packed)
+        rows = size // self._width
+        self._buffer[:size] = packed
         self.waiting.clear()
         if rows == self._count == self._most and room > 1:  # the plan holds for the next period
             self._room = room - 1

@@ -98,9 +98,10 @@ class Monitor:
         periods take to be now if it is left out, and `w` is its weight.
         """
         # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
+        # While the lock is held by hand, nothing may be refused and no `try` may begin.
         core = self._core
         intake, row = core.intake, b""
-        if t is None and w is _UNIT_WEIGHT and type(losses) is list and intake.most_plain:
+        if t is None and w is _UNIT_WEIGHT and type(losses) is list:
             try:  # noqa: SIM105
                 row = intake.pack(*losses)
             except UNPACKABLE:
