@@ -1,10 +1,12 @@
 """Monitors as Prometheus metrics."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from ._monitors.monitor import Monitor, core_of
 from ._monitors.served import Monitors, exported, named
 from ._values.extras import require
 from ._values.names import Name
@@ -68,6 +70,8 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
 class MonitorCollector:
     """A collector for prometheus_client that takes a snapshot of each monitor at scrape time.
 
+    A loaded monitor's counters begin again at 0, as Prometheus expects after a restart.
+
     >>> import stream_assess as sa
     >>> from prometheus_client import CollectorRegistry
     >>> from stream_assess.prometheus import MonitorCollector
@@ -99,7 +103,7 @@ class MonitorCollector:
     def collect(self) -> "list[Metric]":
         """The metrics as they are now."""
         monitors = named(self._monitors)
-        return list(self._families({name: each.snapshot() for name, each in monitors.items()}))
+        return list(self._families({name: _since_load(each) for name, each in monitors.items()}))
 
     def _families(self, snapshots: dict[str, Snapshot]) -> "Iterator[Metric]":
         for metric, (description, _) in [*_OF_MONITOR.items(), *_OF_MODEL.items()]:
@@ -111,6 +115,25 @@ class MonitorCollector:
                     if not math.isnan(value):  # one NaN would spoil every sum and average
                         family.add_sample(name, {"monitor": monitor, **labels}, float(value))
             yield family
+
+
+def _since_load(monitor: Monitor) -> Snapshot:
+    """A snapshot whose counts leave out those that came with a save.
+
+    A save is older than the last scrape. Prometheus takes any fall for a reset to 0, and so would
+    count the whole saved total as new.
+    """
+    core = core_of(monitor)
+    with core.lock:
+        snapshot, serials = monitor.snapshot(), dict(zip(monitor.models, core.serials, strict=True))
+        new = {key: count - core.loaded_counts.get(key, 0) for key, count in core.counts().items()}
+    return dataclasses.replace(
+        snapshot,
+        periods=new["periods", None],
+        samples=new["samples", None],
+        unscored={model: new["unscored", serial] for model, serial in serials.items()},
+        failed={model: new["failed", serial] for model, serial in serials.items()},
+    )
 
 
 def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:

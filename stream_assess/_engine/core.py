@@ -52,6 +52,7 @@ class Core:
         self.serials = tuple(range(len(engine.names)))
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
+        self.loaded_counts: dict[tuple[str, int | None], int] = {}  # what `counts` began at
         self.riders: Any = None  # what `watch` saved beside this state, to be saved again
         engine.recent.extend(events)
         _cores.add(self)
@@ -91,6 +92,15 @@ class Core:
     @property
     def higher_is_better(self) -> bool:
         return bool(self.engine.state.header[0]["sign"] < 0)
+
+    def counts(self) -> dict[tuple[str, int | None], int]:
+        """The totals that only grow, by name and by their model's serial, if they have one."""
+        header, models = self.engine.state.header[0], self.engine.state.models
+        return {(name, None): int(header[name]) for name in ("periods", "samples")} | {
+            (name, serial): count
+            for name in ("unscored", "failed")
+            for serial, count in zip(self.serials, models[name].tolist(), strict=True)
+        }
 
     def position(self, model: Name) -> int:
         return position_of(model, self.engine.positions)

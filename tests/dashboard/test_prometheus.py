@@ -154,6 +154,24 @@ def test_promtool_accepts_the_metrics(start):
     promtool("check", "metrics", input=start(monitors)[1].get("/metrics").content)
 
 
+def check_queries(folder, scrapes, queries):
+    """Have promtool run the example rules and these queries over one scrape a minute."""
+    series = [
+        {
+            "series": f'stream_assess_{name}{{monitor="{monitor}",model="{model or ""}"}}'.replace(
+                ',model=""', ""
+            ),
+            "values": " ".join(f"{each[name, monitor, model]:f}" for each in scrapes),
+        }
+        for name, monitor, model in scrapes[0]
+        if not name.startswith(("estimate", "gap"))
+    ]
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": queries}
+    path = folder / "test.yml"
+    path.write_text(json.dumps({"rule_files": [str(DOCS / "alerts.yml")], "tests": [case]}))
+    promtool("test", "rules", path)
+
+
 def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
     """promtool runs the rules over what the collector says of real monitors, minute by minute."""
     healthy = [1, 2, 2.5]
@@ -173,16 +191,6 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
                 feed(monitors[name], means if minute >= 88 else healthy, periods=10)
         monitors["LossesFailing"].update_many([[1, math.inf, 2.5]] * 2 + [healthy] * 8)
         scrapes.append(scrape(registry))
-    series = [
-        {
-            "series": f'stream_assess_{name}{{monitor="{monitor}",model="{model or ""}"}}'.replace(
-                ',model=""', ""
-            ),
-            "values": " ".join(f"{each[name, monitor, model]:f}" for each in scrapes),
-        }
-        for name, monitor, model in scrapes[0]
-        if not name.startswith(("estimate", "gap"))
-    ]
     firing = {
         "expr": 'count by (alertname, monitor) (ALERTS{alertstate="firing"})',
         "eval_time": "99m",
@@ -191,11 +199,60 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
             for name in list(troubles)[1:]
         ],
     }
-    case = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
-    path = tmp_path / "test.yml"
-    path.write_text(json.dumps({"rule_files": [str(DOCS / "alerts.yml")], "tests": [case]}))
     promtool("check", "rules", DOCS / "alerts.yml")
-    promtool("test", "rules", path)
+    check_queries(tmp_path, scrapes, [firing])
+
+
+def test_rates_and_alerts_hold_across_a_restart_from_an_older_save(tmp_path):
+    """Read as new, the saved totals would revive old failures, hide new ones and hide a stall."""
+    good, bad = [[1, 2]] * 10, [[1, 2]] * 9 + [[1, math.inf]]
+    minutes = {
+        "recovered": [bad] * 30 + [good] * 70,
+        "LossesFailing": [good] * 79 + [bad] * 21,
+        "MonitorStalled": [good] * 10 + [None] * 90,
+    }
+    monitors = {name: sa.Monitor(["a", "b"], period=10) for name in minutes}
+    for monitor in monitors.values():
+        monitor.update_many(good * 1000)
+    monitors["recovered"].update_many(bad * 1000)
+    scrapes = []
+    for minute in range(100):
+        for name, rows in minutes.items():
+            if minute == (8 if name == "MonitorStalled" else 77):
+                monitors[name].save(tmp_path / name)
+            if minute == 80:
+                monitors[name] = sa.Monitor.load(tmp_path / name)
+            if rows[minute]:
+                monitors[name].update_many(rows[minute])
+        scrapes.append(scrape(registry_of(MonitorCollector(monitors))))
+
+    def query(expr, samples):
+        expected = [{"labels": labels, "value": value} for labels, value in samples.items()]
+        return {"expr": expr, "eval_time": "90m", "exp_samples": expected}
+
+    def increase(metric, value):
+        expr = f'round(sum(increase(stream_assess_{metric}_total{{monitor="recovered"}}[15m])))'
+        return query(expr, {"{}": value})
+
+    firing = query(
+        'count by (alertname, monitor) (ALERTS{alertstate="firing"})',
+        {f'{{alertname="{name}",monitor="{name}"}}': 1 for name in list(minutes)[1:]},
+    )
+    counts = {"periods": 15, "samples": 150, "failed_samples": 0, "unscored_samples": 0}
+    check_queries(tmp_path, scrapes, [firing, *(increase(*each) for each in counts.items())])
+
+
+def test_a_model_added_after_a_load_counts_from_zero_under_an_old_name(tmp_path):
+    saved = sa.Monitor(["a", "b", "c"])
+    saved.update_many([[1, math.inf, None]] * 5)
+    saved.save(tmp_path / "state")
+    monitor = sa.Monitor.load(tmp_path / "state")
+    monitor.remove("b")
+    monitor.add("b")
+    monitor.update_many([{"a": 1, "b": math.inf}] * 2)
+    series = scrape(registry_of(MonitorCollector(monitor)))
+    assert [series["unscored_samples_total", "default", model] for model in "abc"] == [0, 2, 2]
+    assert (series["samples_total", "default", None], monitor.snapshot().samples) == (2, 7)
 
 
 def test_a_real_prometheus_scrapes_it(start, tmp_path):

@@ -102,6 +102,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
         raise ValueError("its serial numbers do not fit its models")
     core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
     core.horizon = fields["horizon"]
+    core.loaded_counts = core.counts()
     return core
 
 
