@@ -12,12 +12,12 @@ from .._monitors.summary import Summary, sums_of
 from .._values.checks import whole_number
 from .._values.names import Name
 from ._columns import Columns
+from ._queries import query_id
 from ._summaries import refuse_counted, summaries_by_segment
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_QUERY_ID = "sql.streaming.queryId"  # the same after a restart from the same checkpoint
 _log = logging.getLogger("stream_assess")
 
 
@@ -56,8 +56,7 @@ class MonitorSink:
 
     def __call__(self, batch: "DataFrame", batch_id: int) -> None:
         monitor, batch_id = self._monitor, whole_number("batch_id", batch_id, least=0)
-        query = batch.sparkSession.sparkContext.getLocalProperty(_QUERY_ID) or ""
-        bookmark = f"spark/{query}/{self._name}"
+        bookmark = f"spark/{query_id(batch, batch_id)}/{self._name}"
         # A replay is read too: a stateful query commits its state only if its batch is consumed.
         with _persisted(batch):
             while True:
@@ -65,11 +64,19 @@ class MonitorSink:
                 summaries = self._summarize(batch, models)  # slow, so outside the lock
                 with core_of(monitor).lock:
                     if set(models) <= set(monitor.models):  # or one was removed meanwhile
+                        self._claim_unnamed(bookmark, batch_id)
                         _count_once(core_of(monitor), summaries, bookmark, batch_id)
                         break
         core_of(monitor).announce()
         if self._save_to is not None:
             monitor.save(self._save_to)
+
+    def _claim_unnamed(self, bookmark: str, batch_id: int) -> None:
+        """Older saves hold a worker thread's place under no query. It goes to one that resumes."""
+        bookmarks, unnamed = core_of(self._monitor).bookmarks, f"spark//{self._name}"
+        resumes = batch_id > 0 and bookmarks.get(unnamed) in (batch_id - 1, batch_id)
+        if resumes and bookmark not in bookmarks:
+            bookmarks[bookmark] = bookmarks.pop(unnamed)
 
     def _summarize(self, batch: "DataFrame", models: tuple[Name, ...]) -> list[Summary]:
         present = set(batch.columns)

@@ -8,7 +8,9 @@ import os
 import pickle
 import re
 import shutil
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.monitor import core_of
 from stream_assess.spark import MonitorSink, summarize
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -335,6 +338,67 @@ def test_a_stream_survives_a_crash_and_a_replay(spark, tmp_path, caplog):
     assert "never saw" not in caplog.text
     with pytest.raises(ValueError, match="give a MonitorSink"):
         summarize(stream, MODELS)
+
+
+def start_query(spark, folder, checkpoint, each):
+    stream = spark.readStream.schema("a double").parquet(str(folder / "source"))
+    writer = stream.writeStream.foreachBatch(each).trigger(availableNow=True)
+    return writer.option("checkpointLocation", str(folder / checkpoint)).start()
+
+
+def add_file(folder, number):
+    (folder / "source").mkdir(exist_ok=True)
+    pq.write_table(pa.table({"a": [1.0]}), folder / "source" / f"{number}.parquet")
+
+
+def test_worker_threads_count_every_batch_once(spark, tmp_path, caplog):
+    monitor = sa.Monitor(["a"], period=None)
+    sink = MonitorSink(monitor)
+
+    def samples_after(checkpoint, *, crash=False, remake=lambda batch: batch):
+        def each(batch, batch_id):
+            pool.submit(sink, remake(batch), batch_id).result()
+            if crash:
+                raise RuntimeError("before Spark commits")
+
+        start_query(spark, tmp_path, checkpoint, each).awaitTermination()
+        return monitor.snapshot().samples
+
+    with ThreadPoolExecutor(1) as pool:
+        add_file(tmp_path, 0)
+        assert samples_after("first") == 1
+        assert samples_after("second") == 2
+        assert samples_after("third", remake=lambda batch: spark.range(1).join(batch)) == 3
+        # A thread may have been told of a query that has ended.
+        pool.submit(spark.sparkContext.setLocalProperty, "sql.streaming.queryId", "old").result()
+        add_file(tmp_path, 1)
+        with pytest.raises(Exception, match="before Spark commits"):
+            samples_after("first", crash=True)
+        assert samples_after("first") == 4
+
+        # Older saves name no query, and this one has counted the batch that comes next.
+        core_of(monitor).bookmarks = {"spark//": 1}
+        assert samples_after("second") == 4
+    assert "never saw" not in caplog.text
+
+
+def test_worker_threads_tell_apart_queries_at_the_same_batch(spark, tmp_path):
+    monitor, both = sa.Monitor(["a"], period=None), threading.Barrier(2, timeout=120)
+    sink = MonitorSink(monitor)
+
+    def each(batch, batch_id):
+        with ThreadPoolExecutor(1) as pool:
+            both.wait()
+            with pytest.raises(RuntimeError, match="2 queries are at batch 0"):
+                pool.submit(sink, spark.range(1).join(batch), batch_id).result()
+            both.wait()
+            pool.submit(sink, batch.join(spark.range(1)), batch_id).result()
+        MonitorSink(monitor, name="own thread")(spark.range(1).join(batch), batch_id)
+
+    add_file(tmp_path, 0)
+    for query in [start_query(spark, tmp_path, name, each) for name in ("one", "two")]:
+        query.awaitTermination()
+    assert monitor.snapshot().samples == 4
 
 
 def test_a_batch_counts_wholly_or_not_at_all(spark):
