@@ -204,7 +204,7 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
 
 
 def test_rates_and_alerts_hold_across_a_restart_from_an_older_save(tmp_path):
-    """Read as new, the saved totals would revive old failures, hide new ones and hide a stall."""
+    """Read as new, the saved totals would swell the rates, and hide both failures and a stall."""
     good, bad = [[1, 2]] * 10, [[1, 2]] * 9 + [[1, math.inf]]
     minutes = {
         "recovered": [bad] * 30 + [good] * 70,
