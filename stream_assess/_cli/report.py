@@ -9,7 +9,7 @@ import numpy as np
 from .._monitors.following import Following
 from .._values.results import Trace
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
-from ..logs._formats.sources import STANDARD_INPUT, expand
+from ..logs._formats.paths import STANDARD_INPUT, expand
 from ..logs._log import Progress, ScoredLog, read_files, several_files
 from ..logs._request import Request
 from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet

@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME
 from .._values.clock import latest_believable
-from .._values.times import SECOND, as_zone
+from .._values.times import as_zone
 from .._values.words import counted, printable
 from . import _database
 from ._blocks import Source
-from ._formats.sources import expand, open_sources
+from ._cells.moments import as_numbers
+from ._formats.paths import describe_merge, expand
+from ._formats.sources import open_sources
 from ._request import Request
 from ._samples import gathering
 from ._samples.gathering import Samples
@@ -74,7 +76,7 @@ class Log:
     def __iter__(self) -> Iterator[Batch]:
         segments = np.array(self.segments, object)
         for losses, micros, weights, codes, _ in self._scored.samples():
-            time = None if micros[0] == NO_TIME else micros / SECOND
+            time = None if micros[0] == NO_TIME else as_numbers(micros)
             yield Batch(losses, time, weights, None if codes is None else segments[codes])
 
     def __repr__(self) -> str:
@@ -163,7 +165,7 @@ def read_files(
         sources = open_sources(files, request, Path(scratch), tally.note)
         tally.sources = [source.name for source in sources]
         sifter = Sifter(request, sources, tally)
-        rows = _scored(sources, sifter, tally, progress)
+        rows = _scored(sources, request, sifter, tally, progress)
         if request.long:
             batches = _joined(rows, request, sifter, tally, scratch, progress)
         else:
@@ -182,13 +184,17 @@ def read_files(
 
 
 def _scored(
-    sources: Sequence[Source], sifter: Sifter, tally: Tally, progress: Progress
+    sources: Sequence[Source], request: Request, sifter: Sifter, tally: Tally, progress: Progress
 ) -> Iterator[pa.RecordBatch]:
     empty = []
+    spans: dict[str, tuple[int, int]] = {}
     for index, source in enumerate(sources):
         found = 0
         for cells in source.read(sifter.chooser(index)):
-            yield sifter.score(cells, index)
+            yield (rows := sifter.score(cells, index))
+            if len(sources) > 1 and len(times := gathering.column(rows, "time")):
+                ends = (int(times.min()), int(times.max()), *spans.get(source.name, ()))
+                spans[source.name] = min(ends), max(ends)
             found += len(cells.rows)
             progress("Reading", (index + cells.progress) / len(sources))
         if not found:
@@ -198,6 +204,8 @@ def _scored(
     if empty:
         tally.note(f"there are no rows of data in {several_files(empty)}")
     sifter.finish()
+    if merge := describe_merge(spans, sifter.models.labels, request):
+        tally.note(merge)
 
 
 def several_files(names: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ import datetime as dt
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,7 @@ _CLOCK = re.compile(
 _FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th|t)\b|\b(?:at|of)\b")
 _NUMERIC_DATE = r"^\s*(?:\pL+[.,]?\s+)?(?P<a>\d\d?)[-/. ]+(?P<b>\d\d?)[-/. ]+(?P<c>\d\d(?:\d\d)?)"
 _FIRST_TWO_DIGIT_YEAR = 1969  # as in POSIX
+_RANGE = re.compile(r"[\[(]?(.+?)(?:(?:/|, )(?=\d{4}-\d\d)| - | ?– ?| to )(.+?)[])]?")
 
 
 class UnknownZoneError(ValueError):
@@ -39,10 +40,15 @@ class UnknownZoneError(ValueError):
 
 
 def parse_time(text: str, order: str, zone: dt.tzinfo) -> dt.datetime:
-    """One date, with or without a time of day. `order` is "dmy", "mdy" or "ymd"."""
+    """One date, with or without a time of day, or the start of a range of them.
+
+    `order` is "dmy", "mdy" or "ymd".
+    """
     text = text.strip()
     with contextlib.suppress(ValueError):
         return dt.datetime.fromisoformat(text)
+    if (ends := _RANGE.fullmatch(text)) and is_time(ends[1]) and is_time(ends[2]):
+        return parse_time(ends[1], order, zone)
     text = _WEEKDAY.sub("", unicodedata.normalize("NFKC", text))
     clock = _CLOCK.search(text)
     if clock is None:
@@ -63,6 +69,17 @@ def parse_time(text: str, order: str, zone: dt.tzinfo) -> dt.datetime:
         digits = digits.zfill(4) if len(digits) > 2 else digits.zfill(2) + "00"
         return wall.replace(tzinfo=as_zone(offset[0] + digits))
     return _in_named_zone(wall, clock["zone"], zone) if clock["zone"] else wall
+
+
+def pattern_parser(pattern: str) -> Callable[[str], dt.datetime]:
+    """As `strptime`, which would ignore or refuse a week's number that has no weekday."""
+    pattern = pattern.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    codes, first_day = set(re.findall("%(.)", pattern)), ""
+    if codes & set("UVW") and not codes & set("dj"):
+        pattern = pattern.replace("%Y", "%G") if "V" in codes else pattern.replace("%G", "%Y")
+        if not codes & set("aAuw"):
+            pattern, first_day = pattern + "|%u", "|7" if "U" in codes else "|1"
+    return lambda text: dt.datetime.strptime(text.strip() + first_day, pattern)
 
 
 def _in_named_zone(wall: dt.datetime, name: str, zone: dt.tzinfo) -> dt.datetime:
@@ -91,11 +108,14 @@ def _parse_date(text: str, order: str) -> dt.datetime:
             pass
         case [], [first, second, year]:
             day, month = (first, second) if order == "dmy" else (second, first)
-        case [], [first, second] if 4 in (len(first), len(second)):
+        case [] | ["m"], [first, second] if 4 in (len(first), len(second)):
             (year, month), day = (first, second) if len(first) == 4 else (second, first), "1"
         case ["q"], [first, second] if 4 in (len(first), len(second)):
             year, quarter = (first, second) if len(first) == 4 else (second, first)
             month, day = str(3 * int(quarter) - 2), "1"
+        case ["w" | "wk" | "week"], [first, second] if 4 in (len(first), len(second)):
+            year, week = (first, second) if len(first) == 4 else (second, first)
+            return dt.datetime.fromisocalendar(int(year), int(week), 1)
         case [name], [year] if name in _MONTHS and len(year) == 4:
             month, day = str(_MONTHS[name]), "1"
         case [name], [first, second] if name in _MONTHS:

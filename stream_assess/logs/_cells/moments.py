@@ -3,6 +3,7 @@
 import contextlib
 import datetime as dt
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +14,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._kernels.layout import NO_TIME, Floats, Integers
+from ..._values.clock import latest_believable
 from ..._values.times import DAY, EARLIEST, LATEST, SECOND, as_micros, as_micros_array
 from .._tally import LogError, quoted
-from .dates import UnknownZoneError, parse_time
+from .dates import UnknownZoneError, parse_time, pattern_parser
 from .numbers import Parsed, as_mask, factorised, is_text, is_truth, means_missing
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY, "step": SECOND}
 _EXCEL_1970 = 25569
+_SAMPLE = 200  # numbers that are enough to judge a column by
 _SMALLEST_EPOCH = 1e8  # seconds, in 1973; each finer unit begins a thousand times higher
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COUNTER = re.compile(
+    r"(token|step|iter|iteration|sample|example|frame|flop)s?[\W_]*(seen|count)?$", re.IGNORECASE
+)
+# Steps beyond this go on by one for each float, so that counts of tokens keep their order.
+_LAST_PLAIN_STEP = np.float64(LATEST // SECOND + 1)
+_STEP_SHIFT = int(_LAST_PLAIN_STEP.view(np.int64)) - int(_LAST_PLAIN_STEP) * SECOND
 
 
 class Moments(NamedTuple):
@@ -37,6 +46,7 @@ class TimeReader:
     zone: dt.tzinfo
     time_format: str | None
     needs_dates: bool
+    name: str = ""  # of the column
     numbering: str | None = None  # "epoch", a key of UNITS, or a compact date's pattern
     has_dates: bool = False
 
@@ -54,8 +64,8 @@ class TimeReader:
             if stamps is not None and not self.stepped:
                 return self._from_timestamps(stamps)
         if self.time_format and self.time_format not in UNITS:
-            pattern = self.time_format
-            return self._from_text(cells, lambda text: dt.datetime.strptime(text.strip(), pattern))
+            found = self._from_text(cells, pattern_parser(self.time_format))
+            return found._replace(hint=f" of the form {quoted(self.time_format)}")
 
         if pa.types.is_temporal(cells.type) or pa.types.is_boolean(cells.type):
             cells = cells.cast(pa.string())
@@ -70,6 +80,9 @@ class TimeReader:
         if numeric.any():
             micros[numeric] = self._from_numbers(values[numeric])
             bad[numeric] = micros[numeric] == NO_TIME
+        if not (hint or self.stepped) and bad.any():
+            other = "their pattern, such as %Y-W%W" if wordy[bad.argmax()] else "s, ms or step"
+            hint = f"; if the column was misread, --time-format takes {other}"
         return Moments(micros, bad, hint)
 
     def _from_timestamps(self, stamps: pa.Array) -> Moments:
@@ -103,8 +116,7 @@ class TimeReader:
             return np.where(values == np.floor(values), whole, NO_TIME)
         with np.errstate(all="ignore"):
             if numbering == "epoch":
-                finer = np.searchsorted(_SMALLEST_EPOCH * 1000.0 ** np.arange(4), values, "right")
-                micros = values * np.array([math.nan, SECOND, 1000, 1, 0.001])[finer]
+                micros = values * _epoch_units(values)
             elif numbering == "excel":  # whose floats are good to about a millisecond
                 micros = np.round((values - _EXCEL_1970) * DAY, -3)
             else:
@@ -114,16 +126,22 @@ class TimeReader:
         whole[valid] = np.rint(micros[valid])
         if numbering == "excel":
             whole[valid] = as_micros_array(whole[valid].view("M8[us]"), self.zone)
+        elif numbering == "step":
+            large = (values >= _LAST_PLAIN_STEP) & np.isfinite(values)
+            whole[large] = values[large].view(np.int64) - _STEP_SHIFT
         return whole
 
     def _guess_numbering(self, values: Floats) -> str:
+        may_count = not (self.needs_dates or self.has_dates)
+        if may_count and _COUNTER.search(self.name):
+            return "step"
         middle = np.sort(values)[len(values) // 2]
+        some = np.unique(values)
+        some = some[:: len(some) // _SAMPLE + 1]
         pattern = _COMPACT.get(len(f"{middle:.0f}"))
-        if pattern and 1900 <= int(f"{middle:.0f}"[:4]) < 2100:
-            with contextlib.suppress(ValueError):
-                _compact_date(f"{middle:.0f}", pattern)
-                return pattern
-        if middle >= _SMALLEST_EPOCH or self.has_dates:
+        if pattern and np.mean([_is_compact(value, pattern) for value in (middle, *some)]) > 0.5:
+            return pattern
+        if self.has_dates or (middle >= _SMALLEST_EPOCH and not _are_counts(some, may_count)):
             return "epoch"
         if self.needs_dates:
             raise LogError(
@@ -133,6 +151,35 @@ class TimeReader:
                 "as %Y%m), or leave out --period to make each distinct number a period"
             )
         return "step"
+
+
+def as_numbers(micros: Integers) -> Floats:
+    """Seconds since 1970, or the numbers of steps."""
+    large = micros >= int(_LAST_PLAIN_STEP) * SECOND
+    return np.where(large, (micros + _STEP_SHIFT).view(np.float64), micros / SECOND)
+
+
+def _epoch_units(values: Floats) -> Floats:
+    """The microseconds in each epoch time's unit; NaN if it is too small to be one."""
+    finer = np.searchsorted(_SMALLEST_EPOCH * 1000.0 ** np.arange(4), values, "right")
+    return np.array([math.nan, SECOND, 1000, 1, 0.001])[finer]
+
+
+def _are_counts(values: Floats, may_count: bool) -> bool:
+    """Whether large, sorted numbers are no epoch times, which lie together but for a few strays."""
+    units = _epoch_units(values)
+    with np.errstate(over="ignore"):
+        micros = np.nan_to_num(values * units, posinf=LATEST)
+    middle, latest = np.sort(micros)[len(micros) // 2], latest_believable(NO_TIME)
+    scattered = np.mean((micros < middle / 1.5) | (micros > middle * 1.5)) > 0.5
+    misfit = units[0] != units[-1] or micros.max() > latest
+    return bool((scattered and misfit) or (may_count and middle > latest))
+
+
+def _is_compact(value: float, pattern: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return 1900 <= _compact_date(f"{value:.0f}", pattern).year < 2100
+    return False
 
 
 def _compact_date(digits: str, pattern: str) -> dt.datetime:

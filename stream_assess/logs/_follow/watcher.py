@@ -25,7 +25,8 @@ from .._cells.labels import listing, matches
 from .._formats.delimited import LONGEST_LINE
 from .._formats.encoding import detect_encoding, whole_lines
 from .._formats.json_lines import is_json_document
-from .._formats.sources import STANDARD_INPUT, is_plain_text
+from .._formats.paths import STANDARD_INPUT, with_path_columns
+from .._formats.sources import is_plain_text
 from .._formats.text_files import (
     BLOCK_BYTES,
     Dialect,
@@ -183,6 +184,7 @@ class Watcher:
 
     def _scored(self, cells: Cells) -> pa.RecordBatch:
         request, sifter = self._request, self._sifter
+        cells = with_path_columns(cells, self._name, request)
         rows = sifter.score(cells, 0)
         self._whole = False  # the tally has counted rows that the position has not passed
         if len(cells.rows) and self._dialect is None:

@@ -12,9 +12,21 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._blocks import Cells, Choose, Separation
+from .._cells.dates import is_time
+from .._cells.labels import matches
 from .._cells.numbers import as_mask, is_text
+from .._request import Request
 from .._tally import Remark
-from .header import HEAD_ROWS, Header, NumberedRow, find_header, header_names, is_word
+from .header import (
+    HEAD_ROWS,
+    ROW_NAMES,
+    Header,
+    NumberedRow,
+    filled,
+    find_header,
+    header_names,
+    is_word,
+)
 from .rows import as_columns, is_prose, total_label
 
 LONGEST_LINE = 2**24  # bytes
@@ -63,8 +75,9 @@ class _Records:
                     yield NumberedRow(done, cells)
 
 
-def find_table(text: bytes, wanted: frozenset[str], given: str | None) -> tuple[str, Header] | None:
+def find_table(text: bytes, request: Request) -> tuple[str, Header] | None:
     """The delimiter and the header, from the first lines of a file."""
+    wanted, given = request.header_names, request.delimiter
     lines = [line.decode() for line in text.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]]
     if declared := re.fullmatch(r'"?sep=(.)"?', lines[0], re.IGNORECASE):  # a hint for Excel
         given, lines[0] = given or declared[1], ""
@@ -72,6 +85,8 @@ def find_table(text: bytes, wanted: frozenset[str], given: str | None) -> tuple[
     def headers(delimiters: Sequence[str]) -> Iterator[tuple[str, Header]]:
         for delimiter in delimiters:
             if header := find_header(_Records(lines, delimiter, width=0, final=True), wanted):
+                if _has_row_names(lines, delimiter, header, request.time):
+                    header = header._replace(names=(ROW_NAMES, *header.names), fits=True)
                 yield delimiter, header
 
     def merit(candidate: tuple[str, Header]) -> tuple[int, bool, bool, bool, int]:
@@ -85,9 +100,33 @@ def find_table(text: bytes, wanted: frozenset[str], given: str | None) -> tuple[
     best = max(headers(present), key=merit, default=None)
     if best and (len(best[1].names) == 1 or not (best[1].row and best[1].fits)):
         # One column of decimal commas, or columns set apart by spaces.
-        others = (c for c in headers("; ") if c[1].fits and "," not in "".join(c[1].names))
+        others = (c for c in headers("; ") if c[1].fits or c[1].hits > 1)
+        others = (c for c in others if "," not in "".join(c[1].names))
         best = max([best, *(c for c in others if c[1].row or len(c[1].names) > 1)], key=merit)
     return best
+
+
+def _has_row_names(lines: Sequence[str], delimiter: str, header: Header, time: str | None) -> bool:
+    """Whether each row begins with a cell that the header lacks, as R writes tables.
+
+    The odd cell could as well be the last, so the times must show it, or R's way of quoting.
+    """
+    below, names = lines[header.row + header.breaks :], header.names
+    records = _Records(below, delimiter, width=0, final=True)
+    rows = (r for r in records if filled(r.cells) and header_names(r.cells) != names)
+    some = list(itertools.islice(rows, _PLAINLY_ROWS))
+    if not header.row or {len(cells) for _, cells in some} != {len(names) + 1}:
+        return False
+
+    def timeliness(position: int) -> int:
+        return sum(is_time(c[position]) - is_word(c[position]) for _, c in some)
+
+    found = matches(time, names) if time else []
+    if found and (gain := timeliness(found[0] + 1) - timeliness(found[0])):
+        return gain > 0
+    texts = ((below[row - 1], len(cells)) for row, cells in some)
+    quoted = all(text.startswith('"') and text.count('"') < 2 * count for text, count in texts)
+    return quoted and not header.fits
 
 
 class ParsedBlock(NamedTuple):
@@ -128,7 +167,7 @@ def parse_delimited(
 def _hold_any(columns: Sequence[pa.Array], names: Sequence[str]) -> bool:
     """Whether a cell is a column's name, and so perhaps part of a new header."""
     words = pa.array(filter(is_word, names), pa.string())
-    return any(pc.any(pc.is_in(column, words)).as_py() for column in columns)
+    return bool(pc.any(pc.is_in(pa.chunked_array(columns), words)).as_py())
 
 
 def _looks_regular(text: bytes, delimiter: str, names: Sequence[str]) -> bool:

@@ -1,8 +1,10 @@
 """Finding a table's header among titles and other things that people put above it."""
 
+import functools
 import itertools
+import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._cells.dates import is_time
@@ -11,6 +13,9 @@ from .._cells.numbers import is_number, is_truth, means_missing
 
 HEAD_ROWS = 500  # the header must be among these
 _UNNAMED_HEAD_ROWS = 50  # or among these, if no name is known to look for
+_WIDE, _WIDE_HEAD_ROWS = 1000, 4  # so many rows of more than so many cells end the search too
+ROW_NAMES = "Unnamed: row names"  # the column for which R's header has no cell
+_LINE_BREAK = re.compile(r"\s*\n\s*")
 
 
 class NumberedRow(NamedTuple):
@@ -25,8 +30,10 @@ class Header(NamedTuple):
     rows_below: int  # in the head of the file
     fits: bool  # whether most of its own rows have about as many cells
     replaced: bool  # whether another header follows among those
+    breaks: int = 0  # line breaks within its cells
 
 
+@functools.lru_cache(2**14)
 def _is_value(cell: str) -> bool:
     return any(c.isdigit() for c in cell) and (is_number(cell) or is_time(cell))
 
@@ -40,7 +47,7 @@ def filled(cells: Sequence[str]) -> list[str]:
 
 
 def header_names(cells: Sequence[str]) -> tuple[str, ...]:
-    names = [tidy(cell) for cell in cells]
+    names = [_LINE_BREAK.sub(" ", tidy(cell)) for cell in cells]
     return (names[0].removeprefix("# "), *names[1:])  # as numpy.savetxt begins a header
 
 
@@ -70,13 +77,23 @@ def replaces(
         for each in (header_names(cells), names)
     )
     distinct = set(new.values())
-    related = len(distinct.intersection(old.values())) >= 2 and roles <= distinct
+    kept = distinct.intersection(old.values())
+    related = len(kept) >= 2 and roles.intersection(old.values()) <= kept  # paths give the others
     return related and new != old and len(distinct) == len(new)
+
+
+def _head(records: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+    wide = 0
+    for record in records:
+        if count := len(filled(record.cells)):
+            yield record
+            if (wide := wide + (count > _WIDE)) == _WIDE_HEAD_ROWS:
+                return
 
 
 def find_header(records: Iterable[NumberedRow], wanted: frozenset[str]) -> Header | None:
     """The row with the most of the `wanted` names, or else with the most names of any kind."""
-    rows = [record for record in records if filled(record.cells)]
+    rows = list(_head(records))
     if not rows:
         return None
 
@@ -121,4 +138,5 @@ def find_header(records: Iterable[NumberedRow], wanted: frozenset[str]) -> Heade
         len(below),
         2 * fitting >= len(own),
         len(own) < len(below),
+        "".join(rows[best].cells).count("\n") if row else 0,
     )

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .._blocks import Cells, Choose, Separation
 from .._tally import Remark
-from .header import NumberedRow, filled, header_names, is_word, replaces
+from .header import ROW_NAMES, NumberedRow, filled, header_names, is_word, replaces
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _ROWS_AT_A_TIME = 4096  # as Python lists, which take far more memory than columns
@@ -86,6 +86,8 @@ def as_columns(
         nonlocal next_header
         for record in records:
             has_name = not known.isdisjoint(map(str.strip, record.cells))
+            if has_name and names[0] == ROW_NAMES and replaces(record.cells, names, roles):
+                record = record._replace(cells=[ROW_NAMES, *record.cells])
             if has_name and replaces(record.cells, names, roles):
                 next_header = record
                 noted["odd", "a new header, which holds from there on"].append(record.row)

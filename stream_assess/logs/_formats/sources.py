@@ -1,13 +1,14 @@
-"""From paths, globs and standard input to sources of cells. Contents decide the format."""
+"""From files and standard input to sources of cells. Contents decide the format."""
 
 import bz2
 import contextlib
+import dataclasses
 import functools
-import glob
 import gzip
+import io
+import json
 import lzma
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -16,23 +17,21 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from urllib.parse import unquote
 
-import duckdb
 import pyarrow as pa
 
 from ..._values.words import printable
-from .. import _database
 from .._blocks import Cells, Choose, Source
-from .._cells.labels import matches, tidy
 from .._request import Request
 from .._tally import LogError
 from .encoding import decode, detect_encoding
+from .json_documents import as_json_lines, lone_object, records_within
 from .json_lines import is_json_document
+from .parquet import read_parquet
+from .paths import STANDARD_INPUT, in_natural_order, is_hidden, refuse_table, with_path_columns
 from .text_files import BLOCK_BYTES, read_text
-from .typed_files import read_excel, read_parquet
+from .workbooks import read_excel
 
-STANDARD_INPUT = "standard input"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
@@ -54,35 +53,6 @@ def is_plain_text(head: bytes) -> bool:
     return not head.startswith((*_DECOMPRESSORS, _PARQUET, _ZIP, _OLD_EXCEL))
 
 
-def _in_natural_order(path: Path) -> list[Any]:
-    """So that part-2 comes before part-10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith((".", "_")) for part in path.parts)
-
-
-def expand(patterns: Sequence[str]) -> list[Path]:
-    """Every file meant, once. A name that exists is never taken for a glob."""
-    files: dict[Path, Path] = {}
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        if pattern == "-" or (path.exists() and not path.is_dir()):
-            found = [path]
-        elif path.is_dir():
-            inside = (file for file in path.rglob("*") if not _is_hidden(file.relative_to(path)))
-            found = [file for file in inside if file.is_file()]
-        else:
-            globbed = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-            found = [file for file in globbed if file.is_file()]
-        if not found:
-            raise FileNotFoundError(f"no file matches {printable(pattern)}")
-        for file in sorted(found, key=_in_natural_order):
-            files.setdefault(file.resolve(), file)
-    return list(files.values())
-
-
 def open_sources(
     files: Sequence[Path], request: Request, scratch: Path, note: Callable[[str], None]
 ) -> list[Source]:
@@ -99,7 +69,7 @@ def open_sources(
                 with file.open("rb") as pipe:
                     path = _copied(pipe, scratch)
             for source in _sources_in(path, name, context):
-                sources.append(source._replace(read=functools.partial(_with_folders, source, file)))
+                sources.append(source._replace(read=functools.partial(_with_path, source, request)))
     return sources
 
 
@@ -139,7 +109,7 @@ def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = Fals
         with _opened(path) as (stream, _):
             path = _copied(stream, scratch)
     if head.startswith(_PARQUET):
-        return [Source(name, functools.partial(read_parquet, path, name))]
+        return [Source(name, functools.partial(read_parquet, path, name, request))]
     if head.startswith(_ZIP):
         with zipfile.ZipFile(path) as archive:
             if not {"[Content_Types].xml", "content.xml"}.intersection(archive.namelist()):
@@ -148,16 +118,16 @@ def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = Fals
                 return _sources_in_archive(archive, name, context)
     if head.startswith((_ZIP, _OLD_EXCEL)):
         return [Source(name, lambda choose: read_excel(path, name, request, choose, note))]
-    encoding = detect_encoding(head, request.encoding)
-    if is_json_document(decode(head, encoding).text):
-        path = _as_json_lines(path, encoding, name, scratch)
+    if (lines := _as_lines(path, head, name, context)) != path:
+        path, context = lines, context._replace(request=dataclasses.replace(request, encoding=None))
     return [Source(name, functools.partial(_read_text_file, path, name, context))]
 
 
 def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) -> list[Source]:
+    refuse_table(Path(name, member) for member in archive.namelist())
     sources = []
-    for member in sorted(archive.infolist(), key=lambda m: _in_natural_order(Path(m.filename))):
-        if not member.is_dir() and not _is_hidden(Path(member.filename)):
+    for member in sorted(archive.infolist(), key=lambda m: in_natural_order(Path(m.filename))):
+        if not member.is_dir() and not is_hidden(Path(member.filename)):
             try:
                 with archive.open(member) as stream:
                     path = _copied(stream, context.scratch)
@@ -167,25 +137,19 @@ def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) 
     return sources
 
 
-def _as_json_lines(path: Path, encoding: str, name: str, scratch: Path) -> Path:
-    """A JSON array, or indented objects, written again with an object on each line."""
+def _as_lines(path: Path, head: bytes, name: str, context: _Context) -> Path:
+    """A text file itself, unless it is JSON that must first be given a record on each line."""
+    request, scratch, note = context
+    encoding = detect_encoding(head, request.encoding)
+    text = decode(head, encoding).text
     with _opened(path) as (stream, _):
-        copy = _copied(stream, scratch)
-    with copy.open("rb") as file:
-        plain = encoding == "utf-8" and file.read(1) != b"\xef"
-    if not plain:
-        copy.write_bytes(decode(copy.read_bytes(), encoding).text)
-    lines = copy.with_suffix(".jsonl")
-    query = "SELECT json(json) FROM read_json_objects(?, format = 'auto')"
-    try:
-        with _database.cursor() as database, lines.open("wb") as file:
-            database.execute(query, [glob.escape(str(copy))])
-            while rows := database.fetchmany(4096):
-                file.writelines(f"{text}\n".encode() for (text,) in rows)
-    except duckdb.Error as error:
-        cause = printable(str(error).partition("\n")[0].replace(str(copy), name))
-        raise LogError(f"cannot read {printable(name)} as JSON: {cause}") from error
-    return lines
+        if text.lstrip().startswith(b"{") and (document := lone_object(stream, encoding)):
+            records = records_within(document, name, request.header_names, note)
+            return _copied(io.BytesIO("\n".join(map(json.dumps, records)).encode()), scratch)
+    if not is_json_document(text):
+        return path
+    with _opened(path) as (stream, _):
+        return as_json_lines(_copied(stream, scratch), encoding, name)
 
 
 def _read_text_file(path: Path, name: str, context: _Context, choose: Choose) -> Iterator[Cells]:
@@ -195,18 +159,6 @@ def _read_text_file(path: Path, name: str, context: _Context, choose: Choose) ->
             yield cells._replace(progress=1.0 if file.closed else file.tell() / size)
 
 
-def _with_folders(source: Source, file: Path, choose: Choose) -> Iterator[Cells]:
-    """Add the columns that folders such as `day=2024-01-05` stand for, as Spark writes them."""
-    pairs = (part.split("=", 1) for part in file.parts[:-1] if "=" in part)
-    folders = {tidy(unquote(key)): unquote(value) for key, value in pairs}
+def _with_path(source: Source, request: Request, choose: Choose) -> Iterator[Cells]:
     for cells in source.read(choose):
-        for key, value in folders.items():
-            if not matches(key, cells.names):
-                text = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-                column = pa.repeat(pa.scalar(text, pa.string()), len(cells.rows))
-                cells = cells._replace(
-                    names=[*cells.names, key],
-                    columns={**cells.columns, len(cells.names): column},
-                    only_if_named=(*cells.only_if_named, key),
-                )
-        yield cells
+        yield with_path_columns(cells, source.name, request)

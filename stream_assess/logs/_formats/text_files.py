@@ -22,7 +22,7 @@ class Dialect(NamedTuple):
     encoding: str
     delimiter: str | None  # None for JSON Lines
     names: tuple[str, ...] = ()
-    header_row: int = 0  # 0 if there is no header
+    header_row: int = 0  # its last line; 0 if there is no header
     changes: bool = False  # whether the file is known to have more than one
 
 
@@ -43,7 +43,7 @@ def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Head
         raise LogError(f"{printable(name)} is not CSV, JSON Lines, Parquet or Excel")
     if request.delimiter is None and is_json(text):
         return Dialect(encoding, None), None
-    table = find_table(text, request.header_names, request.delimiter)
+    table = find_table(text, request)
     if table is None:
         return None
     delimiter, header = table
@@ -51,9 +51,11 @@ def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Head
         raise LogError(
             f"{printable(name)}, row {header.row or 1}: the header has "
             f"{counted(len(header.names), 'column')}, but most rows do not. If the separator is "
-            f"not {delimiter!r}, give it with --delimiter; a cell that holds it must be in quotes"
+            f"not {delimiter!r}, give it with --delimiter; a cell that holds it must be in quotes. "
+            "If rows begin with their names, as in R, give that column a name in the header"
         )
-    return Dialect(encoding, delimiter, header.names, header.row, header.replaced), header
+    last_line = header.row + header.breaks
+    return Dialect(encoding, delimiter, header.names, last_line, header.replaced), header
 
 
 def describe_header(name: str, header: Header | None) -> str | None:

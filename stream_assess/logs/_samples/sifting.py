@@ -74,7 +74,9 @@ class Sifter:
         self.columns = ColumnRoles(request, tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
         self.segments = Codebook("segments", MOST_SEGMENTS)
-        self.times = TimeReader(request.zone, request.time_format, request.needs_dates)
+        self.times = TimeReader(
+            request.zone, request.time_format, request.needs_dates, request.time or ""
+        )
         self._models_met: dict[str, None] = {}
         self._decimal, self._date_order = (
             Convention(question, given, tally, functools.partial(self._look_ahead, columns))

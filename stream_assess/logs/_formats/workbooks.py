@@ -1,20 +1,16 @@
-"""Parquet files and Excel workbooks."""
+"""Excel workbooks."""
 
-import glob
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._values.extras import require
 from ..._values.words import printable
-from .. import _database
-from .._blocks import BLOCK_ROWS, Cells, Choose
+from .._blocks import Cells, Choose
 from .._cells.labels import matches, suggestions, tidy
 from .._cells.numbers import unmistakable
 from .._request import Request
@@ -22,52 +18,6 @@ from .._tally import LogError, as_log_error, quoted
 from .header import HEAD_ROWS, Header, NumberedRow, find_header, header_names
 from .rows import as_columns
 from .text_files import describe_header
-
-_CELLS_AT_A_TIME = 2**21
-
-
-def _flattened(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    return table
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """A column as numbers, times or text."""
-    kind = column.type
-    checks = ("integer", "floating", "decimal", "boolean", "timestamp", "date", "string")
-    if any(getattr(pa.types, f"is_{check}")(kind) for check in checks):
-        return column
-    try:
-        return column.cast(pa.string())
-    except pa.ArrowException:
-        return pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
-
-
-def read_parquet(path: Path, name: str, choose: Choose) -> Iterator[Cells]:
-    with (
-        as_log_error(f"cannot read {name} as Parquet", duckdb.Error, pa.ArrowException),
-        _database.connect(threads=min(_database.THREADS, 4)) as database,
-    ):
-        file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
-        [(total,)] = file.count("*").fetchall()
-        empty = file.limit(0).to_arrow_table()
-        # A struct is one column of the file, and a column of the log for each of its fields.
-        leaves = [_flattened(empty.select([top])).column_names for top in range(len(empty.schema))]
-        tops = [top for top, fields in enumerate(leaves) for _ in fields]
-        names = [tidy(leaf) for fields in leaves for leaf in fields]
-        chosen = choose(names)
-        needed = sorted({tops[position] for position in chosen}) or [0]
-        positions = [position for position, top in enumerate(tops) if top in needed]
-        size = min(BLOCK_ROWS, _CELLS_AT_A_TIME // len(positions))
-        done = 0
-        yield Cells(names, {p: pa.array([], pa.string()) for p in chosen}, np.arange(0), "typed")
-        for batch in file.project(", ".join(f"#{top + 1}" for top in needed)).to_arrow_reader(size):
-            flat = _flattened(pa.table(batch)).columns
-            found = dict(zip(positions, flat, strict=True))
-            columns = {p: _plain(found[p].combine_chunks()) for p in chosen}
-            rows = np.arange(done, done := done + len(batch)) + 1
-            yield Cells(names, columns, rows, "typed", progress=done / total)
 
 
 def read_excel(

@@ -1,0 +1,100 @@
+"""Parquet as Spark and its relatives write it."""
+
+import datetime as dt
+import shutil
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from stream_assess import logs
+from stream_assess.logs._formats import parquet
+from tests.logs.support import whole, write
+
+BY_NAME = pa.map_(pa.string(), pa.float64())
+
+
+def saved(path, columns, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+@pytest.mark.parametrize("time", ["t", "meta.t"])
+@pytest.mark.parametrize(("int96", "hour"), [(True, 12), (False, 3)])
+def test_int96_times_are_in_utc(tmp_path, time, int96, hour):
+    noon = dt.datetime(2025, 3, 1, 12)
+    columns = {"t": [noon], "meta": [{"t": noon}], "a": [1.0]}
+    path = saved(tmp_path / "log", columns, use_deprecated_int96_timestamps=int96)
+    log = logs.read(path, time=time, timezone="Asia/Tokyo")
+    assert whole(log, "time") == [noon.replace(hour=hour, tzinfo=dt.UTC).timestamp()]
+
+
+def test_names_that_differ_only_in_case(tmp_path):
+    columns = {"Y": [1.0], "y": [3.0], "y_1": [6.0], "p": [{"A": 4.0, "a": 5.0}]}
+    log = logs.read(saved(tmp_path / "log", columns), target="y")
+    found = dict(zip(log.models, whole(log)[0], strict=True))
+    assert found == {"Y": 4, "y_1": 9, "p.A": 1, "p.a": 4}
+
+
+@pytest.mark.parametrize("models", [(), ("p.a", "p.b")])
+def test_a_map_has_a_column_for_each_key(tmp_path, monkeypatch, models):
+    monkeypatch.setattr(parquet, "_ROWS_OF_MAPS", 2)
+    cells = pa.array([{"a": 2}, None, {"b": 4, "a": 3}, {}, {"b": 1}], BY_NAME)
+    log = logs.read(saved(tmp_path / "log", {"p": cells, "y": [1] * 5}), target="y", models=models)
+    assert log.models == ("p.a", "p.b")
+    nan = np.nan
+    np.testing.assert_equal(whole(log), [[1, nan], [nan, nan], [4, 9], [nan, nan], [nan, 0]])
+
+
+def test_maps_and_structs_within_each_other(tmp_path):
+    kind = pa.struct({"by": pa.map_(pa.string(), pa.struct({"mean": pa.float64()}))})
+    tags = pa.array([{"zone": "north"}], pa.map_(pa.string(), pa.string()))
+    columns = {"p": pa.array([{"by": {"a": {"mean": 2}}}], kind), "tags": tags}
+    log = logs.read(saved(tmp_path / "log", columns), by="tags.zone")
+    assert (log.models, log.segments, whole(log).tolist()) == (("p.by.a.mean",), ("north",), [[2]])
+
+
+def test_a_map_of_too_many_keys_matters_only_if_it_may_hold_models(tmp_path):
+    features = pa.array([dict.fromkeys(map(str, range(10_001)), 1.0)], BY_NAME)
+    path = saved(tmp_path / "log", {"features": features, "a": [1.0]})
+    with pytest.raises(logs.LogError, match=r"10,000 different keys.*--models"):
+        logs.read(path)
+    assert logs.read(path, models="a").models == ("a",)
+
+
+@pytest.mark.parametrize("given", ["", "data", "data/1.parquet", "**/*.parquet", "../table.zip"])
+@pytest.mark.parametrize(
+    ("kind", "mark"),
+    [
+        ("Delta", "_delta_log/00000000000000000000.json"),
+        ("Iceberg", "metadata/00001-7a1e.metadata.json"),
+        ("Iceberg", "metadata/v2.gz.metadata.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+    ],
+)
+def test_tables_that_keep_old_rows_are_refused(tmp_path, kind, mark, given):
+    table = tmp_path / "table"
+    saved(table / "data/1.parquet", {"a": [1.0]})
+    write(table, "{}", mark)
+    shutil.make_archive(table, "zip", table)
+    with pytest.raises(logs.LogError, match=f"table of {kind}.*Export its live rows"):
+        logs.read(table / given)
+    assert len(logs.read(saved(tmp_path / "live.parquet", {"a": [1.0]}))) == 1
+
+
+def test_partitions_may_begin_with_an_underscore(tmp_path):
+    for path, loss in [("_day=2025-03-02", 2.0), ("_day=2025-03-01", 1.0), ("_temporary", 9.0)]:
+        saved(tmp_path / path / "part-0.parquet", {"a": [loss]})
+    write(tmp_path, "", "_SUCCESS")
+    log = logs.read(tmp_path, time="_day")
+    assert (whole(log).tolist(), log.notes) == ([[1], [2]], ())
+
+
+@pytest.mark.parametrize("kind", [pa.decimal128(5, 2), pa.decimal128(38, 18)])
+def test_decimal_labels(tmp_path, kind):
+    columns = {"y": pa.array([Decimal(0), Decimal(1)], kind), "a": [0, 0], "b": [0, 1]}
+    log = logs.read(saved(tmp_path / "log", columns), target="y", loss="zero-one")
+    assert whole(log).tolist() == [[0, 0], [1, 0]]
