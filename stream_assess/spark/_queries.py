@@ -17,7 +17,7 @@ def query_id(batch: "DataFrame", batch_id: int) -> str:
     """
     told = batch.sparkSession.sparkContext.getLocalProperty(_QUERY_ID) or ""
     # `spark.streams` lists only the queries that were started from that very session.
-    session: Any = batch.sparkSession._jsparkSession  # noqa: SLF001
+    session: Any = batch.sparkSession._jsparkSession  # noqa: SLF001  (no public way)
     running = list(dict(session.sharedState().activeStreamingQueries()).values())
     found = [query for query in running if session.equals(query.sparkSessionForStream())]
     if not found:  # the frame was made anew, or joined to one of another session
