@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.registry import CPUDispatcher
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -47,9 +48,7 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
             file.write(contents + _checksum(filepath, contents))  # pickle ignores what follows it
 
 
-class CheckedCache(FunctionCache):  # type: ignore[misc]
-    """What `cache=True` gives a function, but safe from damage."""
-
+class _CheckedCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
@@ -58,3 +57,13 @@ class CheckedCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs the next start its speed, no more
             super().save_overload(sig, data)
+
+
+class CheckedDispatcher(CPUDispatcher):  # type: ignore[misc]
+    """What `numba.njit` makes of a function, but with a cache that is safe from damage."""
+
+    def __init__(self, function: Callable[..., Any], pipeline_class: type, **options: Any) -> None:
+        options |= {"nopython": True, "boundscheck": None}  # as njit sets them
+        super().__init__(function, targetoptions=options, pipeline_class=pipeline_class)
+        with contextlib.suppress(RuntimeError, OSError):  # nowhere to keep a cache
+            self._cache = _CheckedCache(function)

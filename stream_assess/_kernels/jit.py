@@ -1,6 +1,5 @@
 """How kernels are compiled and cached."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,14 +8,14 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from .caching import CheckedCache
+from .caching import CheckedDispatcher
 from .linking import EntryCompiler, PartCompiler, remembering_types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they run without numba's reference counts, which would otherwise
 # cost more than the arithmetic of a short period. Of fastmath they take only fused multiply-adds.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "_nrt": False,
@@ -63,11 +62,8 @@ def compile_entry(function: Function, *argument_types: Any) -> Function:
         return function
     # numba notices edits to the function's own file only, so name the cache after all of them.
     function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError, OSError):  # nowhere to keep a cache
-        dispatcher._cache = CheckedCache(function)  # noqa: SLF001  (numba has no public way)
     with remembering_types():
-        return cast(Function, dispatcher.compile(argument_types))
+        return cast(Function, CheckedDispatcher(function, **_OPTIONS).compile(argument_types))
 
 
 def _sources_digest() -> str:
