@@ -117,6 +117,11 @@ def test_a_table_within_json(tmp_path, document, indent, encoding):
     assert_reads_as_frame(write(tmp_path, json.dumps(document, indent=indent).encode(encoding)))
 
 
+def test_comments_around_a_document(tmp_path):
+    text = json.dumps({"results": RECORDS}, indent=1)
+    assert_reads_as_frame(write(tmp_path, f"```json\n// exported\n{text}\n```\n"))
+
+
 def test_records_get_the_named_values_around_them(tmp_path):
     for model in "ab":
         rows = [{"day": record["day"], "loss": record[model]} for record in RECORDS]

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,7 @@ from .._tally import LogError
 from .encoding import decode
 
 _Table = list[dict[str, Any]]
+_COMMENT = re.compile(r"^ *(//|#|```).*", re.MULTILINE)
 
 
 def as_json_lines(copy: Path, encoding: str, name: str) -> Path:
@@ -37,11 +39,13 @@ def as_json_lines(copy: Path, encoding: str, name: str) -> Path:
 
 
 def lone_object(stream: IO[bytes], encoding: str) -> Any:
-    """The JSON value that is all of a stream, or None. Of JSON Lines, little is read."""
+    """The JSON object that is all of a stream, or None. Of anything else, little is read."""
     raw = b""
     while True:
         raw += (more := stream.read(max(3 * len(raw), 65536)))
-        text = decode(raw, encoding).text.decode().strip()
+        text = _COMMENT.sub("", decode(raw, encoding).text.decode()).strip()
+        if not text.startswith("{"):
+            return None
         try:
             found, end = json.JSONDecoder().raw_decode(text)
         except (ValueError, RecursionError) as error:

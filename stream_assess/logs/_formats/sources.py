@@ -26,7 +26,7 @@ from .._request import Request
 from .._tally import LogError
 from .encoding import decode, detect_encoding
 from .json_documents import as_json_lines, lone_object, records_within
-from .json_lines import is_json_document
+from .json_lines import is_json, is_json_document
 from .parquet import read_parquet
 from .paths import STANDARD_INPUT, in_natural_order, is_hidden, refuse_table, with_path_columns
 from .text_files import BLOCK_BYTES, read_text
@@ -143,7 +143,7 @@ def _as_lines(path: Path, head: bytes, name: str, context: _Context) -> Path:
     encoding = detect_encoding(head, request.encoding)
     text = decode(head, encoding).text
     with _opened(path) as (stream, _):
-        if text.lstrip().startswith(b"{") and (document := lone_object(stream, encoding)):
+        if is_json(text) and (document := lone_object(stream, encoding)):
             records = records_within(document, name, request.header_names, note)
             return _copied(io.BytesIO("\n".join(map(json.dumps, records)).encode()), scratch)
     if not is_json_document(text):
