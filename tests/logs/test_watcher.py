@@ -262,3 +262,9 @@ def test_what_cannot_be_followed(tmp_path, content, message):
     with pytest.raises(logs.LogError, match=message):
         session.catch_up()
     session.watcher.stop()
+
+
+def test_the_name_of_the_file_is_a_column(tmp_path):
+    session = Session(tmp_path, by="filename")
+    session.append(as_csv())
+    assert list(session.conclude().segments) == ["log"]
