@@ -42,7 +42,12 @@ def _flag(flag: str, help: str, *name: str) -> Any:
 _OPTIONS = (
     _option("--time", "COLUMN", "When each sample happened."),
     _option("--target", "COLUMN", "The true value. With it, the models' values are predictions."),
-    _option("--models", "A,B,...", "Default: the remaining numeric columns.", multiple=True),
+    _option(
+        "--models",
+        "A,B,...",
+        "Default: the other columns of values, bookkeeping aside.",
+        multiple=True,
+    ),
     _option(
         "--loss",
         "LOSS",
@@ -91,6 +96,13 @@ _OPTIONS = (
         "or a pattern such as %Y%m.",
     ),
     click.option("--decimal", type=click.Choice(DECIMAL_MARKS), help="The decimal mark."),
+    _option(
+        "--missing",
+        "A,B,...",
+        'What stands for a missing value, in place of NA, None and their like; "" for only empty '
+        "cells.",
+        multiple=True,
+    ),
     _option("--delimiter", "CHARACTER", "What separates cells; 'tab' for a tab."),
     _option("--encoding", "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
     _option(
@@ -139,6 +151,7 @@ def _settings(options: dict[str, Any]) -> Settings:
 def _request(options: dict[str, Any], settings: Settings) -> Request:
     given = {f.name: options.pop(f.name) for f in dataclasses.fields(Request) if f.name in options}
     given["models"], given["id_columns"] = _names(given["models"]), _names(given["id_columns"])
+    given["missing"] = _names(given["missing"]) if given["missing"] else None
     given["where"] = _conditions(given["where"])
     given["delimiter"] = "\t" if given["delimiter"] in ("tab", r"\t") else given["delimiter"]
     request = Request(**given, zone=settings.zone, needs_dates=isinstance(settings.period, str))

@@ -194,7 +194,7 @@ class Backlog:
             predictions = [by_serial.get(serial) for serial in core.serials]
         if time != NO_TIME or (t is None and recorded != NO_TIME):
             t = as_datetime(max(time, recorded), dt.UTC)
-        losses = self.scorer.losses(predictions, y)
+        losses = self.scorer.losses(predictions, y, core.serials)
         weight, (key, time) = weight if w is None else as_weight(w), core.place(t)
         if entry.number:
             steps += (partial(self._set_delay, *self._delay_after(self._delay_of(entry))),)
@@ -244,6 +244,7 @@ class Backlog:
             "counts": {name: self.counts[name] for name in COUNTS},
             "pending": [(sample_id, *entry) for sample_id, entry in self.entries.items()],
             "labelled": list(self.labelled),
+            "classes": self.scorer.classes.learnt(),
         }
 
     def restore(self, fields: dict[str, Any]) -> None:
@@ -257,6 +258,7 @@ class Backlog:
         self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
         self.entries.update((sample_id, Entry(*entry)) for sample_id, *entry in fields["pending"])
         self.labelled.update(dict.fromkeys(fields["labelled"]))
+        self.scorer.classes.recall(fields["classes"])
         self._sort_births()
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -1,4 +1,7 @@
-"""The losses that go by name, for one sample or for arrays of them."""
+"""The losses that go by name, for one sample or for arrays of them.
+
+Classes are compared as they come, so `Scorer` gives them their keys first.
+"""
 
 import functools
 import math
@@ -48,11 +51,7 @@ def is_missing(value: Any) -> bool:
         return False
 
 
-def same_class(prediction: Any, label: Any) -> bool:
-    return bool(prediction == label)
-
-
-def likeliest(probabilities: Mapping[Any, float]) -> Any:
+def _likeliest(probabilities: Mapping[Any, float]) -> Any:
     return max(probabilities, key=probabilities.__getitem__)
 
 
@@ -108,6 +107,8 @@ def _pinball(quantile: float, prediction: Any, label: Any) -> Any:
 
 
 def _zero_one(prediction: Any, label: Any) -> Any:
+    if type(prediction) in (int, str) and type(label) in (int, str):
+        return float(prediction != label)
     if isinstance(prediction, np.ndarray) or isinstance(label, np.ndarray):
         if not all(np.asarray(side).dtype.kind in "fiub" for side in (prediction, label)):
             return np.frompyfunc(_zero_one, 2, 1)(prediction, label).astype(np.float64)
@@ -117,8 +118,8 @@ def _zero_one(prediction: Any, label: Any) -> Any:
     if isinstance(prediction, Mapping):
         if not are_probabilities(prediction):
             return _unusable(prediction)
-        prediction = likeliest(prediction)
-    return float(not same_class(prediction, label))
+        prediction = _likeliest(prediction)
+    return float(prediction != label)
 
 
 def _log(prediction: Any, label: Any) -> Any:
@@ -148,9 +149,9 @@ def _binary_log(p: Any, y: Any) -> Any:
 def _binary(loss: Loss, prediction: Any, label: Any) -> Any:
     """A loss of the probability of label 1. A label between 0 and 1 is a tie, or a share."""
     p, y = _numbers(prediction, label)
-    odd_labels, impossible = (y < 0) | (y > 1), ((p < 0) | (p > 1)) & (y == y)
+    odd_labels, impossible = ((y < 0) | (y > 1)) & (p == p), ((p < 0) | (p > 1)) & (y == y)
     if odd_labels if isinstance(y, float) else odd_labels.any():
-        odd = np.extract(odd_labels, y)[0]
+        odd = np.extract(*np.broadcast_arrays(odd_labels, y))[0]
         raise ValueError(f"log and Brier loss need labels between 0 and 1, not {odd:g}")
     if isinstance(p, float):
         return math.inf if impossible else loss(p, y)

@@ -1,9 +1,10 @@
 """The one way from labels and predictions to losses, for ledgers, river, scikit-learn and logs."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import inf, isfinite, nan
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,9 +12,13 @@ from .._kernels.layout import Floats
 from .._values.inputs import as_floats, as_loss, is_labelled_row
 from .._values.names import Name, position_of
 from .._values.notices import Notices
+from .classes import LABELS, Classes
 from .losses import is_missing, named_loss
 
 LossFunction = Callable[[Any, Any], float]  # of (y_true, y_pred), as in river and scikit-learn
+Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
+
+_TAKES: dict[str, Takes] = {"zero-one": "classes", "log": "probabilities", "brier": "probabilities"}
 
 
 class Scorer:
@@ -23,23 +28,50 @@ class Scorer:
         if not isinstance(loss, str) and not callable(loss):
             raise TypeError(f"loss must be a name such as 'squared', or a function, not {loss!r}")
         self.loss, self.name = loss, loss.strip().lower() if isinstance(loss, str) else None
-        self.of_probabilities = self.name in ("log", "brier")
-        self.of_classes = self.of_probabilities or self.name == "zero-one"
-        self._of_numbers = self.name is not None and not self.of_classes
         self._loss = named_loss(loss) if isinstance(loss, str) else loss
-        self._notices = Notices()
+        # What the predictions are. A function gets them untouched, unless it says what it takes.
+        self.takes: Takes | None = getattr(loss, "scorer_takes", None)
+        if self.name is not None:
+            self.takes = _TAKES.get(self.name, "numbers")
+        self.of_probabilities = self.takes == "probabilities"
+        self.of_classes = self.of_probabilities or self.takes == "classes"
+        self._of_numbers = self.takes == "numbers"
+        self._notices, self._samples = Notices(), 0
+        self.classes = Classes(self._warn)
+
+    def _warn(self, message: str) -> None:
+        self._notices.note(message, "%s", message)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"name": self.name, "_loss": self.loss}
+        return {"name": self.name, "_loss": self.loss, "classes": self.classes.learnt()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Scorer.__init__(self, state["name"] or state["_loss"])
+        self.classes.recall(state.get("classes", [[]]))
 
-    def column(self, predictions: Any, y: Any) -> Floats:
-        """One model's loss on each of many samples, averaged over any several targets."""
+    def keyed_column(self, predictions: Any, y: Any) -> Floats:
+        """A named loss on many samples, whose classes are given by `class_number`.
+
+        An array of objects may hold mappings from those numbers to probabilities.
+        """
+        if self.of_classes and predictions.dtype == object:
+            return np.fromiter(map(self._loss, predictions, y.tolist()), np.float64)
+        losses: Floats = self._loss(predictions, y)  # type: ignore[assignment]
+        return losses if losses.ndim == 1 else losses.reshape(len(y), -1).mean(axis=1)
+
+    def column(self, predictions: Any, y: Any, known: Any = ()) -> Floats:
+        """One model's loss on each of many samples, averaged over any several targets.
+
+        `known` are classes that labels can have, though these may not.
+        """
+        if self.of_classes:
+            classes = self._classes_among(known)
+            y = _numbered(y, classes, LABELS)
+            if not self.of_probabilities:
+                predictions = _numbered(predictions, classes, 0)
+                classes.review(len(y))
         if self.name is not None:
-            losses: Floats = self._loss(predictions, y)  # type: ignore[assignment]
-            return losses if losses.ndim == 1 else losses.reshape(len(y), -1).mean(axis=1)
+            return self.keyed_column(predictions, y)
         losses = as_floats(self._loss(y, predictions), "what loss returns")
         if losses.shape != (len(y),):
             raise ValueError(
@@ -48,11 +80,23 @@ class Scorer:
             )
         return losses
 
-    def column_by_class(self, classes: Any, probabilities: Any, y: Any) -> Floats:
-        """Likewise, from each sample's probabilities of the classes."""
-        names = np.asarray(classes).tolist()
-        rows = (dict(zip(names, row, strict=True)) for row in probabilities.tolist())
-        return np.fromiter(map(self._loss, rows, y.tolist()), np.float64)
+    def column_by_class(self, known: Any, probabilities: Any, y: Any) -> Floats:
+        """Likewise, from each sample's probabilities of the `known` classes."""
+        classes = self._classes_among(known)
+        labels, names = _numbered(y, classes, LABELS), _numbered(known, classes, 0)
+        classes.review(len(y))
+        names, places = np.unique(names, return_inverse=True)  # two spellings are one class
+        merged = np.zeros((len(y), len(names)))
+        np.add.at(merged.T, places, probabilities.T)
+        rows = map(dict, map(functools.partial(zip, names.tolist()), merged.tolist()))
+        return np.fromiter(map(self._loss, rows, labels.tolist()), np.float64)
+
+    def _classes_among(self, known: Any) -> Classes:
+        """New for each column, so that no model's score depends on which came before."""
+        classes = Classes(self._warn)
+        for each in known:  # with several targets, each has a list of them
+            classes.meet(np.ravel(each).tolist())
+        return classes
 
     def row(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
         """Checked copies of the predictions in the models' order, with None for the missing."""
@@ -73,14 +117,19 @@ class Scorer:
             value = dict(enumerate(np.ravel(value)))
         if self.of_classes and isinstance(value, Mapping):
             return {label: as_loss(share, owner) for label, share in value.items()}
-        return value if self.name == "zero-one" else float(as_loss(value, owner))
+        return value if self.takes == "classes" else float(as_loss(value, owner))
 
-    def losses(self, predictions: list[Any], y: Any) -> list[float]:
-        """A loss that cannot be computed has failed. If none can, the label is to blame."""
+    def losses(self, predictions: list[Any], y: Any, models: Sequence[int] = ()) -> list[float]:
+        """A loss that cannot be computed has failed. If none can, the label is to blame.
+
+        `models` tells the models apart, where their order may change between samples.
+        """
         if type(y) is not float or not isfinite(y):
             y = self._label(y)
         if self._of_numbers:  # these never raise, and pass on what is missing or infinite
             return [self._loss(prediction, y) for prediction in predictions]
+        if self.of_classes:
+            predictions, y = self._keyed(predictions, y, models or range(len(predictions)))
         loss, named, row, errors = self._loss, self.name is not None, [], []
         for prediction in predictions:
             if prediction is None:
@@ -98,6 +147,22 @@ class Scorer:
                 raise errors[0]
             self._notices.note("loss", "the loss function raised %r for a model", errors[0])
         return row
+
+    def _keyed(self, row: list[Any], y: Any, models: Sequence[int]) -> tuple[list[Any], Any]:
+        classes = self.classes
+        keyed: list[Any] = []
+        label = classes.key(y)
+        for model, value in zip(models, row, strict=True):
+            if value is None or (type(value) is float and self.of_probabilities):
+                keyed.append(value)
+            elif type(value) not in (int, bool, str, float) and isinstance(value, Mapping):
+                keyed.append(classes.shares(value, y, model))
+            else:
+                keyed.append(value if self.of_probabilities else classes.key(value, model))
+        self._samples = count = self._samples + 1
+        if count & (count - 1) == 0 and count > 2:  # the 4th, the 8th, the 16th and so on
+            classes.review(count)
+        return keyed, label
 
     def _label(self, y: Any) -> Any:
         if self.name is not None and isinstance(y, np.ndarray):
@@ -142,3 +207,7 @@ def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
             f"expected {len(positions)} predictions, one for each model, not {len(row)}"
         )
     return row
+
+
+def _numbered(values: Any, classes: Classes, model: Hashable) -> Floats:
+    return classes.of_values(np.ravel(values).tolist(), model).reshape(np.shape(values))

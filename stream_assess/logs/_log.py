@@ -122,6 +122,7 @@ def read(
     delimiter: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    missing: str | float | Iterable[str | float] | None = None,
     skip_bad_rows: bool = False,
 ) -> Log:
     """Read prediction logs as `stream-assess report` does; its options are these keywords.
@@ -147,6 +148,7 @@ def read(
     del options["logs"], options["timezone"]
     options["models"], options["id_columns"] = _as_texts(models), _as_texts(id_columns)
     options["where"] = {name: _as_texts(values) for name, values in (where or {}).items()}
+    options["missing"] = None if missing is None else _as_texts(missing)
     request = Request(**options, zone=as_zone(timezone))
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     return Log(read_files(expand([os.fspath(path) for path in paths]), request))

@@ -5,7 +5,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._scoring.scorer import Scorer
+from .._scoring.scorer import Scorer, Takes
 from ._cells.labels import folded
 from ._cells.moments import UNITS
 from ._tally import LogError, quoted
@@ -36,6 +36,7 @@ class Request:
     delimiter: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    missing: tuple[str, ...] | None = None  # None for the usual spellings
     skip_bad_rows: bool = False
     needs_dates: bool = False  # because periods are durations
 
@@ -91,6 +92,12 @@ class Request:
     @property
     def scorer(self) -> Scorer | None:
         return Scorer(self.loss_name) if self.loss_name else None
+
+    @property
+    def takes(self) -> Takes:
+        """What the columns of values hold."""
+        scorer = self.scorer if self.target is not None else None
+        return (scorer and scorer.takes) or "numbers"
 
     @property
     def roles(self) -> list[str]:

@@ -40,5 +40,6 @@ class ColdStart:
             if any(prediction != made[0] for prediction in made):  # they were not cold
                 return False
             if self._labels > 1:
-                self._rehearsal.update(backlog.scorer.losses(panel.predict(x, t), y))
+                row = panel.predict(x, t)
+                self._rehearsal.update(backlog.scorer.losses(row, y, backlog.core.serials))
         return self._labels < _PATIENCE * self._cold_predictions

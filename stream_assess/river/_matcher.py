@@ -171,7 +171,8 @@ class Matcher(Backlog):
             plain = sample_id is None and t is None and serials == self.core.serials
             prompt = self._timing is Timing.PROMPT or not self.entries
             if plain and prompt and _equal(x, features):
-                losses, weight = self.scorer.losses(row, y), w if w is None else as_weight(w)
+                losses = self.scorer.losses(row, y, serials)
+                weight = w if w is None else as_weight(w)
                 self._on_hand = self._last_match = None
                 self._timing, self.cold_start = Timing.PROMPT, None
                 self._last_lesson = features, y

@@ -7,9 +7,10 @@ from typing import Any
 
 from river import metrics, stats
 
-from .._scoring.losses import likeliest, named_loss, same_class
+from .._scoring.losses import named_loss
+from .._scoring.scorer import Takes
 
-_log_loss = named_loss("log")
+_log_loss, _zero_one_loss = named_loss("log"), named_loss("zero-one")
 
 
 def as_metric(metric: Any) -> Any:
@@ -49,6 +50,13 @@ class PerSample:
         else:
             self._value = _OWN_VALUES.get(type(metric), metric._eval)  # noqa: SLF001  (river's hook)
 
+    @property
+    def scorer_takes(self) -> Takes | None:
+        """For the metrics that are also named losses, so that `Scorer` matches their classes."""
+        if self._value is _hit:
+            return "classes"
+        return "probabilities" if self._value in _OWN_VALUES.values() else None
+
     def __call__(self, y_true: Any, y_pred: Any) -> float:
         try:
             return self._value(y_true, y_pred)
@@ -77,7 +85,7 @@ class PerSample:
 
 
 def _hit(y_true: Any, y_pred: Any) -> float:
-    return float(same_class(likeliest(y_pred) if isinstance(y_pred, dict) else y_pred, y_true))
+    return abs(1 - float(_zero_one_loss(y_pred, y_true)))  # a failure stays infinite
 
 
 def _cross_entropy(y_true: Any, y_pred: Any) -> float:
@@ -85,10 +93,7 @@ def _cross_entropy(y_true: Any, y_pred: Any) -> float:
     return float(_log_loss(y_pred, y_true))
 
 
-def _binary_log_loss(y_true: Any, y_pred: Any) -> float:
-    if isinstance(y_pred, dict) and y_pred.keys() == {True} and y_true in (False, True):
-        y_pred = y_pred[True]  # river lets the probability of False go unsaid
-    return _cross_entropy(y_true, y_pred)
+_binary_log_loss = _cross_entropy  # pickles name it
 
 
-_OWN_VALUES = {metrics.CrossEntropy: _cross_entropy, metrics.LogLoss: _binary_log_loss}
+_OWN_VALUES = {metrics.CrossEntropy: _cross_entropy, metrics.LogLoss: _cross_entropy}

@@ -125,7 +125,8 @@ def _fit_and_score(
         if scorer.of_probabilities and classifying:
             losses = scorer.column_by_class(fitted.classes_, fitted.predict_proba(X), y)
         else:  # a column set against a row would broadcast to a square
-            losses = scorer.column(np.asarray(fitted.predict(X)).reshape(y.shape), y)
+            predictions = np.asarray(fitted.predict(X)).reshape(y.shape)
+            losses = scorer.column(predictions, y, getattr(fitted, "classes_", ()))
         # Were these merely unscored, a candidate could win by failing on the hard samples.
         if unusable := np.count_nonzero(~(np.abs(losses) <= LARGEST_LOSS)):
             raise ValueError(f"{unusable} of {len(y)} validation losses are NaN or overflow")

@@ -116,9 +116,14 @@ def _cores_date_the_lead(fields: dict[str, Any], arrays: dict[str, Records]) -> 
     watch["closes"] = [closes for *_, closes in watch["leads"]]
 
 
-def _features_are_exact(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+def _features_and_classes_are_exact(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["classes"] = [[]]
     if "calls" in fields:  # the backlog of a tournament
         fields["rounded_calls"], fields["by_index"] = fields["calls"], {}
+
+
+def _spellings_are_learnt(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["watch"]["learnt"] |= {"classes": [[]], "exact_ids": True}
 
 
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
@@ -128,7 +133,8 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("core", 2): _estimates_are_pooled,
     ("backlog", 2): _delay_is_measured,
     ("watch", 2): _cores_date_the_lead,
-    ("backlog", 3): _features_are_exact,
+    ("backlog", 3): _features_and_classes_are_exact,
+    ("watch", 3): _spellings_are_learnt,
 }
 
 

@@ -1,7 +1,6 @@
 """Names of columns, models, segments and classes, which people spell in several ways."""
 
 import difflib
-import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..._kernels.layout import Integers
 from ..._values.words import folded as folded
 from ..._values.words import tidy as tidy
 from .._tally import LogError, quoted
-from .numbers import factorised, parse_number
+from .numbers import factorised
 
 _MOST_LISTED = 12
 
@@ -43,15 +42,6 @@ def distinct(cells: pa.Array) -> tuple[list[str], Integers]:
     """A column's different texts, tidied, and which of them each row has."""
     texts, codes = factorised(cells)
     return [tidy(text) for text in texts], codes
-
-
-def class_number(text: str, decimal: str) -> float:
-    """A number that is equal for equal classes: the class itself, or a large hash of its name."""
-    number = parse_number(text, decimal)
-    if number is not None:
-        return number
-    digest = hashlib.blake2b(folded(text).encode(), digest_size=6).digest()
-    return (int.from_bytes(digest) + 1) * 2.0**100
 
 
 class Codebook:

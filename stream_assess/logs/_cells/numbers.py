@@ -12,17 +12,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
+from ..._scoring.classes import TRUTHS
 
 _MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
     | {"null", "(null)", "\\n", "missing", "undefined", "#n/a", "#na", "#n/a n/a", "#nv"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN_SIGNS = _FULL_WIDTH | str.maketrans("−–’\u00a0\u202f\u2009", "--'   ")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)")
+# What is left of predicting a batch of one: [2.0], tensor([[2.]]) or np.float64(2.0).
+_WRAPPED = re.compile(r"(?:(?:np\.\w+|array|tensor)\(|\[)[\[ ]*([-+.\w]*)[\] ]*(?:, \w+=.*)?[\])]")
 _SAMPLE = 200  # cells that are enough to judge a column by
 
 
@@ -45,7 +47,7 @@ def means_missing(text: str) -> bool:
 
 
 def is_truth(text: str) -> bool:
-    return text.strip().lower() in _TRUTHS
+    return text.strip().lower() in TRUTHS
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -57,8 +59,10 @@ def parse_number(text: str, decimal: str) -> float | None:
     text = text.translate(_PLAIN_SIGNS).strip().lower()
     if text in _MISSING:
         return math.nan
-    if text in _TRUTHS:
-        return _TRUTHS[text]
+    if text in TRUTHS:
+        return float(TRUTHS[text])
+    if wrapped := _WRAPPED.fullmatch(text):
+        return parse_number(wrapped[1], ".")
     if _NOT_FINITE.fullmatch(text := text.replace("∞", "inf")):
         return float(text)
     if text.startswith("(") and text.endswith(")"):  # as accountants write a negative
@@ -73,6 +77,8 @@ def parse_number(text: str, decimal: str) -> float | None:
 
 
 def floats_of(cells: pa.Array) -> Floats:
+    if pa.types.is_decimal(cells.type):  # Arrow's own cast can miss the nearest float
+        cells = cells.cast(pa.string())
     floats: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return floats
 
@@ -120,14 +126,24 @@ def unmistakable(numbers: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(numbers.cast(pa.string()), r"\.\d{3}$", r"\00")
 
 
-def sample_of(cells: pa.Array) -> list[str]:
+def without_missing(cells: pa.Array, spellings: Sequence[str]) -> pa.Array:
+    """A column with nulls for the user's spellings of a missing value, such as n.d. or -999."""
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
+    gaps = as_mask(pc.is_in(texts, pa.array(["", *(each.strip().lower() for each in spellings)])))
+    codes = [parse_number(each, ".") for each in spellings if not is_truth(each)]
+    if codes := [code for code in codes if code is not None and not math.isnan(code)]:
+        gaps |= np.isin(parse_numbers(cells, ",", or_point=True).values, np.array(codes))
+    return pc.if_else(gaps, None, cells)
+
+
+def sample_of(cells: pa.Array, is_gap: Callable[[str], bool] = means_missing) -> list[str]:
     """Some of the cells that are not missing, from all along the column."""
     present = cells.drop_null().cast(pa.string())
     different = present.unique()[:_SAMPLE].to_pylist()
-    if gaps := [text for text in different if means_missing(text)]:
+    if gaps := [text for text in different if is_gap(text)]:
         present = present.filter(pc.invert(pc.is_in(present, pa.array(gaps))))
     spread = present[:: len(present) // _SAMPLE + 1]
-    return [text for text in spread.to_pylist() if not means_missing(text)]
+    return [text for text in spread.to_pylist() if not is_gap(text)]
 
 
 def is_number(text: str) -> bool:
@@ -159,6 +175,6 @@ def doubtful_number(columns: Sequence[pa.Array], marks: str) -> str | None:
     for marked in _marked(columns):
         for text in marked.filter(pc.match_substring_regex(marked, f"[{marks}]")).to_pylist():
             readings = parse_number(text, "."), parse_number(text, ",")
-            if None not in readings and not means_missing(text):
+            if None not in readings and readings[0] != readings[1] and not means_missing(text):
                 return str(text)
     return None

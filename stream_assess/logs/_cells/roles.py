@@ -1,19 +1,34 @@
 """Which of a table's columns play which part."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from ..._scoring.classes import class_key
 from ..._values.words import printable
 from .._blocks import Cells
 from .._request import Request
 from .._tally import LogError, Tally, quoted
-from .labels import class_number, folded, listing, matches, suggestions
-from .numbers import is_number, is_truth, sample_of
+from .bookkeeping import CLOCK, bookkeeping
+from .labels import folded, listing, matches, suggestions
+from .numbers import (
+    is_number,
+    is_text,
+    is_truth,
+    parse_number,
+    parse_numbers,
+    sample_of,
+    without_missing,
+)
+from .shares import unpacked
 
 
 class ColumnRoles:
-    """Finds columns by name. Unless the user named them, values are the other numeric columns.
+    """Finds columns by name. Unless the user named them, values are in the other columns of
+    numbers or classes that are not bookkeeping.
 
     A column that is empty so far stays a candidate, since a model may join late.
     """
@@ -23,6 +38,8 @@ class ColumnRoles:
         self.values: tuple[str, ...] = request.value_columns
         self.not_values: frozenset[str] = frozenset()
         self._seen: dict[str, None] = {}
+        self._left_out: dict[str, str] = {}  # and why
+        self._option = "--value-column" if request.long else "--models"
 
     def position(self, name: str, names: Sequence[str]) -> int | None:
         found = matches(name, names)
@@ -37,9 +54,25 @@ class ColumnRoles:
         position = None if name is None else self.position(name, cells.names)
         return cells.columns.get(position, pa.nulls(len(cells.rows), pa.string()))  # type: ignore[arg-type]
 
+    def values_in(self, name: str, cells: Cells) -> pa.Array:
+        """A column of labels, predictions or weights, without what the user calls missing."""
+        column, missing = self.get(name, cells), self._request.missing
+        column = column.cast(pa.string()) if pa.types.is_temporal(column.type) else column
+        return column if missing is None else without_missing(column, missing)
+
+    def _sample(self, column: pa.Array) -> list[str]:
+        missing = self._request.missing
+        if missing is None:
+            return sample_of(column)
+        column = without_missing(column, missing)
+        if self._request.takes == "numbers" or not is_text(column):
+            return sample_of(column)
+        return sample_of(column, lambda text: False)
+
     def choose(self, names: Sequence[str], *, plain_numbers: bool) -> dict[int, bool]:
         request = self._request
-        numeric = (*self.values, request.target) if request.loss_name != "zero-one" else ()
+        plain = {"numbers": (*self.values, request.target), "probabilities": self.values}
+        numeric = plain.get(request.takes, ())
         labels = [name for name in request.roles if name not in (request.target, request.weight)]
         chosen = dict.fromkeys(self._candidates(names), False)
         for name in (*self.values, *request.roles, *labels):
@@ -67,34 +100,81 @@ class ColumnRoles:
         self.not_values |= set(cells.only_if_named)
         if cells.whole_header:
             self._check_header(cells.names, source)
-        found = []
+        objections = {}
         for position in self._candidates(cells.names):
             name = cells.names[position]
-            if texts := sample_of(cells.columns[position]):
-                if self._holds_values(name, texts, cells):
-                    found.append(name)
-                else:
-                    self.not_values |= {name}
-        if self._request.long and len(found) > 1:
+            if texts := self._sample(cells.columns[position]):
+                objections[name] = self._objection(name, texts, cells)
+        self._take(objections, cells)
+
+    def _take(self, objections: dict[str, str | None], cells: Cells) -> None:
+        """Keep the new columns to which there is no objection, and say why the rest are out."""
+        request = self._request
+        found = [name for name, why in objections.items() if why is None]
+        if not objections:
+            return
+        if cells.whole_header and not (found or self.values):  # then timings are what is compared
+            found = [name for name, why in objections.items() if why == CLOCK]
+        # The keys of a model's probabilities are classes, though each is also a column.
+        objects = [name for name in (*self.values, *found) if _holds_others(name, cells)]
+        found = [name for name in found if not _is_inside(name, objects)]
+        if request.long and len(found) > 1:
             raise LogError(f"say with --value-column which of {listing(found)} holds the values")
         self.values = tuple(dict.fromkeys([*self.values, *found]))
-
-    def _holds_values(self, name: str, texts: list[str], cells: Cells) -> bool:
-        if self._request.loss_name == "zero-one" and self._request.target is not None:
-            targets = sample_of(self.get(self._request.target, cells))
-            classes = {class_number(text, ".") for text in targets}
-            alike = sum(class_number(text, ".") in classes for text in texts)
-            if 2 * alike >= len(texts) or all(map(is_truth, [*targets, *texts])):
-                return True
-            if not all(map(is_number, targets)):
-                return False
-        words = [text for text in texts if not is_number(text) or is_truth(text)]
-        if len(texts) / 2 < len(words) < len(texts):
+        self.not_values |= objections.keys() - set(found)
+        reasons = {
+            name: why
+            for name, why in objections.items()
+            if why and name not in found and not _is_inside(name, objects)
+        }
+        self._left_out |= reasons
+        if self.values and (reasons or (found and self._left_out)):
             self._tally.note(
-                f"the column {quoted(name)} is not taken for a model, since most of it is text "
-                f"such as {quoted(words[0])}"
+                f"took {listing(self.values)} for the {'values' if request.long else 'models'}"
+                f"{self._explanation()}. To choose otherwise, pass {self._option}"
             )
-        return len(words) <= len(texts) / 2
+
+    def _explanation(self) -> str:
+        kinds = collections.defaultdict(list)
+        for name, why in self._left_out.items():
+            kinds[why].append(name)
+        parts = [f"{listing(names)} ({why})" for why, names in kinds.items()]
+        return f"; left out {', '.join(parts)}" if parts else ""
+
+    def _objection(self, name: str, texts: list[str], cells: Cells) -> str | None:
+        """Why a column is not a model, or None if it is. A mere holder of others gets no words."""
+        request = self._request
+        words = [text for text in texts if not is_number(text) or is_truth(text)]
+        if len(words) <= len(texts) / 2:
+            numbers = parse_numbers(pa.array(texts), ".").values
+            numbers = numbers[np.isfinite(numbers)]
+            predictions = request.target is not None
+            if kind := bookkeeping(name, numbers, self._seen, predictions=predictions):
+                return kind
+        values = [unpacked(text) for text in texts]
+        holds_others = _holds_others(name, cells)
+        if request.takes != "numbers":
+            targets = self._sample(self.get(request.target, cells))
+            classes = {_rough_key(unpacked(text)) for text in targets}
+            if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
+                return None
+            if request.takes == "classes" and not all(isinstance(c, int | float) for c in classes):
+                return "" if holds_others else "none of the target's classes"
+        if len(words) <= len(texts) / 2:
+            return None
+        if holds_others:
+            return ""
+        return "text" if len(words) == len(texts) else f"mostly text, such as {quoted(words[0])}"
+
+    def _is_of(self, classes: set[Hashable], value: Any) -> bool:
+        """Whether a cell predicts one of these classes, or gives their probabilities."""
+        if isinstance(value, list):
+            return True
+        if classes and classes <= {-1, 0, 1}:
+            classes = {-1, 0, 1}
+        if isinstance(value, dict):
+            return not classes.isdisjoint(map(class_key, value))
+        return self._request.takes == "classes" and _rough_key(value) in classes
 
     def _check_header(self, names: Sequence[str], source: int) -> None:
         request, file = self._request, printable(self._tally.sources[source])
@@ -119,9 +199,26 @@ class ColumnRoles:
         """Refuse a finished log without values, and name the columns that stayed empty."""
         empty = [list(self._seen)[position] for position in self._candidates(list(self._seen))]
         if not self.values:
-            option = "--value-column" if self._request.long else "--models"
             raise LogError(
-                f"no column of numbers is left among {listing(self._seen)}; name one with {option}"
+                f"no column of numbers is left among {listing(self._seen)}"
+                f"{self._explanation()}; name one with {self._option}"
             )
         if empty:
             self._tally.note(f"left out for having no values: {listing(empty)}")
+
+
+def _is_inside(name: str, objects: Iterable[str]) -> bool:
+    return any(name.startswith(f"{outer}.") for outer in objects)
+
+
+def _holds_others(name: str, cells: Cells) -> bool:
+    """Whether this is an object whose keys are columns too, and not just a similar name."""
+    if not any(_is_inside(other, [name]) for other in cells.names):
+        return False
+    column = cells.columns.get(cells.names.index(name), pa.nulls(0))
+    return any(text.startswith("{") for text in sample_of(column))
+
+
+def _rough_key(value: Any) -> Hashable:
+    number = parse_number(value, ",") if isinstance(value, str) and "," in value else None
+    return class_key(str(value) if number is None else number)

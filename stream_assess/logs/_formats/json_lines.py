@@ -40,10 +40,15 @@ def is_json_document(text: bytes) -> bool:
 
 
 def _leaves(shape: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str, Any]]:
-    """The name, JSON pointer and type of each value in an object."""
+    """The name, JSON pointer and type of each value in an object.
+
+    An object of numbers is a value too, since it may hold the probabilities of classes.
+    """
     for key, inner in shape.items() if isinstance(shape, dict) else ():
         inner_pointer = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
         if isinstance(inner, dict):
+            if all(str(kind) in _NUMERIC for kind in inner.values()):
+                yield name + tidy(key), inner_pointer, "OBJECT"
             yield from _leaves(inner, f"{name}{tidy(key)}.", inner_pointer)
         else:
             yield name + tidy(key), inner_pointer, inner

@@ -12,58 +12,30 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import (
     Codebook,
-    class_number,
     distinct,
     folded,
     listing,
     matches,
     suggestions,
-    tidy,
 )
 from .._cells.moments import TimeReader
-from .._cells.numbers import as_mask, by_distinct, is_text, parse_number, parse_numbers
+from .._cells.numbers import as_mask, is_text, parse_number, parse_numbers
 from .._cells.roles import ColumnRoles
 from .._cells.spelling import DATE_ORDER, DECIMAL, Convention
 from .._request import Request
-from .._tally import ROW_BITS, LogError, Remark, Tally, quoted
+from .._tally import LogError, Tally, quoted
+from .ids import SampleKeys, as_id
+from .predictions import Predicted, PredictionReader
+from .sieve import Sieve
 
 MOST_MODELS = 500
 MOST_SEGMENTS = 10_000
 NO_SEGMENT = "(none)"
-
-
-class _Sieve:
-    """Takes rows out of a block, each for one reason."""
-
-    def __init__(self, cells: Cells, source: int) -> None:
-        start = source << ROW_BITS
-        self.places = cells.rows + start
-        self.kept = np.ones(len(cells.rows), bool)
-        self.remarks = [remark._replace(first=remark.first + start) for remark in cells.remarks]
-
-    def skip(self, rows: NDArray[np.bool_], reason: str) -> None:
-        if len(found := self._take(rows)):
-            self.remarks.append(Remark("skipped", reason, len(found), self.places[found[0]]))
-
-    def reject(
-        self, rows: NDArray[np.bool_], name: str, column: pa.Array, expected: str, hint: str = ""
-    ) -> None:
-        if len(found := self._take(rows)):
-            cell = quoted(column[found[0] : found[0] + 1].cast(pa.string())[0])
-            detail = f", column {quoted(name)}: {cell} is not {expected}{hint}"
-            reason = f"{quoted(name)} is not {expected}"
-            self.remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
-
-    def _take(self, rows: NDArray[np.bool_]) -> Integers:
-        found = np.flatnonzero(rows & self.kept)
-        self.kept[found] = False
-        return found
 
 
 class Sifter:
@@ -72,6 +44,9 @@ class Sifter:
     def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
         self._request, self._sources, self._tally = request, sources, tally
         self.columns = ColumnRoles(request, tally)
+        self._scorer = request.scorer
+        self._reader = PredictionReader(request, self.columns, tally)
+        self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
         self.segments = Codebook("segments", MOST_SEGMENTS)
         self.times = TimeReader(
@@ -110,7 +85,7 @@ class Sifter:
         return [self.columns.get(self._request.time, cells)]
 
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
-        request, sieve = self._request, _Sieve(cells, source)
+        request, sieve = self._request, Sieve(cells, source)
         self.columns.inspect(cells, source)
         decimal = self._decimal.answer(source, cells, self._number_columns(cells))
         for name, wanted in request.where.items():
@@ -127,9 +102,9 @@ class Sifter:
         rows["time"] = self._times(cells, source, decimal, sieve)
         if request.weight is not None:
             rows["weight"] = self._weights(request.weight, cells, decimal, sieve)
-        losses = self._losses(cells, decimal, sieve)
+        losses = self._losses(self._reader.read(cells, decimal, sieve))
         if request.long:
-            rows["key"] = self._keys(cells, sieve)
+            rows["key"] = self._keys(cells, rows["time"], source, sieve)
             rows["model"] = self._model_codes(cells, sieve)
             rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
         else:
@@ -145,7 +120,7 @@ class Sifter:
         batch = pa.record_batch(rows)
         return batch if sieve.kept.all() else batch.filter(sieve.kept)
 
-    def _times(self, cells: Cells, source: int, decimal: str, sieve: _Sieve) -> Integers:
+    def _times(self, cells: Cells, source: int, decimal: str, sieve: Sieve) -> Integers:
         if self._request.time is None:
             return np.full(len(cells.rows), NO_TIME)
         [column] = self._time_columns(cells)
@@ -159,54 +134,32 @@ class Sifter:
         sieve.skip(micros == NO_TIME, "no time")
         return micros
 
-    def _numbers(self, name: str, cells: Cells, decimal: str, sieve: _Sieve) -> Floats:
-        column = self.columns.get(name, cells)
-        if pa.types.is_temporal(column.type):
-            column = column.cast(pa.string())
-        values, bad = parse_numbers(column, decimal, or_point=cells.style == "typed")
-        if bad.any() and self._request.loss_name == "zero-one" and name != self._request.weight:
-            values[bad] = by_distinct(column.filter(bad), lambda t: class_number(t, decimal)).values
-        else:
-            sieve.reject(bad, name, column, "a number")
-        return values
-
-    def _weights(self, name: str, cells: Cells, decimal: str, sieve: _Sieve) -> Floats:
-        weights = self._numbers(name, cells, decimal, sieve)
+    def _weights(self, name: str, cells: Cells, decimal: str, sieve: Sieve) -> Floats:
+        weights = self._reader.numbers(name, cells, decimal, sieve)
         unusable = (weights < 0) | (weights > LARGEST_WEIGHT)
         sieve.reject(unusable, name, self.columns.get(name, cells), "a weight of 0 or more")
         sieve.skip(np.isnan(weights), "no weight")
         return weights
 
-    def _losses(self, cells: Cells, decimal: str, sieve: _Sieve) -> list[Floats]:
-        request, scorer = self._request, self._request.scorer
-        values = [self._numbers(name, cells, decimal, sieve) for name in self.columns.values]
-        if scorer is None:
-            return values
-        if request.target is None:  # the values are errors: prediction minus truth
-            return [scorer.column(errors, 0.0) for errors in values]
-        target = self._numbers(request.target, cells, decimal, sieve)
-        column = self.columns.get(request.target, cells)
-        if scorer.of_probabilities:
-            sieve.reject((target < 0) | (target > 1), request.target, column, "between 0 and 1")
-        sieve.skip(np.isinf(target), "an infinite target")
-        sieve.skip(np.isnan(target), "no target")
-        if request.loss_name == "zero-one" and any(((v > 0) & (v < 1)).any() for v in values):
-            self._tally.note(
-                "zero-one loss compares classes, but some predictions look like probabilities; "
-                "--loss log or brier scores those"
-            )
-        target = target if sieve.kept.all() else np.where(sieve.kept, target, np.nan)
-        return [scorer.column(predictions, target) for predictions in values]
+    def _losses(self, predicted: Predicted) -> list[Floats]:
+        if self._scorer is None:
+            return predicted.predictions
+        # Without labels the values are errors: prediction minus truth.
+        labels = 0.0 if predicted.labels is None else predicted.labels
+        return [self._scorer.keyed_column(column, labels) for column in predicted.predictions]
 
-    def _keys(self, cells: Cells, sieve: _Sieve) -> pa.Array:
-        parts = [_as_key(self.columns.get(name, cells)) for name in self._request.id_columns]
-        if not parts:
+    def _keys(self, cells: Cells, times: Integers, source: int, sieve: Sieve) -> pa.Array:
+        request = self._request
+        ids = [as_id(self.columns.get(name, cells)) for name in request.id_columns]
+        if not ids:
             return pa.repeat("", len(cells.rows))
-        if self._request.unique_ids or self._request.time is None:
-            sieve.skip(np.all([as_mask(pc.equal(part, "")) for part in parts], axis=0), "no id")
-        return pc.binary_join_element_wise(*parts, "\0")
+        if request.unique_ids or request.time is None:
+            sieve.skip(np.all([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
+        models = self.columns.get(request.model_column, cells)
+        moments = pa.array(np.zeros_like(times) if request.unique_ids else times)
+        return self._sample_keys.of(ids, models, moments, source)
 
-    def _model_codes(self, cells: Cells, sieve: _Sieve) -> Integers:
+    def _model_codes(self, cells: Cells, sieve: Sieve) -> Integers:
         texts, codes = distinct(self.columns.get(self._request.model_column, cells))
         sieve.skip(np.array([not text for text in texts], bool)[codes], "no model")
         if named := self._request.models:
@@ -218,6 +171,7 @@ class Sifter:
         request = self._request
         self.columns.check_seen([*request.roles, *request.value_columns])
         self.columns.check_values()
+        self._reader.classes.review()
         met = list(self._models_met)
         for name in request.models if request.long else ():
             if not matches(name, met):
@@ -230,6 +184,8 @@ class Sifter:
         return {
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
+            "classes": self._reader.classes.learnt(),
+            "exact_ids": self._sample_keys.exact,
             "models": self.models.labels,
             "segments": self.segments.labels,
             "numbering": self.times.numbering,
@@ -241,6 +197,8 @@ class Sifter:
     def recall(self, learnt: dict[str, Any]) -> None:
         self.columns.values = tuple(learnt["values"])
         self.columns.not_values = frozenset(learnt["not_values"])
+        self._reader.classes.recall(learnt["classes"])
+        self._sample_keys.exact = learnt["exact_ids"]
         self.models.encode(learnt["models"])
         self.segments.encode(learnt["segments"])
         self.times.numbering, self.times.has_dates = learnt["numbering"], learnt["has_dates"]
@@ -254,17 +212,10 @@ def _same(cell: str, wanted: str, decimal: str) -> bool:
     return folded(cell) == folded(wanted) or (exact and parse_number(cell, decimal) == number)
 
 
-def _encoded(texts: Sequence[str], codes: Integers, book: Codebook, sieve: _Sieve) -> Integers:
+def _encoded(texts: Sequence[str], codes: Integers, book: Codebook, sieve: Sieve) -> Integers:
     """Each row's number in `book`, which learns only the labels of rows that are kept."""
     used = pc.unique(pa.array(codes[sieve.kept])).to_numpy()  # in order of appearance
     numbers = np.zeros(len(texts), np.int64)
     numbers[used] = book.encode(texts[code] for code in used)
     found: Integers = numbers[codes]
     return found
-
-
-def _as_key(column: pa.Array) -> pa.Array:
-    text = column.cast(pa.string()).fill_null("")
-    if pc.all(pc.string_is_ascii(text)).as_py():
-        return pc.ascii_trim_whitespace(text)
-    return pa.array(map(tidy, text.to_pylist()), pa.string())
