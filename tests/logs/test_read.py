@@ -81,7 +81,7 @@ def test_unique_ids_join_rows_that_differ_in_time(tmp_path):
     path = write(tmp_path, as_csv(rows, names=[*LONG_NAMES, "id"]))
     options = {"model_column": "model", "id_columns": "id"}
     assert_reads_as_rows(path, unique_ids=True, **options)
-    assert "--unique-ids" in logs.read(path, time="when", target="actual", **options).notes[0]
+    assert "--unique-ids" in logs.read(path, time="when", target="actual", **options).notes[-1]
 
 
 def test_models_pick_and_order_the_rows_of_a_long_log(tmp_path):

@@ -134,7 +134,7 @@ def test_a_saved_ledger_knows_its_classes(tmp_path):
     [
         ("zero-one", ["cat", "dog"] * 2, [3, 4] * 2, ("'cat'", "such as 3")),
         ("zero-one", ["cat", "dog"] * 8, ["chat", "chien"] * 8, ("'cat'", "'chat'")),
-        ("zero-one", [1, -1] * 8, [0.4, -2.5] * 8, ("such as 1", "-2.5")),
+        ("zero-one", [1, -1] * 8, [0.4, -2.5] * 8, ("1, share", "-2.5")),
         ("log", ["cat", "dog"] * 2, [{3: 0.5, 4: 0.5}] * 4, ("'cat'", "such as")),
     ],
 )
