@@ -222,7 +222,7 @@ class Classes:
                 continue
             keys = {self._resolved(literal, model) for literal in seen}
             texts = [{isinstance(key, str) for key in side} for side in (keys, labels)]
-            if keys & labels:
+            if keys & labels or keys | labels == {0, 1}:  # the second is wrong, not misspelt
                 self._met.add(model)
             elif samples >= _ENOUGH_TO_MEET or texts[0].isdisjoint(texts[1]):
                 self._met.add(model)

@@ -151,7 +151,8 @@ def test_classes_that_never_meet_get_one_warning(
 
 
 def test_a_poor_start_gets_no_warning(caplog, tmp_path):
-    by_ledger("zero-one", [0] * 8 + [1] * 30, [1] * 38, tmp_path)
+    by_ledger("zero-one", [0] * 32, [1] * 32, tmp_path)
+    by_ledger("zero-one", ["cat"] * 8 + ["dog"] * 30, ["dog"] * 38, tmp_path)
     assert caplog.messages == []
 
 
