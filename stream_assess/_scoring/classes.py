@@ -175,6 +175,16 @@ class Classes:
                 keyed[_THE_OTHER if key == label else label] = 1 - share
         return keyed
 
+    def forget(self, label: Any) -> None:
+        """Take back a label that was refused."""
+        if isinstance(label, Hashable):
+            self._labels.pop(_literal(label), None)
+        self._has_numbers = self._has_letters = self._has_cases = self.binary = False
+        self._initials = True
+        self._keys.clear()
+        for literal in self._labels:
+            self._learn_label(literal)
+
     def _learn(self, literal: Any, value: Any, model: Hashable) -> None:
         seen = self._seen[model]
         if len(seen) < _MOST_REMEMBERED or literal in (-1, 0):

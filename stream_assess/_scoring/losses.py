@@ -15,6 +15,7 @@ from .._values.inputs import as_floats, as_loss
 Loss: TypeAlias = Callable[[Any, Any], Any]
 
 _SMALLEST_PROBABILITY = 1e-15  # as in river, so that one confident miss costs 34.5, not infinity
+_SCALARS = frozenset({float, int, bool, str})
 _ROUNDING = 1e-9  # by which an average of probabilities may pass 1
 
 
@@ -49,6 +50,11 @@ def is_missing(value: Any) -> bool:
         return np.ndim(value) == 0 and math.isnan(as_loss(value, "a value"))
     except (TypeError, ValueError):
         return False
+
+
+def is_mapping(value: Any) -> bool:
+    """Quick for the usual types, since asking an abstract class is slow."""
+    return type(value) is dict or (type(value) not in _SCALARS and isinstance(value, Mapping))
 
 
 def _likeliest(probabilities: Mapping[Any, float]) -> Any:
@@ -115,7 +121,7 @@ def _zero_one(prediction: Any, label: Any) -> Any:
         return np.where(np.isnan(prediction) | np.isnan(label), np.nan, prediction != label)
     if is_missing(prediction) or is_missing(label):
         return math.nan
-    if isinstance(prediction, Mapping):
+    if is_mapping(prediction):
         if not are_probabilities(prediction):
             return _unusable(prediction)
         prediction = _likeliest(prediction)
@@ -123,7 +129,7 @@ def _zero_one(prediction: Any, label: Any) -> Any:
 
 
 def _log(prediction: Any, label: Any) -> Any:
-    if not isinstance(prediction, Mapping):
+    if not is_mapping(prediction):
         return _binary(_binary_log, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
         return math.nan if is_missing(label) else _unusable(prediction)
@@ -131,7 +137,7 @@ def _log(prediction: Any, label: Any) -> Any:
 
 
 def _brier(prediction: Any, label: Any) -> Any:
-    if not isinstance(prediction, Mapping):
+    if not is_mapping(prediction):
         return _binary(_squared_error, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
         return math.nan if is_missing(label) else _unusable(prediction)

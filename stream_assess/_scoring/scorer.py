@@ -13,7 +13,7 @@ from .._values.inputs import as_floats, as_loss, is_labelled_row
 from .._values.names import Name, position_of
 from .._values.notices import Notices
 from .classes import LABELS, Classes
-from .losses import is_missing, named_loss
+from .losses import is_mapping, is_missing, named_loss
 
 LossFunction = Callable[[Any, Any], float]  # of (y_true, y_pred), as in river and scikit-learn
 Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
@@ -128,6 +128,7 @@ class Scorer:
             y = self._label(y)
         if self._of_numbers:  # these never raise, and pass on what is missing or infinite
             return [self._loss(prediction, y) for prediction in predictions]
+        label = y
         if self.of_classes:
             predictions, y = self._keyed(predictions, y, models or range(len(predictions)))
         loss, named, row, errors = self._loss, self.name is not None, [], []
@@ -144,6 +145,7 @@ class Scorer:
                     row.append(inf)
         if errors:
             if not any(map(isfinite, row)):
+                self.classes.forget(label)
                 raise errors[0]
             self._notices.note("loss", "the loss function raised %r for a model", errors[0])
         return row
@@ -155,7 +157,7 @@ class Scorer:
         for model, value in zip(models, row, strict=True):
             if value is None or (type(value) is float and self.of_probabilities):
                 keyed.append(value)
-            elif type(value) not in (int, bool, str, float) and isinstance(value, Mapping):
+            elif is_mapping(value):
                 keyed.append(classes.shares(value, y, model))
             else:
                 keyed.append(value if self.of_probabilities else classes.key(value, model))

@@ -159,3 +159,10 @@ def test_a_poor_start_gets_no_warning(caplog, tmp_path):
 def test_a_late_third_class_is_owned_up_to(caplog, tmp_path):
     assert by_ledger("zero-one", [-1, 0, -1], [0, 0, 0], tmp_path) == [0, 0, 1]
     assert "two classes" in caplog.text
+
+
+def test_a_refused_label_teaches_nothing():
+    ledger = new_ledger("brier")
+    with pytest.raises(TypeError, match="label"):
+        list(newest_losses(ledger, ["x"], [0.5]))
+    assert list(newest_losses(ledger, ["t"], [0.5])) == [0.25]
