@@ -57,6 +57,22 @@ def test_maps_and_structs_within_each_other(tmp_path):
     assert (log.models, log.segments, whole(log).tolist()) == (("p.by.a.mean",), ("north",), [[2]])
 
 
+@pytest.mark.parametrize("models", [(), ("a",)])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array([{"0": 0.25, "1": 0.75}]),
+        pa.array([{0: 0.25, 1: 0.75}], pa.map_(pa.int32(), pa.float32())),
+        pa.array([[0.25, 0.75]]),
+        pa.array([{"type": 1, "size": 2, "indices": [0], "values": [0.25, 0.75]}]),
+    ],
+)
+def test_probabilities_of_classes(tmp_path, cells, models):
+    path = saved(tmp_path / "log", {"y": [0], "a": cells})
+    log = logs.read(path, target="y", loss="log", models=models)
+    assert (log.models, whole(log).item()) == (("a",), pytest.approx(np.log(4)))
+
+
 def test_a_map_of_too_many_keys_matters_only_if_it_may_hold_models(tmp_path):
     features = pa.array([dict.fromkeys(map(str, range(10_001)), 1.0)], BY_NAME)
     path = saved(tmp_path / "log", {"features": features, "a": [1.0]})

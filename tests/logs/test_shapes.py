@@ -138,3 +138,11 @@ def test_several_lists_that_fit_are_named(tmp_path):
     path = write(tmp_path, json.dumps({"train": RECORDS, "test": RECORDS}))
     with pytest.raises(logs.LogError, match=r"several lists of records: '\.train', '\.test'"):
         logs.read(path, time="day")
+
+
+def test_too_many_models_are_refused_before_the_rest_are_judged(tmp_path):
+    names = ",".join(f"m{number}" for number in range(5000))
+    path = write(tmp_path, f"t,{names}\n" + f"1{',0.5' * 5000}\n" * 6)
+    with pytest.raises(logs.LogError, match=r"more than 500 models.*--models"):
+        logs.read(path, time="t")
+    assert losses(logs.read(path, time="t", models="m4999")) == {"m4999": [0.5] * 6}

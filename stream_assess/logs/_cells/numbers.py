@@ -147,7 +147,8 @@ def sample_of(cells: pa.Array, is_gap: Callable[[str], bool] = means_missing) ->
 
 
 def is_number(text: str) -> bool:
-    return any(parse_number(text, decimal) is not None for decimal in ".,")
+    plain = text.isascii() and text.removeprefix("-").replace(".", "", 1).isdecimal()
+    return plain or any(parse_number(text, decimal) is not None for decimal in ".,")
 
 
 def _marked(columns: Sequence[pa.Array]) -> list[pa.Array]:

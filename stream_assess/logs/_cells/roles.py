@@ -25,6 +25,8 @@ from .numbers import (
 )
 from .shares import unpacked
 
+MOST_MODELS = 500
+
 
 class ColumnRoles:
     """Finds columns by name. Unless the user named them, values are in the other columns of
@@ -100,11 +102,19 @@ class ColumnRoles:
         self.not_values |= set(cells.only_if_named)
         if cells.whole_header:
             self._check_header(cells.names, source)
-        objections = {}
+        objections, models = {}, list(self.values)
         for position in self._candidates(cells.names):
             name = cells.names[position]
             if texts := self._sample(cells.columns[position]):
                 objections[name] = self._objection(name, texts, cells)
+                may_be_class = "." in name and self._request.takes != "numbers"
+                if objections[name] is None and not may_be_class:
+                    models.append(name)
+            if len(models) > MOST_MODELS:  # at once, since judging thousands of columns is slow
+                raise LogError(
+                    f"there are more than {MOST_MODELS} models, which is the limit: "
+                    f"{listing(models[:3])}, ... Choose among them with {self._option}"
+                )
         self._take(objections, cells)
 
     def _take(self, objections: dict[str, str | None], cells: Cells) -> None:
@@ -152,7 +162,7 @@ class ColumnRoles:
             if kind := bookkeeping(name, numbers, self._seen, predictions=predictions):
                 return kind
         values = [unpacked(text) for text in texts]
-        holds_others = _holds_others(name, cells)
+        holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
             targets = self._sample(self.get(request.target, cells))
             classes = {_rough_key(unpacked(text)) for text in targets}
@@ -213,7 +223,8 @@ def _is_inside(name: str, objects: Iterable[str]) -> bool:
 
 def _holds_others(name: str, cells: Cells) -> bool:
     """Whether this is an object whose keys are columns too, and not just a similar name."""
-    if not any(_is_inside(other, [name]) for other in cells.names):
+    prefix = f"{name}."
+    if not any(other.startswith(prefix) for other in cells.names):
         return False
     column = cells.columns.get(cells.names.index(name), pa.nulls(0))
     return any(text.startswith("{") for text in sample_of(column))

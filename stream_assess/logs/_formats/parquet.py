@@ -37,6 +37,7 @@ class _Leaf(NamedTuple):
 class _Reading(NamedTuple):
     whole: frozenset[str]  # the names of models, whose nested values are classes' probabilities
     in_utc: frozenset[str]
+    may_be_whole: bool  # whether models are yet to be found, and could hold such values
 
     def leaves(self, name: str, field: pa.Field, column: pa.Array) -> Iterator[_Leaf]:
         """Nested values get names such as `predictions.a`, as in JSON.
@@ -47,6 +48,8 @@ class _Reading(NamedTuple):
         if pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
             yield _Leaf(name, lambda: _vectors(column))
         elif pa.types.is_struct(kind) and opened:
+            if self.may_be_whole and all(_is_real(inner.type) for inner in kind):
+                yield _Leaf(name, lambda: column)
             true = getattr(field.type, "storage_type", field.type)
             fields = true if pa.types.is_struct(true) else kind
             for inner, cells in zip(fields, column.flatten(), strict=True):
@@ -68,6 +71,8 @@ class _Reading(NamedTuple):
                 f"the column {quoted(leaf.name)} has more than {MOST_KEYS:,} different keys, the "
                 "limit; if they are not models, name those with --models"
             )
+        if self.may_be_whole and _is_real(item.type):
+            yield _Leaf(leaf.name, leaf.cells)
         for key, text in zip(keys, _as_plain(keys).cast(pa.string()).to_pylist(), strict=True):
             name = f"{leaf.name}.{tidy(text)}"
             look_up = functools.partial(pc.map_lookup, column, key, "last")
@@ -83,6 +88,10 @@ class _Reading(NamedTuple):
         if name in self.in_utc:
             return column.cast(pa.timestamp("us", "UTC"), safe=False)
         return column
+
+
+def _is_real(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
 def _pandas_frequency(field: pa.Field) -> str | None:
@@ -132,7 +141,8 @@ def read_parquet(path: Path, name: str, request: Request, choose: Choose) -> Ite
         file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
         footer = pq.read_metadata(path)
         fields = list(footer.schema.to_arrow_schema())
-        reading = _Reading(frozenset(map(folded, request.value_columns)), _times_in_utc(footer))
+        models = frozenset(map(folded, request.value_columns))
+        reading = _Reading(models, _times_in_utc(footer), request.takes != "numbers" and not models)
 
         def leaves(top: int, column: pa.Array) -> Iterator[_Leaf]:
             return reading.leaves(tidy(fields[top].name), fields[top], column)

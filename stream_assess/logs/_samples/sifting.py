@@ -25,7 +25,7 @@ from .._cells.labels import (
 )
 from .._cells.moments import TimeReader
 from .._cells.numbers import as_mask, is_text, parse_number, parse_numbers
-from .._cells.roles import ColumnRoles
+from .._cells.roles import MOST_MODELS, ColumnRoles
 from .._cells.spelling import DATE_ORDER, DECIMAL, Convention
 from .._request import Request
 from .._tally import LogError, Tally, quoted
@@ -33,7 +33,6 @@ from .ids import SampleKeys, as_id
 from .predictions import Predicted, PredictionReader
 from .sieve import Sieve
 
-MOST_MODELS = 500
 MOST_SEGMENTS = 10_000
 NO_SEGMENT = "(none)"
 
