@@ -27,7 +27,6 @@ from .._tally import LogError
 from .encoding import decode, detect_encoding
 from .json_documents import as_json_lines, lone_object, records_within
 from .json_lines import is_json, is_json_document
-from .parquet import read_parquet
 from .paths import STANDARD_INPUT, in_natural_order, is_hidden, refuse_table, with_path_columns
 from .text_files import BLOCK_BYTES, read_text
 from .workbooks import read_excel
@@ -109,6 +108,8 @@ def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = Fals
         with _opened(path) as (stream, _):
             path = _copied(stream, scratch)
     if head.startswith(_PARQUET):
+        from .parquet import read_parquet  # which spares other runs the time to load Arrow's reader
+
         return [Source(name, functools.partial(read_parquet, path, name, request))]
     if head.startswith(_ZIP):
         with zipfile.ZipFile(path) as archive:
