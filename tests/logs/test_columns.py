@@ -170,3 +170,8 @@ def test_ids_that_differ_in_case_get_a_note(tmp_path):
     log = logs.read(path, **LONG)
     assert len(log) == 3
     assert "'CA', 'ca' look alike" in log.notes[0]
+
+
+def test_a_gap_among_probabilities_leaves_the_model_unscored(tmp_path):
+    path = write(tmp_path, '{"y": "cat", "a": {"cat": null, "dog": 0.3}}\n', "log.jsonl")
+    assert np.isnan(whole(logs.read(path, target="y", models="a", loss="log"))).all()

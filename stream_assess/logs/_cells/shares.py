@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+_NEARLY_ALL = 0.99  # as rounded probabilities add up to
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
 _SPACES_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[\d.])")
 
@@ -20,10 +21,15 @@ def unpacked(text: str) -> Any:
         value = value[0]
     if not isinstance(value, list | dict):
         return value if isinstance(value, str | int | float | None) else text
-    if isinstance(value, dict):  # a struct has a null for each class that this row leaves out
-        value = {name: share for name, share in value.items() if share is not None}
-    shares = value.values() if isinstance(value, dict) else value
-    return (value or None) if all(isinstance(share, int | float) for share in shares) else text
+    given = list(value.values()) if isinstance(value, dict) else value
+    try:
+        shares = [float(share or 0) for share in given]
+    except (TypeError, ValueError, OverflowError):
+        return text
+    # A struct has a null for each class that a row leaves out. Any other null is a gap.
+    if not shares or (None in given and sum(shares) < _NEARLY_ALL):
+        return None
+    return dict(zip(value, shares, strict=True)) if isinstance(value, dict) else shares
 
 
 def _literal(text: str) -> Any:
