@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .._monitors.following import Cost, Costs
 from .._monitors.monitor import core_of
+from .._monitors.saving.files import replacing
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment, runner_up
@@ -139,10 +141,16 @@ def as_json(
     return json.dumps(fields, allow_nan=False)
 
 
+def output_file(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """A file that appears whole or not at all, unless it is a pipe or a device."""
+    return path.open("wb") if path.exists() and not path.is_file() else replacing(path)
+
+
 def write_page(path: Path, assessment: Assessment, thinned: ThinnedTrace, title: str) -> None:
     if thinned.trace is not None:
         monitor = assessment.overall
         page = report_page(
             monitor.snapshot(), thinned.trace, monitor.events, title=title, periods=thinned.periods
         )
-        path.write_text(page, encoding="utf-8")
+        with output_file(path) as file:
+            file.write(page.encode())

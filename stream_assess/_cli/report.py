@@ -50,8 +50,8 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
         recorders: list[SegmentRecorder] = [follow, *[thinned] * bool(outputs.html)]
         assessment = Assessment(settings, recorders)
         assessment.prepare(log.models, log.segments)
-        if path := outputs.trace:  # opened only now, so that a mistake costs no earlier trace
-            file = stack.enter_context(path.open("wb"))
+        if path := outputs.trace:
+            file = stack.enter_context(answers.output_file(path))
             writer = TraceWriter(file, parquet=is_parquet(path), segmented=request.by is not None)
             recorders.append(stack.enter_context(contextlib.closing(writer)))
         weight = _assess(log, assessment, progress)

@@ -1,7 +1,6 @@
 """`stream-assess watch`: the answer from a growing log, kept up to date."""
 
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +14,8 @@ import rich.text
 from .._monitors.monitor import Monitor
 from .._values.words import printable
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
+from ..logs._follow.claims import claimed
+from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher
 from ..logs._request import Request
 from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet
@@ -76,6 +77,9 @@ def watch(
     render = answers.as_json if outputs.as_json else answers.as_report
 
     with _stop_signals() as stopping, contextlib.ExitStack() as stack:
+        for option, written in (("--state", state), ("--trace", outputs.trace)):
+            if written:
+                stack.enter_context(claimed(written, option))
         watcher = Watcher(path, request, assessment, state)
         save = watcher.save
         if outputs.trace:
@@ -107,10 +111,12 @@ def watch(
 
 
 def _follow(watcher: Watcher, chores: list[_Occasional], stopping: Callable[[], bool]) -> None:
+    noted = 0
     while not (watcher.ended or stopping()):
-        busy = watcher.step()
+        busy, notes = watcher.step(), len(watcher.tally.asides)
         for chore in chores if not watcher.ended else ():
-            chore(news=busy)
+            chore(news=busy or notes > noted)
+        noted = notes
         if not (busy or watcher.ended):
             time.sleep(_POLL)
     watcher.stop()
@@ -197,19 +203,11 @@ def _trace_to(
     by: str | None,
 ) -> Callable[[], None]:
     """Record to `path`. Returns a function that saves the trace and the state in step."""
-    file = stack.enter_context(path.open("ab"))
-    # Periods written after the last save will be closed, and written, again.
-    name, size = watcher.bookmarks.get("trace", (None, 0))
-    file.truncate(min(size, file.tell()) if name == path.name else 0)
-    file.seek(0, os.SEEK_END)
-    writer = TraceWriter(file, parquet=is_parquet(path), segmented=by is not None)
-    recorders.append(stack.enter_context(contextlib.closing(writer)))
-
-    def save() -> None:
-        if not is_parquet(path):
-            writer.flush()
-            os.fsync(file.fileno())
-            watcher.bookmarks["trace"] = path.name, file.tell()
-        watcher.save()
-
-    return save
+    if is_parquet(path):
+        file = stack.enter_context(path.open("wb"))
+        writer = TraceWriter(file, parquet=True, segmented=by is not None)
+        recorders.append(stack.enter_context(contextlib.closing(writer)))
+        return watcher.save
+    trace = GrowingTrace(path, watcher, segmented=by is not None)
+    recorders.append(stack.enter_context(contextlib.closing(trace)).recorder)
+    return trace.save

@@ -1,6 +1,7 @@
 """`stream-assess watch` as a real process."""
 
 import contextlib
+import errno
 import json
 import os
 import pty
@@ -11,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.request
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -18,6 +20,8 @@ from click.testing import CliRunner
 
 import stream_assess as sa
 from stream_assess._cli import main
+from stream_assess.logs._assessment import Assessment
+from stream_assess.logs._follow.claims import claimed
 from tests.logs.support import ROWS, as_csv, make_rows, write
 
 FLAGS = ["--time", "when", "--target", "actual", "--by", "region"]
@@ -98,6 +102,51 @@ def test_ctrl_c_saves_the_open_period_of_standard_input(tmp_path):
     assert process.returncode == 0
     assert json.loads(output.splitlines()[-1]) == reported(write(tmp_path, as_csv()), "--period", 7)
     assert "standard input" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def piped(rows, *flags):
+    """Run to the end of a pipe that holds these rows."""
+    reader, writer = os.pipe()
+    os.write(writer, as_csv(rows).encode())
+    os.close(writer)
+    try:
+        arguments = ["watch", f"/dev/fd/{reader}", *FLAGS[:4], "--period", 2, *flags]
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    finally:
+        os.close(reader)
+
+
+def periods(trace):
+    return pd.read_csv(trace).query("model == 'a'")["period"].tolist()
+
+
+def test_a_second_watch_on_one_state_is_refused(tmp_path):
+    with claimed(tmp_path / "state", "--state"):
+        assert "another `stream-assess watch`" in piped(ROWS, "--state", tmp_path / "state").stderr
+    assert piped(ROWS, "--state", tmp_path / "state").exit_code == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["state"]
+
+
+def test_a_trace_loses_no_period_to_a_full_disk_or_a_new_name(tmp_path, monkeypatch):
+    trace, flags = tmp_path / "trace.csv", ("--state", tmp_path / "state", "--trace")
+    piped(ROWS[:11], *flags, trace)
+
+    def fsync(descriptor):
+        if os.path.samestat(os.fstat(descriptor), trace.stat()):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left" in piped(ROWS[11:21], *flags, trace).stderr
+    piped(ROWS[21:], *flags, renamed := trace.rename(tmp_path / "renamed.csv"))
+    assert periods(renamed) == list(range(1, 21))
+
+
+def test_a_report_that_fails_leaves_the_earlier_trace(tmp_path, monkeypatch):
+    log, trace = write(tmp_path, as_csv()), write(tmp_path, "earlier", "trace.csv")
+    monkeypatch.setattr(Assessment, "close", Mock(side_effect=OSError("full")))
+    assert CliRunner().invoke(main, ["report", str(log), *FLAGS, "--trace", str(trace)]).exit_code
+    assert trace.read_text() == "earlier"
 
 
 def test_the_live_table_and_the_dashboard(tmp_path):

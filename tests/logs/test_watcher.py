@@ -183,6 +183,47 @@ def test_replaced_by_a_longer_copy(session):
     session.assert_counted_once()
 
 
+@pytest.mark.parametrize("by_rename", [False, True])
+@pytest.mark.parametrize("spell", [as_csv, as_json_lines])
+@pytest.mark.parametrize("dropped", [0, 7])
+def test_rewritten_with_another_column(tmp_path, restarts, spell, by_rename, dropped):
+    session = Session(tmp_path, restarts, models=("a", "b"))
+    session.append(spell(ROWS[:20]))
+    os.utime(session.log, (1e9, 1e9))
+    session.catch_up()
+    content = spell([[0.5, *row] for row in ROWS[dropped:]], names=["rate", *NAMES])
+    write(tmp_path, content, "draft" if by_rename else "log.csv").replace(session.log)
+    session.catch_up()
+    [note] = session.watcher.tally.notes
+    assert f"its first {20 - dropped} rows had been read" in note
+    session.assert_counted_once()
+
+
+@pytest.mark.parametrize(
+    ("name", "remark"),
+    [("log_2.csv", "may be a rotated file or another log"), ("log.csv.1.br", "cannot be opened")],
+)
+def test_a_file_that_is_not_read_is_named(session, name, remark):
+    session.catch_up()
+    write(session.log.parent, as_csv(ROWS[:9]), name)
+    session.append(as_csv(ROWS[9:]))
+    session.catch_up()
+    assert f"{name} {remark}" in session.watcher.tally.notes[0]
+    session.assert_counted_once(ROWS[9:])
+
+
+def test_one_time_far_ahead_splits_no_later_sample(tmp_path, restarts):
+    options = {"target": None, "by": None, "model_column": "model", "models": ("a", "b")}
+    session = Session(tmp_path, restarts, period=1, **options)
+    session.append("when,model,loss\n2024-01-01,a,1\n2024-01-01,b,1\n2025-01-01,a,1\n")
+    for day in range(2, 9):
+        for model in "ab":
+            session.append(f"2024-01-0{day},{model},1\n")
+            session.catch_up()
+    assert session.conclude().overall.snapshot().samples == 9
+    assert not session.watcher.tally.odd
+
+
 def test_a_new_file_with_the_same_rows_is_new(tmp_path, restarts):
     session = Session(tmp_path, restarts, period=1, time=None, target=None, by=None)
     session.append("a\n1\n1\n")

@@ -126,6 +126,13 @@ def _spellings_are_learnt(fields: dict[str, Any], arrays: dict[str, Records]) ->
     fields["watch"]["learnt"] |= {"classes": [[]], "exact_ids": True}
 
 
+def _rotated_files_are_remembered(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    watch = fields["watch"] = dict(fields["watch"])
+    watch["newest"], waiting = watch["newest"]
+    watch["waiting_times"] = [] if waiting == -(2**63) else [waiting]
+    watch.update(passed=None, trusting=False, seen=[], ending=None, repeats=0)
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -135,6 +142,8 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 2): _cores_date_the_lead,
     ("backlog", 3): _features_and_classes_are_exact,
     ("watch", 3): _spellings_are_learnt,
+    ("backlog", 3): _features_are_exact,
+    ("watch", 3): _rotated_files_are_remembered,
 }
 
 

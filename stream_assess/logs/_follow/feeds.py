@@ -2,20 +2,28 @@
 
 import contextlib
 import hashlib
+import itertools
+import math
 import os
 import queue
-import re
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, Literal, NamedTuple, TypeAlias
 
 from ..._values.words import printable
+from .._formats.sources import _DAMAGE, _opened, is_plain_text
+from .rotated import HEAD_BYTES, Passed, Rotations
 
 _WITNESS = 4096  # bytes, at each end of what has been read
 _QUIET = 1.0  # seconds without a write, after which a rotated file is taken to be complete
 _PIPE_READ = 2**16
+_LETS_GO = os.name == "nt"  # where a file that is open cannot be renamed or deleted
+
+# A file was read to its end and kept as a rotated file, or read and not kept, or went unread.
+Ending: TypeAlias = Literal["rotated", "replaced", "lost"]
 
 
 class Position(NamedTuple):
@@ -24,6 +32,15 @@ class Position(NamedTuple):
     offset: int = 0
     inode: int = 0
     digest: str = ""
+
+
+class Trail(NamedTuple):
+    """Where to go on in a log and its rotated files."""
+
+    position: Position = Position()
+    passed: tuple[Passed, ...] | None = None  # if not known, those last written by `history_until`
+    trusting: bool = False
+    history_until: float = math.inf
 
 
 def _read_at(file: IO[bytes], offset: int, size: int) -> bytes:
@@ -41,81 +58,183 @@ def _digest(ends: tuple[bytes, bytes]) -> str:
     return hashlib.sha256(b"".join(ends)).hexdigest()
 
 
+def digest_before(file: IO[bytes], offset: int) -> str:
+    """What tells whether a file still begins with the same `offset` bytes."""
+    return _digest(_ends(file, offset))
+
+
 class FileFeed:
     """Follows a path. Files are known by their contents too, since inodes are used again."""
 
-    def __init__(self, path: Path, position: Position, note: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, trail: Trail, note: Callable[[str], None]) -> None:
         self._path, self._note = path.absolute(), note
-        self.position = position
+        self.position = trail.position
         self.files = 0  # how many times it has begun afresh
+        self._ending: Ending | None = None
+        self._rotations = Rotations(self._path, trail.passed or (), trail.trusting, note)
         self._file: IO[bytes] | None = None
+        self._source: os.stat_result | None = None  # of the file, or of what it was unpacked from
         self._ends = b"", b""
-        if position.offset:
-            self._find_again()
+        if trail.passed is None:
+            self._pass_over_history(trail.history_until)
+
+    @property
+    def trail(self) -> Trail:
+        return Trail(self.position, tuple(self._rotations.passed), self._rotations.trusting)
+
+    def take_ending(self) -> Ending | None:
+        """What became of the file before this one, once."""
+        ending, self._ending = self._ending, None
+        return ending
+
+    def _pass_over_history(self, until: float) -> None:
+        files = self._rotations.files()
+        history = list(
+            itertools.takewhile(
+                lambda file: not (self.position.offset and self._try(file.path)),
+                (file for file in files if file.status.st_mtime <= until),
+            )
+        )
+        self.close()
+        self._rotations.pass_over(history)
+        if until == math.inf and (own := [file for file in history if not file.doubtful]):
+            self._note(
+                f"{printable(own[-1].path.name)} and any older files were rotated before this "
+                "began, and are not read; `stream-assess report` reads them"
+            )
 
     def _holds_what_was_read(self, file: IO[bytes]) -> bool:
         offset, _, digest = self.position
-        return offset == 0 or _digest(_ends(file, offset)) == digest
+        return offset == 0 or digest_before(file, offset) == digest
 
-    def _try(self, path: Path) -> bool:
+    def _try(self, path: Path, expected: os.stat_result | None = None) -> bool:
         """Go on in this file if it begins with what has been read."""
-        with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
-            file = stack.enter_context(path.open("rb", buffering=0))
-            if self._holds_what_was_read(file):
-                stack.pop_all()
-                self.close()
-                self._file, self._ends = file, _ends(file, self.position.offset)
-                self.position = self.position._replace(inode=os.fstat(file.fileno()).st_ino)
-                return True
-        return False
+        with contextlib.ExitStack() as stack:
+            try:
+                file: IO[bytes] = stack.enter_context(path.open("rb", buffering=0))
+            except (FileNotFoundError, PermissionError):
+                if path == self._path and path.exists():
+                    raise
+                return False
+            source = os.fstat(file.fileno())
+            if expected and not os.path.samestat(source, expected):  # it has just been renamed
+                return False
+            if path != self._path and not is_plain_text(file.read(8)):
+                file.close()
+                file = stack.enter_context(tempfile.TemporaryFile())
+                self._unpack(path, file)
+            if not self._holds_what_was_read(file):
+                return False
+            stack.pop_all()
+        self.close()
+        self._file, self._source, self._ends = file, source, _ends(file, self.position.offset)
+        self.position = self.position._replace(inode=source.st_ino)
+        return True
 
-    def _neighbours(self) -> Iterator[tuple[Path, os.stat_result]]:
-        for path in self._path.resolve().parent.iterdir():
-            with contextlib.suppress(OSError):
-                if path.is_file() and os.access(path, os.R_OK):
-                    yield path, path.stat()
+    def _unpack(self, path: Path, copy: IO[bytes]) -> None:
+        with _opened(path) as (stream, _):
+            while True:
+                try:
+                    raw = stream.read(_PIPE_READ)
+                except _DAMAGE:
+                    self._note(f"{printable(path.name)} is damaged, so its last rows are lost")
+                    raw = b""
+                if not raw:
+                    return
+                copy.write(raw)
+
+    def _candidates(self) -> Iterator[tuple[Path, os.stat_result | None]]:
+        """Where what was being read may be: renamed, in place, or copied before a truncation."""
+        yield from self._renamed()
+        yield from ((file.path, file.status) for file in self._rotations.unread())
+        yield self._path, None
+        yield from sorted(self._rotations.others(), key=lambda other: -other[1].st_size)
+
+    def _renamed(self) -> Iterator[tuple[Path, os.stat_result]]:
+        with contextlib.suppress(OSError):
+            if self._path.stat().st_ino == self.position.inode:
+                return
+        with contextlib.suppress(OSError):
+            for path in self._path.resolve().parent.iterdir():
+                with contextlib.suppress(OSError):
+                    if (status := path.stat()).st_ino == self.position.inode and path.is_file():
+                        yield path, status
 
     def _find_again(self) -> None:
-        """Find what was being read: renamed, in place, or copied before it was truncated."""
-        neighbours = list(self._neighbours())
-        renamed = [path for path, status in neighbours if status.st_ino == self.position.inode]
-        copies = sorted(
-            (-status.st_size, path)
-            for path, status in neighbours
-            if path.name.startswith(self._path.stem)
-        )
-        if not any(map(self._try, [*renamed, self._path, *(path for _, path in copies)])):
-            self._note(
-                f"{printable(str(self._path))} was truncated or replaced, and is read from its "
-                "start; any rows of the old one that had not been read are lost"
-            )
-            self._begin_afresh()
+        # A second look finds a file that was renamed during the first.
+        for _ in range(2):
+            if any(itertools.starmap(self._try, self._candidates())):
+                return
+        self._begin_afresh("lost")
 
-    def _begin_afresh(self) -> None:
+    def _choose(self) -> None:
+        """With nothing of a file read, there is no telling it from the next: take the oldest."""
+        inode, rotations = self.position.inode, self._rotations
+        if unread := rotations.unread():
+            oldest = unread[0]
+            if oldest.status.st_ino == inode and self._file:
+                return
+            self.close()
+            if self._try(oldest.path, oldest.status) and inode:
+                vanished = self._is_gone(inode) and not oldest.packed
+                self._ending = "lost" if vanished or rotations.all_gone() else self._ending
+        elif self._file is None:
+            renamed = (other for other in rotations.others() if other[1].st_ino == inode)
+            if any(itertools.starmap(self._try, renamed)):
+                return
+            if self._try(self._path) and inode and self._is_gone(inode):
+                self._ending = "lost"
+
+    def _is_gone(self, inode: int) -> bool:
+        with contextlib.suppress(OSError):
+            if self._path.stat().st_ino == inode:
+                return False
+        return all(status.st_ino != inode for _, status in self._rotations.neighbours())
+
+    def _begin_afresh(self, ending: Ending) -> None:
         self.close()
-        self.position, self._ends = Position(), (b"", b"")
+        self.position, self._ends, self._ending = Position(), (b"", b""), ending
         self.files += 1
 
     def peek(self, size: int) -> tuple[bytes, bool]:
         """The next bytes, and whether they are the last of their file."""
-        if self._file is None and not self._try(self._path):
-            return b"", False
-        assert self._file is not None
-        superseded = self._is_superseded(self._file)
-        raw = _read_at(self._file, self.position.offset, size)
-        if not self._holds_what_was_read(self._file):  # checked last, so no truncation slips by
+        if self._file is None and self.position.offset:
             self._find_again()
-            return self.peek(size)
-        return raw, superseded and len(raw) < size
+        if self._file is None:
+            self._choose()
+        if (file := self._file) is None:
+            return b"", False
+        superseded = self._is_superseded(file)
+        raw = _read_at(file, self.position.offset, size)
+        # These are checked last, so that no truncation slips by.
+        if self.position.offset == 0:
+            self._choose()
+        elif not self._holds_what_was_read(file):
+            self.close()
+        return (raw, superseded and len(raw) < size) if self._file is file else self.peek(size)
+
+    def ahead(self, offset: int, size: int) -> bytes:
+        """Any bytes of the file that was last peeked at."""
+        assert self._file is not None
+        return _read_at(self._file, offset, size)
 
     def _is_superseded(self, file: IO[bytes]) -> bool:
         """Whether the writer has moved on. Until it has, it may add to a renamed file."""
-        try:
-            current, mine = self._path.stat(), os.fstat(file.fileno())
-        except FileNotFoundError:
+        mine, begun = os.fstat(file.fileno()), False
+        if self._is_unpacked():
+            return True
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(current := self._path.stat(), mine):
+                return False
+            begun = current.st_size > 0
+        return abs(time.time() - mine.st_mtime) > _QUIET and (
+            begun or any(not os.path.samestat(f.status, mine) for f in self._rotations.unread())
+        )
+
+    def _is_unpacked(self) -> bool:
+        if self._file is None or self._source is None:
             return False
-        quiet = abs(time.time() - mine.st_mtime) > _QUIET
-        return not os.path.samestat(current, mine) and current.st_size > 0 and quiet
+        return not os.path.samestat(os.fstat(self._file.fileno()), self._source)
 
     def consume(self, raw: bytes) -> None:
         """Move past these bytes, with which the last `peek` began."""
@@ -127,31 +246,24 @@ class FileFeed:
     def next_file(self) -> bool:
         """Go on from a file that has ended, if there can be another."""
         assert self._file is not None
-        finished = os.fstat(self._file.fileno())
-        following = self._successor(finished)
+        assert self._source is not None
+        source, size = self._source, self.position.offset
+        deleted = os.fstat(self._file.fileno()).st_nlink == 0 and not self._is_unpacked()
+        head = self.ahead(0, min(size, HEAD_BYTES))
         # A log that is saved by replacing it, as rsync and editors do, is still the same log.
-        if not (finished.st_nlink == 0 and self.position.offset and self._try(following)):
-            self._begin_afresh()
-            self._try(following)
+        if deleted and size:
+            following = [file.path for file in self._rotations.unread()]
+            if self._try([*following, self._path][0]):
+                return True
+        kept = any(os.path.samestat(file.status, source) for file in self._rotations.files())
+        self._rotations.finish(head, size, source)
+        self._begin_afresh("rotated" if kept else "replaced")
         return True
 
-    def _successor(self, finished: os.stat_result) -> Path:
-        """The next of log.2, log.1 and log, should it have rotated more than once."""
-        pattern = re.compile(re.escape(self._path.name) + r"[-._](\d[-\d_]*)(\.[a-z]\w*)?")
-        rotated, after = [], (finished.st_mtime_ns, 0)
-        for path, status in self._neighbours():
-            if found := pattern.fullmatch(path.name):
-                age = (status.st_mtime_ns, -int(found[1]) if len(found[1]) < 4 else 0)
-                if os.path.samestat(status, finished):
-                    after = age
-                else:
-                    rotated.append((age, path, bool(found[2])))
-        for age, path, compressed in sorted(rotated):
-            if age > after and not compressed:
-                return path
-            if age > after:
-                self._note(f"{printable(str(path))} is compressed, so its rows were not read")
-        return self._path
+    def rest(self) -> None:
+        """There is nothing to read for now."""
+        if _LETS_GO:
+            self.close()
 
     def close(self) -> None:
         if self._file:
@@ -163,7 +275,7 @@ class PipeFeed:
     """Reads on a thread of its own, so that waiting for input holds nothing else up."""
 
     def __init__(self, open_descriptor: Callable[[], int]) -> None:
-        self.position, self.files = Position(), 0
+        self.position, self.files, self.trail = Position(), 0, Trail()
         self._arrivals: queue.Queue[bytes | OSError] = queue.Queue(64)
         self._buffer, self._ended = bytearray(), False
         self._stopping = threading.Event()
@@ -191,6 +303,9 @@ class PipeFeed:
 
     def next_file(self) -> bool:
         return False
+
+    def rest(self) -> None:
+        """Nobody rotates a pipe, so there is nothing to let go of."""
 
     def close(self) -> None:
         """Take no more from the pipe. What was taken can still be peeked at."""

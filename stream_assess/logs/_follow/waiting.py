@@ -3,8 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from ..._kernels.layout import NO_TIME
-from ..._values.clock import latest_believable
 from ..._values.times import SECOND
 from .. import _database
 from .._cells.labels import Codebook
@@ -15,6 +13,7 @@ from .._tally import Remark, Tally
 
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
 _MOST_WAITING, _MOST_WAITING_UNTIMED = 100_000, 10_000  # samples
+_RECENT = 4  # times
 
 
 class Waiting:
@@ -22,23 +21,28 @@ class Waiting:
         self._request, self._models, self._tally = request, models, tally
         self._by_time = request.time is not None and not request.unique_ids
         self.rows: pa.RecordBatch | None = None
-        self.newest = NO_TIME
+        # The present is judged by the last few different times, so that a wrong one soon passes.
+        self.recent: list[int] = []
 
     def add(self, new: pa.RecordBatch, *, silent: int) -> Samples:
         """The samples that are now ready, in order of arrival."""
         times = gathering.column(new, "time")
-        if self._by_time and (late := times < self.newest).any():
+        if self._by_time and self.recent and (late := self._have_passed(times)).any():
             reason = "a time that had passed, so they could not join its other rows"
             first = gathering.column(new, "place")[np.argmax(late)]
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
-        believed = times[times <= latest_believable(self.newest)]
-        self.newest = int(believed.max(initial=self.newest))
+        times = np.concatenate([np.array(self.recent, np.int64), times])
+        self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()
         rows = self._grouped(new if self.rows is None else pa.concat_batches([self.rows, new]))
         starts = gathering.sample_starts(rows)
         ready = self._ready(rows, starts, silent)
         cut = len(rows) if ready.all() else int(starts[np.argmin(ready)])
         self.rows = rows[cut:].select(new.schema.names)
         return gathering.pivoted(rows[:cut], len(self._models.labels))
+
+    def _have_passed(self, times: np.ndarray) -> np.ndarray:
+        *earlier, last = self.recent
+        return np.asarray((times < last) & (times <= max(earlier[-1:], default=last)))
 
     def release(self) -> Samples | None:
         """Whatever is left, complete or not."""
@@ -60,7 +64,9 @@ class Waiting:
         most = _MOST_WAITING if request.time else _MOST_WAITING_UNTIMED
         overdue = np.arange(len(starts)) < len(starts) - most
         if request.time is not None:
-            patience = 0 if self._by_time else _STRAGGLING
+            earliest, latest = self.recent[-1], max(self.recent)
+            if not self._by_time:
+                earliest, latest = min(self.recent[-2:]) - _STRAGGLING, latest + _STRAGGLING
             times = gathering.column(rows, "start")[starts]
-            overdue |= (times < self.newest - patience) | (times > self.newest)
+            overdue |= (times < earliest) | (times > latest)
         return np.asarray(complete | overdue)

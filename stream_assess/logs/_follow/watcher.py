@@ -1,25 +1,16 @@
-"""Following a growing log, and saving how far it got together with what it learnt."""
+"""Following a growing log: from its bytes to its monitors, a block at a time."""
 
-import collections
 import dataclasses
 import functools
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
-from ..._kernels.layout import NO_TIME
-from ..._monitors.monitor import core_of, monitor_around
-from ..._monitors.saving import storage
-from ..._monitors.saving.cores import capture, restore
-from ..._monitors.saving.migrations import Contents, StateFileError, migrated
-from ..._values.clock import as_clock
-from ..._values.times import zone_name
-from ..._values.words import printable
-from .._assessment import Assessment, LogMonitor, Settings
+from ..._values.words import counted, printable
+from .._assessment import Assessment
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import listing, matches
 from .._formats.delimited import LONGEST_LINE
@@ -42,25 +33,10 @@ from .._request import Request
 from .._samples import gathering
 from .._samples.sifting import Sifter
 from .._tally import ROW_BITS, LogError, Tally
-from .feeds import ByteFeed, FileFeed, PipeFeed, Position
+from .checkpoints import Checkpoint, Place
+from .feeds import ByteFeed, FileFeed, PipeFeed
+from .rewrites import Seen, blocks_ahead, find_overlap, without_first
 from .waiting import Waiting
-
-_FORMAT = 1  # of the "watch" field, which with its arrays rides along in a monitor's state file
-_DECISIVE = ("time", "target", "models", "weight", "by", "where", "model_column", "value_column")
-_TALLIED = ("skipped", "odd", "examples")
-
-
-def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
-    """The options that cannot change without changing what the saved sums mean."""
-    options = {name: getattr(request, name) for name in (*_DECISIVE, "id_columns", "unique_ids")}
-    options |= {
-        name: getattr(settings, name) for name in ("higher_is_better", "margin", "tolerance")
-    }
-    options["where"] = sorted((name, sorted(values)) for name, values in request.where.items())
-    options["loss"], options["timezone"] = request.loss_name, zone_name(settings.zone)
-    options["period"] = as_clock(settings.period, settings.zone).period
-    options["rule"] = type(settings.rule).__name__, getattr(settings.rule, "k", None)
-    return {name: repr(value) for name, value in options.items()}
 
 
 class Watcher:
@@ -75,36 +51,37 @@ class Watcher:
     ) -> None:
         self._request = request = dataclasses.replace(request, skip_bad_rows=True)
         self._name = STANDARD_INPUT if path is None else str(path)
-        self._path, self._state, self.assessment = path, state, assessment
+        self._path, self.assessment = path, assessment
         self.tally = Tally([self._name], lenient=True)
         self._sifter = Sifter(request, [Source(self._name, self._look_ahead)], self.tally)
         self._waiting = Waiting(request, self._sifter.models, self.tally)
-        self._dialect: Dialect | None = None
-        self._row = self._files = 0  # rows read in this file, and files read before it
-        self._newest = NO_TIME
-        self._stuck_on = b""
+        self._checkpoint = state and Checkpoint(
+            state, request, assessment, self._sifter, self.tally, self._waiting
+        )
+        saved = self._checkpoint.load() if self._checkpoint else None
+        self._place = saved or Place()
+        self.bookmarks = self._place.bookmarks  # the owner's, saved with the rest
+        self._stuck_on, self._awaits_rewrite = b"", False
         self._whole = True  # whether the monitors and the position agree
         self.ended = False
-        self.bookmarks: dict[str, Any] = {}  # the owner's, saved with the rest
-        resumed = state is not None and state.exists() and state.stat().st_size > 0
-        position = self._load(state) if state and resumed else Position()
-        self._feed = self._open(position, resumed=resumed)
-        self._feed_files = 0
-        self._keep_up_with_feed()
-        if request.models and not resumed:
+        self._feed = self._open(resumed=saved is not None)
+        self._beginning, self._feed_files = self._feed.trail, 0
+        if request.models and not assessment.monitors:
             assessment.prepare(request.models, ())
 
-    def _open(self, position: Position, *, resumed: bool) -> ByteFeed:
-        path = self._path
+    def _open(self, *, resumed: bool) -> ByteFeed:
+        path, place = self._path, self._place
         if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
-            self._row, self._files = 0, self._files + 1
+            place.row, place.files, place.repeats, place.ending = 0, place.files + 1, 0, None
             return PipeFeed(
                 functools.partial(os.open, path, os.O_RDONLY) if path else sys.stdin.fileno
             )
         # After a rotation, the file may be yet to come.
         if path.is_dir() or not (path.exists() or resumed):
             raise FileNotFoundError(f"there is no file {printable(self._name)}")
-        return FileFeed(path, position, self.tally.note)
+        if place.trail.position.offset == 0:  # as after a pipe
+            place.row = 0
+        return FileFeed(path, place.trail, self.tally.note)
 
     def _look_ahead(self, choose: Choose) -> Iterator[Cells]:
         """What has been written so far, for settling an ambiguous date or number."""
@@ -117,27 +94,68 @@ class Watcher:
         for size in (BLOCK_BYTES, LONGEST_LINE + 1):
             raw, last = self._feed.peek(size)
             self._keep_up_with_feed()
-            if (last or raw != self._stuck_on) and raw and self._take(raw, last=last):
-                self._stuck_on = b""
-                return True
-            if last:
+            start = self._feed.position.offset
+            taken = bool(raw) and (last or raw != self._stuck_on) and self._take(raw, last=last)
+            if last and (not taken or self._feed.position.offset == start + len(raw)):
                 self.ended = not self._feed.next_file()
                 self._keep_up_with_feed()
-                return not self.ended
-            if len(raw) < size:
+                return taken or not self.ended
+            if taken:
+                self._stuck_on = b""
+                return True
+            if len(raw) < size or self._awaits_rewrite:
                 break
-        refuse_long_line(len(raw), self._name, self._row + 1)
-        self._stuck_on = raw
+        if not self._awaits_rewrite:
+            refuse_long_line(len(raw), self._name, self._place.row + 1)
+        self._stuck_on = raw if len(raw) < size else b""
+        self._feed.rest()
         return False
 
     def _keep_up_with_feed(self) -> None:
         """Number rows from the top again if the feed has begun another file."""
-        if self._feed.files != self._feed_files:
-            self._feed_files, self._stuck_on = self._feed.files, b""
-            self._row, self._files = 0, self._files + 1
+        place, feed = self._place, self._feed
+        if isinstance(feed, PipeFeed):
+            return
+        if feed.files != self._feed_files:
+            self._feed_files, self._stuck_on = feed.files, b""
+            place.row, place.files, place.repeats = 0, place.files + 1, 0
+        if ending := feed.take_ending():
+            place.ending = "lost" if place.ending == "lost" else ending
+
+    def _pass_rewritten_rows(self, dialect: Dialect, *, last: bool) -> bool:
+        """Find how much of a new file was read before. Returns whether it can be told yet."""
+        place, feed = self._place, self._feed
+        if place.ending is None or isinstance(feed, PipeFeed):
+            return True
+        blocks = functools.partial(blocks_ahead, feed.ahead, dialect, self._request, last=last)
+        overlap = find_overlap(place.seen, blocks, rotated=place.ending == "rotated", final=last)
+        name = printable(self._name)
+        self._awaits_rewrite = overlap is None
+        if overlap is None:
+            self.tally.note(f"{name} is being rewritten; waiting for the rows that it had")
+            return False
+        if overlap.rows:
+            changed = "" if overlap.exact else ", though some have changed"
+            self.tally.note(
+                f"{name} was rewritten; its first {counted(overlap.rows, 'row')} "
+                f"had been read and did not count again{changed}"
+            )
+        else:
+            self._note_loss()
+        place.seen = place.seen._replace(rows=overlap.rows) if overlap.rows else Seen()
+        place.repeats, place.ending = overlap.rows, None
+        return True
+
+    def _note_loss(self) -> None:
+        if self._place.ending == "lost":
+            self.tally.note(
+                f"{printable(self._name)} was truncated or replaced, and is read from its "
+                "start; any rows of the old one that had not been read are lost"
+            )
 
     def _take(self, raw: bytes, *, last: bool) -> bool:
-        first = self._row == 0
+        place = self._place
+        first, self._awaits_rewrite = place.row == 0, False
         if first and raw.startswith(bytes(4)):  # the hole that a writer leaves after a truncation
             self._feed.consume(raw[: len(raw) - len(raw.lstrip(b"\0"))])
             return True
@@ -146,23 +164,29 @@ class Watcher:
                 f"{printable(self._name)} cannot be followed, since it is not plain CSV or JSON "
                 "Lines; `stream-assess report` reads it"
             )
-        dialect = None if first else self._dialect
+        dialect = None if first else place.dialect
         encoding = dialect.encoding if dialect else detect_encoding(raw, self._request.encoding)
         raw = raw if last else raw[: whole_lines(raw, encoding)]
         if not raw or not (dialect := dialect or self._dialect_of(raw, last=last)):
+            return False
+        if not self._pass_rewritten_rows(dialect, last=last):
             return False
         block = parse_block(
             raw, dialect, self._request, self._sifter.chooser(0), first=first, final=last
         )
         if block.size == 0 and block.dialect is dialect:
             return False
-        rows = self._scored(moved_down(block.cells, self._row))
+        repeats = min(place.repeats, len(block.cells.rows))
+        cells = without_first(block.cells, repeats)
+        rows = self._scored(moved_down(cells, place.row))
         if block.guessed_encoding:
             self.tally.note(describe_encoding(self._name))
         if len(rows):
             self._assess(rows)
         self._feed.consume(raw[: block.size])
-        self._dialect, self._row, self._whole = block.dialect, self._row + block.lines, True
+        place.dialect, place.row = block.dialect, place.row + block.lines
+        place.seen, place.repeats = place.seen.extended(cells), place.repeats - repeats
+        self._whole = True
         return True
 
     def _dialect_of(self, raw: bytes, *, last: bool) -> Dialect | None:
@@ -174,8 +198,8 @@ class Watcher:
         if header is None:
             return dialect
         named = header.hits > 0 if self._request.header_names else header.row > 0
-        if self._dialect and not named:  # the writer went on without repeating its header
-            return self._dialect._replace(header_row=0)
+        if self._place.dialect and not named:  # the writer went on without repeating its header
+            return self._place.dialect._replace(header_row=0)
         if not last and header.rows_below < (1 if header.row else 2):  # perhaps only a title
             return None
         if remark := describe_header(self._name, header):
@@ -187,14 +211,14 @@ class Watcher:
         cells = with_path_columns(cells, self._name, request)
         rows = sifter.score(cells, 0)
         self._whole = False  # the tally has counted rows that the position has not passed
-        if len(cells.rows) and self._dialect is None:
+        if len(cells.rows) and self._place.dialect is None:
             sifter.columns.check_seen(request.roles)
             absent = [name for name in request.value_columns if not matches(name, cells.names)]
             if absent:
                 self.tally.note(f"the first rows have no {listing(absent)}")
         if len(rows) and not sifter.columns.values:
             sifter.columns.check_values()
-        places = gathering.column(rows, "place") + (self._files << ROW_BITS)
+        places = gathering.column(rows, "place") + (self._place.files << ROW_BITS)
         return rows.set_column(0, "place", pa.array(places))
 
     def _assess(self, rows: pa.RecordBatch) -> None:
@@ -210,8 +234,8 @@ class Watcher:
     def _feed_monitors(self, samples: gathering.Samples | None) -> None:
         stepped = self._sifter.times.stepped
         if samples and not stepped:
-            samples = gathering.without_leaps(samples, self._newest, self.tally)
-            self._newest = int(samples.micros.max(initial=self._newest))
+            samples = gathering.without_leaps(samples, self._place.newest, self.tally)
+            self._place.newest = int(samples.micros.max(initial=self._place.newest))
         if samples and len(samples.micros):
             self.assessment.prepare(self._sifter.models.labels, self._sifter.segments.labels)
             self.assessment.feed(samples, stepped=stepped)
@@ -225,82 +249,14 @@ class Watcher:
     def conclude(self) -> None:
         """Count the samples still waiting and close the open periods. Nothing is saved after."""
         self._whole = False
+        self._note_loss()
         self._feed_monitors(self._waiting.release())
         self.assessment.close()
 
     def save(self) -> None:
-        if self._state and self._whole and self.assessment.monitors:
-            storage.write(self._state, "monitor", self._contents, overwrite=False)
-
-    def _contents(self) -> Contents:
-        fields, arrays, _ = capture(core_of(self.assessment.overall))
-        segments = []
-        for index, monitor in enumerate(self.assessment.segments.values()):
-            contents = capture(core_of(monitor))
-            segments.append(contents.fields)
-            arrays |= {f"segment{index}.{name}": array for name, array in contents.arrays.items()}
-        waiting = self._waiting.rows
-        fields["watch"] = {
-            "format": _FORMAT,
-            "options": _decisive_options(self._request, self.assessment.settings),
-            "position": self._feed.position if isinstance(self._feed, FileFeed) else Position(),
-            "row": self._row if isinstance(self._feed, FileFeed) else 0,
-            "files": self._files,
-            "layout": self._dialect,
-            "newest": [self._newest, self._waiting.newest],
-            "learnt": self._sifter.learnt(),
-            "tally": {name: getattr(self.tally, name) for name in _TALLIED},
-            "segments": segments,
-            "closes": [monitor.closes for monitor in self.assessment.monitors.values()],
-            "waiting_keys": waiting["key"].to_pylist() if waiting else [],
-            "waiting_columns": waiting.schema.names if waiting else [],
-            "bookmarks": self.bookmarks,
-        }
-        for name in fields["watch"]["waiting_columns"]:
-            if name != "key":
-                arrays[f"waiting.{name}"] = gathering.column(waiting, name)
-        return Contents(fields, arrays)
-
-    def _load(self, state: Path) -> Position:
-        budget = self.assessment.settings.memory_budget
-        with storage.opened(state, "monitor", 2 * budget) as whole:
-            self._refuse_mismatch(whole.fields.get("watch"))
-            fields, arrays, _ = migrated("watch", whole)
-            saved, version = (
-                fields["watch"],
-                whole.version,
-            )  # its cores migrate as they are restored
-            self._sifter.recall(saved["learnt"])
-            for name in _TALLIED:
-                setattr(self.tally, name, saved["tally"][name])
-            names = [None, *self._sifter.segments.labels]
-            owned: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-            for key, array in arrays.items():
-                owner, _, name = key.rpartition(".")
-                owned[owner][name] = array
-            for index, own in enumerate([fields, *saved["segments"]]):
-                contents = Contents(own, owned[f"segment{index - 1}" if index else ""], version)
-                monitor = monitor_around(restore(contents, budget), LogMonitor)
-                monitor.closes = int(saved["closes"][index])
-                self.assessment.adopt(names[index], monitor)
-            if columns := saved["waiting_columns"]:
-                keys = pa.array(saved["waiting_keys"], pa.string())
-                rows = {n: keys if n == "key" else arrays[f"waiting.{n}"] for n in columns}
-                self._waiting.rows = pa.record_batch(rows)
-            self._row, self._files = int(saved["row"]), int(saved["files"])
-            self._newest, self._waiting.newest = map(int, saved["newest"])
-            self._dialect = saved["layout"] and Dialect(*saved["layout"])
-            self.bookmarks = dict(saved["bookmarks"])
-            return Position(*saved["position"])
-
-    def _refuse_mismatch(self, saved: Any) -> None:
-        if saved is None:
-            raise StateFileError("it was not saved by watch, so it has no place in a log")
-        if saved["format"] > _FORMAT:
-            raise StateFileError("it is from a newer release of stream-assess")
-        options = _decisive_options(self._request, self.assessment.settings)
-        if changed := [name for name, value in options.items() if saved["options"][name] != value]:
-            flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
-            raise StateFileError(
-                f"it was saved with another {flags}; give the same options, or another --state"
-            )
+        if not (self._checkpoint and self._whole):
+            return
+        place = dataclasses.replace(self._place, trail=self._feed.trail)
+        if not self.assessment.monitors:  # another start, with better options, reads it all again
+            place.trail = self._beginning
+        self._checkpoint.save(place)

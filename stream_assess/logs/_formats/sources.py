@@ -34,6 +34,7 @@ from .workbooks import read_excel
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    **{b"BZh%d\x17rE" % level: bz2.open for level in range(1, 10)},  # of an empty file
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
     b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),

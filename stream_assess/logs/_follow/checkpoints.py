@@ -1,0 +1,176 @@
+"""What a watch saves: its monitors, and in the same file how far it had got in the log."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ..._kernels.layout import NO_TIME
+from ..._monitors.monitor import core_of, monitor_around
+from ..._monitors.saving import storage
+from ..._monitors.saving.cores import capture, restore
+from ..._monitors.saving.migrations import Contents, StateFileError, migrated
+from ..._values.clock import as_clock
+from ..._values.times import zone_name
+from .._assessment import Assessment, LogMonitor, Settings
+from .._formats.text_files import Dialect
+from .._request import Request
+from .._samples import gathering
+from .._samples.sifting import Sifter
+from .._tally import Tally
+from .feeds import Ending, Position, Trail
+from .rewrites import Seen
+from .rotated import Passed
+from .waiting import Waiting
+
+_FORMAT = 1  # of the "watch" field, which with its arrays rides along in a monitor's state file
+_DECISIVE = ("time", "target", "models", "weight", "by", "where", "model_column", "value_column")
+_PLAIN = ("row", "files", "newest", "ending", "repeats", "bookmarks")  # fields of a place
+_TALLIED = ("skipped", "odd", "examples")
+
+
+def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
+    """The options that cannot change without changing what the saved sums mean."""
+    options = {name: getattr(request, name) for name in (*_DECISIVE, "id_columns", "unique_ids")}
+    options |= {
+        name: getattr(settings, name) for name in ("higher_is_better", "margin", "tolerance")
+    }
+    options["where"] = sorted((name, sorted(values)) for name, values in request.where.items())
+    options["loss"], options["timezone"] = request.loss_name, zone_name(settings.zone)
+    options["period"] = as_clock(settings.period, settings.zone).period
+    options["rule"] = type(settings.rule).__name__, getattr(settings.rule, "k", None)
+    return {name: repr(value) for name, value in options.items()}
+
+
+@dataclass
+class Place:
+    """How far a log has been read."""
+
+    trail: Trail = field(default_factory=Trail)
+    row: int = 0  # lines read in this file
+    files: int = 0  # read before it
+    dialect: Dialect | None = None
+    newest: int = NO_TIME
+    seen: Seen = field(default_factory=Seen)
+    ending: Ending | None = None  # of the last file, until this one has been compared with it
+    repeats: int = 0  # rows still to come that were read before the file was rewritten
+    bookmarks: dict[str, Any] = field(default_factory=dict)  # the owner's
+
+
+def _capture_monitors(assessment: Assessment) -> tuple[Contents, dict[str, Any]]:
+    """The overall monitor with every segment's arrays, and the rest of what they need."""
+    fields, arrays, _ = capture(core_of(assessment.overall))
+    segments = []
+    for index, monitor in enumerate(assessment.segments.values()):
+        contents = capture(core_of(monitor))
+        segments.append(contents.fields)
+        arrays |= {f"segment{index}.{name}": array for name, array in contents.arrays.items()}
+    closes = [monitor.closes for monitor in assessment.monitors.values()]
+    return Contents(fields, arrays), {"segments": segments, "closes": closes}
+
+
+def _restore_monitors(assessment: Assessment, whole: Contents, segments: Sequence[str]) -> None:
+    fields, arrays, version = whole
+    saved, names = fields["watch"], [None, *segments]
+    owned: dict[str, dict[str, Any]] = collections.defaultdict(dict)
+    for key, array in arrays.items():
+        owner, _, name = key.rpartition(".")
+        owned[owner][name] = array
+    for index, own in enumerate([fields, *saved["segments"]]):
+        contents = Contents(own, owned[f"segment{index - 1}" if index else ""], version)
+        monitor = monitor_around(restore(contents, assessment.settings.memory_budget), LogMonitor)
+        monitor.closes = int(saved["closes"][index])
+        assessment.adopt(names[index], monitor)
+
+
+def _trail_fields(trail: Trail) -> dict[str, Any]:
+    return {"position": trail.position, "passed": trail.passed, "trusting": trail.trusting}
+
+
+def _trail_from(saved: Mapping[str, Any], saved_at: float) -> Trail:
+    passed = None if saved["passed"] is None else tuple(Passed(*p) for p in saved["passed"])
+    return Trail(Position(*saved["position"]), passed, bool(saved["trusting"]), saved_at)
+
+
+class Checkpoint(NamedTuple):
+    """A state file, and the parts of a watch that go into it."""
+
+    path: Path
+    request: Request
+    assessment: Assessment
+    sifter: Sifter
+    tally: Tally
+    waiting: Waiting
+
+    def save(self, place: Place) -> None:
+        storage.write(self.path, "monitor", lambda: self._contents(place), overwrite=False)
+
+    def _contents(self, place: Place) -> Contents:
+        if not self.assessment.monitors:  # so only where the log begins is worth keeping
+            return Contents({"watch": {"format": _FORMAT, **_trail_fields(place.trail)}}, {})
+        (fields, arrays, _), monitors = _capture_monitors(self.assessment)
+        waiting = self.waiting.rows
+        fields["watch"] = {
+            "format": _FORMAT,
+            "options": _decisive_options(self.request, self.assessment.settings),
+            **monitors,
+            **_trail_fields(place.trail),
+            **{name: getattr(place, name) for name in _PLAIN},
+            "layout": place.dialect,
+            "seen": place.seen,
+            "learnt": self.sifter.learnt(),
+            "tally": {name: getattr(self.tally, name) for name in _TALLIED},
+            "waiting_times": self.waiting.recent,
+            "waiting_keys": waiting["key"].to_pylist() if waiting else [],
+            "waiting_columns": waiting.schema.names if waiting else [],
+        }
+        for name in fields["watch"]["waiting_columns"]:
+            if name != "key":
+                arrays[f"waiting.{name}"] = gathering.column(waiting, name)
+        return Contents(fields, arrays)
+
+    def load(self) -> Place | None:
+        """Fill the parts from the file, if anything has been saved."""
+        if not (self.path.exists() and (status := self.path.stat()).st_size):
+            return None
+        budget = self.assessment.settings.memory_budget
+        with storage.opened(self.path, "monitor", 2 * budget) as whole:
+            self._refuse_mismatch(whole.fields.get("watch"))
+            fields, arrays, _ = migrated("watch", whole)
+            saved = fields["watch"]
+            trail = _trail_from(saved, status.st_mtime)
+            if "options" not in saved:
+                return Place(trail)
+            self.sifter.recall(saved["learnt"])
+            for name in _TALLIED:
+                setattr(self.tally, name, saved["tally"][name])
+            contents = Contents(fields, arrays, whole.version)  # cores migrate as they are restored
+            _restore_monitors(self.assessment, contents, self.sifter.segments.labels)
+            self.waiting.recent = [int(time) for time in saved["waiting_times"]]
+            if columns := saved["waiting_columns"]:
+                keys = pa.array(saved["waiting_keys"], pa.string())
+                rows = {n: keys if n == "key" else arrays[f"waiting.{n}"] for n in columns}
+                self.waiting.rows = pa.record_batch(rows)
+            return Place(
+                trail,
+                dialect=saved["layout"] and Dialect(*saved["layout"]),
+                seen=Seen(*saved["seen"]),
+                **{name: saved[name] for name in _PLAIN},
+            )
+
+    def _refuse_mismatch(self, saved: Any) -> None:
+        if saved is None:
+            raise StateFileError("it was not saved by watch, so it has no place in a log")
+        if saved["format"] > _FORMAT:
+            raise StateFileError("it is from a newer release of stream-assess")
+        if "options" not in saved:
+            return
+        options = _decisive_options(self.request, self.assessment.settings)
+        if changed := [name for name, value in options.items() if saved["options"][name] != value]:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
+            raise StateFileError(
+                f"it was saved with another {flags}; give the same options, or another --state"
+            )

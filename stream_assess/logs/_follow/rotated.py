@@ -1,0 +1,189 @@
+"""The files that a log has been rotated to, in order, and which of them are done with.
+
+They are known by their contents, since rotation changes names, compression changes inodes and
+times, and a deleted file's inode goes to the next new one.
+"""
+
+import collections
+import contextlib
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..._values.words import printable
+from .._formats.sources import _DAMAGE, _opened, is_plain_text
+
+HEAD_BYTES = 2**20  # by which a file is known
+_REMEMBERED = 1000  # files, beyond those still in the folder
+_STAMP = r"(?P<mark>[-._])(?P<stamp>\d[-\d_.T: ]*?)Z?"
+_PACKED = r"(?P<packed>\.(?:gz|bz2|xz|zst|zstd|lz4|lzma|zip|Z|br|7z|lzo|tar\.\w+))?"
+
+
+class RotatedFile(NamedTuple):
+    path: Path
+    status: os.stat_result
+    numbers: tuple[int, ...]  # in its name
+    packed: bool
+    doubtful: bool  # log_2.csv may as well be another program's log
+
+
+class Passed(NamedTuple):
+    """A file that was read to its end, or was rotated before the log was first followed."""
+
+    size: int
+    digest: str
+
+
+def _passed(head: bytes, size: int) -> Passed:
+    return Passed(max(size, len(head)), hashlib.sha256(head).hexdigest()[:24])
+
+
+def _head(path: Path) -> bytes | None:
+    """The first bytes, uncompressed; None if they cannot be had."""
+    with contextlib.suppress(*_DAMAGE), _opened(path) as (stream, file):
+        if stream is not file or not re.fullmatch(_PACKED, path.suffix or "."):
+            return stream.read(HEAD_BYTES)
+    return None
+
+
+def _oldest_first(files: Sequence[RotatedFile]) -> list[RotatedFile]:
+    """By name where the names can tell, since compressing a file may renew its time."""
+    by_name = sorted(files, key=lambda file: file.numbers)
+    if all(file.numbers[0] >= 1970 for file in files):  # dates
+        return by_name
+    if any(len(file.numbers) > 1 or file.numbers[0] >= 1970 for file in files):
+        return sorted(files, key=lambda file: (file.status.st_mtime_ns, -file.numbers[0]))
+    # Most programs give the oldest file the highest number, and some the lowest.
+    rising = 0
+    for packed in (False, True):
+        times = [file.status.st_mtime_ns for file in by_name if file.packed == packed]
+        rising += sum((a < b) - (a > b) for a, b in itertools.pairwise(times))
+    return by_name if (rising or by_name[0].packed - by_name[-1].packed) > 0 else by_name[::-1]
+
+
+class Rotations:
+    def __init__(
+        self, log: Path, passed: Sequence[Passed], trusting: bool, note: Callable[[str], None]
+    ) -> None:
+        self._log, self._note = log, note
+        self.passed = list(passed)
+        self.trusting = trusting  # whether the log has been seen to take a doubtful name
+        self._known: dict[tuple[int, int, int], Passed | None] = {}
+
+    def neighbours(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """Files whose names begin as the log's does, beside it or beside what it links to."""
+        for log in dict.fromkeys([self._log, self._log.resolve()]):
+            with contextlib.suppress(OSError):
+                names = [name for name in os.listdir(log.parent) if name.startswith(log.stem)]  # noqa: PTH208
+                for path in (log.with_name(name) for name in names if name != log.name):
+                    with contextlib.suppress(OSError):
+                        if path.is_file():
+                            yield path.resolve(), path.stat()
+
+    def files(self) -> list[RotatedFile]:
+        """log.csv.1, log.csv-20240105.gz, log.2024-01-05.csv and the like, oldest first."""
+        live, found = self._log.resolve(), {}
+        stems = "|".join(re.escape(log.stem) for log in (self._log, live))
+        suffix = re.escape(live.suffix)
+        pattern = re.compile(f"(?:{stems})(?P<whole>{suffix})?{_STAMP}(?(whole)|{suffix}){_PACKED}")
+        for path, status in self.neighbours():
+            if path != live and (name := pattern.fullmatch(path.name)):
+                numbers = tuple(map(int, re.findall(r"\d+", name["stamp"])))
+                plain = name["whole"] is not None or name["mark"] == "." or len(name["stamp"]) >= 8
+                found[path] = RotatedFile(path, status, numbers, bool(name["packed"]), not plain)
+        # While a file is being compressed it is there twice.
+        whole = [f for f in found.values() if not (f.packed and f.path.with_suffix("") in found)]
+        return _oldest_first(whole)
+
+    def others(self) -> list[tuple[Path, os.stat_result]]:
+        """Neighbours that are not plainly rotated files, such as log.csv.old."""
+        rotated = {file.path for file in self.files() if not file.doubtful}
+        return [(path, status) for path, status in self.neighbours() if path not in rotated]
+
+    def _identity(self, file: RotatedFile) -> Passed | None:
+        key = file.status.st_ino, file.status.st_size, file.status.st_ctime_ns
+        if self._known.get(key) is None:
+            head = _head(file.path)
+            size = 0 if file.packed else file.status.st_size
+            self._known[key] = None if head is None else _passed(head, size)
+            if len(self._known) > len(self.passed) + _REMEMBERED:
+                del self._known[next(iter(self._known))]
+        return self._known.get(key)
+
+    def pass_over(self, files: Sequence[RotatedFile]) -> None:
+        self.passed += filter(None, map(self._identity, files))
+
+    def _not_passed(self) -> Iterator[RotatedFile]:
+        left = collections.Counter(passed.digest for passed in self.passed)
+        sizes = {passed.digest: passed.size for passed in self.passed}
+        for file in self.files():
+            if (known := self._identity(file)) and left[known.digest]:
+                left[known.digest] -= 1
+                if known.size > sizes[known.digest] >= HEAD_BYTES:
+                    self._say(file, "grew after the log had moved on; its last rows were not read")
+            else:
+                yield file
+
+    def unread(self) -> list[RotatedFile]:
+        """The files still to be read, oldest first. One that cannot be gets a note."""
+        found = []
+        for file in self._not_passed():
+            head = _head(file.path)
+            if file.doubtful and not self.trusting:
+                self._say(file, "may be a rotated file or another log, and was not read")
+            elif head is None or not is_plain_text(head):
+                if file.path.exists():
+                    self._say(file, "cannot be opened or uncompressed, so its rows were not read")
+            elif (_head(self._log) or b"").startswith(head):  # as just before a truncation
+                self._say_copy(file, head)
+            elif self._has_grown(head):
+                self._say(file, "grew after the log had moved on; its last rows were not read")
+            else:
+                found.append(file)
+        return found
+
+    def _has_grown(self, head: bytes) -> bool:
+        present = set(map(self._identity, self.files()))
+        return any(
+            head.count(b"\n", 0, old.size) > 1 and _passed(head[: old.size], 0) == old
+            for old in self.passed
+            if old.size < len(head) and old not in present
+        )
+
+    def finish(self, head: bytes, size: int, status: os.stat_result) -> None:
+        """Remember a file that has been read to its end, and any earlier copies of it."""
+        for file in list(self._not_passed()):
+            if os.path.samestat(file.status, status):
+                break
+            if (own := _head(file.path)) is not None and head.startswith(own):
+                self.pass_over([file])
+                if len(own) < len(head):
+                    self._say_copy(file, own)
+        files = self.files()
+        for index, file in enumerate(files):
+            if os.path.samestat(file.status, status):
+                self.trusting |= file.doubtful
+                self._look_for_gap(file, files[index + 1 :])
+        self.passed = [*self.passed[-len(files) - _REMEMBERED :], _passed(head, size)]
+
+    def _look_for_gap(self, file: RotatedFile, later: Sequence[RotatedFile]) -> None:
+        if later and len(file.numbers) == 1 and file.numbers[0] < 1970:
+            gap = abs(later[0].numbers[0] - file.numbers[0])
+            if gap > 1:
+                self._say(file, f"is followed by {later[0].path.name}; rows in between are lost")
+
+    def all_gone(self) -> bool:
+        """Whether the last file passed has been deleted, and so perhaps later ones too."""
+        present = {known.digest for known in map(self._identity, self.files()) if known}
+        return bool(self.passed) and self.passed[-1].digest not in present
+
+    def _say_copy(self, file: RotatedFile, head: bytes) -> None:
+        if head.count(b"\n") > 1:
+            self._say(file, "begins as another file of the log does, and was taken for a copy")
+
+    def _say(self, file: RotatedFile, what: str) -> None:
+        self._note(printable(f"{file.path.name} {what}"))
