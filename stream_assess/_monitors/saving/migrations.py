@@ -122,12 +122,9 @@ def _features_and_classes_are_exact(fields: dict[str, Any], arrays: dict[str, Re
         fields["rounded_calls"], fields["by_index"] = fields["calls"], {}
 
 
-def _spellings_are_learnt(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
-    fields["watch"]["learnt"] |= {"classes": [[]], "exact_ids": True}
-
-
-def _rotated_files_are_remembered(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+def _spellings_and_files_are_learnt(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     watch = fields["watch"] = dict(fields["watch"])
+    watch["learnt"] = watch["learnt"] | {"classes": [[]], "exact_ids": True}
     watch["newest"], waiting = watch["newest"]
     watch["waiting_times"] = [] if waiting == -(2**63) else [waiting]
     watch.update(passed=None, trusting=False, seen=[], ending=None, repeats=0)
@@ -141,9 +138,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("backlog", 2): _delay_is_measured,
     ("watch", 2): _cores_date_the_lead,
     ("backlog", 3): _features_and_classes_are_exact,
-    ("watch", 3): _spellings_are_learnt,
-    ("backlog", 3): _features_are_exact,
-    ("watch", 3): _rotated_files_are_remembered,
+    ("watch", 3): _spellings_and_files_are_learnt,
 }
 
 

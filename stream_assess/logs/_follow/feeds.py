@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple, TypeAlias
 
 from ..._values.words import printable
-from .._formats.sources import _DAMAGE, _opened, is_plain_text
+from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
 from .rotated import HEAD_BYTES, Passed, Rotations
 
 _WITNESS = 4096  # bytes, at each end of what has been read
@@ -132,11 +132,11 @@ class FileFeed:
         return True
 
     def _unpack(self, path: Path, copy: IO[bytes]) -> None:
-        with _opened(path) as (stream, _):
+        with uncompressed(path) as (stream, _):
             while True:
                 try:
                     raw = stream.read(_PIPE_READ)
-                except _DAMAGE:
+                except READ_ERRORS:
                     self._note(f"{printable(path.name)} is damaged, so its last rows are lost")
                     raw = b""
                 if not raw:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._values.words import printable
-from .._formats.sources import _DAMAGE, _opened, is_plain_text
+from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
 
 HEAD_BYTES = 2**20  # by which a file is known
 _REMEMBERED = 1000  # files, beyond those still in the folder
@@ -44,7 +44,7 @@ def _passed(head: bytes, size: int) -> Passed:
 
 def _head(path: Path) -> bytes | None:
     """The first bytes, uncompressed; None if they cannot be had."""
-    with contextlib.suppress(*_DAMAGE), _opened(path) as (stream, file):
+    with contextlib.suppress(*READ_ERRORS), uncompressed(path) as (stream, file):
         if stream is not file or not re.fullmatch(_PACKED, path.suffix or "."):
             return stream.read(HEAD_BYTES)
     return None

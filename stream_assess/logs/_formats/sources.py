@@ -40,7 +40,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
 }
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 class _Context(NamedTuple):
@@ -79,7 +79,7 @@ def _naming_damage(name: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError):
         raise
-    except _DAMAGE as error:
+    except READ_ERRORS as error:
         raise LogError(f"cannot read {printable(name)}: {printable(str(error))}") from error
 
 
@@ -91,7 +91,7 @@ def _copied(stream: IO[bytes], scratch: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+def uncompressed(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """A file's contents, decompressed, and the file itself."""
     with path.open("rb") as file:
         head = file.read(8)
@@ -103,10 +103,10 @@ def _opened(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = False) -> list[Source]:
     request, scratch, note = context
-    with _opened(path) as (stream, file):
+    with uncompressed(path) as (stream, file):
         head, compressed = stream.read(65536), stream is not file
     if head.startswith((_PARQUET, _ZIP, _OLD_EXCEL)) and compressed:
-        with _opened(path) as (stream, _):
+        with uncompressed(path) as (stream, _):
             path = _copied(stream, scratch)
     if head.startswith(_PARQUET):
         from .parquet import read_parquet  # which spares other runs the time to load Arrow's reader
@@ -144,18 +144,18 @@ def _as_lines(path: Path, head: bytes, name: str, context: _Context) -> Path:
     request, scratch, note = context
     encoding = detect_encoding(head, request.encoding)
     text = decode(head, encoding).text
-    with _opened(path) as (stream, _):
+    with uncompressed(path) as (stream, _):
         if is_json(text) and (document := lone_object(stream, encoding)):
             records = records_within(document, name, request.header_names, note)
             return _copied(io.BytesIO("\n".join(map(json.dumps, records)).encode()), scratch)
     if not is_json_document(text):
         return path
-    with _opened(path) as (stream, _):
+    with uncompressed(path) as (stream, _):
         return as_json_lines(_copied(stream, scratch), encoding, name)
 
 
 def _read_text_file(path: Path, name: str, context: _Context, choose: Choose) -> Iterator[Cells]:
-    with _naming_damage(name), _opened(path) as (stream, file):
+    with _naming_damage(name), uncompressed(path) as (stream, file):
         size = path.stat().st_size
         for cells in read_text(stream, name, context.request, choose, context.note):
             yield cells._replace(progress=1.0 if file.closed else file.tell() / size)
