@@ -4,6 +4,7 @@ from . import _old_paths, _views  # noqa: F401  (each registers what it holds)
 from ._engine import warm_up
 from ._monitors.batch import assess, compare, replay, select
 from ._monitors.ledger import Ledger
+from ._monitors.metric_monitor import MetricMonitor
 from ._monitors.monitor import Monitor
 from ._monitors.summary import Summary
 from ._serve import serve
@@ -17,6 +18,7 @@ __all__ = [
     "FixedWindow",
     "Ledger",
     "Match",
+    "MetricMonitor",
     "Monitor",
     "PaperRule",
     "Snapshot",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from ._monitors.monitor import Monitor, core_of
+from ._monitors.base import BaseMonitor, core_of
 from ._monitors.served import Monitors, exported, named
 from ._values.extras import require
 from ._values.names import Name
@@ -65,6 +65,12 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
         lambda s, m: s.failed[m],
     ),
 }
+# Of each metric that a MetricMonitor tracks.
+_OF_METRIC = {
+    "metric": ("Current value of the metric.", "value"),
+    "metric_low": ("Lower end of the metric's 95% interval.", "low"),
+    "metric_high": ("Upper end of the metric's 95% interval.", "high"),
+}
 
 
 class MonitorCollector:
@@ -106,7 +112,7 @@ class MonitorCollector:
         return list(self._families({name: _since_load(each) for name, each in monitors.items()}))
 
     def _families(self, snapshots: dict[str, Snapshot]) -> "Iterator[Metric]":
-        for metric, (description, _) in [*_OF_MONITOR.items(), *_OF_MODEL.items()]:
+        for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC).items():
             name = f"{self._namespace}_{metric}"
             kind = "counter" if name.endswith("_total") else "gauge"
             family = _client.Metric(name.removesuffix("_total"), description, kind)
@@ -117,7 +123,7 @@ class MonitorCollector:
             yield family
 
 
-def _since_load(monitor: Monitor) -> Snapshot:
+def _since_load(monitor: BaseMonitor) -> Snapshot:
     """A snapshot whose counts leave out those that came with a save.
 
     A save is older than the last scrape. Prometheus takes any fall for a reset to 0, and so would
@@ -139,5 +145,15 @@ def _since_load(monitor: Monitor) -> Snapshot:
 def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:
     if metric in _OF_MONITOR:
         return [({}, _OF_MONITOR[metric][1](snapshot))]
+    if metric in _OF_METRIC:
+        tracked = {snapshot.metric: snapshot.models, **snapshot.also} if snapshot.metric else {}
+        return [
+            (
+                {"model": exported(model), "metric": exported(name)},
+                getattr(found, _OF_METRIC[metric][1]),
+            )
+            for name, estimates in tracked.items()
+            for model, found in estimates.items()
+        ]
     _, read = _OF_MODEL[metric]
     return [({"model": exported(model)}, read(snapshot, model)) for model in snapshot.models]

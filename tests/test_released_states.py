@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 
 DATA = Path(__file__).parent / "data"
 SAVED, TOTAL = 1003, 1500

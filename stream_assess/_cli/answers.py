@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any
 
+from .._monitors.base import core_of
 from .._monitors.following import Cost, Costs
-from .._monitors.monitor import core_of
 from .._monitors.saving.files import replacing
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.rules import DefaultRule

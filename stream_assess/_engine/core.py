@@ -158,7 +158,9 @@ class Core:
         """Fold in rows that are checked and placed, or raise and fold in none."""
         self.intake.flush()
         self.engine.reserve(self._periods_among(rows.keys))
-        self.journal.commit(*self.engine.running(rows, len(rows.keys)), self.intake.resume)
+        engine, stop = self.engine, len(rows.keys)
+        steps = *engine.running(rows, stop), *engine.passing_on(rows, stop)
+        self.journal.commit(*steps, self.intake.resume)
 
     def _periods_among(self, keys: Integers) -> int:
         """The most periods that rows with these keys can begin."""

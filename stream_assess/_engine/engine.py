@@ -13,12 +13,11 @@ import numpy as np
 
 from .._kernels import layout
 from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
-from .._kernels.layout import NO_TIME, Floats, Integers, Records, State
-from .._kernels.misdating import SET_ASIDE
+from .._kernels.layout import NO_TIME, SET_ASIDE, Floats, Integers, Records, State
 from .._kernels.rules import RULES
 from .._values.inputs import constant
 from .._values.names import Name
-from .._values.results import Event
+from .._values.results import Event, Snapshot
 from .._values.rules import Rule, registration_of
 from . import capacity, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
@@ -92,10 +91,14 @@ class Engine:
     Methods whose names end in -ing change nothing, but return steps for the journal.
     """
 
+    labelled = False  # whether a row ends with a label
+    followers: Sequence["Engine"] = ()  # get the same rows, and share the journal
+
     def __init__(
         self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
     ) -> None:
         self.budget, self.zone = budget, zone
+        self.share = budget  # of the budget, that this engine may take
         self.journal = Journal()
         self.recent = collections.deque[Event](maxlen=_EVENTS_KEPT)
         # Those yet to be announced, each under an iterator that gives it out only once.
@@ -114,6 +117,9 @@ class Engine:
     def champion(self) -> Name:
         return self.names[int(self.state.header[0]["champion"])]
 
+    def snapshot(self, **known: Any) -> Snapshot:
+        return reading.snapshot(self.state, self.names, self.zone, **known)
+
     def record(self, recorder: Recorder) -> None:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
@@ -125,11 +131,15 @@ class Engine:
         header["horizon"] = horizon
         if horizon > 1 and not len(self.state.kept) and header["sees_closes"]:
             self.state = layout.keeping_forecasts(self.state)
+        for follower in self.followers:
+            follower.set_horizon(horizon)
 
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""
+        for follower in self.followers:
+            follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
-            self.state = capacity.grown(self.state, periods + len(self.aside), self.budget)
+            self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
         return capacity.room(self.state) - len(self.aside)
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
@@ -138,6 +148,14 @@ class Engine:
 
     def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
         return (partial(self.advance, [], rows, start, stop, order),)
+
+    def passing_on(self, rows: Rows, stop: int, order: int = WAIT) -> Plan:
+        """The steps that give the followers what this engine is given."""
+        vouched, steps = self.state.header[0]["vouched_time"], list[Step]()
+        for follower in self.followers:
+            steps.append(storing(follower.state.header, "vouched_time", vouched))
+            steps += follower.running(rows, stop, order)
+        return steps
 
     def advance(
         self, outcome: list[_Outcome], rows: Rows, start: int, stop: int, order: int
@@ -154,7 +172,7 @@ class Engine:
         if not collect:
             return () if row == stop else self.running(rows, stop, order, row)
         if self.state.header[0]["errand"]:
-            return *self._collecting(), self._seeing_to_aside, *self.running(rows, stop, order, row)
+            return *self._collecting(), self._running_errand, *self.running(rows, stop, order, row)
         return *self._collecting(), *(self.running(rows, stop, order, row) if row < stop else ())
 
     def hold(self, periods: Iterable[Held]) -> None:
@@ -162,7 +180,7 @@ class Engine:
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
         self.state.header["due_key"] = self.aside[0].key if self.aside else _NEVER
 
-    def _seeing_to_aside(self) -> Plan:
+    def _running_errand(self) -> Plan:
         state, header = self.state, self.state.header[0]
         if header["errand"] == SET_ASIDE:
             held = open_period(state)
@@ -233,8 +251,9 @@ class Engine:
     def changing_models(self, names: Sequence[Name]) -> Plan:
         """Add or drop models, or refuse to; those that stay must keep their order."""
         header = self.state.header[0]
-        capacity.check_budget(header, len(names), len(self.state.blocks), self.budget)
-        return *self.running(_NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
+        capacity.check_budget(header, len(names), len(self.state.blocks), self.share)
+        theirs = [step for follower in self.followers for step in follower.changing_models(names)]
+        return *theirs, *self.running(_NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
 
     def _rearranging(self, names: tuple[Name, ...]) -> Plan:
         origins = [self.positions.get(name, -1) for name in names]

@@ -28,13 +28,13 @@ class Intake:
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
-        models = len(engine.names)
-        self.steps, self._width = engine.journal.steps, models * 8
-        self.pack = struct.Struct(f"{models}d").pack
+        columns = len(engine.names) + engine.labelled
+        self.steps, self._width = engine.journal.steps, columns * 8
+        self.pack = struct.Struct(f"{columns}d").pack
         self.waiting: list[bytes] = []
         self._buffer = memoryview(bytearray(STAGE_ROWS * self._width))  # quicker to write to
         self._rows = Rows(
-            np.frombuffer(self._buffer).reshape(STAGE_ROWS, models),
+            np.frombuffer(self._buffer).reshape(STAGE_ROWS, columns),
             np.ones(STAGE_ROWS),
             np.zeros(STAGE_ROWS, np.int64),
             np.full(STAGE_ROWS, NO_TIME),
@@ -121,6 +121,8 @@ class Intake:
         else:
             self._plan(room - (rows if self._timed else 1), until_close - rows or self._count)
         following = self._engine.advance(outcome, self._rows, 0, rows, order)
+        if self._engine.followers:
+            following = *following, *self._engine.passing_on(self._rows, rows, order)
         return (*following, self._tidy) if self._weighted or self._timed else following
 
     def _tidy(self) -> None:

@@ -47,6 +47,17 @@ def estimate(state: State, model: int) -> Estimate:
     return _estimates(state, [(model, model)])[0]
 
 
+def estimates(state: State, names: Names) -> ByModel[Estimate]:
+    found = _estimates(state, [(model, model) for model in range(len(names))])
+    return ByModel(zip(names, found, strict=True))
+
+
+def without_value(state: State, names: Names) -> Names:
+    """The models that have been scored, but whose metric is undefined."""
+    scored = [state.series[_series_of(m, m)]["estimate"]["samples"] > 0 for m in range(len(names))]
+    return tuple(names[m] for m in np.flatnonzero(np.isnan(state.measures["value"]) & scored))
+
+
 def gap(state: State, first: int, second: int) -> Estimate:
     found = _estimates(state, [(first, second)])[0]
     if first == second and found.samples:
@@ -54,7 +65,8 @@ def gap(state: State, first: int, second: int) -> Estimate:
     return found
 
 
-def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
+def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snapshot:
+    """`known` are fields that the state does not hold."""
     header, models = state.header[0], range(len(names))
     best = int(header["best"])
     played = state.bracket[: header["matches"]].tolist()
@@ -71,13 +83,15 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
     sign, recent = header["sign"], state.models[["recent_scored", "recent_unscored"]].tolist()
     behind = [each.low > 0 if sign > 0 else each.high < 0 for each in gaps]
     rivals = [m for m in np.flatnonzero(state.models["silent"] == 0).tolist() if m != best]
+    if len(state.measures):
+        rivals = [m for m in rivals if not math.isnan(state.measures[m]["value"])]
     facts = Snapshot(
         periods=int(header["periods"]),
         samples=int(header["samples"]),
         last_time=as_datetime(int(header["last_time"]), zone),
         best=names[best],
         champion=names[header["champion"]],
-        models=by_model(_estimates(state, [(model, model) for model in models])),
+        models=estimates(state, names),
         gaps=by_model(gaps),
         matches=tuple(
             Match(round_number, names[first], names[second], names[winner], match_gap)
@@ -93,9 +107,12 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo) -> Snapshot:
         tied=tuple(names[model] for model in rivals if not behind[model]),
         coverage=by_model([done / (done + left) if left else 1.0 for done, left in recent]),
         misdated=int(header["misdated"]),
+        **known,
     )
     compared = state.series["noise"]["periods"]
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
+    for model in np.flatnonzero(state.measures["shaky"]).tolist():
+        warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
     stalled = int(header["late_rows"]) if header["late_periods"] >= STALLED_PERIODS else 0
     context = Context(since, warm_up, float(header["margin"]), stalled)
@@ -137,6 +154,7 @@ def curve(state: State, model: int) -> Records:
     alone = dataclasses.replace(
         state,
         models=np.zeros(1, layout.MODEL),
+        measures=layout.NO_MEASURES,
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),
         curve=np.zeros(len(state.blocks), layout.CANDIDATE),
@@ -144,6 +162,11 @@ def curve(state: State, model: int) -> Records:
     alone.series["freshness"] = layout.STALE
     estimate(alone, 0)
     candidates: Records = alone.curve[alone.curve["window"] > 0]
+    if len(state.measures):  # the means are of the samples' values, which only move as it does
+        least, most = state.header[["least", "most"]].item()
+        shift = state.measures[model]["value"] - alone.series[0]["estimate"]["value"]
+        candidates["mean"] = np.clip(candidates["mean"] + shift, least, most)
+        return candidates[~np.isnan(candidates["mean"])]  # type: ignore[no-any-return]
     return candidates
 
 

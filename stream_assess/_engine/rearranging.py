@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.layout import Integers, Records, State, blank_state, keeping_forecasts
+from .._kernels.layout import (
+    Integers,
+    Records,
+    State,
+    blank_state,
+    keeping_forecasts,
+    with_measures,
+)
 from .._values.names import Name, position_of
 
 
@@ -65,6 +72,10 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     if len(state.kept):
         changed = keeping_forecasts(changed)
         changed.kept[:, kept] = state.kept[:, source]
+    if len(state.measures):
+        changed = with_measures(changed)
+        staying = np.array(origins) >= 0
+        changed.measures[staying] = state.measures[np.array(origins)[staying]]
     changed.header[:], changed.blocks[:] = state.header, state.blocks
     changed.series[kept] = state.series[source]
     for slot in state.blocks["slot"][: state.header[0]["blocks"]]:

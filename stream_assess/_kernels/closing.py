@@ -10,6 +10,7 @@ from .history import compact, insert_period
 from .jit import inlined, kernel
 from .knockout import decide, is_decided_at_every_close
 from .layout import STALE, State, series_index
+from .measuring import is_review_due, is_shaky
 from .pooling.reported import reported
 from .pooling.sharing import note_coverage, note_sharing
 from .silence import note_attendance
@@ -18,18 +19,29 @@ from .stats import load, merge, nothing, store
 
 @kernel
 def close(state: State) -> None:
-    """Publish what has been deposited since the last close, late samples included."""
+    """Publish what has been deposited since the last close, late samples included.
+
+    If this leaves `reviewing` set, call it again once Python has reviewed the metric.
+    """
     header = state.header[0]
-    if header["open_rows"] + header["late_rows"] == 0:
-        return
-    mostly_late = header["late_rows"] > header["open_rows"]
-    _archive(state)
-    _publish_counts(state)
-    show_close_to_rule(state)
-    note_attendance(state)
+    if not header["reviewing"]:
+        if header["open_rows"] + header["late_rows"] == 0:
+            return
+        header["mostly_late"] = header["late_rows"] > header["open_rows"]
+        _archive(state)
+        _publish_counts(state)
+        show_close_to_rule(state)
+        note_attendance(state)
+        if len(state.measures) and is_review_due(state):
+            header["reviewing"] = 1
+            return
+    header["reviewing"], mostly_late = 0, header["mostly_late"] != 0
     if is_decided_at_every_close(state):
         decide(state)
     find_clues(state.series, len(state.models), header["tolerance"])
+    for model in range(len(state.measures)):
+        for other in range(len(state.models) if is_shaky(state, model) else 0):
+            state.series[series_index(model, other)]["clue"]["size"] = 0
     if len(state.models) > 1:
         review_champion(state, mostly_late)
     if not math.isnan(header["tolerance"]):
@@ -90,7 +102,7 @@ def _trace(state: State) -> None:
         point = state.trace[header["traced"], model]
         point["value"], point["window"] = found.value, found.window
         point["low"], point["high"] = found.low, found.high
-        point["mean"] = news["mean"] if news["count"] else math.nan
+        point["mean"] = news["mean"] if news["count"] and not len(state.measures) else math.nan
         point["weight"] = news["weight"]
         point["best"], point["champion"] = header["best"], header["champion"]
         point["time"] = header["last_time"]

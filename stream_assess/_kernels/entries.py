@@ -12,8 +12,18 @@ from .folding import deposit, drain, is_usable, stage_rows
 from .history import compact, insert_period
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
-from .layout import SMALLEST_WEIGHT, STAGE_ROWS, Floats, Integers, State
-from .misdating import PUT_BACK, SET_ASIDE, note_opening, shows_mistake
+from .layout import (
+    PUT_BACK,
+    REVIEW,
+    SET_ASIDE,
+    SMALLEST_WEIGHT,
+    STAGE_ROWS,
+    TRANSLATE,
+    Floats,
+    Integers,
+    State,
+)
+from .misdating import note_opening, shows_mistake
 from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
 from .pooling.reported import Reported, reported
 from .stats import Stats, merge, nothing, store
@@ -60,7 +70,7 @@ def advance(
 
     Under SUMMARY the rows come already summarised in `incoming`, and share one key and time.
     Returns the row to go on from, the best model, and whether the caller must first collect
-    events or trace points, or see to a period that is set aside.
+    events or trace points, or run an errand.
     """
     # These two are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
@@ -81,14 +91,22 @@ def advance(
         else:
             closing = order == CLOSE or 0 < period_size == header["open_rows"]
             moving = order == DRAIN
-        if closing and header["open_key"] >= header["due_key"]:
+        if header["reviewing"]:
+            closing = True
+        elif closing and header["open_key"] >= header["due_key"]:
             header["errand"] = PUT_BACK
             decide(state)
             return row, header["best"], True
         if closing or moving:
+            if len(state.measures) and header["staged"] and not header["translated"]:
+                header["errand"] = TRANSLATE
+                return row, header["best"], True
             drain(state)
         if closing:
             close(state)
+            if header["reviewing"]:
+                header["errand"] = REVIEW
+                return row, header["best"], True
             work += len(state.series)
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
         if row == stop or collect or work > _WORK_PER_CALL:

@@ -55,6 +55,8 @@ def value_all(state: State) -> None:
 @inlined
 def value_of(state: State, model: int) -> float:
     """A model's loss as it is reported."""
+    if len(state.measures):
+        return float(state.measures[model]["value"])
     if state.header[0]["pooled"]:
         return float(state.models[model]["value"])
     return float(estimate_of(state, model, model)["value"])
@@ -63,8 +65,10 @@ def value_of(state: State, model: int) -> float:
 @inlined
 def advantage(state: State, first: int, second: int) -> float:
     """By how much `first` is better than `second`; NaN if they cannot be compared."""
-    if state.header[0]["pooled"]:
-        lead: float = state.models[second]["value"] - state.models[first]["value"]
+    if len(state.measures):
+        lead: float = state.measures[second]["value"] - state.measures[first]["value"]
+    elif state.header[0]["pooled"]:
+        lead = state.models[second]["value"] - state.models[first]["value"]
     else:
         gap = estimate_of(state, first, second)["value"]
         lead = -gap if first < second else gap

@@ -40,6 +40,8 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
         if irregular:
             header["irregular"] = 1
             _weigh_line(state.models[index], line, line_weights, row_weights)
+    for row in range(rows if len(state.labels) else 0):  # a last column
+        state.labels[offset + row] = losses[start + row, len(state.models)]
     header["staged"] += rows
 
 
@@ -108,7 +110,7 @@ def summarise_stage(header: Record, stage: Floats, incoming: Records) -> None:
             else:
                 stats = _summarise(stage, first, second, rows, False)
             store(incoming[series_index(first, second)], stats)
-    header["staged"] = header["irregular"] = 0
+    header["staged"] = header["irregular"] = header["translated"] = 0
 
 
 @inlined

@@ -1,15 +1,18 @@
 """The single-elimination tournament that names the best model."""
 
+import math
+
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
 from .layout import ROUNDING, State
+from .measuring import set_measured_values
 from .pooling.fit import pool
 
 
 @inlined
 def ranks_above(state: State, model: int, other: int) -> bool:
     """Whether one model's loss is better than another's, rounding aside."""
-    if state.header[0]["pooled"]:
+    if state.header[0]["pooled"] or len(state.measures):
         return advantage(state, model, other) > 0
     own, others = estimate_of(state, model, model), estimate_of(state, other, other)
     lead = (others["value"] - own["value"]) * state.header[0]["sign"]
@@ -23,6 +26,8 @@ def _seed(state: State) -> int:
     for model in range(len(state.models)):
         own = estimate_of(state, model, model)
         if own["samples"] == 0 or state.models[model]["silent"]:
+            continue
+        if len(state.measures) and math.isnan(state.measures[model]["value"]):
             continue
         place = entrants
         while place > 0:
@@ -39,7 +44,7 @@ def _seed(state: State) -> int:
 @inlined
 def is_decided_at_every_close(state: State) -> bool:
     """Otherwise a batch is decided once, at its end, and the lead cannot be dated."""
-    return bool(state.header[0]["pooled"] or len(state.trace))
+    return bool(state.header[0]["pooled"] or len(state.trace) or len(state.measures))
 
 
 @kernel
@@ -51,6 +56,7 @@ def decide(state: State) -> None:
     if header["pooled"]:
         value_all(state)
         pool(state.models, state.series, state.network, header["sign"])
+    set_measured_values(state)
     left = _seed(state)
     played = round_number = 0
     while left > 1:

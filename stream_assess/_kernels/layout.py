@@ -22,6 +22,9 @@ PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
 # How much of a series' estimate is up to date: nothing, its value, all but its interval, or all.
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
+# What Python must do before the kernels can go on.
+SET_ASIDE, PUT_BACK, TRANSLATE, REVIEW = range(1, 5)
+
 NO_TIME = -(2**63)  # numpy's NaT
 UNLIMITED = 2**62
 LARGEST_LOSS = 1e100  # weighted sums of squares of anything larger could overflow
@@ -81,6 +84,9 @@ HEADER = _record(
     sign="f8",  # −1 where higher is better
     margin="f8",
     tolerance="f8",  # NaN for none
+    least="f8",  # the range of a metric that is not a mean
+    most="f8",
+    bounded="i8",  # whether that is finite
     horizon="i8",  # may change at any close, if a ledger measures it
     # As of the last close.
     periods="i8",
@@ -106,8 +112,11 @@ HEADER = _record(
     crept_key="i8",  # the last one's
     crept_time="i8",  # the newest time outside the open period
     vouched_time="i8",  # that a ledger's predictions have reached
-    errand="i8",  # whether Python is to set the open period aside, or to put one back
-    due_key="i8",  # of the first period that it has set aside
+    errand="i8",
+    due_key="i8",  # of the first period that Python has set aside
+    translated="i8",  # whether it has turned the staged predictions into values
+    reviewing="i8",  # whether a close waits half done for its review
+    mostly_late="i8",  # whether that close's samples are
     stage_key="i8",
     staged="i8",
     irregular="i8",  # whether any staged row has a weight or a hole
@@ -137,6 +146,18 @@ MODEL = _record(
     crossed="i8",  # the open key when that last changed, counted from before the first
     challenge=("f8", BETS),  # evidence that it beats the champion
     crossing=("f8", BETS),  # evidence that it has crossed the tolerance
+)
+
+MEASURE = _record(
+    exact="f8",  # the metric over some window, at the last review; NaN if undefined
+    level="f8",  # the mean of the values in that window
+    seen="f8",  # the rule's estimate then
+    leeway="f8",  # how far that may move before the next review
+    due="i8",  # `samples` at which one is due anyway
+    slack="f8",  # the least that an interval reaches to each side
+    shaky="i8",
+    forfeit="i8",  # whether it has long dodged the metric, and so cannot stay champion
+    value="f8",  # as it is shown
 )
 
 CLUE = _record(size="f8", value="f8", weight="f8", within="f8", worth="f8")
@@ -262,10 +283,12 @@ class State:
 
     header: Records  # one HEADER
     models: Records  # a MODEL each
+    measures: Records  # a MEASURE each, if a metric is tracked; otherwise empty
     series: Records  # a SERIES each, placed by `series_index`
     blocks: Records  # BLOCKs, oldest first; the unused tail lists the free slots
     summaries: Records  # STATS, slots by series
     stage: Floats  # rows not yet summarised: (losses, weights) by models by STAGE_ROWS
+    labels: Floats  # of those rows, which hold predictions if a metric is tracked
     incoming: Records  # STATS by series, on their way from the stage to a period
     outline: Records  # one OUTLINE of the blocks, for the default rule
     windows: Records  # WINDOWs of the series that the default rule is working on
@@ -287,7 +310,7 @@ class State:
 ARRAYS = tuple(field.name for field in dataclasses.fields(State) if field.init)
 _arrays_of = operator.attrgetter(*ARRAYS)
 _NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
-_NO_CURVE = np.zeros(0, CANDIDATE)
+_NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE), np.zeros(0)
 
 
 def _zeros(length: int, record: np.dtype[Any]) -> Records:
@@ -302,10 +325,12 @@ def blank_state(models: int, slots: int) -> State:
     return State(
         header=_zeros(1, HEADER),
         models=_zeros(models, MODEL),
+        measures=NO_MEASURES,
         series=_zeros(series, SERIES),
         blocks=blocks,
         summaries=np.zeros((slots, series), STATS),
         stage=np.zeros((2, models + 1, STAGE_ROWS)),
+        labels=_NO_LABELS,
         incoming=np.zeros(series, STATS),
         outline=_zeros(1, OUTLINE),
         windows=_zeros(MOST_WINDOWS, WINDOW),
@@ -323,6 +348,13 @@ def blank_state(models: int, slots: int) -> State:
 def keeping_forecasts(state: State) -> State:
     """The same state with room for old forecasts, of which it has none yet."""
     return dataclasses.replace(state, kept=np.zeros((KEPT, len(state.series)), FORECASTS))
+
+
+def with_measures(state: State) -> State:
+    """The same state with room for a metric, which is undefined so far."""
+    measures = np.zeros(len(state.models), MEASURE)
+    measures["exact"] = measures["value"] = np.nan
+    return dataclasses.replace(state, measures=measures, labels=np.zeros(STAGE_ROWS))
 
 
 @inlined

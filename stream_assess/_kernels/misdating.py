@@ -7,7 +7,6 @@ creeps on from where it was, and all its samples would be late until that time c
 from .jit import inlined
 from .layout import Record
 
-SET_ASIDE, PUT_BACK = 1, 2  # errands for Python
 MOST_MISDATED = 10  # samples in the open period; more are not taken for a mistake
 CREEP = 3  # steps from period to period, that show the stream's pace
 FAR = 24  # steps at that pace

@@ -14,6 +14,7 @@ import numpy as np
 from .._engine.journal import Plan, Step, storing
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import is_missing
+from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.scorer import LossFunction, Scorer
 from .._values.checks import real_number, whole_number
 from .._values.clock import as_clock, now, refuse_leap
@@ -21,11 +22,12 @@ from .._values.frames import row_time
 from .._values.inputs import as_weight
 from .._values.notices import Notices
 from .._values.times import DAY, SECOND, as_datetime, as_micros
-from .monitor import Monitor, core_of
+from .base import core_of
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
 Age = str | dt.timedelta | float | None
 
+DEFAULT_LOSS = "squared"
 MAX_PENDING = 100_000
 COUNTS = ("expired", "repeated", "unknown")
 _DELAY_MEMORY = 128  # labels
@@ -54,13 +56,18 @@ class Backlog:
 
     def __init__(
         self,
-        monitor: Monitor,
+        monitor: Any,
         loss: str | LossFunction,
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
     ) -> None:
         self.monitor, self.core, self.scorer = monitor, core_of(monitor), Scorer(loss)
-        if self.scorer.name and self.core.higher_is_better:
+        self.loss = loss if self.scorer.name is None else self.scorer.name
+        if isinstance(self.core.engine, MetricEngine):
+            if self.scorer.name != DEFAULT_LOSS:
+                raise ValueError("a MetricMonitor scores by its own metric; leave loss out")
+            self.scorer = self.core.engine.scorer
+        elif self.scorer.name and self.core.higher_is_better:
             raise ValueError(
                 f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
                 "the worst model; drop that option, or pass a function that gives a score"
@@ -264,7 +271,7 @@ class Backlog:
     def __getstate__(self) -> tuple[Any, ...]:
         fields = self.core.locked(self.capture) | {
             "monitor": self.monitor,
-            "loss": self.scorer.loss,
+            "loss": self.loss,
         }
         return pickled(Contents(fields, {}))
 

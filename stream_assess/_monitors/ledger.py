@@ -8,8 +8,10 @@ from typing import Any, Self
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
-from .backlog import COUNTS, MAX_PENDING, Age, Backlog, Counted
-from .monitor import Monitor, monitor_around
+from .backlog import COUNTS, DEFAULT_LOSS, MAX_PENDING, Age, Backlog, Counted
+from .base import monitor_around
+from .metric_monitor import MetricMonitor
+from .monitor import Monitor
 from .saving import storage
 from .saving.cores import capture, restore
 from .saving.literals import backlog_as_json, backlog_from_json
@@ -34,7 +36,7 @@ class Ledger(Counted):
     ('new', 1)
 
     Args:
-        monitor: Where the losses go.
+        monitor: Where the losses go. A `MetricMonitor` takes no `loss`.
         loss: "squared", "absolute", "zero-one", "log", "brier", "pinball:Q" for the quantile Q,
             or a function of `(y_true, y_pred)`.
         max_pending: The most predictions that may wait; the first recorded expires first. As
@@ -45,9 +47,9 @@ class Ledger(Counted):
 
     def __init__(
         self,
-        monitor: Monitor,
+        monitor: Monitor | MetricMonitor,
         *,
-        loss: str | LossFunction = "squared",
+        loss: str | LossFunction = DEFAULT_LOSS,
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
     ) -> None:
@@ -73,7 +75,7 @@ class Ledger(Counted):
         return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
 
     @property
-    def monitor(self) -> Monitor:
+    def monitor(self) -> Any:
         """Where the losses go."""
         return self._ledger.monitor
 
@@ -105,7 +107,8 @@ class Ledger(Counted):
             name = fields["loss"]
         if loss is None and name is None:
             raise TypeError(f"{path} was saved with a loss function; pass it again as loss=")
-        monitor = monitor_around(core, Monitor, on_event)
+        kind: Any = MetricMonitor if core.engine.labelled else Monitor
+        monitor = monitor_around(core, kind, on_event)
         ledger = cls(monitor, loss=name if loss is None else loss)
         with storage.damage_to(path, "ledger"):
             ledger._ledger.restore(fields)
@@ -115,7 +118,8 @@ class Ledger(Counted):
         backlog = self._ledger
         # Only copy under the lock: writing the entries out takes far longer.
         contents, own = backlog.core.locked(lambda: (capture(backlog.core), backlog.capture()))
-        contents.fields["ledger"] = backlog_as_json(own | {"loss": backlog.scorer.name})
+        name = backlog.loss if isinstance(backlog.loss, str) else None
+        contents.fields["ledger"] = backlog_as_json(own | {"loss": name})
         return contents
 
     @functools.cached_property

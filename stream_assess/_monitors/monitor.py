@@ -1,32 +1,24 @@
-"""The streaming monitor."""
+"""The streaming monitor of losses."""
 
 import datetime as dt
-import os
-import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any
 
-from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
-from .._engine.core import Core
-from .._engine.engine import Engine, Rows, new_state
+from .._engine.engine import Rows
 from .._engine.intake import UNPACKABLE
-from .._values.checks import real_number, whole_number
-from .._values.clock import Period, as_clock
+from .._values.clock import Period
 from .._values.inputs import aligned_rows, as_weight, as_weights
-from .._values.names import Name, as_name, as_names, position_of
-from .._values.results import Estimate, Event, Snapshot, renderers
-from .._values.rules import Rule, as_rule
-from .saving import storage
-from .saving.cores import capture_whole, restore_whole
-from .saving.migrations import pickled, unpickled
+from .._values.names import Name
+from .._values.results import Event
+from .._values.rules import Rule
+from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
 
 _UNIT_WEIGHT = 1.0
-_AnyMonitor = TypeVar("_AnyMonitor", bound="Monitor")
 
 
-class Monitor:
+class Monitor(BaseMonitor):
     """How good each model is right now, and which is best, from a stream of losses.
 
     Reads reflect the last closed period and change nothing. Any thread may update or read.
@@ -69,27 +61,8 @@ class Monitor:
         on_event: Callable[[Event], object] | None = None,
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
-        names, rule, clock = as_names(models), as_rule(rule), as_clock(period, timezone)
-        budget = whole_number("memory_budget", memory_budget)
-        positions = {name: position for position, name in enumerate(names)}
-        state = new_state(
-            len(names),
-            rule,
-            budget,
-            timed=clock.timed,
-            period_size=clock.count,
-            higher_is_better=higher_is_better,
-            champion=0 if champion is None else position_of(champion, positions),
-            margin=real_number("margin", margin, least=0),
-            tolerance=None if tolerance is None else real_number("tolerance", tolerance),
-        )
-        self._adopt(Core(Engine(names, state, budget, clock.zone), rule, clock), on_event)
-        self._core.fix_horizon(horizon)
-
-    def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
-        if on_event is not None and not callable(on_event):
-            raise TypeError(f"on_event must be a function, not {on_event!r}")
-        self._core, self.on_event, core.owner = core, on_event, weakref.ref(self)
+        options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
+        self._adopt(new_core(models, *options, memory_budget), on_event)
 
     def update(self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
@@ -150,118 +123,3 @@ class Monitor:
         if not isinstance(summary, Summary):
             raise TypeError(f"expected a Summary, not {type(summary).__name__}")
         self._core.transact(self._core.add_sums, [sums_of(summary)])
-
-    def close_period(self) -> None:
-        """Close the open period now, and show any late samples. With neither, nothing happens."""
-        self._core.transact(self._core.close_period)
-
-    def add(self, model: Name) -> None:
-        """Watch another model from now on. Its loss goes last in a row."""
-        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
-
-    def remove(self, model: Name) -> None:
-        """Forget a model. If it was champion, the best of the others replaces it."""
-
-        def change() -> None:
-            self._core.position(model)
-            if len(self.models) == 1:
-                raise ValueError(f"{model!r} is the only model; add another before removing it")
-            self._core.set_models([name for name in self.models if name != as_name(model)])
-
-        self._core.transact(change)
-
-    @property
-    def models(self) -> tuple[Name, ...]:
-        """The models' names, in the order that rows of losses follow."""
-        self._core.catch_up()
-        return self._core.engine.names
-
-    @property
-    def best(self) -> Name:
-        """The tournament's winner; the first model until there is data."""
-        core = self._core
-        if core.journal.steps:
-            core.catch_up()
-        return core.engine.best
-
-    @property
-    def champion(self) -> Name:
-        """The model to deploy. Unlike `best`, it changes only on evidence."""
-        core = self._core
-        return core.locked(lambda: core.engine.champion)
-
-    @property
-    def events(self) -> tuple[Event, ...]:
-        """The last 1,000 events, oldest first."""
-        core = self._core
-        return core.locked(lambda: core.events)
-
-    def estimate(self, model: Name) -> Estimate:
-        """A model's current loss."""
-        core = self._core
-        return core.locked(lambda: reading.estimate(core.engine.state, core.position(model)))
-
-    def gap(self, a: Name, b: Name) -> Estimate:
-        """The current loss of `a` minus that of `b`."""
-        core = self._core
-        return core.locked(lambda: reading.gap(core.engine.state, *map(core.position, (a, b))))
-
-    def snapshot(self) -> Snapshot:
-        """Everything known at the last close, as one consistent whole."""
-        core = self._core
-        return core.locked(
-            lambda: reading.snapshot(core.engine.state, self.models, core.clock.zone)
-        )
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the whole state, replacing an earlier save atomically.
-
-        A file that this release cannot load is left alone, unless `overwrite` is true.
-        """
-        storage.write(path, "monitor", lambda: capture_whole(self._core), overwrite=overwrite)
-
-    @classmethod
-    def load(
-        cls,
-        path: str | os.PathLike[str],
-        *,
-        on_event: Callable[[Event], object] | None = None,
-        memory_budget: int | None = None,
-    ) -> Self:
-        """Go on from a saved state. Callbacks are not saved, so pass `on_event` again.
-
-        `memory_budget` replaces the saved one, and is needed for files over 1 GiB.
-        """
-        with storage.opened(path, "monitor", memory_budget) as contents:
-            core = restore_whole(contents, memory_budget)
-        return monitor_around(core, cls, on_event)
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        return pickled(capture_whole(self._core))
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._adopt(restore_whole(unpickled(state)), None)
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)
-
-    def __repr__(self) -> str:
-        return repr(self.snapshot())
-
-    def _repr_html_(self) -> str:
-        return str(renderers["html"](self.snapshot()))
-
-
-def core_of(monitor: Monitor) -> Core:
-    """The way in for the rest of the package."""
-    if not isinstance(monitor, Monitor):
-        raise TypeError(f"expected a Monitor, not {type(monitor).__name__}")
-    return monitor._core  # noqa: SLF001  (it is private only to users)
-
-
-def monitor_around(
-    core: Core, kind: type[_AnyMonitor], on_event: Callable[[Event], object] | None = None
-) -> _AnyMonitor:
-    monitor = kind.__new__(kind)
-    monitor._adopt(core, on_event)  # noqa: SLF001  (a constructor that is not promised)
-    return monitor

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from .monitor import Monitor
+from .base import BaseMonitor
 
-Monitors: TypeAlias = Monitor | Mapping[Any, Monitor]
+Monitors: TypeAlias = BaseMonitor | Mapping[Any, BaseMonitor]
 
 _LONE_NAME = "default"
 
@@ -15,18 +15,18 @@ def exported(name: object) -> str:
     return str(name).encode(errors="backslashreplace").decode()
 
 
-def named(monitors: Monitors) -> dict[str, Monitor]:
+def named(monitors: Monitors) -> dict[str, BaseMonitor]:
     """The monitors that there are at this moment, by name."""
-    if isinstance(monitors, Monitor):
+    if isinstance(monitors, BaseMonitor):
         return {_LONE_NAME: monitors}
     if not isinstance(monitors, Mapping):
         raise TypeError(
             f"expected a Monitor or a mapping of names to monitors, not {type(monitors).__name__}"
         )
-    found: dict[str, Monitor] = {}
+    found: dict[str, BaseMonitor] = {}
     for key, monitor in dict(monitors).items():  # a copy, since another thread may add to it
         name = exported(key)
-        if not isinstance(monitor, Monitor):
+        if not isinstance(monitor, BaseMonitor):
             raise TypeError(f"{name!r} must be a Monitor, not {type(monitor).__name__}")
         if found.setdefault(name, monitor) is not monitor:
             raise ValueError(f"two monitors are named {name!r}")

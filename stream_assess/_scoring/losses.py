@@ -57,7 +57,7 @@ def is_mapping(value: Any) -> bool:
     return type(value) is dict or (type(value) not in _SCALARS and isinstance(value, Mapping))
 
 
-def _likeliest(probabilities: Mapping[Any, float]) -> Any:
+def likeliest(probabilities: Mapping[Any, float]) -> Any:
     return max(probabilities, key=probabilities.__getitem__)
 
 
@@ -124,7 +124,7 @@ def _zero_one(prediction: Any, label: Any) -> Any:
     if is_mapping(prediction):
         if not are_probabilities(prediction):
             return _unusable(prediction)
-        prediction = _likeliest(prediction)
+        prediction = likeliest(prediction)
     return float(prediction != label)
 
 

@@ -145,6 +145,18 @@ def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
     return columns_of(losses)
 
 
+def rows_of_cells(table: Any) -> list[Any]:
+    """The rows of such a table, whatever its cells hold. Named columns give mappings."""
+    columns = _named_columns(table)
+    if columns is None:
+        return list(table)
+    names = [name if isinstance(name, int | np.integer) else str(name) for name, _ in columns]
+    cells = (
+        column.to_pylist() if hasattr(column, "to_pylist") else column for _, column in columns
+    )
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
 def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:
     """Samples by models, and the models' names: those of the columns, or else their numbers."""
     names, values = as_table(losses)

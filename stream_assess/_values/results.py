@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .extras import require
 from .names import Name
+from .words import printable
 
 Value = TypeVar("Value")
 
@@ -19,7 +20,7 @@ Value = TypeVar("Value")
 renderers: dict[str, Callable[..., Any]] = {}
 
 
-class ByModel(Mapping[Name, Value]):
+class ByModel(Mapping[Any, Value]):
     """A read-only mapping that, unlike a mapping proxy, can be pickled and copied."""
 
     def __init__(self, items: Any) -> None:
@@ -149,6 +150,9 @@ class Snapshot(_Result):
         coverage: The share of recent samples that each model scored.
         misdated: Samples set aside because their time lay far ahead of the stream's.
         verdict: Who leads, whether the lead is real and what to deploy, in plain sentences.
+        metric: The name of a `MetricMonitor`'s first metric, which `models` and `gaps` are of.
+        also: Its other metrics: by name, each model's estimate.
+        undefined: Why a metric is NaN, by its name and then by model.
     """
 
     periods: int
@@ -168,6 +172,9 @@ class Snapshot(_Result):
     coverage: Mapping[Name, float] = _NOTHING
     misdated: int = 0
     verdict: str = ""
+    metric: str | None = None
+    also: Mapping[str, Mapping[Name, Estimate]] = _NOTHING
+    undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
 
     def __repr__(self) -> str:
         return str(renderers["text"](self))
@@ -190,13 +197,19 @@ class Snapshot(_Result):
                 "tied": name in self.tied,
                 "coverage": self.coverage.get(name, math.nan),
             }
+            | {metric: estimates[name].value for metric, estimates in self.also.items()}
             for name, estimate in self.models.items()
         ]
         return pandas.DataFrame(rows, index=pandas.Index(list(self.models), name="model"))
 
 
+def undefined_in(snapshot: Snapshot) -> Mapping[Name, str]:
+    """Why the metric that decides is undefined, for each model that it is."""
+    return snapshot.undefined.get(snapshot.metric or "", {})
+
+
 def quantity_of(snapshot: Snapshot) -> str:
-    return "score" if snapshot.higher_is_better else "loss"
+    return printable(snapshot.metric or ("score" if snapshot.higher_is_better else "loss"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name
-from .results import Snapshot, quantity_of
+from .results import Snapshot, quantity_of, undefined_in
 from .words import counted, number, printable
 
 
@@ -49,13 +49,15 @@ def verdict(snapshot: Snapshot, context: Context) -> str:
 
 def _standing(snapshot: Snapshot, context: Context) -> str:
     best, estimate = printable(snapshot.best), snapshot.models[snapshot.best]
+    if why := undefined_in(snapshot).get(snapshot.best):
+        return f"No model can be called best, as {quantity_of(snapshot)} is undefined: {why}."
     if not estimate.samples:
         cause = "No model has been scored" if snapshot.periods else "No period has closed"
         return f"{cause} yet, so there is too little data to say which model is best."
     dated = f", and best since {context.since}" if context.since else ""
     if (found := runner_up(snapshot)) is None:
-        quantity = quantity_of(snapshot)
-        alone = f"Best now: {best}, with a {quantity} of {number(estimate.value)}{dated}."
+        quantity = quantity_of(snapshot) if snapshot.metric else f"a {quantity_of(snapshot)}"
+        alone = f"Best now: {best}, with {quantity} of {number(estimate.value)}{dated}."
         if len(snapshot.models) == 1:
             return alone
         why = "No other model can be compared with it"
@@ -65,6 +67,7 @@ def _standing(snapshot: Snapshot, context: Context) -> str:
         return f"{alone} {why}; {_advice(snapshot, context)}."
     rival, gap = printable(found[0]), found[1]
     lead = f"ahead of {rival} by {number(gap)}" if gap else f"level with {rival}"
+    lead += f" in {quantity_of(snapshot)}" if snapshot.metric else ""
     if gap < 0:  # without pooling each pair has its own window, so results can form a cycle
         lead = f"though behind {rival} by {number(-gap)} head to head"
     doubt, advice = _doubt(snapshot, context, found[0]), _advice(snapshot, context)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from .._values.names import Name
-from .._values.results import Estimate, Snapshot, quantity_of
+from .._values.results import Estimate, Snapshot, quantity_of, undefined_in
 from .._values.words import counted, number, printable
 from .pages.markup import Html, tag
 
@@ -44,10 +44,11 @@ def ranked(snapshot: Snapshot) -> list[Name]:
 
 def statuses(snapshot: Snapshot, name: Name) -> list[str]:
     holders = {
-        "best": [snapshot.best],
+        "best": [snapshot.best] if snapshot.best not in undefined_in(snapshot) else (),
         "champion": [snapshot.champion],
         "tied": snapshot.tied if snapshot.models[name].samples else (),
         "silent": snapshot.silent,
+        "undefined": undefined_in(snapshot),
         "beyond tolerance": snapshot.exceeding,
     }
     return [status for status, models in holders.items() if name in models]
@@ -74,7 +75,23 @@ def table(snapshot: Snapshot) -> list[list[str]]:
     if coverage := partial_coverage(snapshot):
         for row, cell in zip(rows, ["coverage", *map(coverage.get, ranked(snapshot))], strict=True):
             row.insert(-1, str(cell))
+    for metric, estimates in snapshot.also.items():
+        values = [number(estimates[name].value) for name in ranked(snapshot)]
+        for row, cell in zip(rows, [printable(metric), *values], strict=True):
+            row.insert(-1, cell)
     return rows
+
+
+def footnotes(snapshot: Snapshot) -> list[str]:
+    """Why some metrics have no value."""
+    notes = []
+    for metric, reasons in snapshot.undefined.items():
+        everyone = len(reasons) == len(snapshot.models) > 1
+        models = "every model" if everyone else ", ".join(map(printable, reasons))
+        notes.append(
+            f"{printable(metric)} is undefined for {models}: {next(iter(reasons.values()))}."
+        )
+    return notes
 
 
 def _width(text: str) -> int:
@@ -93,7 +110,8 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
 
 def table_lines(snapshot: Snapshot) -> list[str]:
     rows = table(snapshot)
-    return [caption(snapshot), *aligned(rows, f"<{'>' * (len(rows[0]) - 2)}<")]
+    lines = aligned(rows, f"<{'>' * (len(rows[0]) - 2)}<")
+    return [caption(snapshot), *lines, *footnotes(snapshot)]
 
 
 def as_text(snapshot: Snapshot) -> str:
@@ -109,4 +127,10 @@ def as_html(snapshot: Snapshot) -> str:
     head, body = tag("thead", row(heading, "th")), tag("tbody", *(row(r, "td") for r in rows))
     # The classes keep MathJax from reading dollar signs in names as formulas.
     titles = tag("caption", tag("p", snapshot.verdict), caption(snapshot), style="caption-side:top")
-    return tag("table.tex2jax_ignore.mathjax_ignore", titles, head, body)
+    foot = footnote_rows(snapshot, len(heading))
+    return tag("table.tex2jax_ignore.mathjax_ignore", titles, head, body, foot)
+
+
+def footnote_rows(snapshot: Snapshot, columns: int) -> Html:
+    cells = [tag("td", n, colspan=columns, style="text-align:left") for n in footnotes(snapshot)]
+    return tag("tfoot", *(tag("tr", cell) for cell in cells)) if cells else Html()

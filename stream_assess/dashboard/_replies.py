@@ -8,7 +8,7 @@ import numpy as np
 from starlette.exceptions import HTTPException
 
 from .._kernels.layout import Floats, Integers
-from .._monitors.monitor import Monitor
+from .._monitors.base import BaseMonitor
 from .._monitors.served import exported
 from .._values.words import printable
 from .._views.pages.view import as_message, view
@@ -32,7 +32,7 @@ def _json(sampler: Sampler, monitor: str | None, answer: Callable[[Observer], ob
         if monitor not in observers:
             raise HTTPException(404, f"no monitor is named {monitor!r}")
         found = answer(observers[monitor])
-    elif isinstance(sampler.monitors, Monitor):
+    elif isinstance(sampler.monitors, BaseMonitor):
         found = answer(*observers.values())
     else:
         found = {name: answer(observer) for name, observer in observers.items()}
@@ -69,7 +69,7 @@ def page_json(sampler: Sampler, monitor: str | None, model: str | None) -> str:
     """What live.js shows. A monitor that is not there may yet come, so that is no error."""
     observers = sampler.observers()
     monitor = next(iter(observers), None) if monitor is None else monitor
-    lone = isinstance(sampler.monitors, Monitor)
+    lone = isinstance(sampler.monitors, BaseMonitor)
     menu = {"monitor": monitor, "monitors": [] if lone else [(n, printable(n)) for n in observers]}
     if monitor is None or monitor not in observers:
         which = "" if monitor is None else f" named “{printable(monitor)}”"

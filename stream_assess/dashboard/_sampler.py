@@ -7,7 +7,7 @@ import weakref
 from typing import NamedTuple
 
 from .._kernels.layout import Integers
-from .._monitors.monitor import Monitor, core_of
+from .._monitors.base import BaseMonitor, core_of
 from .._monitors.served import Monitors, exported, named
 from .._values.results import Event, Snapshot, Trace
 from .._views.pages.view import Focus
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 class Observer:
     """One monitor, and what has been seen of it."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: BaseMonitor) -> None:
         self.monitor = monitor
         self._lock = threading.Lock()
         self._history = Past()

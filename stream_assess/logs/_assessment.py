@@ -12,7 +12,8 @@ from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
-from .._monitors.monitor import Monitor, core_of
+from .._monitors.base import core_of
+from .._monitors.monitor import Monitor
 from .._values.clock import Period
 from .._values.inputs import as_weights, constant
 from .._values.results import Trace

@@ -10,7 +10,8 @@ from typing import Any, NoReturn, Self
 from river import metrics, stats
 
 from .._kernels.layout import LARGEST_LOSS
-from .._monitors.monitor import Monitor, core_of
+from .._monitors.base import core_of
+from .._monitors.monitor import Monitor
 from .._scoring.scorer import Scorer
 from .._values.clock import Period
 from .._values.inputs import as_loss

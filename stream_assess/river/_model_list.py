@@ -36,7 +36,7 @@ class ModelList(Counted, ModelSelector):
     @property
     def monitor(self) -> Monitor:
         """The candidates' current losses. Add and remove them here, not through it."""
-        return self._ledger.monitor
+        return self._ledger.monitor  # type: ignore[no-any-return]
 
     @property
     def candidates(self) -> Mapping[Name, Any]:

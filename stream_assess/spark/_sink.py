@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from .._engine.core import Core
-from .._monitors.monitor import Monitor, core_of
+from .._monitors.base import core_of
+from .._monitors.monitor import Monitor
 from .._monitors.summary import Summary, sums_of
 from .._values.checks import whole_number
 from .._values.names import Name

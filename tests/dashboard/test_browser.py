@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess._views.pages.shell import report_page
 from tests.dashboard.support import ODD_NAMES, PATIENCE, feed, monitor_of, port_of, program
 

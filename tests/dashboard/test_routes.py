@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess.dashboard import create_app
 from tests.dashboard.support import (
     ODD_NAMES,

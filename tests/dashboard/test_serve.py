@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess.dashboard import _streams
 from stream_assess.dashboard._sampler import Sampler
 from tests.dashboard.support import (

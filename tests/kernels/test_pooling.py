@@ -9,7 +9,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._engine import reading
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 
 each_seed = pytest.mark.parametrize("seed", range(5))
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:PaperRule with bound=0")

@@ -7,7 +7,7 @@ import pytest
 from river import dummy, stats, stream
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess.river import TournamentRegressor
 from tests.released.subjects import Column
 

@@ -17,7 +17,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._kernels.layout import BOUNDED
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess._monitors.saving import storage
 from stream_assess._monitors.saving.cores import capture
 

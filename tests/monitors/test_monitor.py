@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 
 LOSSES = np.random.default_rng(0).integers(0, 9, (40, 2)) * 1.0
 COLUMNS = {"b": LOSSES[:, 1], "a": LOSSES[:, 0]}

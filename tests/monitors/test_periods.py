@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 
 NEW_YORK = ZoneInfo("America/New_York")
 

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess.spark import MonitorSink, summarize
 
 pytestmark = pytest.mark.xdist_group("spark")

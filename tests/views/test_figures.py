@@ -3,7 +3,7 @@ import plotly.graph_objects as go
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.monitor import core_of
+from stream_assess._monitors.base import core_of
 from stream_assess._views.figures.curves import curves_figure
 from stream_assess._views.figures.styles import styles_for
 

@@ -63,12 +63,13 @@ def _outlived_weight(window: Record, older_weight: float) -> bool:
 
 @inlined
 def current_regime(
-    series: Record, windows: Records, found: int, origin: float, horizon: int
+    series: Record, windows: Records, found: int, origin: float, horizon: int, bounded: bool
 ) -> tuple[Regime, int]:
     """Start from all history, and let each shorter window take over as far as it disagrees.
 
     Sets each window's `doubt`: the probability that it, and nothing older, is the regime. Also
-    returns the longest window that the spike guard has left.
+    returns the longest window that the spike guard has left. A `bounded` metric has no
+    spikes: its large values are its rare positives.
     """
     windows[found - 1]["doubt"] = 1.0
     regime, older_range = _whole(windows[found - 1]), windows[found - 1]["range"]
@@ -77,7 +78,7 @@ def current_regime(
     for index in range(found - 2, -1, -1):
         window = windows[unsigned(index)]
         window["doubt"] = 0.0
-        dwarfed = older_range >= SPIKE * window["range"]
+        dwarfed = not bounded and older_range >= SPIKE * window["range"]
         if (dwarfed and _outlived_spike(window, origin, older_range)) or (
             weighted and _outlived_weight(window, older_weight)
         ):

@@ -6,6 +6,7 @@ from ..estimates import advantage, value_of
 from ..jit import inlined
 from ..knockout import decide, ranks_above
 from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
+from ..measuring import is_shaky
 from .evidence import FALSE_ALARMS, weigh_news, withdraw
 from .noise import forget_change
 from .recount import recount
@@ -43,7 +44,7 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
 def review_champion(state: State, late: bool) -> None:
     header, models = state.header[0], state.models
     champion = header["champion"]
-    if models[champion]["silent"]:
+    if models[champion]["silent"] or (len(state.measures) and state.measures[champion]["forfeit"]):
         decide(state)
         if header["best"] != champion:
             _crown(state, REPLACEMENT, header["best"], math.nan)
@@ -51,7 +52,7 @@ def review_champion(state: State, late: bool) -> None:
     needed = (len(models) - 1) / FALSE_ALARMS
     successor, its_evidence = champion, 0.0
     for model in range(len(models)):
-        if model == champion:
+        if model == champion or is_shaky(state, model) or is_shaky(state, champion):
             continue
         direction = _towards(state, model, champion)
         series = state.series[series_index(model, champion)]
@@ -73,6 +74,8 @@ def review_tolerance(state: State, late: bool) -> None:
     header = state.header[0]
     needed = len(state.models) / FALSE_ALARMS
     for index in range(len(state.models)):
+        if is_shaky(state, index):
+            continue
         model = state.models[index]
         direction = -header["sign"] if model["exceeding"] else header["sign"]
         level = direction * header["tolerance"]

@@ -103,10 +103,37 @@ def reported(state: State, first: int, second: int) -> Reported:
         a, b = (first, second) if direct else _sources(models, first, second, step)
         describe(state, a, b)
     if not pooled:
-        return _unpooled(batch, first, second)
-    if direct:
-        gap = models[first]["value"] - models[second]["value"]
-        return _moved(batch, first, second, gap)
-    if first == second:
-        return _model(models, batch, first)
-    return _difference(_model(models, batch, first), _model(models, batch, second))
+        found = _unpooled(batch, first, second)
+    elif direct:
+        found = _moved(batch, first, second, models[first]["value"] - models[second]["value"])
+    elif first == second:
+        found = _model(models, batch, first)
+    else:
+        found = _difference(_model(models, batch, first), _model(models, batch, second))
+    return _measured(state, first, second, found) if len(state.measures) else found
+
+
+@inlined
+def _measured(state: State, first: int, second: int, found: Reported) -> Reported:
+    """What was found of the samples' values, moved to the metric and held within its range."""
+    header, a, b = state.header[0], state.measures[first], state.measures[second]
+    value, least, most = a["value"], header["least"], header["most"]
+    if first != second:
+        value, least, most = value - b["value"], least - most, most - least
+        fewer = min(_samples(state, first), _samples(state, second))
+        if not header["pooled"] and 2 * found.samples < fewer:  # as under split traffic
+            own = _unpooled(state.series, first, first), _unpooled(state.series, second, second)
+            found = _difference(*own)
+    if math.isnan(value):
+        return Reported(value, 0, 0, value, value, value, value)
+    slack, shift = max(a["slack"], b["slack"]), value - found.value
+    low, high = min(found.low + shift, value - slack), max(found.high + shift, value + slack)
+    if first != second and not header["pooled"]:  # the two may have scored different samples
+        low, high = min(low, found.low), max(high, found.high)
+    _, window, samples, bias, noise, _, _ = found
+    return Reported(value, window, samples, bias, noise, max(low, least), min(high, most))
+
+
+@inlined
+def _samples(state: State, model: int) -> int:
+    return int(state.series[series_index(model, model)]["estimate"]["samples"])

@@ -13,13 +13,16 @@ from ..._engine.capacity import check_budget
 from ..._engine.core import Core
 from ..._engine.engine import Engine, new_header
 from ..._kernels import layout
-from ..._kernels.layout import State
+from ..._kernels.layout import Records, State
+from ..._scoring.metrics.coding import MetricScorer
+from ..._scoring.metrics.metric_engine import MetricEngine, metric_engines
 from ..._values.checks import real_number, whole_number
 from ..._values.clock import as_clock
 from ..._values.names import as_names
 from ..._values.results import Estimate, Event
 from ..._values.rules import REGISTERED
 from ..._values.times import zone_name
+from .gauges import gauge_arrays, restore_gauge
 from .migrations import Contents, migrated
 from .schema import SCHEMA, as_saved, copy_fields
 
@@ -38,13 +41,26 @@ def capture(core: Core) -> Contents:
     return core.locked(_copy_of, core)
 
 
+def _engine_arrays(engine: Engine) -> dict[str, Records]:
+    state, aside = engine.state, [held.stats for held in engine.aside]
+    arrays = _in_use(state)
+    arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
+    arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
+    saved = {name: as_saved(name, array) for name, array in arrays.items()}
+    return saved | gauge_arrays(engine) if isinstance(engine, MetricEngine) else saved
+
+
+def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
+    options = {"threshold": scorer.threshold, "positive": scorer.positive}
+    return {"names": [each.name for each in scorer.metrics], **options, "learnt": scorer.learnt()}
+
+
 def _copy_of(core: Core) -> Contents:
     core.intake.flush()
-    state = core.engine.state
-    header, arrays = state.header[0], _in_use(state)
-    arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
-    aside = [held.stats for held in core.engine.aside]
-    arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
+    engine, header = core.engine, core.engine.state.header[0]
+    arrays = _engine_arrays(engine)
+    for index, follower in enumerate(engine.followers, 1):
+        arrays |= {f"{name}@{index}": array for name, array in _engine_arrays(follower).items()}
     fields = {
         "models": list(core.engine.names),
         "serials": list(core.serials),
@@ -60,8 +76,9 @@ def _copy_of(core: Core) -> Contents:
         "memory_budget": core.engine.budget,
         "events": [_event_fields(event) for event in core.events],
         "bookmarks": copy.deepcopy(core.bookmarks),
+        "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
     }
-    return Contents(fields, {name: as_saved(name, array) for name, array in arrays.items()})
+    return Contents(fields, arrays)
 
 
 def restore(contents: Contents, memory_budget: int | None = None) -> Core:
@@ -74,28 +91,20 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     real_number("margin", settings["margin"], least=0)
     real_number("tolerance", settings["tolerance"] or 0)
     header = new_header(rule, timed=clock.timed, period_size=clock.count, **settings)
-    used = len(arrays["blocks"])
-    check_budget(header[0], len(names), used + 1, budget)
-
-    state = layout.blank_state(len(names), used + 1)
-    if len(arrays["kept"]):
-        state = layout.keeping_forecasts(state)
-    state.header[:] = header
-    state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
-    for name, target in _in_use(state).items():
-        copy_fields(arrays[name], target, SCHEMA[name])
-    _check_indices(state)
-
-    engine = Engine(names, state, budget, clock.zone)
-    aside = np.zeros((len(fields["aside"]), len(state.series)), layout.STATS)
-    copy_fields(arrays["aside"], aside, SCHEMA["aside"])
-    engine.hold(
-        Held(int(key), int(time), whole_number("samples", samples), stats)
-        for (key, time, samples), stats in zip(fields["aside"], aside, strict=True)
-    )
-    engine.reserve(0)
-    engine.set_horizon(whole_number("horizon", state.header[0]["horizon"]))
-    engine.settle()
+    if metrics := fields["metrics"]:
+        scorer = MetricScorer(metrics["names"], metrics["threshold"], metrics["positive"])
+        scorer.recall(metrics["learnt"])
+        saved = [arrays, *(_of_follower(arrays, n) for n in range(1, len(scorer.metrics)))]
+        states = [_state(header, len(names), own, budget // len(saved)) for own in saved]
+        engines = metric_engines(names, states, budget, clock.zone, scorer)
+        for each, own in zip(engines, saved, strict=True):
+            restore_gauge(each, own)
+        engine: Engine = engines[0]
+    else:
+        saved = [arrays]
+        engine = Engine(names, _state(header, len(names), arrays, budget), budget, clock.zone)
+    for member, own in zip((engine, *engine.followers), saved, strict=True):
+        _resume(member, fields["aside"], own)
     core = Core(engine, rule, clock, [_event(event, clock.zone) for event in fields["events"]])
     serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
     if not len(names) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
@@ -104,6 +113,37 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     core.horizon = fields["horizon"]
     core.loaded_counts = core.counts()
     return core
+
+
+def _of_follower(arrays: dict[str, Records], index: int) -> dict[str, Records]:
+    mark = f"@{index}"
+    return {name.removesuffix(mark): arrays[name] for name in arrays if name.endswith(mark)}
+
+
+def _state(header: Records, models: int, arrays: dict[str, Records], budget: int) -> State:
+    used = len(arrays["blocks"])
+    check_budget(header[0], models, used + 1, budget)
+    state = layout.blank_state(models, used + 1)
+    if len(arrays["kept"]):
+        state = layout.keeping_forecasts(state)
+    state.header[:] = header
+    state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
+    for name, target in _in_use(state).items():
+        copy_fields(arrays[name], target, SCHEMA[name])
+    _check_indices(state)
+    return state
+
+
+def _resume(engine: Engine, periods_aside: list[Any], arrays: dict[str, Records]) -> None:
+    aside = np.zeros((len(periods_aside), len(engine.state.series)), layout.STATS)
+    copy_fields(arrays["aside"], aside, SCHEMA["aside"])
+    engine.hold(
+        Held(int(key), int(time), whole_number("samples", samples), stats)
+        for (key, time, samples), stats in zip(periods_aside, aside, strict=True)
+    )
+    engine.reserve(0)
+    engine.set_horizon(whole_number("horizon", engine.state.header[0]["horizon"]))
+    engine.settle()
 
 
 def capture_whole(core: Core) -> Contents:

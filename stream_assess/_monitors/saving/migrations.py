@@ -130,6 +130,10 @@ def _spellings_and_files_are_learnt(fields: dict[str, Any], arrays: dict[str, Re
     watch.update(passed=None, trusting=False, seen=[], ending=None, repeats=0)
 
 
+def _metrics_are_named(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["metrics"] = None
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -139,6 +143,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 2): _cores_date_the_lead,
     ("backlog", 3): _features_and_classes_are_exact,
     ("watch", 3): _spellings_and_files_are_learnt,
+    ("core", 3): _metrics_are_named,
 }
 
 

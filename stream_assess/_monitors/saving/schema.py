@@ -73,6 +73,16 @@ SCHEMA = {
     "stage": np.dtype("<f8"),  # losses, then weights, by models by rows
 }
 
+# What a metric adds to those.
+METRIC_SCHEMA = {
+    "gauge": _record("origin", "grouped"),
+    "measures": _record("exact level seen leeway slack value", "due shaky forfeit"),  # by model
+    "tangents": _record("samples support value", "since entries points"),  # by model
+    "entries": _record("cell", "key", sums=("<f8", (2, 3))),  # one model's after another's
+    "points": _record("cell", slopes=("<f8", 2)),  # likewise, of the tangents
+    "fresh": _record("label", "key"),
+}
+
 
 def copy_fields(source: Records, target: Records, schema: np.dtype[Any]) -> Records:
     """Copy the fields that `schema` names, and return the target."""

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..._values.names import Name
-from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of
+from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of, undefined_in
 from ..._values.words import counted, number
 from ..figures.styles import Styles
-from ..text import interval, partial_coverage, ranked, statuses
+from ..text import footnote_rows, interval, partial_coverage, ranked, statuses
 from .markup import Html, joined, model_name, notice, tag
 
 _Scale = Callable[[float], float]
@@ -34,7 +34,8 @@ def _tile(heading: str, figure: str, detail: str, *, kind: str = "count") -> Htm
 def _best(snapshot: Snapshot, styles: Styles) -> Html:
     estimate = snapshot.models[snapshot.best]
     if not estimate.samples:
-        return _tile("Best now", "–", "nothing scored yet", kind="best")
+        why = undefined_in(snapshot).get(snapshot.best, "nothing scored yet")
+        return _tile("Best now", "–", why, kind="best")
     detail = f"{quantity_of(snapshot)} {number(estimate.value)}"
     detail += f", window of {counted(estimate.window, 'period')}"
     return _tile("Best now", model_name(snapshot.best, styles), detail, kind="best")
@@ -76,6 +77,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
         joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
         tag("th", "coverage", title="Of recent samples") if coverage else "",
+        joined(tag("th", metric) for metric in snapshot.also),
     )
     scale, rows = _gap_scale(snapshot), []
     positions = {name: position for position, name in enumerate(snapshot.models)}
@@ -93,10 +95,14 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
                 tag("td.plot", _gap_bar(gap, scale)),
                 joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
                 tag("td", coverage[name]) if coverage else "",
+                joined(
+                    tag("td", number(also[name].value), title=interval(also[name]))
+                    for also in snapshot.also.values()
+                ),
                 data_position=positions[name],
             )
         )
-    return tag("table", tag("thead", heading), tag("tbody", *rows))
+    return tag("table", tag("thead", heading), tag("tbody", *rows), footnote_rows(snapshot, 99))
 
 
 def _badges(snapshot: Snapshot, name: Name) -> Html:

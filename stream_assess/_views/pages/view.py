@@ -12,7 +12,7 @@ from ..._values.names import Name
 from ..._values.results import Event, Snapshot, Trace, quantity_of
 from ..._values.words import counted
 from ..figures.curves import curves_figure
-from ..figures.styles import styles_for
+from ..figures.styles import label, styles_for
 from ..figures.timeline import timeline_figure
 from .markup import joined, model_name
 from .panels import earlier_rounds, event_list, last_rounds, standings, tiles
@@ -35,11 +35,14 @@ def view(
     focus: Focus | None = None,
 ) -> dict[str, Any]:
     """HTML and figures, each under the id of the element that it fills."""
-    styles, quantity = styles_for(trace, [focus.model] if focus else []), quantity_of(snapshot)
+    styles, quantity = (
+        styles_for(trace, [focus.model] if focus else []),
+        label(quantity_of(snapshot)),
+    )
     panels = {
         "verdict": joined([snapshot.verdict]),
         "tiles": tiles(snapshot, events, styles),
-        "quantity": quantity.capitalize(),
+        "quantity": joined([snapshot.metric or quantity.capitalize()]),
         "standings": standings(snapshot, styles, focus.model if focus else None),
         "last-rounds": last_rounds(snapshot.matches, styles),
         "earlier-rounds": earlier_rounds(snapshot.matches, styles),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..._kernels.layout import NO_TIME
-from ..._monitors.monitor import core_of, monitor_around
+from ..._monitors.base import core_of, monitor_around
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
 from ..._monitors.saving.migrations import Contents, StateFileError, migrated

@@ -1,0 +1,43 @@
+"""Metrics that are not means. Python gives each sample a value, whose mean the rule tracks.
+
+Now and then it also works the metric out over the rule's window. A model shows that, moved by
+however far the rule's estimate lies from the same window's mean.
+"""
+
+import math
+
+from .estimates import describe, estimate_of
+from .jit import inlined, kernel
+from .layout import State, series_index
+
+
+@kernel
+def is_review_due(state: State) -> bool:
+    """If so, every model's own estimate is brought up to date for it."""
+    header = state.header[0]
+    due = not header["pooled"]  # such a rule promises the very metric of its window
+    for model in range(len(state.measures)):
+        measure = state.measures[model]
+        moved = abs(estimate_of(state, model, model)["value"] - measure["seen"])
+        due |= header["samples"] >= measure["due"] or moved > measure["leeway"]
+    for model in range(len(state.measures) if due else 0):
+        describe(state, model, model)
+    return due
+
+
+@inlined
+def set_measured_values(state: State) -> None:
+    header = state.header[0]
+    for model in range(len(state.measures)):
+        measure, own = state.measures[model], state.series[series_index(model, model)]["estimate"]
+        value = measure["exact"] if own["samples"] else math.nan
+        if header["pooled"]:
+            value += state.models[model]["value"] - measure["level"]
+        least, most = header["least"], header["most"]
+        measure["value"] = least if value < least else most if value > most else value
+
+
+@inlined
+def is_shaky(state: State, model: int) -> bool:
+    """Whether a model's metric rests on too few positives, say, for its values to be evidence."""
+    return len(state.measures) > 0 and state.measures[model]["shaky"] != 0

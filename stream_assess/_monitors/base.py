@@ -1,0 +1,188 @@
+"""What every monitor has: its options, its reads, its models and saving."""
+
+import datetime as dt
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self, TypeVar
+
+from .._engine import reading
+from .._engine.core import Core
+from .._engine.engine import Engine, new_state
+from .._scoring.metrics.coding import MetricScorer
+from .._scoring.metrics.metric_engine import MetricEngine, metric_engines
+from .._values.checks import real_number, whole_number
+from .._values.clock import Period, as_clock
+from .._values.names import Name, as_name, as_names, position_of
+from .._values.results import Estimate, Event, Snapshot, renderers
+from .._values.rules import Rule, as_rule
+from .saving import storage
+from .saving.cores import capture_whole, restore_whole
+from .saving.migrations import StateFileError, pickled, unpickled
+
+_AnyMonitor = TypeVar("_AnyMonitor", bound="BaseMonitor")
+
+
+def new_core(
+    models: Iterable[Name],
+    period: Period,
+    rule: Rule | None,
+    timezone: str | dt.tzinfo,
+    higher_is_better: bool | None,
+    champion: Name | None,
+    margin: float,
+    tolerance: float | None,
+    horizon: int | None,
+    memory_budget: int,
+    scorer: MetricScorer | None = None,
+) -> Core:
+    """An empty core, of losses or of a scorer's metrics."""
+    names, rule, clock = as_names(models), as_rule(rule), as_clock(period, timezone)
+    budget = whole_number("memory_budget", memory_budget)
+    positions = {name: position for position, name in enumerate(names)}
+    if scorer and higher_is_better not in (None, (first := scorer.metrics[0]).higher_is_better):
+        better = "higher" if first.higher_is_better else "lower"
+        raise ValueError(f"{first.name} is better when {better}; leave higher_is_better out")
+    settings: dict[str, Any] = {
+        "timed": clock.timed,
+        "period_size": clock.count,
+        "higher_is_better": higher_is_better,
+        "champion": 0 if champion is None else position_of(champion, positions),
+        "margin": real_number("margin", margin, least=0),
+        "tolerance": None if tolerance is None else real_number("tolerance", tolerance),
+    }
+    engines = len(scorer.metrics) if scorer else 1
+    states = [new_state(len(names), rule, budget // engines, **settings) for _ in range(engines)]
+    if scorer:
+        engine: Engine = metric_engines(names, states, budget, clock.zone, scorer)[0]
+    else:
+        engine = Engine(names, states[0], budget, clock.zone)
+    core = Core(engine, rule, clock)
+    core.fix_horizon(horizon)
+    return core
+
+
+class BaseMonitor:
+    """Reads reflect the last closed period and change nothing. Any thread may update or read."""
+
+    _engine_kind: ClassVar[type[Engine]] = Engine
+
+    def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
+        if on_event is not None and not callable(on_event):
+            raise TypeError(f"on_event must be a function, not {on_event!r}")
+        self._core, self.on_event, core.owner = core, on_event, weakref.ref(self)
+
+    def close_period(self) -> None:
+        """Close the open period now, and show any late samples. With neither, nothing happens."""
+        self._core.transact(self._core.close_period)
+
+    def add(self, model: Name) -> None:
+        """Watch another model from now on. It goes last in a row."""
+        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
+
+    def remove(self, model: Name) -> None:
+        """Forget a model. If it was champion, the best of the others replaces it."""
+
+        def change() -> None:
+            self._core.position(model)
+            if len(self.models) == 1:
+                raise ValueError(f"{model!r} is the only model; add another before removing it")
+            self._core.set_models([name for name in self.models if name != as_name(model)])
+
+        self._core.transact(change)
+
+    @property
+    def models(self) -> tuple[Name, ...]:
+        """The models' names, in the order that rows follow."""
+        self._core.catch_up()
+        return self._core.engine.names
+
+    @property
+    def best(self) -> Name:
+        """The tournament's winner; the first model until there is data."""
+        core = self._core
+        if core.journal.steps:
+            core.catch_up()
+        return core.engine.best
+
+    @property
+    def champion(self) -> Name:
+        """The model to deploy. Unlike `best`, it changes only on evidence."""
+        core = self._core
+        return core.locked(lambda: core.engine.champion)
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """The last 1,000 events, oldest first."""
+        core = self._core
+        return core.locked(lambda: core.events)
+
+    def estimate(self, model: Name) -> Estimate:
+        """A model's current loss, or metric."""
+        core = self._core
+        return core.locked(lambda: reading.estimate(core.engine.state, core.position(model)))
+
+    def gap(self, a: Name, b: Name) -> Estimate:
+        """The current value of `a` minus that of `b`."""
+        core = self._core
+        return core.locked(lambda: reading.gap(core.engine.state, *map(core.position, (a, b))))
+
+    def snapshot(self) -> Snapshot:
+        """Everything known at the last close, as one consistent whole."""
+        return self._core.locked(self._core.engine.snapshot)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the whole state, replacing an earlier save atomically.
+
+        A file that this release cannot load is left alone, unless `overwrite` is true.
+        """
+        storage.write(path, "monitor", lambda: capture_whole(self._core), overwrite=overwrite)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        on_event: Callable[[Event], object] | None = None,
+        memory_budget: int | None = None,
+    ) -> Self:
+        """Go on from a saved state. Callbacks are not saved, so pass `on_event` again.
+
+        `memory_budget` replaces the saved one, and is needed for files over 1 GiB.
+        """
+        with storage.opened(path, "monitor", memory_budget) as contents:
+            core = restore_whole(contents, memory_budget)
+            if type(core.engine) is not cls._engine_kind:
+                kind = "MetricMonitor" if isinstance(core.engine, MetricEngine) else "Monitor"
+                raise StateFileError(f"it holds a {kind}, so use {kind}.load")
+        return monitor_around(core, cls, on_event)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return pickled(capture_whole(self._core))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._adopt(restore_whole(unpickled(state)), None)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)
+
+    def __repr__(self) -> str:
+        return repr(self.snapshot())
+
+    def _repr_html_(self) -> str:
+        return str(renderers["html"](self.snapshot()))
+
+
+def core_of(monitor: BaseMonitor) -> Core:
+    """The way in for the rest of the package."""
+    if not isinstance(monitor, BaseMonitor):
+        raise TypeError(f"expected a Monitor, not {type(monitor).__name__}")
+    return monitor._core  # noqa: SLF001  (it is private only to users)
+
+
+def monitor_around(
+    core: Core, kind: type[_AnyMonitor], on_event: Callable[[Event], object] | None = None
+) -> _AnyMonitor:
+    monitor = kind.__new__(kind)
+    monitor._adopt(core, on_event)  # noqa: SLF001  (a constructor that is not promised)
+    return monitor

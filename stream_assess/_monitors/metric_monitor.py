@@ -1,0 +1,101 @@
+"""The streaming monitor of metrics that are not means."""
+
+import datetime as dt
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._engine.capacity import DEFAULT_BUDGET
+from .._engine.engine import Rows
+from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
+from .._scoring.metrics.metric_engine import MetricEngine
+from .._values.clock import Period
+from .._values.frames import row_time
+from .._values.inputs import as_weight, as_weights
+from .._values.names import Name
+from .._values.results import Event
+from .._values.rules import Rule
+from .base import BaseMonitor, new_core
+
+
+class MetricMonitor(BaseMonitor):
+    """Each model's F1, ROC AUC, RMSE or the like right now, from labels and predictions.
+
+    It has `Monitor`'s reads, events and saving. Estimates are in the metric's own units, and NaN
+    while it is undefined; `snapshot().undefined` says why.
+
+    >>> import stream_assess as sa
+    >>> scores = sa.MetricMonitor(["old", "new"], "f1", also=["recall"], period=4)
+    >>> scores.update_many([1, 1, 0, 0], {"old": [0.9, 0.2, 0.6, 0.1], "new": [0.8, 0.7, 0.3, 0.2]})
+    >>> scores.best, scores.estimate("old").value, scores.snapshot().also["recall"]["new"].value
+    ('new', 0.5, 1.0)
+
+    Args:
+        models: The models' names, as text or whole numbers.
+        metric: The one that decides `best` and `champion`. Of two classes: "precision", "recall",
+            "f1", "fbeta:B", "mcc", "roc_auc", "average_precision" or "calibration". Of any number
+            of classes: "accuracy", "balanced_accuracy" or "macro_f1". Of numbers: "mae", "rmse",
+            "mape", "wape", "r2" or "rmae:MODEL".
+        also: More metrics, to show beside it.
+        threshold: The least score that flags a sample as positive; 0 for logits.
+        positive: The positive class, unless it is 1 or true.
+        higher_is_better: Each metric knows, so this can only agree with it.
+        margin, tolerance: As for `Monitor`, in the units of `metric`.
+        period, rule, timezone, champion, horizon, on_event, memory_budget: As for `Monitor`.
+    """
+
+    _engine_kind = MetricEngine
+
+    def __init__(
+        self,
+        models: Iterable[Name],
+        metric: str,
+        *,
+        also: Iterable[str] = (),
+        threshold: float = EVEN_THRESHOLD,
+        positive: Any = None,
+        period: Period = 1,
+        rule: Rule | None = None,
+        timezone: str | dt.tzinfo = "UTC",
+        higher_is_better: bool | None = None,
+        champion: Name | None = None,
+        margin: float = 0.0,
+        tolerance: float | None = None,
+        horizon: int | None = None,
+        on_event: Callable[[Event], object] | None = None,
+        memory_budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        names = [metric, *([also] if isinstance(also, str) else also)]
+        options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
+        scorer = MetricScorer(names, threshold, positive)
+        self._adopt(new_core(models, *options, memory_budget, scorer), on_event)
+
+    def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = 1.0) -> None:
+        """Add one sample's label and predictions: a mapping or sequence, or one for one model.
+
+        A prediction is a number, a score for the positive class, a class, or a mapping from
+        classes to probabilities. NaN, None, `{}` and absence mean that a model made none.
+        """
+        self._core.transact(self._add, y, predictions, t, w)
+
+    def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
+        core, scorer = self._core, self._scorer
+        row = scorer.losses(scorer.row(predictions, core.engine.positions), y, core.serials)
+        core.add(row, row_time(predictions) if t is None and core.timed else t, as_weight(w))
+
+    def update_many(self, y: Any, predictions: Any, *, t: Any = None, w: Any = None) -> None:
+        """Add labels, and predictions as samples by models. If any is refused, all are.
+
+        Frames and mappings of columns are matched by name. `t` and `w` are as for `Monitor`.
+        """
+        core = self._core
+
+        def change() -> None:
+            rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
+            weights, times = as_weights(w, len(rows)), core.times_of(predictions, t)
+            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
+
+        core.transact(change)
+
+    @property
+    def _scorer(self) -> MetricScorer:
+        return self._core.engine.scorer  # type: ignore[attr-defined, no-any-return]

@@ -1,0 +1,77 @@
+"""What a metric keeps beside its engine's state, as plain arrays and back again."""
+
+import numpy as np
+
+from ..._kernels.layout import Records
+from ..._scoring.metrics.cell_sums import CellSums
+from ..._scoring.metrics.gauge import Fresh, Gauge
+from ..._scoring.metrics.metric_engine import MetricEngine
+from ..._scoring.metrics.tangents import Tangent
+from .schema import METRIC_SCHEMA, copy_fields
+
+_SCALARS = ["since", "samples", "support", "value"]
+
+
+def _packed(name: str, rows: int, **columns: object) -> Records:
+    packed = np.zeros(rows, METRIC_SCHEMA[name])
+    for field, column in columns.items():
+        packed[field] = column
+    return packed
+
+
+def gauge_arrays(engine: MetricEngine) -> dict[str, Records]:
+    state, gauge, models = engine.state, engine.gauge, len(engine.names)
+    sums, tangents = gauge.sums, gauge.tangents
+    keys, cells, totals = map(np.concatenate, zip(*sums, strict=True))
+    points, slopes = map(np.concatenate, zip(*(each[-2:] for each in tangents), strict=True))
+    nothing = Fresh(np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, models, 0)))
+    fresh = [np.concatenate(part, axis=-1) for part in zip(nothing, *gauge.fresh, strict=True)]
+    origin = np.nan if gauge.origin is None else gauge.origin
+    measures = _packed("measures", models)
+    return {
+        "gauge": _packed("gauge", 1, origin=origin, grouped=gauge.grouped),
+        "measures": copy_fields(state.measures, measures, measures.dtype),
+        "tangents": _packed(
+            "tangents",
+            models,
+            entries=[len(each.keys) for each in sums],
+            points=[len(each.cells) for each in tangents],
+            **{name: [getattr(each, name) for each in tangents] for name in _SCALARS},
+        ),
+        "entries": _packed("entries", len(keys), key=keys, cell=cells, sums=totals),
+        "points": _packed("points", len(points), cell=points, slopes=slopes),
+        "fresh": _packed("fresh", gauge.waiting, key=fresh[0], label=fresh[1]),
+        "fresh_rows": np.array(fresh[2:]),
+        "labels": state.labels[: state.header[0]["staged"]].copy(),
+    }
+
+
+def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
+    state, models = engine.state, len(engine.names)
+    copy_fields(arrays["measures"], state.measures, METRIC_SCHEMA["measures"])
+    copy_fields(arrays["labels"], state.labels[: state.header[0]["staged"]], np.dtype("<f8"))
+    gauge, tangents, entries, points, fresh = (
+        copy_fields(arrays[name], _packed(name, len(arrays[name])), METRIC_SCHEMA[name])
+        for name in ("gauge", "tangents", "entries", "points", "fresh")
+    )
+    counts = len(tangents), tangents["entries"].sum(), tangents["points"].sum()
+    if counts != (models, len(entries), len(points)) or not tangents["points"].min() > 0:
+        raise ValueError("its sums do not fit its models")
+    rows = copy_fields(arrays["fresh_rows"], np.zeros((2, models, len(fresh))), np.dtype("<f8"))
+    [(origin, grouped)] = gauge[["origin", "grouped"]].tolist()
+    own_points = np.split(points, tangents["points"].cumsum()[:-1])
+    engine.gauge = Gauge(
+        *engine.gauge[:3],
+        sums=tuple(
+            CellSums(each["key"].copy(), each["cell"].copy(), each["sums"].copy())
+            for each in np.split(entries, tangents["entries"].cumsum()[:-1])
+        ),
+        tangents=tuple(
+            Tangent._make([*scalars, each["cell"].copy(), each["slopes"].copy()])
+            for scalars, each in zip(tangents[_SCALARS].tolist(), own_points, strict=True)
+        ),
+        fresh=(Fresh(fresh["key"].copy(), fresh["label"].copy(), *rows),) if len(fresh) else (),
+        waiting=len(fresh),
+        grouped=grouped,
+        origin=None if np.isnan(origin) else origin,
+    )

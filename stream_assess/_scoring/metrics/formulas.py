@@ -1,0 +1,254 @@
+"""Every metric, as what a sample adds to some cells and a formula of those cells' sums.
+
+Each cell has two sums, `top` and `bottom`. A formula gives the metric and its slope in each sum.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._kernels.layout import Floats
+
+_BINS = np.linspace(0, 1, 11)[1:-1]  # of calibration, closed on the right as in scikit-learn
+_OUTSIDE = -1.0  # the bin of scores that are no probabilities
+
+
+class Cases(NamedTuple):
+    """Samples, as arrays that broadcast to models by samples. The positive class is 1."""
+
+    y: Floats
+    guess: Floats  # the predicted class or number
+    score: Floats
+    baseline: Floats  # its absolute errors, and NaN where it has none
+    origin: float  # an early label, to measure the others from
+    logits: bool
+
+    @property
+    def error(self) -> Floats:
+        return np.abs(self.guess - self.y)
+
+    @property
+    def hit(self) -> Floats:
+        return np.equal(self.guess, self.y).astype(float)
+
+
+Term: TypeAlias = tuple[Any, Any, Any]  # a cell, and what is added to its top and bottom
+Slopes: TypeAlias = tuple[float, Floats, Floats]
+Formula: TypeAlias = Callable[[Floats, Floats, Floats], Slopes]  # of cells, tops and bottoms
+
+
+def _mean_ratio(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
+    ratio = top / bottom
+    return (
+        float(ratio.sum() / len(cells)),
+        1 / (len(cells) * bottom),
+        -ratio / (len(cells) * bottom),
+    )
+
+
+def _smooth(value: Callable[[Floats, Any, Any], Any]) -> Formula:
+    """Find a formula's slopes by a step along the imaginary axis, which loses no digits."""
+
+    def formula(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
+        sums = np.concatenate([top, bottom])
+        steps = 1e-20 * np.where(sums == 0, 1.0, np.abs(sums))
+        moved = np.split(sums[:, None] + 1j * np.diag(steps), 2)
+        by_top, by_bottom = np.split(value(cells, *moved).imag / steps, 2)
+        return float(value(cells, top, bottom)), by_top, by_bottom
+
+    return formula
+
+
+@_smooth
+def _root_of_ratio(cells: Floats, top: Any, bottom: Any) -> Any:
+    return np.sqrt(top[0] / bottom[0])
+
+
+@_smooth
+def _explained(cells: Floats, top: Any, bottom: Any) -> Any:
+    (errors, labels), (weight, squares) = top, bottom
+    spread = squares - labels * labels / weight
+    return np.where(spread.real > 1e-13 * squares.real, 1 - errors / spread, np.nan)
+
+
+@_smooth
+def _correlation(flagged: Floats, positives: Any, everyone: Any) -> Any:
+    negatives, passed = everyone - positives, 1 - flagged
+    agreement = (flagged @ positives) * (passed @ negatives)
+    disagreement = (flagged @ negatives) * (passed @ positives)
+    margins = positives.sum(0) * negatives.sum(0) * (flagged @ everyone) * (passed @ everyone)
+    return (agreement - disagreement) / np.sqrt(margins)
+
+
+@_smooth
+def _miscalibration(bins: Floats, surplus: Any, weight: Any) -> Any:
+    size = (surplus * np.sign(surplus.real)).sum(0) / weight.sum(0)
+    return size * (np.nan if _OUTSIDE in bins else 1)
+
+
+def _area(scores: Floats, positives: Floats, negatives: Floats) -> Slopes:
+    all_positive, all_negative = positives.sum(), negatives.sum()
+    below = (negatives.cumsum() - negatives / 2) / all_negative
+    above = 1 - (positives.cumsum() - positives / 2) / all_positive
+    area = positives @ below / all_positive
+    return float(area), (below - area) / all_positive, (above - area) / all_negative
+
+
+def _mean_precision(scores: Floats, positives: Floats, negatives: Floats) -> Slopes:
+    hits, flagged = (each[::-1].cumsum()[::-1] for each in (positives, positives + negatives))
+    precision, mean = hits / flagged, positives @ (hits / flagged) / hits[0]
+    diluted = -(positives * precision / flagged).cumsum()
+    gained = precision - mean + (positives / flagged).cumsum()
+    return float(mean), (gained + diluted) / hits[0], diluted / hits[0]
+
+
+# How many samples a metric really rests on, from sums without weights.
+def _bottoms(cells: Floats, top: Floats, bottom: Floats) -> float:
+    return float(bottom.sum())
+
+
+def _rarer_label(scores: Floats, positives: Floats, negatives: Floats) -> float:
+    return float(min(positives.sum(), negatives.sum()))
+
+
+def _least_margin(flagged: Floats, positives: Floats, everyone: Floats) -> float:
+    sides = positives.sum(), flagged @ everyone
+    return float(min(*sides, everyone.sum() - max(sides)))
+
+
+def _rarer_classes(classes: Floats, top: Floats, counts: Floats) -> float:
+    runner_up = np.sort(counts)[-2] if len(counts) > 1 else 0.0
+    return float(min(len(counts) ** 2 / (1 / counts).sum(), 2 * runner_up))
+
+
+class Metric(NamedTuple):
+    name: str
+    of: Literal["two classes", "classes", "numbers"]
+    terms: Callable[[Cases], list[Term]]
+    formula: Formula = _mean_ratio
+    support: Callable[[Floats, Floats, Floats], float] | None = None  # otherwise every sample
+    undefined: str = ""  # when it is
+    least: float = 0.0
+    most: float = 1.0
+    higher_is_better: bool = True
+    cells: Literal["few", "classes", "scores"] = "few"
+    is_mean: bool = False  # of its one term's top
+    can_be_dodged: bool = False  # by a model that flags nothing
+    baseline: str | None = None
+
+
+def _f_score(name: str, beta: float) -> Metric:
+    share = beta**2 / (1 + beta**2)
+    return Metric(
+        name,
+        "two classes",
+        lambda c: [(0, c.y * c.guess, share * c.y + (1 - share) * c.guess)],
+        support=_bottoms,
+        undefined="no label is positive and nothing is flagged",
+    )
+
+
+def _calibration_terms(cases: Cases) -> list[Term]:
+    chance = (1 + np.tanh(cases.score / 2)) / 2 if cases.logits else cases.score
+    bins = np.where(np.abs(chance - 0.5) > 0.5 + 1e-6, _OUTSIDE, _BINS.searchsorted(chance))
+    return [(bins, cases.y - chance, 1)]
+
+
+def _percentage_terms(cases: Cases) -> list[Term]:
+    return [(0, np.where(cases.y == 0, 0, cases.error / np.abs(cases.y)), cases.y != 0)]
+
+
+def _relative_terms(cases: Cases) -> list[Term]:
+    shared = ~np.isnan(cases.baseline)
+    return [(0, cases.error * shared, np.where(shared, cases.baseline, 0))]
+
+
+def _explained_terms(cases: Cases) -> list[Term]:
+    return [(0, cases.error**2, 1), (1, cases.y - cases.origin, (cases.y - cases.origin) ** 2)]
+
+
+_binary = functools.partial(Metric, of="two classes", support=_bottoms)
+_by_class = functools.partial(Metric, of="classes", support=_rarer_classes, cells="classes")
+_error = functools.partial(Metric, of="numbers", most=math.inf, higher_is_better=False)
+_ranking = functools.partial(
+    _binary, terms=lambda c: [(c.score, c.y, 1 - c.y)], support=_rarer_label, cells="scores"
+)
+
+_METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", "classes", lambda c: [(0, c.hit, 1)], is_mean=True),
+        _binary(
+            "precision",
+            terms=lambda c: [(0, c.y * c.guess, c.guess)],
+            undefined="nothing is flagged",
+            can_be_dodged=True,
+        ),
+        _binary(
+            "recall", terms=lambda c: [(0, c.y * c.guess, c.y)], undefined="no label is positive"
+        ),
+        _f_score("f1", 1),
+        _by_class("balanced_accuracy", terms=lambda c: [(c.y, c.hit, 1)]),
+        _by_class("macro_f1", terms=lambda c: [(c.y, c.hit, 0.5), (c.guess, 0, 0.5)]),
+        _binary(
+            "mcc",
+            terms=lambda c: [(c.guess, c.y, 1)],
+            formula=_correlation,
+            support=_least_margin,
+            undefined="the labels, or the predictions, are all of one class",
+            least=-1,
+            can_be_dodged=True,
+        ),
+        _ranking("roc_auc", formula=_area, undefined="the labels are all of one class"),
+        _ranking("average_precision", formula=_mean_precision, undefined="no label is positive"),
+        _binary(
+            "calibration",
+            terms=_calibration_terms,
+            formula=_miscalibration,
+            undefined="some scores are not probabilities; for logits, set the threshold to 0",
+            higher_is_better=False,
+        ),
+        _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True),
+        _error("rmse", terms=lambda c: [(0, c.error**2, 1)], formula=_root_of_ratio),
+        _error("mape", terms=_percentage_terms, support=_bottoms, undefined="every label is 0"),
+        _error("wape", terms=lambda c: [(0, c.error, np.abs(c.y))], undefined="every label is 0"),
+        Metric(
+            "r2",
+            "numbers",
+            _explained_terms,
+            _explained,
+            undefined="the labels are all the same",
+            least=-math.inf,
+        ),
+    )
+}
+
+
+def named_metric(spec: str) -> Metric:
+    """The metric that `spec` names, such as "f1", "fbeta:2" or "rmae:naive"."""
+    if not isinstance(spec, str):
+        raise TypeError(f"a metric must be a name such as 'f1', not {spec!r}")
+    name, _, option = (part.strip() for part in spec.partition(":"))
+    name = name.lower()
+    if name == "fbeta":
+        return _f_score(f"fbeta:{option}", _as_beta(option))
+    if name == "rmae" and option:
+        why = "the baseline has no error on the samples that the two share"
+        return _error(f"rmae:{option}", terms=_relative_terms, undefined=why, baseline=option)
+    if option or name not in _METRICS:
+        known = ", ".join(_METRICS)
+        raise ValueError(f"unknown metric {spec!r}; expected {known}, fbeta:B or rmae:MODEL")
+    return _METRICS[name]
+
+
+def _as_beta(text: str) -> float:
+    try:
+        beta = float(text)
+    except ValueError:
+        beta = math.nan
+    if not 1e-6 <= beta <= 1e6:
+        raise ValueError(f"fbeta needs a positive beta, as in 'fbeta:2', not {text!r}")
+    return beta

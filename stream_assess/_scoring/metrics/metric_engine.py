@@ -1,0 +1,117 @@
+"""An engine whose rows are predictions and a label, and whose estimates are a metric."""
+
+import datetime as dt
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ..._engine import reading
+from ..._engine.engine import Engine
+from ..._engine.journal import Plan, Step, storing
+from ..._kernels.layout import REVIEW, TRANSLATE, State, with_measures
+from ..._values.names import Name, UnknownModelError, expected
+from ..._values.results import ByModel, Event, Snapshot
+from .cell_sums import NO_SUMS
+from .coding import MetricScorer
+from .formulas import Metric
+from .gauge import Gauge, reviewed, translated
+from .tangents import NO_TANGENT
+
+
+class MetricEngine(Engine):
+    """Tracks one metric. The first of a monitor's has the others as its followers."""
+
+    labelled = True
+    followers: Sequence["MetricEngine"]
+
+    def __init__(
+        self,
+        names: tuple[Name, ...],
+        state: State,
+        budget: int,
+        zone: dt.tzinfo,
+        scorer: MetricScorer,
+        metric: Metric,
+    ) -> None:
+        header = state.header[0]
+        header["sign"] = -1 if metric.higher_is_better else 1
+        if metric is not scorer.metrics[0]:
+            header["tolerance"] = math.nan
+        header["least"], header["most"] = metric.least, metric.most
+        header["bounded"] = math.isfinite(metric.most - metric.least)
+        super().__init__(names, with_measures(state), budget, zone)
+        self.scorer, self.metric = scorer, metric
+        blank = (NO_SUMS,) * len(names), (NO_TANGENT,) * len(names)
+        self.gauge = Gauge(metric, scorer.cut, _baseline(metric, names), *blank)
+
+    def reserve(self, periods: int) -> int:
+        if self.gauge.nbytes > self.share:
+            raise ValueError(
+                f"the sums behind {self.metric.name} take {self.gauge.nbytes:,} bytes, over the "
+                f"memory budget of {self.budget:,}; keep fewer periods or raise memory_budget"
+            )
+        return super().reserve(periods)
+
+    def _running_errand(self) -> Plan:
+        state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
+        if header["errand"] == TRANSLATE:
+            gauge, values = translated(self.gauge, state, aside)
+            steps = [storing(state.stage[0], (slice(-1), slice(values.shape[1])), values)]
+            steps.append(storing(header, "translated", 1))
+        elif header["errand"] == REVIEW:
+            gauge, measures = reviewed(self.gauge, state, aside)
+            steps = [storing(state.measures, ..., measures)]
+        else:
+            return super()._running_errand()
+        return partial(setattr, self, "gauge", gauge), *steps, storing(header, "errand", 0)
+
+    def _raising(self, events: list[Event]) -> Step:
+        return super()._raising(events if self.metric is self.scorer.metrics[0] else [])
+
+    def changing_models(self, names: Sequence[Name]) -> Plan:
+        if self.metric.baseline not in (None, *map(str, names)):
+            raise ValueError(f"{self.metric.baseline!r} is the baseline of {self.metric.name}")
+        return super().changing_models(names)
+
+    def _rearranging(self, names: tuple[Name, ...]) -> Plan:
+        gauge = self.gauge.rearranged([self.positions.get(name, -1) for name in names])
+        return partial(setattr, self, "gauge", gauge), *super()._rearranging(names)
+
+    def snapshot(self, **known: Any) -> Snapshot:
+        also = {
+            each.metric.name: reading.estimates(each.state, self.names) for each in self.followers
+        }
+        reasons = {each.metric.name: each.undefined() for each in (self, *self.followers)}
+        undefined = {name: ByModel[str](why) for name, why in reasons.items() if why}
+        return super().snapshot(
+            metric=self.metric.name, also=ByModel(also), undefined=ByModel(undefined)
+        )
+
+    def undefined(self) -> dict[Name, str]:
+        """Why, for each model that has been scored and yet has no value."""
+        why = self.metric.undefined or "its errors overflow"
+        return dict.fromkeys(reading.without_value(self.state, self.names), why)
+
+
+def metric_engines(
+    names: tuple[Name, ...], states: list[State], budget: int, zone: dt.tzinfo, scorer: MetricScorer
+) -> list[MetricEngine]:
+    """An engine for each metric, the first of which leads the others."""
+    first, *others = engines = [
+        MetricEngine(names, state, budget, zone, scorer, metric)
+        for state, metric in zip(states, scorer.metrics, strict=True)
+    ]
+    first.followers = others
+    for engine in engines:
+        engine.journal, engine.share = first.journal, budget // len(engines)
+    return engines
+
+
+def _baseline(metric: Metric, names: Sequence[Name]) -> int | None:
+    if metric.baseline is None:
+        return None
+    if metric.baseline not in (texts := list(map(str, names))):
+        advice = expected(metric.baseline, names)
+        raise UnknownModelError(f"the baseline of {metric.name} is not a model; {advice}")
+    return texts.index(metric.baseline)
