@@ -55,7 +55,7 @@ class MetricScorer(Scorer):
         self.classes.recall(learnt["classes"])
 
     def losses(self, predictions: list[Any], y: Any, models: Sequence[int] = ()) -> list[float]:
-        label = self._label_code(y)
+        label = self.label_code(y)
         if self._takes_floats_as_they_are and all(type(each) is float for each in predictions):
             return [*predictions, label]
         code, pairs = self._coder, zip(predictions, models or range(len(predictions)), strict=True)
@@ -85,20 +85,21 @@ class MetricScorer(Scorer):
             columns = [np.fromiter((row[m] for row in rows), object) for m in positions.values()]
         if len(columns[0]) != len(y):
             raise ValueError(f"there are {len(y)} labels, but predictions for {len(columns[0])}")
-        return np.array([*map(self._column, columns, models), labels], np.float64).T
+        return np.array([*map(self.coded_column, columns, models), labels], np.float64).T
 
     def _label_codes(self, y: Any) -> Any:
         if self.of_classes:
             different = dict.fromkeys(labels := y.tolist())
-            codes = {label: self._label_code(label) for label in different}
+            codes = {label: self.label_code(label) for label in different}
             if self.cut is None:  # a letter's meaning may depend on those that came after it
-                codes = {label: self._label_code(label) for label in different}
+                codes = {label: self.label_code(label) for label in different}
             return list(map(codes.__getitem__, labels))
         if y.dtype.kind in "fiub" and (np.abs(y.astype(float)) <= LARGEST_LOSS).all():
             return y
-        return list(map(self._label_code, y.tolist()))
+        return list(map(self.label_code, y.tolist()))
 
-    def _column(self, column: Any, model: int) -> Any:
+    def coded_column(self, column: Any, model: Any) -> Any:
+        """One model's predictions, as floats or objects, once their labels have been coded."""
         if column.dtype == float and self._takes_floats_as_they_are:
             return column
         code = self._coder
@@ -126,7 +127,7 @@ class MetricScorer(Scorer):
     def _negative_would_be_flagged(self) -> bool:
         return isinstance(self.negative, int | float) and self.negative >= self.threshold
 
-    def _label_code(self, y: Any) -> float:
+    def label_code(self, y: Any) -> float:
         y = y if type(y) is int and self.of_classes else self._label(y)
         if not self.of_classes:
             if abs(y) > LARGEST_LOSS:
