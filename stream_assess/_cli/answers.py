@@ -51,20 +51,22 @@ def _event_lines(title: str, events: Sequence[Event]) -> list[str]:
 
 
 def _segment_lines(assessment: Assessment, column: str) -> list[str]:
-    quantity = quantity_of(assessment.overall.snapshot())
-    rows = [[printable(column), "samples", "best", quantity, "window", "runner-up", "behind by"]]
-    rows[0] += ["best since", "champion"]
+    overall = assessment.overall.snapshot()
+    quantity, also = quantity_of(overall), list(overall.also)
+    rows = [[printable(column), "samples", "best", quantity, *map(printable, also), "window"]]
+    rows[0] += ["runner-up", "behind by", "best since", "champion"]
     for name, monitor in sorted(assessment.segments.items()):
         snapshot = monitor.snapshot()
         estimate = snapshot.models[snapshot.best]
         rival, gap = runner_up(snapshot) or ("-", math.nan)
-        answer = [printable(snapshot.best), number(estimate.value), f"{estimate.window:,}"]
-        answer += [printable(rival), number(gap), str(monitor.lead)]
+        answer = [printable(snapshot.best), number(estimate.value)]
+        answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
+        answer += [f"{estimate.window:,}", printable(rival), number(gap), str(monitor.lead)]
         answer = answer if monitor.lead else ["-"] * len(answer)
         rows.append(
             [printable(name), f"{snapshot.samples:,}", *answer, printable(snapshot.champion)]
         )
-    return ["By segment", *_indented(rows, "<><>><><<")]
+    return ["By segment", *_indented(rows, f"<><>{'>' * len(also)}><><<")]
 
 
 def _cost_lines(costs: Costs, snapshot: Snapshot, horizon: int) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from .._engine.capacity import DEFAULT_BUDGET
+from .._scoring.metrics.formulas import named_metric
 from .._values.checks import real_number
 from .._values.clock import Period, as_clock
 from .._values.extras import require
@@ -55,6 +56,21 @@ _OPTIONS = (
         "Given without --target, it makes the values errors: prediction minus truth.",
     ),
     _option(
+        "--metric",
+        "NAME,...",
+        "In place of a loss: accuracy, precision, recall, f1, fbeta:B, balanced_accuracy, mcc, "
+        "roc_auc, average_precision, calibration, macro_f1, mae, rmse, mape, wape, r2 or "
+        "rmae:MODEL. The first decides, and the others are shown. May be repeated.",
+        multiple=True,
+    ),
+    _option(
+        "--threshold",
+        "X",
+        "For --metric: the least score that is flagged as positive; 0 for logits. [0.5]",
+        type=float,
+    ),
+    _option("--positive", "CLASS", "For --metric: the positive class, unless it is 1 or true."),
+    _option(
         "--period",
         "PERIOD",
         "A number of samples, or a duration such as 15min, 1h, 1d, 1w or 1mo. "
@@ -77,7 +93,9 @@ _OPTIONS = (
     _flag("--higher-is-better", "The values are scores, such as accuracy."),
     _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
     _option("--margin", "X", "How much better a new champion must be.", default=0.0),
-    _option("--tolerance", "X", "Report models whose loss is worse than this.", type=float),
+    _option(
+        "--tolerance", "X", "Report models whose loss or metric is worse than this.", type=float
+    ),
     _option(
         "--horizon",
         "PERIODS",
@@ -124,6 +142,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
             outputs = Outputs(*map(options.pop, Outputs._fields))
             settings = _settings(options)
             request = _request(options, settings)
+            settings = dataclasses.replace(settings, scorer=request.metric_scorer)
             _check_outputs(outputs)
             command(request=request, settings=settings, outputs=outputs, **options)
 
@@ -152,11 +171,14 @@ def _request(options: dict[str, Any], settings: Settings) -> Request:
     given = {f.name: options.pop(f.name) for f in dataclasses.fields(Request) if f.name in options}
     given["models"], given["id_columns"] = _names(given["models"]), _names(given["id_columns"])
     given["missing"] = _names(given["missing"]) if given["missing"] else None
+    given["metric"] = tuple(name for text in given["metric"] for name in _metrics(text))
     given["where"] = _conditions(given["where"])
     given["delimiter"] = "\t" if given["delimiter"] in ("tab", r"\t") else given["delimiter"]
     request = Request(**given, zone=settings.zone, needs_dates=isinstance(settings.period, str))
     if settings.higher_is_better and request.loss_name:
         raise click.UsageError("--higher-is-better is for scores; it cannot go with a loss")
+    if settings.higher_is_better and request.metric:
+        raise click.UsageError("each --metric knows its direction; leave out --higher-is-better")
     return request
 
 
@@ -179,6 +201,19 @@ def _names(lists: Sequence[str]) -> tuple[str, ...]:
     """Names between commas; one that holds a comma goes in double quotes."""
     rows = (next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) for text in lists)
     return tuple(name.strip() for row in rows for name in row if name.strip())
+
+
+def _metrics(text: str) -> list[str]:
+    """Likewise, but a baseline's name goes on over commas until the next metric."""
+    names: list[str] = []
+    for part in _names([text]) if '"' in text else text.split(","):
+        try:
+            named_metric(part)
+        except ValueError:
+            if names and names[-1].strip().lower().startswith("rmae:"):
+                part = f"{names.pop()},{part}"
+        names.append(part)
+    return names
 
 
 def _conditions(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -47,7 +47,9 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
             if segment is None:
                 following.add(trace)
 
-        recorders: list[SegmentRecorder] = [follow, *[thinned] * bool(outputs.html)]
+        recorders: list[SegmentRecorder] = [thinned] if outputs.html else []
+        if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
+            recorders.append(follow)
         assessment = Assessment(settings, recorders)
         assessment.prepare(log.models, log.segments)
         if path := outputs.trace:
@@ -62,7 +64,8 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
         title = several_files([STANDARD_INPUT if str(f) == "-" else f.name for f in files])
         answers.write_page(outputs.html, assessment, thinned, title)
     render = answers.as_json if outputs.as_json else answers.as_report
-    click.echo(render(assessment, log.tally, by=request.by, costs=following.costs(weight)))
+    costs = None if request.metric else following.costs(weight)
+    click.echo(render(assessment, log.tally, by=request.by, costs=costs))
 
 
 def _assess(log: ScoredLog, assessment: Assessment, progress: Progress) -> float:

@@ -11,7 +11,7 @@ import rich.console
 import rich.live
 import rich.text
 
-from .._monitors.monitor import Monitor
+from .._monitors.base import BaseMonitor
 from .._values.words import printable
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
 from ..logs._follow.claims import claimed
@@ -178,7 +178,7 @@ def _dashboard(
     serving: Serving | None, assessment: Assessment, by: str | None, stack: contextlib.ExitStack
 ) -> Callable[[], None]:
     """Serve the monitors that there are. Returns a function that adds those made since."""
-    served: dict[str, Monitor] = {}
+    served: dict[str, BaseMonitor] = {}
     if serving and by is not None:
         stack.enter_context(serving(served))
     elif serving and not assessment.monitors:

@@ -12,8 +12,9 @@ from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
-from .._monitors.base import core_of
-from .._monitors.monitor import Monitor
+from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
+from .._scoring.metrics.coding import MetricScorer
+from .._scoring.metrics.metric_engine import MetricEngine
 from .._values.clock import Period
 from .._values.inputs import as_weights, constant
 from .._values.results import Trace
@@ -34,6 +35,7 @@ class Settings:
     period: Period
     rule: Rule
     zone: dt.tzinfo
+    scorer: MetricScorer | None = None  # names the metrics; samples come coded already
     higher_is_better: bool = False
     champion: str | None = None
     margin: float = 0.0
@@ -42,7 +44,7 @@ class Settings:
     memory_budget: int = DEFAULT_BUDGET  # for all of them together
 
 
-class LogMonitor(Monitor):
+class LogMonitor(BaseMonitor):
     """A monitor that takes times as the reader has checked them, and steps, which are no times."""
 
     closes = 0
@@ -51,8 +53,11 @@ class LogMonitor(Monitor):
         core, rows = core_of(self), len(samples.micros)
         times = constant(NO_TIME, rows) if stepped else samples.micros
         weights = as_weights(samples.weights, rows)
+        table = samples.losses
+        if samples.labels is not None:
+            table = np.column_stack([table, samples.labels])
         with core.lock:
-            core.add_rows(Rows(samples.losses, weights, core.keys(samples.micros), times))
+            core.add_rows(Rows(table, weights, core.keys(samples.micros), times))
         core.announce()
 
     @property
@@ -65,8 +70,11 @@ class LogMonitor(Monitor):
     @property
     def size(self) -> int:
         """Bytes of state. The trace's buffer is left out, since only what is used takes memory."""
-        state = core_of(self).engine.state
-        return sum(array.nbytes for array in state.arrays) - state.trace.nbytes
+        first, size = core_of(self).engine, 0
+        for engine in (first, *first.followers):
+            size += sum(array.nbytes for array in engine.state.arrays) - engine.state.trace.nbytes
+            size += engine.gauge.nbytes if isinstance(engine, MetricEngine) else 0
+        return size
 
 
 class Assessment:
@@ -114,17 +122,26 @@ class Assessment:
                 advice = suggestions(champion, models)
                 raise LogError(f"the champion {quoted(champion)} is not among the models; {advice}")
             champion = models[found[0]]
-        return LogMonitor(
+        for metric in settings.scorer.metrics if settings.scorer else ():
+            if metric.baseline is not None and metric.baseline not in models:
+                raise LogError(
+                    f"the baseline {quoted(metric.baseline)} of --metric is not among the models; "
+                    f"{suggestions(metric.baseline, models)} (name a late one with --models)"
+                )
+        core = new_core(
             models,
             period=settings.period,
             rule=settings.rule,
             timezone=settings.zone,
-            higher_is_better=settings.higher_is_better,
+            higher_is_better=None if settings.scorer else settings.higher_is_better,
             champion=champion,
             margin=settings.margin,
             tolerance=settings.tolerance,
+            horizon=settings.horizon,
             memory_budget=settings.memory_budget,
+            scorer=settings.scorer,
         )
+        return monitor_around(core, LogMonitor)
 
     def _check_size(self, size: int, segments: int) -> None:
         if size > self.settings.memory_budget:

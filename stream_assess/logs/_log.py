@@ -75,7 +75,7 @@ class Log:
 
     def __iter__(self) -> Iterator[Batch]:
         segments = np.array(self.segments, object)
-        for losses, micros, weights, codes, _ in self._scored.samples():
+        for losses, micros, weights, codes, *_ in self._scored.samples():
             time = None if micros[0] == NO_TIME else as_numbers(micros)
             yield Batch(losses, time, weights, None if codes is None else segments[codes])
 

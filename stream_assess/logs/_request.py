@@ -5,7 +5,10 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
+from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import Scorer, Takes
+from .._values.checks import real_number
 from ._cells.labels import folded
 from ._cells.moments import UNITS
 from ._tally import LogError, quoted
@@ -22,6 +25,9 @@ class Request:
     target: str | None = None
     models: tuple[str, ...] = ()
     loss: str | None = None
+    metric: tuple[str, ...] = ()  # the first decides
+    threshold: float | None = None
+    positive: str | None = None
     weight: str | None = None
     by: str | None = None
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -43,6 +49,7 @@ class Request:
     def __post_init__(self) -> None:
         self._check_spellings()
         self._check_roles()
+        self._check_metrics()
         if self.loss is not None:
             Scorer(self.loss)
         if self.scorer and self.scorer.of_probabilities and self.target is None:
@@ -80,18 +87,57 @@ class Request:
         if self.long and self.time is None and not self.id_columns:
             raise LogError("--model-column needs --time or --id-columns, to tell samples apart")
 
+    def _check_metrics(self) -> None:
+        cuts = {"--threshold": self.threshold, "--positive": self.positive}
+        given = [flag for flag, value in cuts.items() if value is not None]
+        if not self.metric:
+            if given:
+                raise LogError(f"{given[0]} goes with --metric, such as --metric f1")
+            return
+        if self.loss is not None:
+            raise LogError("--metric cannot go with --loss; keep the one that should decide")
+        if self.target is None:
+            raise LogError(
+                "--metric needs --target, the column of true values, and the models' predictions; "
+                "if the log holds each sample's loss or score, leave --metric out"
+            )
+        try:
+            first, *others = map(named_metric, self.metric)
+        except ValueError as error:
+            raise LogError(f"--metric: {error}") from None
+        if odd := [each for each in others if (each.of == "numbers") != (first.of == "numbers")]:
+            raise LogError(
+                f"--metric {first.name} is of {first.of} and {odd[0].name} of {odd[0].of}; "
+                "give each a run of its own"
+            )
+        if given and first.of == "numbers":
+            raise LogError(f"--metric {first.name} is of numbers, and takes no {given[0]}")
+        real_number("--threshold", self.threshold or 0)
+        if self.positive is not None and not self.positive.strip():
+            raise LogError("--positive must name a class")
+
     @property
     def long(self) -> bool:
         return self.model_column is not None
 
     @property
     def loss_name(self) -> str | None:
-        default = None if self.target is None else "squared"
+        default = None if self.target is None or self.metric else "squared"
         return self.loss.strip().lower() if self.loss else default
 
     @property
     def scorer(self) -> Scorer | None:
-        return Scorer(self.loss_name) if self.loss_name else None
+        return Scorer(self.loss_name) if self.loss_name else self.metric_scorer
+
+    @property
+    def metric_scorer(self) -> MetricScorer | None:
+        threshold = EVEN_THRESHOLD if self.threshold is None else self.threshold
+        return MetricScorer(self.metric, threshold, self.positive) if self.metric else None
+
+    @property
+    def takes_scores(self) -> bool:
+        """Whether numbers are scores for a positive class, whatever the labels are called."""
+        return (scorer := self.metric_scorer) is not None and scorer.cut is not None
 
     @property
     def takes(self) -> Takes:

@@ -168,7 +168,8 @@ class ColumnRoles:
             classes = {_rough_key(unpacked(text)) for text in targets}
             if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
                 return None
-            if request.takes == "classes" and not all(isinstance(c, int | float) for c in classes):
+            numbers_fit = request.takes_scores or all(isinstance(c, int | float) for c in classes)
+            if request.takes == "classes" and not numbers_fit:
                 return "" if holds_others else "none of the target's classes"
         if len(words) <= len(texts) / 2:
             return None

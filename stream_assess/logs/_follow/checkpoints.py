@@ -42,6 +42,9 @@ def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
     options["loss"], options["timezone"] = request.loss_name, zone_name(settings.zone)
     options["period"] = as_clock(settings.period, settings.zone).period
     options["rule"] = type(settings.rule).__name__, getattr(settings.rule, "k", None)
+    if scorer := request.metric_scorer:
+        options["metric"] = [metric.name for metric in scorer.metrics]
+        options["threshold"], options["positive"] = scorer.threshold, scorer.positive
     return {name: repr(value) for name, value in options.items()}
 
 
@@ -169,7 +172,11 @@ class Checkpoint(NamedTuple):
         if "options" not in saved:
             return
         options = _decisive_options(self.request, self.assessment.settings)
-        if changed := [name for name, value in options.items() if saved["options"][name] != value]:
+        before = saved["options"]
+        changed = [name for name in options | before if before.get(name) != options.get(name)]
+        if ("metric" in before) != ("metric" in options):  # the rest then differ as a consequence
+            changed = ["metric"]
+        if changed:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
             raise StateFileError(
                 f"it was saved with another {flags}; give the same options, or another --state"

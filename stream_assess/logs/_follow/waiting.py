@@ -53,7 +53,7 @@ class Waiting:
         with _database.cursor() as database:
             query = gathering.by_sample(database.from_arrow(rows), self._request)
             grouped = pa.concat_batches(query.to_arrow_table().to_batches())
-        return gathering.without_repeats(grouped, self._models, self._tally)
+        return gathering.without_conflicts(grouped, self._models, self._tally)
 
     def _ready(self, rows: pa.RecordBatch, starts: np.ndarray, silent: int) -> np.ndarray:
         request = self._request

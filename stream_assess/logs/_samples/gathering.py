@@ -18,11 +18,12 @@ _LOSSES_AT_A_TIME = 2**21
 
 
 class Samples(NamedTuple):
-    losses: Floats  # samples by models
+    losses: Floats  # samples by models; for a metric, their predictions
     micros: Integers
     weights: Floats | None
     segments: Integers | None
     places: Integers
+    labels: Floats | None  # for a metric
 
     def take(self, rows: slice | Integers) -> "Samples":
         return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
@@ -44,10 +45,11 @@ def as_samples(rows: pa.RecordBatch) -> Samples:
 
 
 def _with_losses(rows: pa.RecordBatch, losses: Floats, time: str) -> Samples:
-    weights, segments = (
-        column(rows, name) if name in rows.schema.names else None for name in ("weight", "segment")
+    weights, segments, labels = (
+        column(rows, name) if name in rows.schema.names else None
+        for name in ("weight", "segment", "label")
     )
-    return Samples(losses, column(rows, time), weights, segments, column(rows, "place"))
+    return Samples(losses, column(rows, time), weights, segments, column(rows, "place"), labels)
 
 
 def by_sample(rows: duckdb.DuckDBPyRelation, request: Request) -> duckdb.DuckDBPyRelation:
@@ -64,7 +66,27 @@ def sample_starts(rows: pa.RecordBatch) -> Integers:
     return np.flatnonzero(np.diff(column(rows, "sample"), prepend=-1))
 
 
-def without_repeats(rows: pa.RecordBatch, models: Codebook, tally: Tally) -> pa.RecordBatch:
+def without_conflicts(rows: pa.RecordBatch, models: Codebook, tally: Tally) -> pa.RecordBatch:
+    """Leave out the rows that contradict an earlier one of their sample."""
+    rows = _without_repeats(rows, models, tally)
+    if "label" not in rows.schema.names:
+        return rows
+    starts, labels, places = sample_starts(rows), column(rows, "label"), column(rows, "place")
+    firsts = np.repeat(starts, np.diff(starts, append=len(rows)))
+    if not (others := labels != labels[firsts]).any():
+        return rows
+    row = int(np.argmax(others))
+    detail = (
+        f": this sample has another target at {tally.where(places[firsts[row]])}. Name the "
+        "columns that tell samples apart with --id-columns"
+    )
+    tally.add(
+        Remark("bad", "a second target for one sample", int(others.sum()), places[row], detail)
+    )
+    return rows.filter(~others)
+
+
+def _without_repeats(rows: pa.RecordBatch, models: Codebook, tally: Tally) -> pa.RecordBatch:
     """Of a sample's rows for one model, only the first."""
     sample = np.cumsum(np.diff(column(rows, "sample"), prepend=-1) != 0)
     model = column(rows, "model")
@@ -101,7 +123,7 @@ def whole_samples(
     rest, shared, count = None, False, len(models.labels)
     for batch in filter(len, batches):
         rows = batch if rest is None else pa.concat_batches([rest, batch])
-        rows = without_repeats(rows, models, tally)
+        rows = without_conflicts(rows, models, tally)
         starts = sample_starts(rows)
         shared |= len(starts) < len(rows)
         rest = rows[starts[-1] :]

@@ -6,22 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._kernels.layout import Floats
-from ..._scoring.classes import LABELS, Classes, class_number
+from ..._kernels.layout import LARGEST_LOSS, Floats, Integers
+from ..._scoring.classes import LABELS, Classes, class_key, class_number
 from .._blocks import Cells
 from .._cells.labels import distinct
 from .._cells.numbers import as_mask, is_text, means_missing, parse_numbers
 from .._cells.roles import ColumnRoles
 from .._cells.shares import unpacked
 from .._request import Request
-from .._tally import Tally, quoted
+from .._tally import LogError, Tally, quoted
+from .metric_codes import MetricCoder
 from .sieve import Sieve
+
+_UNLISTED = (
+    "a list with a place for the label",
+    "; a list is indexed by class, from 0, and other classes need a mapping",
+)
 
 
 class Predicted(NamedTuple):
     """A block's values, with NaN for the missing. A class is given by its `class_number`.
 
     Where a column has probabilities of several classes it holds objects, which are then mappings.
+    For a metric, all are as its scorer codes them.
     """
 
     labels: Floats | None  # NaN in rows that are left out
@@ -40,6 +47,10 @@ class PredictionReader:
         )
         self._rows = 0
         self.classes = Classes(tally.note)
+        self.coder = None
+        if scorer := request.metric_scorer:
+            scorer.classes = self.classes
+            self.coder = MetricCoder(scorer, request.positive, tally)
 
     def read(self, cells: Cells, decimal: str, sieve: Sieve) -> Predicted:
         target, names = self._request.target, self._columns.values
@@ -48,8 +59,13 @@ class PredictionReader:
             if target is None:
                 return Predicted(None, values)
             labels = self.numbers(target, cells, decimal, sieve)
+            if self.coder:
+                huge = np.isfinite(labels) & (np.abs(labels) > LARGEST_LOSS)
+                sieve.refuse(huge, target, f"a label must lie within ±{LARGEST_LOSS:g}")
+        elif self.coder:
+            labels, values = self._coded(self.coder, target, cells, decimal, sieve)
         else:
-            labels = self._labels(target, cells, decimal, sieve)
+            labels = self._class_numbers(*self._label_cells(target, cells, decimal, sieve), LABELS)
             values = [self._predictions(name, labels, cells, decimal, sieve) for name in names]
         sieve.skip(np.isinf(labels), "an infinite target")
         sieve.skip(np.isnan(labels), "no target")
@@ -89,11 +105,63 @@ class PredictionReader:
             )
         return None
 
-    def _labels(self, name: str, cells: Cells, decimal: str, sieve: Sieve) -> Floats:
+    def _label_cells(
+        self, name: str, cells: Cells, decimal: str, sieve: Sieve
+    ) -> tuple[Floats, NDArray[np.object_]]:
         numbers, others = self._split(name, cells, decimal, sieve, classes=True)
         several = _holding(others, dict, list)
         sieve.reject(several, name, self._columns.get(name, cells), "one class")
-        return self._class_numbers(numbers, np.where(several, None, others), LABELS)  # type: ignore[call-overload]
+        return numbers, np.where(several, None, others)  # type: ignore[call-overload]
+
+    def _owners(self, name: str, cells: Cells) -> tuple[list[str], Integers]:
+        """The models that a column of values holds, and which of them each row is of."""
+        if self._request.long:
+            return distinct(self._columns.get(self._request.model_column, cells))
+        return [name], np.zeros(len(cells.rows), np.int64)
+
+    def _coded(
+        self, coder: MetricCoder, target: str, cells: Cells, decimal: str, sieve: Sieve
+    ) -> tuple[Floats, list[Floats]]:
+        numbers, given = self._label_cells(target, cells, decimal, sieve)
+        sieve.skip(np.isinf(numbers), "an infinite target")
+        different, places = np.unique(numbers[known := np.isfinite(numbers)], return_inverse=True)
+        given[known] = np.fromiter(map(class_key, different.tolist()), object)[places]
+        labels, refused, why = coder.labels(given.tolist())
+        if "--positive" in why and coder.scorer.negative is None and not self._tally.lenient:
+            # These are a whole class, so it would be bad advice to skip them.
+            where = self._tally.where(sieve.places[refused.argmax()])
+            raise LogError(f"{where}, column {quoted(target)}: {why}")
+        sieve.refuse(refused, target, why)
+        sieve.skip(np.isnan(labels), "no target")
+        names = self._columns.values
+        return labels, [self._codes(coder, name, given, cells, decimal, sieve) for name in names]
+
+    def _codes(
+        self,
+        coder: MetricCoder,
+        name: str,
+        labels: NDArray[np.object_],
+        cells: Cells,
+        decimal: str,
+        sieve: Sieve,
+    ) -> Floats:
+        numbers, others = self._split(name, cells, decimal, sieve, classes=True)
+        unlisted = np.zeros(len(numbers), bool)
+        for row in np.flatnonzero(_holding(others, list)).tolist():
+            others[row] = dict(enumerate(others[row]))
+            unlisted[row] = class_key(labels[row]) not in (-1, *others[row])
+        sieve.reject(unlisted, name, self._columns.get(name, cells), *_UNLISTED)
+        is_number = np.equal(others, None)  # type: ignore[call-overload]
+        models, owners = self._owners(name, cells)
+        for owner in np.unique(owners[sieve.kept]):
+            rows = sieve.kept & (owners == owner) & ~(is_number & np.isnan(numbers))
+            column = numbers[rows]
+            if not is_number[rows].all():
+                column = np.where(is_number[rows], column, others[rows])
+            refused = np.zeros(len(rows), bool)
+            numbers[rows], refused[rows], why = coder.predictions(column, models[owner])
+            sieve.refuse(refused, name, why)
+        return numbers
 
     def _class_numbers(
         self, numbers: Floats, others: NDArray[np.object_], model: Hashable
@@ -111,9 +179,7 @@ class PredictionReader:
         numbers, others = self._split(name, cells, decimal, sieve, classes=of_classes)
         has_shares = _holding(others, dict, list)
         singles = np.where(has_shares, None, others)  # type: ignore[call-overload]
-        models, owners = [name], np.zeros(len(numbers), np.int64)
-        if self._request.long:
-            models, owners = distinct(self._columns.get(self._request.model_column, cells))
+        models, owners = self._owners(name, cells)
         if of_classes:
             for owner in np.unique(owners[sieve.kept]):
                 rows = owners == owner
@@ -132,8 +198,7 @@ class PredictionReader:
                 shares = dict(enumerate(shares))
                 unlisted[row] = label not in shares
             found[row] = self.classes.keyed(shares, label, models[owners[row]], class_number)
-        hint = "; a list is indexed by class, from 0, and other classes need a mapping"
-        sieve.reject(unlisted, name, column, "a list with a place for the label", hint)
+        sieve.reject(unlisted, name, column, *_UNLISTED)
         return found
 
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Integers
+from ..._values.words import printable
 from .._blocks import Cells
 from .._tally import ROW_BITS, Remark, quoted
 
@@ -29,6 +30,13 @@ class Sieve:
             cell = quoted(column[found[0] : found[0] + 1].cast(pa.string())[0])
             detail = f", column {quoted(name)}: {cell} is not {expected}{hint}"
             reason = f"{quoted(name)} is not {expected}"
+            self.remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
+
+    def refuse(self, rows: NDArray[np.bool_], name: str, why: str) -> None:
+        """Likewise, for cells that a metric cannot take."""
+        if len(found := self._take(rows)):
+            reason = f"{quoted(name)} does not fit --metric"
+            detail = f", column {quoted(name)}: {printable(why)}"
             self.remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
 
     def _take(self, rows: NDArray[np.bool_]) -> Integers:

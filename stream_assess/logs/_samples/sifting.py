@@ -2,7 +2,8 @@
 
 Rows travel as Arrow batches. Each has a `place` and a `time`, and may have a `weight` and a
 `segment`. A wide log's rows then have `loss0`, `loss1`, ... for the models known so far; a long
-log's have a `model`, the `key` of their sample and one `loss`.
+log's have a `model`, the `key` of their sample and one `loss`. For a metric, rows also have a
+`label`, and predictions stand where losses would.
 """
 
 import functools
@@ -43,7 +44,7 @@ class Sifter:
     def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
         self._request, self._sources, self._tally = request, sources, tally
         self.columns = ColumnRoles(request, tally)
-        self._scorer = request.scorer
+        self._scorer = None if request.metric else request.scorer
         self._reader = PredictionReader(request, self.columns, tally)
         self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
@@ -101,7 +102,10 @@ class Sifter:
         rows["time"] = self._times(cells, source, decimal, sieve)
         if request.weight is not None:
             rows["weight"] = self._weights(request.weight, cells, decimal, sieve)
-        losses = self._losses(self._reader.read(cells, decimal, sieve))
+        predicted = self._reader.read(cells, decimal, sieve)
+        losses = self._losses(predicted)
+        if request.metric:
+            rows["label"] = predicted.labels
         if request.long:
             rows["key"] = self._keys(cells, rows["time"], source, sieve)
             rows["model"] = self._model_codes(cells, sieve)
@@ -184,6 +188,7 @@ class Sifter:
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
             "classes": self._reader.classes.learnt(),
+            "metric": self._reader.coder and self._reader.coder.learnt(),
             "exact_ids": self._sample_keys.exact,
             "models": self.models.labels,
             "segments": self.segments.labels,
@@ -197,6 +202,8 @@ class Sifter:
         self.columns.values = tuple(learnt["values"])
         self.columns.not_values = frozenset(learnt["not_values"])
         self._reader.classes.recall(learnt["classes"])
+        if self._reader.coder:
+            self._reader.coder.recall(learnt["metric"])
         self._sample_keys.exact = learnt["exact_ids"]
         self.models.encode(learnt["models"])
         self.segments.encode(learnt["segments"])

@@ -42,15 +42,16 @@ class Spool:
         self._open: Integers = np.empty((0, 0), np.int64)
         self._spare, self._filled = self._open, 0
         self._await_write: Callable[[], None] = lambda: None
-        self._weighted = self._segmented = False
+        self._weighted = self._segmented = self._labelled = False
         self.rows, self.newest = 0, NO_TIME
 
     def add(self, samples: Samples) -> None:
-        losses, micros, weights, segments, places = samples
+        losses, micros, weights, segments, places, labels = samples
         if len(micros) == 0:
             return
         self._weighted, self._segmented = weights is not None, segments is not None
-        others = [column for column in (micros, places, weights, segments) if column is not None]
+        self._labelled = labels is not None
+        others = [each for each in (micros, places, weights, labels, segments) if each is not None]
         table = self._claim(len(micros), len(others) + losses.shape[1])
         for index, column in enumerate(others):
             table[:, index] = column.view(np.int64)
@@ -91,7 +92,7 @@ class Spool:
 
     def samples(self, models: int) -> Iterator[Samples]:
         """Batches with a column for each of `models`, some of which earlier rows may lack."""
-        first_loss = 2 + self._weighted + self._segmented
+        first_loss = 2 + self._weighted + self._labelled + self._segmented
         for table in _merged(self._stretches(first_loss + models)):
             yield Samples(
                 table[:, first_loss:].view(np.float64),
@@ -99,6 +100,7 @@ class Spool:
                 table[:, 2].view(np.float64) if self._weighted else None,
                 table[:, first_loss - 1] if self._segmented else None,
                 table[:, 1],
+                table[:, 2 + self._weighted].view(np.float64) if self._labelled else None,
             )
 
     def _stretches(self, width: int) -> Iterator[list[Integers]]:
