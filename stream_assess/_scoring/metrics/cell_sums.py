@@ -28,14 +28,17 @@ class CellSums(NamedTuple):
     cells: Floats
     sums: Floats  # as in `Totals`
 
+    def at(self, places: Any) -> "CellSums":
+        return CellSums(self.keys[places], self.cells[places], self.sums.take(places, axis=0))
+
     def where(self, chosen: Any) -> "CellSums":
-        return CellSums(self.keys[chosen], self.cells[chosen], self.sums[chosen])
+        return self if chosen.all() else self.at(chosen.nonzero()[0])
 
     def between(self, first_key: int, last_key: int) -> Totals:
-        _, cells, sums = self.where((self.keys >= first_key) & (self.keys <= last_key))
-        order = cells.argsort(kind="stable")
-        starts = _starts(cells[order])
-        return Totals(cells[order[starts]], np.add.reduceat(sums[order], starts))
+        places = ((self.keys >= first_key) & (self.keys <= last_key)).nonzero()[0]
+        _, cells, sums = self.at(places[self.cells[places].argsort()])
+        starts = _starts(cells)
+        return Totals(cells[starts], _added_up(sums, starts))
 
 
 NO_SUMS = CellSums(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 2, 3)))
@@ -47,7 +50,18 @@ def _starts(*columns: Any) -> Integers:
     new[:1] = True
     for column in columns:
         new[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(new)
+    return new.nonzero()[0]
+
+
+def _added_up(sums: Floats, starts: Integers) -> Floats:
+    """The total of each run. Scores seldom repeat, and `reduceat` is slow on short runs."""
+    if 2 * len(starts) < len(sums):
+        return np.add.reduceat(sums, starts)
+    totals, repeats = sums.take(starts, axis=0), np.ones(len(sums), bool)
+    repeats[starts] = False
+    places = repeats.nonzero()[0]
+    np.add.at(totals, places - np.arange(1, len(places) + 1), sums[places])
+    return totals
 
 
 def together(*parts: CellSums) -> CellSums:
@@ -70,35 +84,33 @@ def entries_of(terms: list[Term], keys: Integers, weights: Floats) -> list[CellS
 
 
 def regrouped(entries: CellSums, first_keys: Integers, most_scores: int | None) -> CellSums:
-    """One entry for each block and cell, and about `most_scores` for a block of scores."""
-    keys = first_keys[first_keys.searchsorted(entries.keys, "right") - 1]
-    keys, cells, sums = entries._replace(keys=keys).where(np.lexsort((entries.cells, keys)))
-    starts = _starts(keys, cells)
-    grouped = CellSums(keys[starts], cells[starts], np.add.reduceat(sums, starts))
-    blocks, sizes = np.unique(grouped.keys, return_counts=True)
-    if most_scores is None or not (crowded := blocks[sizes > most_scores]).size:
-        return grouped
-    thinned = (
-        _thinned(grouped.where(grouped.keys == key), label, most_scores // 2)
-        for key in crowded
-        for label in (0, 1)
-    )
-    return together(grouped.where(~np.isin(grouped.keys, crowded)), *thinned)
+    """One entry for each block and cell. Scores are thinned to about `most_scores` a block."""
+    order = entries.cells.argsort()
+    blocks = first_keys.searchsorted(entries.keys, "right") - 1
+    # An entry of scores holds one label's alone, so that each label can be thinned on its own.
+    groups = 2 * blocks + (entries.sums[:, COUNTED, 0] > 0 if most_scores else 0)
+    groups = groups.astype(np.min_scalar_type(2 * len(first_keys)))[order]  # small ones sort fast
+    within = groups.argsort(kind="stable")
+    groups, (_, cells, sums) = groups[within], entries.at(order[within])
+    starts = places = _starts(groups, cells)
+    if most_scores and len(starts):
+        starts, places = _thinned(groups, sums[:, WEIGHTED, 2], starts, most_scores // 2)
+    return CellSums(first_keys[groups[starts] // 2], cells[places], _added_up(sums, starts))
 
 
-def _thinned(block: CellSums, label: int, groups: int) -> CellSums:
-    """One label's scores in groups, each at its median.
+def _thinned(
+    groups: Any, weights: Floats, starts: Integers, most: int
+) -> tuple[Integers, Integers]:
+    """Where runs of neighbouring scores begin, about `most` to a group, and each one's median.
 
-    The groups are smallest at the top, where a few negatives decide the precision.
+    The runs are shortest at the top, where a few negatives decide the precision.
     """
-    keys, scores, sums = block.where(block.sums[:, COUNTED, label] > 0)
-    if not len(keys):
-        return NO_SUMS
-    weights = sums[:, WEIGHTED, label]
-    upto = weights.cumsum()
-    above = np.maximum(1 - (upto - weights / 2) / upto[-1], 0)
-    starts = _starts((groups * (above + above**0.25) / 2).astype(int))
-    merged = np.zeros((len(starts), 2, 3))
-    merged[:, :, label] = merged[:, :, 2] = np.add.reduceat(sums[:, :, label], starts)
-    middles = upto[starts] - weights[starts] + merged[:, WEIGHTED, label] / 2
-    return CellSums(keys[starts], scores[upto[:-1].searchsorted(middles)], merged)
+    group, weights = groups[starts].astype(int), np.add.reduceat(weights, starts)
+    shares = weights / np.bincount(group, weights)[group]
+    upto = shares.cumsum()
+    above = -(upto - shares / 2) % 1  # each group's shares add up to 1
+    level = (most * (above + np.sqrt(np.sqrt(above))) / 2).astype(int)
+    runs = _starts(group, np.where(np.bincount(group)[group] > most, level, starts))
+    lasts = np.append(runs[1:], len(starts)) - 1
+    medians = upto.searchsorted((upto[runs] - shares[runs] + upto[lasts]) / 2)
+    return starts[runs], starts[medians.clip(runs, lasts)]

@@ -16,12 +16,13 @@ from .tangents import NO_TANGENT, Tangent, evaluated, sample_values, support_of,
 
 ENOUGH_SUPPORT = 15  # such as positives, for a tangent to be trusted
 _FORFEIT_SUPPORT = 100  # that a rival needs to replace a champion whose metric is undefined
-_STALE_SHARE = 0.25  # of a tangent's samples that may pass before it is renewed
-_MOST_FRESH, _MOST_WHILE_SHAKY = 4096, 64  # samples, likewise
+_LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
+_STALE_SHARE = 0.5  # of a tangent's samples that may pass before it is renewed
+_MOST_FRESH, _MOST_WHILE_SHAKY = 8192, 64  # samples, likewise
 _SURPRISE, _SURPRISE_SHARE, _SURPRISE_SAMPLES = 4.0, 0.2, 20  # standard errors; of the scale
 _DRY_PERIODS, _DRY_FLAGS = 18, 20  # that must both be missed, for a model to have stopped flagging
 _UNSEEN = 3.0  # contrary samples that an interval allows for
-_SCORES_KEPT, _SCORES_KEPT_EXACTLY = 256, 2048  # for each block
+_SCORES_KEPT, _SCORES_KEPT_EXACTLY = 128, 2048  # for each block
 
 
 class Fresh(NamedTuple):
@@ -109,7 +110,8 @@ def _tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
 @np.errstate(all="ignore")
 def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Floats]:
     """Take in the staged rows, and give their values, models by samples."""
-    rows, key, open_key = state.header[["staged", "stage_key", "open_key"]].item()
+    header = state.header[0]
+    rows, key = int(header["staged"]), int(header["stage_key"])
     predictions, weights = state.stage[:, :-1, :rows].copy()
     samples = Fresh(np.full(rows, key), state.labels[:rows].copy(), predictions, weights)
     gauge = gauge._replace(
@@ -128,7 +130,7 @@ def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Flo
     for model, tangent in enumerate(tangents):
         if surprised[model] or tangent.support < ENOUGH_SUPPORT or tangent.samples < 2 * rows:
             gauge, since = _tidied(gauge, state, aside), key if surprised[model] else tangent.since
-            found = tangent_at(metric, gauge.sums[model].between(since, open_key), since)
+            found = tangent_at(metric, gauge.sums[model].between(since, header["open_key"]), since)
             if found.support >= min(tangent.support, ENOUGH_SUPPORT):
                 tangents[model], renewed = found, True
     if renewed:
@@ -196,7 +198,7 @@ def _measure(
     same = chosen is totals and metric.cells != "classes"
     measure["exact"] = tangent.value if same else evaluated(metric, chosen)[0]
     measure["shaky"] = tangent.support < ENOUGH_SUPPORT and not metric.is_mean
-    measure["leeway"] = estimate["noise"]
+    measure["leeway"] = _LEEWAY * estimate["noise"]
     if header["bounded"] and not metric.is_mean:
         measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
     most = _MOST_WHILE_SHAKY if measure["shaky"] else _MOST_FRESH
