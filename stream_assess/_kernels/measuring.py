@@ -6,22 +6,26 @@ however far the rule's estimate lies from the same window's mean.
 
 import math
 
-from .estimates import describe, estimate_of
+from .estimates import describe
 from .jit import inlined, kernel
 from .layout import State, series_index
+
+# A review is due once the window has lost this share of its length, and gained as much in samples.
+TURNOVER = 0.25
 
 
 @kernel
 def is_review_due(state: State) -> bool:
-    """If so, every model's own estimate is brought up to date for it."""
+    """Also brings every model's own estimate up to date, for the review to go by."""
     header = state.header[0]
     due = not header["pooled"]  # such a rule promises the very metric of its window
     for model in range(len(state.measures)):
-        measure = state.measures[model]
-        moved = abs(estimate_of(state, model, model)["value"] - measure["seen"])
-        due |= header["samples"] >= measure["due"] or moved > measure["leeway"]
-    for model in range(len(state.measures) if due else 0):
         describe(state, model, model)
+        measure, own = state.measures[model], state.series[series_index(model, model)]["estimate"]
+        due |= header["samples"] >= measure["due"]
+        due |= abs(own["value"] - measure["seen"]) > measure["leeway"]
+        cut = header["periods"] - own["window"] - measure["start"] > TURNOVER * own["window"]
+        due |= cut and header["samples"] - measure["reviewed"] > TURNOVER * own["samples"]
     return due
 
 

@@ -15,6 +15,7 @@ from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
 from .base import BaseMonitor, new_core
+from .monitor import UNIT_WEIGHT, Monitor
 
 
 class MetricMonitor(BaseMonitor):
@@ -69,13 +70,20 @@ class MetricMonitor(BaseMonitor):
         scorer = MetricScorer(names, threshold, positive)
         self._adopt(new_core(models, *options, memory_budget, scorer), on_event)
 
-    def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = 1.0) -> None:
+    def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
         """Add one sample's label and predictions: a mapping or sequence, or one for one model.
 
         A prediction is a number, a score for the positive class, a class, or a mapping from
         classes to probabilities. NaN, None, `{}` and absence mean that a model made none.
         """
-        self._core.transact(self._add, y, predictions, t, w)
+        engine: Any = self._core.engine
+        row = engine.scorer.plain_row(y, predictions)
+        if row and len(row) - 1 == len(engine.names):
+            self._add_row(row, t=t, w=w)
+        else:
+            self._core.transact(self._add, y, predictions, t, w)
+
+    _add_row: Any = Monitor.update  # the quickest way into a core, whatever its rows hold
 
     def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
         core, scorer = self._core, self._scorer

@@ -15,7 +15,7 @@ from .._values.rules import Rule
 from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
 
-_UNIT_WEIGHT = 1.0
+UNIT_WEIGHT = 1.0
 
 
 class Monitor(BaseMonitor):
@@ -64,7 +64,7 @@ class Monitor(BaseMonitor):
         options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
         self._adopt(new_core(models, *options, memory_budget), on_event)
 
-    def update(self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT) -> None:
+    def update(self, losses: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
 
         NaN, None and absence from a mapping mean unscored. `t` is the sample's time, which timed
@@ -74,7 +74,7 @@ class Monitor(BaseMonitor):
         # While the lock is held by hand, nothing may be refused and no `try` may begin.
         core = self._core
         intake, row = core.intake, b""
-        if t is None and w is _UNIT_WEIGHT and type(losses) is list:
+        if t is None and w is UNIT_WEIGHT and type(losses) is list:
             try:  # noqa: SIM105
                 row = intake.pack(*losses)
             except UNPACKABLE:
@@ -91,7 +91,7 @@ class Monitor(BaseMonitor):
                     intake.flush(row)
                 core.lock.release()
             if not (row and moved):
-                moved = core.locked(core.add, losses, t, w if w is _UNIT_WEIGHT else as_weight(w))
+                moved = core.locked(core.add, losses, t, w if w is UNIT_WEIGHT else as_weight(w))
             if core.engine.events or (moved and core.cautions.active):
                 core.announce()
         except BaseException:

@@ -32,9 +32,7 @@ def tracking(metrics, k, **options):
 def assert_agrees(monitor, references, y, p, w, within=1e-11):
     for metric, reference in references.items():
         kept = [p[:, m] == p[:, m] for m in range(3)]  # which NaN is not
-        expected = [
-            reference(y[k], p[k, m].astype(p[k, m][0].__class__), w[k]) for m, k in enumerate(kept)
-        ]
+        expected = [reference(y[k], np.array(list(p[k, m])), w[k]) for m, k in enumerate(kept)]
         assert values_of(monitor, metric) == pytest.approx(expected, abs=within), metric
 
 

@@ -17,6 +17,7 @@ from .formulas import Metric, named_metric
 
 EVEN_THRESHOLD = 0.5
 _MOST_CLASSES = 10_000
+_PLAIN_LABELS = frozenset({int, bool, float, str, np.int64, np.bool_, np.float64})
 
 
 class MetricScorer(Scorer):
@@ -45,6 +46,7 @@ class MetricScorer(Scorer):
         self.negative: Any = None
         self.scoring: set[int] = set()  # the models whose numbers are known to be no classes
         self._met: set[float] = set()
+        self._plain_labels: dict[Any, float] = {}  # whose samples' floats are taken as they are
 
     def learnt(self) -> dict[str, Any]:
         known = {"negative": self.negative, "scoring": sorted(self.scoring)}
@@ -53,10 +55,27 @@ class MetricScorer(Scorer):
     def recall(self, learnt: dict[str, Any]) -> None:
         self.negative, self.scoring = learnt["negative"], set(learnt["scoring"])
         self.classes.recall(learnt["classes"])
+        self._plain_labels = {}
+
+    def plain_row(self, y: Any, predictions: Any) -> list[float] | None:
+        """The row, for a sample of floats from which there is nothing to learn or to refuse."""
+        if type(predictions) is np.ndarray and predictions.ndim == 1:
+            predictions = predictions.tolist()
+        if type(predictions) is not list or type(y) not in _PLAIN_LABELS:
+            return None
+        for prediction in predictions:
+            if type(prediction) is not float:
+                return None
+        if self.of_classes:
+            label = self._plain_labels.get(y)
+            return None if label is None else [*predictions, label]
+        return [*predictions, y] if type(y) is not str and abs(y) <= LARGEST_LOSS else None
 
     def losses(self, predictions: list[Any], y: Any, models: Sequence[int] = ()) -> list[float]:
         label = self.label_code(y)
         if self._takes_floats_as_they_are and all(type(each) is float for each in predictions):
+            if self.of_classes and type(y) in _PLAIN_LABELS and len(self._plain_labels) < 100:
+                self._plain_labels[y] = label
             return [*predictions, label]
         code, pairs = self._coder, zip(predictions, models or range(len(predictions)), strict=True)
         return [*(math.nan if each is None else code(each, model) for each, model in pairs), label]
@@ -143,7 +162,7 @@ class MetricScorer(Scorer):
                 f"the label {y!r:.60} is not true or false, nor 1 or 0; say which class is positive"
             )
         if self.negative is None and isinstance(key, int | float | str):
-            self.negative = key
+            self.negative, self._plain_labels = key, {}
         elif self._only_two:
             raise ValueError(
                 f"the label {y!r:.60} is a third class, beside {self.negative!r} and "

@@ -137,6 +137,7 @@ class Metric(NamedTuple):
     cells: Literal["few", "classes", "scores"] = "few"
     is_mean: bool = False  # of its one term's top
     can_be_dodged: bool = False  # by a model that flags nothing
+    mixes_badly: bool = False  # since it compares samples with each other
     baseline: str | None = None
 
 
@@ -174,7 +175,11 @@ _binary = functools.partial(Metric, of="two classes", support=_bottoms)
 _by_class = functools.partial(Metric, of="classes", support=_rarer_classes, cells="classes")
 _error = functools.partial(Metric, of="numbers", most=math.inf, higher_is_better=False)
 _ranking = functools.partial(
-    _binary, terms=lambda c: [(c.score, c.y, 1 - c.y)], support=_rarer_label, cells="scores"
+    _binary,
+    terms=lambda c: [(c.score, c.y, 1 - c.y)],
+    support=_rarer_label,
+    cells="scores",
+    mixes_badly=True,
 )
 
 _METRICS = {
@@ -222,6 +227,7 @@ _METRICS = {
             _explained,
             undefined="the labels are all the same",
             least=-math.inf,
+            mixes_badly=True,
         ),
     )
 }

@@ -1,8 +1,4 @@
-"""What one metric keeps beside its engine's state, and the two errands that the kernels give it.
-
-Before staged rows are summarised, `translated` turns their predictions into values. At a close,
-`reviewed` works the metric out over the window that the rule has chosen for those values.
-"""
+"""What one metric keeps beside its engine's state, and how staged predictions become values."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,18 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.layout import Floats, Integers, Records, State
-from .cell_sums import COUNTED, NO_SUMS, CellSums, entries_of, regrouped, together
+from .cell_sums import NO_SUMS, CellSums, entries_of, regrouped, together
 from .formulas import Cases, Metric, Term
-from .tangents import NO_TANGENT, Tangent, evaluated, sample_values, support_of, tangent_at
+from .tangents import NO_TANGENT, Tangent, sample_values, tangent_at
 
 ENOUGH_SUPPORT = 15  # such as positives, for a tangent to be trusted
-_FORFEIT_SUPPORT = 100  # that a rival needs to replace a champion whose metric is undefined
-_LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
-_STALE_SHARE = 0.5  # of a tangent's samples that may pass before it is renewed
-_MOST_FRESH, _MOST_WHILE_SHAKY = 8192, 64  # samples, likewise
+MOST_FRESH = 8192  # samples that may wait to be folded in
 _SURPRISE, _SURPRISE_SHARE, _SURPRISE_SAMPLES = 4.0, 0.2, 20  # standard errors; of the scale
-_DRY_PERIODS, _DRY_FLAGS = 18, 20  # that must both be missed, for a model to have stopped flagging
-_UNSEEN = 3.0  # contrary samples that an interval allows for
 _SCORES_KEPT, _SCORES_KEPT_EXACTLY = 128, 2048  # for each block
 
 
@@ -82,17 +73,17 @@ def _folded(gauge: Gauge) -> Gauge:
     return gauge._replace(sums=tuple(map(together, gauge.sums, new)), fresh=(), waiting=0)
 
 
-def _blocks_in_view(state: State) -> Records:
+def blocks_in_view(state: State) -> Records:
     blocks, limit = state.header[["blocks", "limit"]].item()
     return state.blocks[max(blocks - limit, 0) : blocks]
 
 
-def _tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
+def tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
     """With fresh samples folded in and, whenever the entries have doubled, regrouped."""
     gauge, header = _folded(gauge), state.header[0]
     if sum(len(sums.keys) for sums in gauge.sums) < 2 * gauge.grouped + 64 * len(gauge.sums):
         return gauge
-    blocks, most = _blocks_in_view(state), None
+    blocks, most = blocks_in_view(state), None
     if gauge.metric.cells == "scores":
         most = _SCORES_KEPT if header["pooled"] else _SCORES_KEPT_EXACTLY
     # A late row that is still on the stage may be about to begin a block.
@@ -100,11 +91,11 @@ def _tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
     covered = ((blocks["first_key"] <= staged) & (staged <= blocks["last_key"])).any()
     unclosed = [header["open_key"], *aside, *([] if covered else [staged])]
     first_keys = np.union1d(blocks["first_key"], unclosed)
-    tidied = []
+    kept = []
     for sums in gauge.sums:
         in_view = (sums.keys >= first_keys[0]) & (sums.keys <= header["open_key"])
-        tidied.append(regrouped(sums.where(in_view | np.isin(sums.keys, aside)), first_keys, most))
-    return gauge._replace(sums=tuple(tidied), grouped=sum(len(sums.keys) for sums in tidied))
+        kept.append(regrouped(sums.where(in_view | np.isin(sums.keys, aside)), first_keys, most))
+    return gauge._replace(sums=tuple(kept), grouped=sum(len(sums.keys) for sums in kept))
 
 
 @np.errstate(all="ignore")
@@ -121,86 +112,30 @@ def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Flo
     )
     metric, terms, tangents = gauge.metric, _terms(gauge, samples), list(gauge.tangents)
     values = sample_values(metric, tangents, terms)
-    if gauge.waiting >= _MOST_FRESH:
-        gauge = _tidied(gauge, state, aside)
+    if gauge.waiting >= MOST_FRESH:
+        gauge = tidied(gauge, state, aside)
     if rows < _SURPRISE_SAMPLES or metric.is_mean:
-        return gauge, values * (weights > 0)
+        return gauge, values
     # A tangent that rests on little, or on other times, would give these samples wild values.
     surprised, renewed = _surprised(metric, tangents, values, weights), False
     for model, tangent in enumerate(tangents):
         if surprised[model] or tangent.support < ENOUGH_SUPPORT or tangent.samples < 2 * rows:
-            gauge, since = _tidied(gauge, state, aside), key if surprised[model] else tangent.since
+            gauge, since = tidied(gauge, state, aside), key if surprised[model] else tangent.since
             found = tangent_at(metric, gauge.sums[model].between(since, header["open_key"]), since)
             if found.support >= min(tangent.support, ENOUGH_SUPPORT):
                 tangents[model], renewed = found, True
     if renewed:
         values = sample_values(metric, tangents, terms)
-    return gauge._replace(tangents=tuple(tangents)), values * (weights > 0)
+    return gauge._replace(tangents=tuple(tangents)), values
 
 
 def _surprised(metric: Metric, tangents: list[Tangent], values: Floats, weights: Floats) -> Any:
     """For each model, whether its values lie so far from its tangent that it no longer holds."""
-    centres = np.array([tangent.value for tangent in tangents])
-    departures = (values - centres[:, None]) * weights
-    total = np.abs(departures.sum(axis=1))
-    scale = np.abs(centres) if math.isinf(metric.most) else np.maximum(np.abs(centres), 1)
-    if not (far := total > _SURPRISE_SHARE * scale * weights.sum(axis=1)).any():
-        return far
-    return far & (total > _SURPRISE * np.sqrt((departures**2).sum(axis=1)))
-
-
-@np.errstate(all="ignore")
-def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Records]:
-    """New tangents, and each model's MEASURE, in the middle of a close."""
-    gauge, measures = _tidied(gauge, state, aside), np.zeros_like(state.measures)
-    blocks = _blocks_in_view(state)[::-1]
-    found = [
-        _measure(gauge.metric, sums, state, model, blocks, measures[model])
-        for model, sums in enumerate(gauge.sums)
-    ]
-    sums, tangents = zip(*found, strict=True)
-    if gauge.metric.can_be_dodged and max(each.support for each in tangents) >= _FORFEIT_SUPPORT:
-        measures["forfeit"] = np.isnan(measures["exact"])
-    return gauge._replace(sums=sums, tangents=tangents), measures
-
-
-def _measure(
-    metric: Metric, sums: CellSums, state: State, model: int, blocks: Records, measure: Any
-) -> tuple[CellSums, Tangent]:
-    """Fill in one model's measure from blocks that are listed newest first."""
-    header, series = state.header[0], model * (model + 3) // 2
-    estimate, spans = state.series[series]["estimate"], blocks["periods"].cumsum()
-    history = state.summaries[blocks["slot"], series]
-
-    def newest(count: int) -> Any:
-        return sums.between(
-            blocks[min(count, len(blocks)) - 1]["first_key"], header["open_key"] - 1
-        )
-
-    used = int(spans.searchsorted(estimate["window"])) + 1
-    totals = chosen = newest(used)
-    while support_of(metric, totals) < ENOUGH_SUPPORT and used < len(blocks):
-        used = min(int(spans.searchsorted(2 * spans[used - 1])) + 1, len(blocks))
-        totals = newest(used)
-    tangent = tangent_at(metric, totals, int(blocks[used - 1]["first_key"]))
-    if metric.can_be_dodged and header["pooled"] and tangent.support:
-        # Once it flags nothing its values never change, so the rule would keep the old metric.
-        expected = history["count"].cumsum() * tangent.support / tangent.samples
-        dry = max(spans.searchsorted(_DRY_PERIODS), expected.searchsorted(_DRY_FLAGS)) + 1
-        if (recent := newest(int(dry))).size(COUNTED) and not support_of(metric, recent):
-            sums = sums.where(sums.keys >= blocks[min(dry, len(blocks)) - 1]["first_key"])
-            totals, tangent = recent, tangent_at(metric, recent, tangent.since)
-
-    measure["seen"] = measure["level"] = estimate["value"]
-    if header["pooled"]:  # the rule's window may be too short for the metric to mean anything
-        chosen, weights = totals, history["weight"][:used]
-        measure["level"] = weights @ history["mean"][:used] / weights.sum()
-    same = chosen is totals and metric.cells != "classes"
-    measure["exact"] = tangent.value if same else evaluated(metric, chosen)[0]
-    measure["shaky"] = tangent.support < ENOUGH_SUPPORT and not metric.is_mean
-    measure["leeway"] = _LEEWAY * estimate["noise"]
-    if header["bounded"] and not metric.is_mean:
-        measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
-    most = _MOST_WHILE_SHAKY if measure["shaky"] else _MOST_FRESH
-    measure["due"] = header["samples"] + min(_STALE_SHARE * tangent.samples, most)
-    return sums, tangent
+    found, means = [], np.vecdot(values, weights) / weights.sum(axis=1)
+    for model, (mean, tangent) in enumerate(zip(means.tolist(), tangents, strict=True)):
+        scale = max(abs(tangent.value), metric.most < math.inf)
+        if far := abs(mean - tangent.value) > _SURPRISE_SHARE * scale:
+            departures = (values[model] - tangent.value) * weights[model]
+            far = abs(departures.sum()) > _SURPRISE * math.sqrt(departures @ departures)
+        found.append(far)
+    return found

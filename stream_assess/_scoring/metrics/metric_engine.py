@@ -15,7 +15,8 @@ from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
 from .coding import MetricScorer
 from .formulas import Metric
-from .gauge import Gauge, reviewed, translated
+from .gauge import Gauge, translated
+from .reviews import reviewed
 from .tangents import NO_TANGENT
 
 
@@ -57,7 +58,7 @@ class MetricEngine(Engine):
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
         if header["errand"] == TRANSLATE:
             gauge, values = translated(self.gauge, state, aside)
-            steps = [storing(state.stage[0], (slice(-1), slice(values.shape[1])), values)]
+            steps = [storing(state.stage, (0, slice(-1), slice(values.shape[1])), values)]
             steps.append(storing(header, "translated", 1))
         elif header["errand"] == REVIEW:
             gauge, measures = reviewed(self.gauge, state, aside)

@@ -1,7 +1,7 @@
 """A metric near its current value, as a mean: each sample gets a value that moves as it does."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,17 +60,17 @@ NO_TANGENT = Tangent(-(2**63), 0.0, 0.0, math.nan, np.zeros(1), np.zeros((1, 2))
 
 def sample_values(metric: Metric, tangents: list[Tangent], terms: list[Term]) -> Floats:
     """The metric plus each sample's influence on it, models by samples."""
-    values = np.array([[0.0 if math.isnan(each.value) else each.value] for each in tangents])
-    for cell, top, bottom in terms:
-        cells = cell if np.ndim(cell) == 2 else [np.atleast_1d(cell)] * len(tangents)
-        # As the two parts of a complex number, both slopes are looked up at once.
-        slopes = np.array(
-            [
-                np.interp(met, tangent.cells, tangent.slopes.view(complex)[:, 0])
-                for met, tangent in zip(cells, tangents, strict=True)
-            ]
-        )
-        values = values + (slopes.real * top + slopes.imag * bottom)
     if metric.is_mean:  # the same, but for rounding
-        values = terms[0][1]
-    return np.fmax(np.fmin(values, LARGEST_LOSS), -LARGEST_LOSS)  # type: ignore[no-any-return]
+        values: Floats = terms[0][1]
+    else:
+        values = np.array([[0.0 if math.isnan(each.value) else each.value] for each in tangents])
+        for cells, top, bottom in terms:
+            slopes = np.array([_slopes_at(each, cells, m) for m, each in enumerate(tangents)])
+            values = values + (slopes.real * top + slopes.imag * bottom)
+    return np.fmax(np.fmin(values, LARGEST_LOSS), -LARGEST_LOSS)
+
+
+def _slopes_at(tangent: Tangent, cells: Any, model: int) -> Any:
+    """As the two parts of complex numbers, so that both are looked up at once."""
+    met = [cells] if type(cells) is int else cells[model] if cells.ndim == 2 else cells
+    return np.interp(met, tangent.cells, tangent.slopes.view(complex)[:, 0])

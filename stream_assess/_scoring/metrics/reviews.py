@@ -1,0 +1,122 @@
+"""Working a metric out at a close, over the window that the rule has chosen for its values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.layout import Records, State
+from .cell_sums import COUNTED, CellSums, Totals
+from .formulas import Metric
+from .gauge import ENOUGH_SUPPORT, MOST_FRESH, Gauge, blocks_in_view, tidied
+from .tangents import Tangent, evaluated, support_of, tangent_at
+
+_LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
+_STALE_SHARE = 0.5  # of a tangent's samples that may pass before then
+_MOST_WHILE_SHAKY = 64  # samples, likewise
+_TELLING_SUPPORT = 40  # for a shorter window to overrule a longer one
+_DRY_PERIODS, _DRY_FLAGS = 18, 50  # that must both be missed, for a model to have stopped flagging
+_FORFEIT_SUPPORT = 100  # that a rival must gather while the champion's metric is undefined
+_UNSEEN = 3.0  # contrary samples that an interval allows for
+
+
+class _Past:
+    """One model's history, by the number of its newest blocks."""
+
+    def __init__(self, metric: Metric, sums: CellSums, state: State, model: int) -> None:
+        series = model * (model + 3) // 2
+        self.metric, self.sums, self.estimate = metric, sums, state.series[series]["estimate"]
+        self.blocks, self.last_key = blocks_in_view(state)[::-1], state.header[0]["open_key"] - 1
+        self.spans = self.blocks["periods"].cumsum()
+        self.values = state.summaries[self.blocks["slot"], series]
+
+    def covering(self, periods: float) -> int:
+        return min(int(self.spans.searchsorted(periods)) + 1, len(self.blocks))
+
+    def first_key(self, blocks: int) -> int:
+        return int(self.blocks[blocks - 1]["first_key"])
+
+    def totals(self, blocks: int) -> Totals:
+        return self.sums.between(self.first_key(blocks), self.last_key)
+
+    def level(self, blocks: int) -> float:
+        """The mean of the samples' values."""
+        weights = self.values["weight"][:blocks]
+        return float(weights @ self.values["mean"][:blocks] / weights.sum())
+
+    def supported(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
+        """Reach further back, if the window is too short for the metric to mean anything."""
+        while support_of(self.metric, totals) < ENOUGH_SUPPORT and blocks < len(self.blocks):
+            totals = self.totals(blocks := self.covering(2 * self.spans[blocks - 1]))
+        return blocks, totals
+
+    def unmixed(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
+        """Reach less far, if mixing older samples in is what makes the metric what it is.
+
+        Two stretches with the same AUC but scores on different scales have a lower AUC together.
+        """
+        offset = evaluated(self.metric, totals)[0] - self.level(blocks)
+        shorter, support = blocks, support_of(self.metric, totals)
+        while support > 2 * _TELLING_SUPPORT and shorter > 1:
+            shorter = min(self.covering(self.spans[shorter - 1] / 4), shorter - 1)
+            support = support_of(self.metric, part := self.totals(shorter))
+            if support < _TELLING_SUPPORT:
+                break
+            own = evaluated(self.metric, part)[0] - self.level(shorter)
+            values = self.values[:shorter]
+            error = math.sqrt(values["squares"].sum() / values["weight"].sum() / part.size(COUNTED))
+            if abs(own - offset) > error:
+                blocks, totals, offset = shorter, part, own
+        return blocks, totals
+
+    def dry_spell(self, tangent: Tangent) -> int:
+        """The blocks in which a model must have flagged nothing to be taken to have stopped."""
+        expected = self.values["count"].cumsum() * tangent.support / tangent.samples
+        needed = max(self.covering(_DRY_PERIODS), int(expected.searchsorted(_DRY_FLAGS)) + 1)
+        return min(needed, len(self.blocks))
+
+
+@np.errstate(all="ignore")
+def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Records]:
+    """New tangents, and each model's MEASURE."""
+    gauge, measures = tidied(gauge, state, aside), np.zeros_like(state.measures)
+    pasts = [_Past(gauge.metric, sums, state, model) for model, sums in enumerate(gauge.sums)]
+    tangents = [_measure(past, state.header[0], measures[m]) for m, past in enumerate(pasts)]
+    for past, measure in zip(pasts, measures, strict=True):
+        if gauge.metric.can_be_dodged and math.isnan(measure["exact"]) and len(past.sums.keys):
+            since = max(past.sums.keys.min(), past.first_key(len(past.blocks)))
+            theirs = (rival.sums.between(since, rival.last_key) for rival in pasts)
+            most = max(support_of(gauge.metric, totals) for totals in theirs)
+            measure["forfeit"] = most >= _FORFEIT_SUPPORT
+    return gauge._replace(sums=tuple(p.sums for p in pasts), tangents=tuple(tangents)), measures
+
+
+def _measure(past: _Past, header: Any, measure: Any) -> Tangent:
+    """Fill in one model's measure, and give its new tangent."""
+    metric, estimate, patience = past.metric, past.estimate, float(MOST_FRESH)
+    chosen = past.totals(window := past.covering(estimate["window"]))
+    used, totals = past.supported(window, chosen)
+    if metric.mixes_badly and header["pooled"]:
+        used, totals = past.unmixed(used, totals)
+    tangent = tangent_at(metric, totals, past.first_key(used))
+    if metric.can_be_dodged and header["pooled"] and tangent.support:
+        # Once it flags nothing its values never change, so the rule would keep the old metric.
+        recent = past.totals(dry := past.dry_spell(tangent))
+        patience = min(patience, _STALE_SHARE * recent.size(COUNTED) or patience)
+        if recent.size(COUNTED) and not support_of(metric, recent):
+            past.sums = past.sums.where(past.sums.keys >= past.first_key(dry))
+            totals, tangent = recent, tangent_at(metric, recent, tangent.since)
+
+    measure["seen"] = measure["level"] = estimate["value"]
+    if header["pooled"]:
+        chosen, measure["level"] = totals, past.level(used)
+    same = chosen is totals and metric.cells != "classes"
+    measure["exact"] = tangent.value if same else evaluated(metric, chosen)[0]
+    measure["shaky"] = tangent.support < ENOUGH_SUPPORT and not metric.is_mean
+    if header["bounded"] and not metric.is_mean:
+        measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
+    measure["leeway"], measure["reviewed"] = _LEEWAY * estimate["noise"], header["samples"]
+    measure["start"] = header["periods"] - estimate["window"]
+    patience = min(patience, _MOST_WHILE_SHAKY) if measure["shaky"] else patience
+    measure["due"] = header["samples"] + min(_STALE_SHARE * tangent.samples, patience)
+    return tangent
