@@ -1,6 +1,7 @@
 """A metric and a statistic over a window that chooses its own size."""
 
 import datetime as dt
+import functools
 import itertools
 import math
 import warnings
@@ -11,39 +12,34 @@ from river import metrics, stats
 
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.base import core_of
+from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.scorer import Scorer
 from .._values.clock import Period
 from .._values.inputs import as_loss
 from .._values.results import Estimate
-from .._values.rules import Rule
-from ._callers import list_being_extended
+from .._values.rules import FixedWindow, Rule
+from ._callers import is_read_by_a_chooser, list_being_extended
+from ._counterparts import Counterpart, as_shares, counterpart_of, monitor_of
 from ._dating import NO_TIME_GIVEN
 from ._guise import guise
 from ._per_sample import PerSample, as_metric
+
+_PREVIEWED = 100  # samples, at most
 
 
 class _OneSeries:
     """A monitor of one series, with the options kept where river's `clone` looks for them."""
 
+    monitor: Monitor | MetricMonitor
     _warned = False
 
-    def __init__(
-        self,
-        name: str,
-        period: Period,
-        rule: Rule | None,
-        timezone: str | dt.tzinfo,
-        higher_is_better: bool = False,
-    ) -> None:
+    def __init__(self, period: Period, rule: Rule | None, timezone: str | dt.tzinfo) -> None:
         self.period, self.rule, self.timezone = period, rule, timezone
-        self.monitor = Monitor(
-            [name], period=period, rule=rule, timezone=timezone, higher_is_better=higher_is_better
-        )
 
     @property
     def estimate(self) -> Estimate:
-        """The mean of the per-sample values, with its window and interval."""
+        """The mean of the per-sample values, or a metric that is no mean, with its interval."""
         return self.monitor.estimate(self.monitor.models[0])
 
     def _check_time(self, t: Any) -> None:
@@ -59,7 +55,7 @@ class _OneSeries:
 class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     """A metric's current value: `utils.Rolling` with no window size to choose.
 
-    It is NaN until a period has closed.
+    It is NaN until a period has closed, and while it is undefined.
 
     >>> from river import metrics
     >>> from stream_assess.river import AdaptiveMetric
@@ -70,11 +66,15 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     2
 
     Args:
-        metric: A river metric that is a mean of per-sample values. It is not updated.
+        metric: A river metric, such as MAE, F1 or ROCAUC. It is not updated.
         period, rule, timezone: As for `Monitor`.
     """
 
     label = ""  # which tells it from other adaptive metrics that it was joined with
+    _counterpart: Counterpart | None = None
+    # The plain metric so far, for river's bandits and forests until the first period closes.
+    _preview: Monitor | MetricMonitor | None = None
+    _previewed = 0
 
     def __init__(
         self,
@@ -85,10 +85,20 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         timezone: str | dt.tzinfo = "UTC",
     ) -> None:
         self._metric = as_metric(metric)
-        self._per_sample = PerSample(self._metric)
-        self._scorer = Scorer(self._per_sample)
-        name = type(self._metric).__name__
-        super().__init__(name, period, rule, timezone, self._metric.bigger_is_better)
+        self._counterpart = counterpart_of(self._metric)
+        if self._counterpart is None:
+            self._per_sample = PerSample(self._metric)
+            self._scorer = Scorer(self._per_sample)
+        super().__init__(period, rule, timezone)
+        new_monitor = functools.partial(
+            monitor_of,
+            [type(self._metric).__name__],
+            self._counterpart,
+            higher_is_better=self._metric.bigger_is_better,
+        )
+        self.monitor = new_monitor(period=period, rule=rule, timezone=timezone)
+        if period != 1:
+            self._preview = new_monitor(rule=FixedWindow(_PREVIEWED))
 
     @property
     def metric(self) -> Any:
@@ -98,10 +108,32 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         """Add one sample. A prediction of None, NaN or `{}` is left unscored."""
         self._check_time(t)
         prediction = None if isinstance(y_pred, dict) and not y_pred else y_pred
-        self.monitor.update(self._scorer.losses([prediction], y_true), t=t, w=w)
+        sample = self._sample(y_true, prediction)
+        self.monitor.update(*sample, t=t, w=w)
+        if self._preview is not None and self._previewed < _PREVIEWED:
+            self._previewed += 1
+            self._preview.update(*sample, w=w)
+
+    def _sample(self, y_true: Any, prediction: Any) -> tuple[Any, ...]:
+        """What the monitor's `update` takes."""
+        if self._counterpart is None:
+            return (self._scorer.losses([prediction], y_true),)
+        if isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
+            prediction = as_shares(prediction, self._counterpart.positive)
+        return y_true, [prediction]
 
     def get(self) -> float:
-        return self._per_sample.reported(self.estimate.value)
+        value = self._value_in(self.monitor)
+        if not math.isnan(value) or not is_read_by_a_chooser():
+            return value
+        # They cannot take NaN, so they get what river's own metric would give: 0 if nothing else.
+        if self._preview is not None and not self.estimate.samples:
+            value = self._value_in(self._preview)
+        return 0.0 if math.isnan(value) else value
+
+    def _value_in(self, monitor: Monitor | MetricMonitor) -> float:
+        value = monitor.estimate(monitor.models[0]).value
+        return value if self._counterpart else self._per_sample.reported(value)
 
     def is_better_than(self, other: Any) -> bool:
         if math.isnan(other.get()):
@@ -169,12 +201,14 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
         period, rule, timezone: As for `Monitor`.
     """
 
+    monitor: Monitor
     _weight = _plain_mean = 0.0
 
     def __init__(
         self, *, period: Period = 1, rule: Rule | None = None, timezone: str | dt.tzinfo = "UTC"
     ) -> None:
-        super().__init__("mean", period, rule, timezone)
+        super().__init__(period, rule, timezone)
+        self.monitor = Monitor(["mean"], period=period, rule=rule, timezone=timezone)
 
     def update(self, x: float, w: float = 1.0, *, t: Any = None) -> None:
         """Add one value. None and NaN are skipped."""

@@ -3,8 +3,9 @@
 from typing import Any
 
 from .._monitors.backlog import Backlog, Entry
-from .._monitors.monitor import Monitor
+from .._monitors.metric_monitor import MetricMonitor
 from .._values.names import Name
+from ._counterparts import monitor_of
 from ._panel import Panel
 
 _PATIENCE = 3  # first delays, after which candidates that are still level are taken to be alike
@@ -17,10 +18,11 @@ class ColdStart:
     so it goes to a monitor of its own, which has a say only while the real one is level.
     """
 
-    def __init__(self, backlog: Backlog) -> None:
+    def __init__(self, backlog: Backlog, panel: Panel) -> None:
         self._cold_predictions, self._labels = backlog.recorded, 0
-        self._rehearsal = Monitor(
+        self._rehearsal = monitor_of(
             backlog.monitor.models,
+            panel.counterpart,
             higher_is_better=backlog.core.higher_is_better,
             horizon=max(backlog.recorded, 1),
         )
@@ -40,6 +42,9 @@ class ColdStart:
             if any(prediction != made[0] for prediction in made):  # they were not cold
                 return False
             if self._labels > 1:
-                row = panel.predict(x, t)
-                self._rehearsal.update(backlog.scorer.losses(row, y, backlog.core.serials))
+                row = panel.to_score(panel.predict(x, t))
+                if isinstance(self._rehearsal, MetricMonitor):
+                    self._rehearsal.update(y, row)
+                else:
+                    self._rehearsal.update(backlog.scorer.losses(row, y, backlog.core.serials))
         return self._labels < _PATIENCE * self._cold_predictions

@@ -12,7 +12,7 @@ from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog, Entry
 from .._values.inputs import as_weight
 from .._values.names import Name
-from ._callers import is_for_a_wrapper
+from ._callers import is_for_a_bandit, is_for_a_wrapper
 from ._cold_start import ColdStart
 from ._dating import NO_TIME_GIVEN
 from ._fingerprint import fingerprint
@@ -178,7 +178,9 @@ class Matcher(Backlog):
                 self._last_lesson = features, y
                 self._labels += 1
                 self.note_delay(1)
-                if weight is None:
+                if panel.counterpart:  # the row is coded already, and ends with the label
+                    self.core.transact(self.core.add, losses, None, 1.0 if w is None else weight)
+                elif weight is None:
                     self.monitor.update(losses)
                 else:
                     self.monitor.update(losses, w=weight)
@@ -187,7 +189,7 @@ class Matcher(Backlog):
         with self.core.lock:
             self.core.journal.finish()
             if self._labels == 0 and self.pending > 1 and len(panel.names) > 1:
-                self.cold_start = ColdStart(self)
+                self.cold_start = ColdStart(self, panel)
             self._scored = None
             if sample_id in self.entries:
                 self.settle(sample_id, y, t, w)
@@ -289,12 +291,19 @@ class Matcher(Backlog):
 
     def _predict_again(self, x: Any, y: Any, panel: Panel, t: Any, w: float | None) -> None:
         # With nothing ever left waiting, this is plain training, and predicting first is fair.
-        if self.entries or self.counts["expired"]:
+        waiting = self.entries or self.counts["expired"]
+        if waiting and _UNMATCHED not in self._warned and not self._is_in_a_prompt_bandit():
             self._warn_once(_UNMATCHED)
-        entry = self.entry(self._serials_of(panel.names), panel.predict(x, t), None, 1.0)
+        row = panel.to_score(panel.predict(x, t))
+        entry = self.entry(self._serials_of(panel.names), row, None, 1.0)
         self.score(entry, y, t, w)
         self.repredicted += 1
         self._last_lesson = None
+
+    def _is_in_a_prompt_bandit(self) -> bool:
+        """A bandit serves one model and may teach another, which then has to predict."""
+        prompt = self._timing is not Timing.UNKNOWN and self._log_delay <= 0
+        return prompt and is_for_a_bandit()
 
     def _warn_once(self, message: str, depth: int = 5) -> None:
         if message not in self._warned:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NoReturn, Self
 from river.model_selection.base import ModelSelector
 
 from .._monitors.backlog import Counted
+from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._values.names import Name, as_name, position_of
 from .._values.results import ByModel
@@ -34,8 +35,8 @@ class ModelList(Counted, ModelSelector):
     _next_number = 0
 
     @property
-    def monitor(self) -> Monitor:
-        """The candidates' current losses. Add and remove them here, not through it."""
+    def monitor(self) -> Monitor | MetricMonitor:
+        """The candidates' current values. Add and remove them here, not through it."""
         return self._ledger.monitor  # type: ignore[no-any-return]
 
     @property
@@ -65,8 +66,14 @@ class ModelList(Counted, ModelSelector):
         if len(self) == 1:
             raise ValueError(f"{name!r} is the only model; add another before removing it")
         self._next_number = self._unused_number()
-        self._panel.seat([c for c in self._panel.candidates.values() if c.name != name])
-        self.monitor.remove(name)  # last, since it may call on_event
+        seated = self._panel.candidates.values()
+        self._panel.seat([c for c in seated if c.name != name])
+        try:
+            self.monitor.remove(name)  # last, since it may call on_event
+        except ValueError:
+            if name in self.monitor.models:  # it is the metric's baseline
+                self._panel.seat(seated)
+            raise
 
     def append(self, item: Any) -> None:
         """Enter another candidate, under the next unused number."""

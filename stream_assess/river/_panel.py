@@ -10,6 +10,7 @@ from .._values.inputs import as_loss
 from .._values.names import Name
 from .._values.notices import Notices
 from ._candidate import Candidate
+from ._counterparts import Counterpart, as_shares
 
 FAILED = math.inf  # in place of a prediction; the monitor counts it as a failed loss
 _LARGEST_PREDICTION = math.sqrt(LARGEST_LOSS)
@@ -21,8 +22,17 @@ class Panel:
     When all of them raise, the sample is to blame: nobody is set aside, and the error goes on.
     """
 
-    def __init__(self, candidates: Iterable[Candidate], method: str, *, numeric: bool) -> None:
-        self.method, self._numeric = method, numeric
+    counterpart: Counterpart | None = None  # for pickles that lack it
+
+    def __init__(
+        self,
+        candidates: Iterable[Candidate],
+        method: str,
+        counterpart: Counterpart | None,
+        *,
+        numeric: bool,
+    ) -> None:
+        self.method, self.counterpart, self._numeric = method, counterpart, numeric
         self._notices = Notices()
         self.seat(candidates)
 
@@ -52,6 +62,12 @@ class Panel:
             for candidate, fault in self._blame(errors, method):
                 candidate.predict_fault = fault
         return row
+
+    def to_score(self, row: list[Any]) -> list[Any]:
+        """Those predictions as the monitor is to get them."""
+        if self.counterpart is None:
+            return row
+        return [as_shares(prediction, self.counterpart.positive) for prediction in row]
 
     def _vetted(self, candidate: Candidate, prediction: Any) -> Any:
         if not self._is_sound(prediction):

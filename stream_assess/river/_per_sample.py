@@ -9,15 +9,22 @@ from river import metrics, stats
 
 from .._scoring.losses import named_loss
 from .._scoring.scorer import Takes
+from ._counterparts import behaves_as, counterpart_of
 
 _log_loss, _zero_one_loss = named_loss("log"), named_loss("zero-one")
+# With one class to a sample, each of these is the share of right answers.
+_ACCURACIES = metrics.MicroPrecision, metrics.MicroFBeta, metrics.WeightedRecall
 
 
 def as_metric(metric: Any) -> Any:
-    """A metric, or its class, provided that it is a mean of per-sample values."""
+    """A metric, or its class, provided that it is a mean or has a counterpart."""
     if isinstance(metric, type) and issubclass(metric, metrics.base.Metric):
         metric = metric()
-    if isinstance(metric, metrics.base.MeanMetric) or _is_accuracy(metric):
+    if (
+        isinstance(metric, metrics.base.MeanMetric)
+        or _is_accuracy(metric)
+        or counterpart_of(metric)
+    ):
         return metric
     name = type(metric).__name__
     if isinstance(metric, metrics.base.Metrics):
@@ -27,12 +34,17 @@ def as_metric(metric: Any) -> Any:
     if not isinstance(metric, metrics.base.Metric | metrics.base.ClusteringMetric):
         raise TypeError(f"expected a river metric such as metrics.MAE(), not {metric!r}")
     raise ValueError(
-        f"{name} is not a mean of per-sample values, and a window is chosen by comparing such "
-        "means. Use MAE, MSE, RMSE, MAPE, SMAPE, RMSLE, LogLoss, CrossEntropy or Accuracy"
+        f"{name} cannot be tracked. For numbers, use MAE, MSE, RMSE, MAPE, SMAPE, RMSLE or R2. "
+        "For two classes, use Precision, Recall, F1, FBeta, MCC, ROCAUC, RollingROCAUC, "
+        "RollingPRAUC or LogLoss. For any classes, use Accuracy, BalancedAccuracy, MacroF1, "
+        "MicroPrecision, MicroRecall, MicroF1, MicroFBeta, WeightedRecall or CrossEntropy. "
+        "A MeanMetric of your own also works"
     )
 
 
 def _is_accuracy(metric: Any) -> bool:
+    if any(behaves_as(metric, kind) for kind in _ACCURACIES):
+        return True
     return isinstance(metric, metrics.Accuracy) and type(metric).get is metrics.Accuracy.get
 
 
@@ -65,7 +77,7 @@ class PerSample:
 
     def reported(self, mean: float) -> float:
         """What the metric says of this mean: its root for RMSE, a percentage for MAPE."""
-        if _is_accuracy(self._metric) or math.isnan(mean):
+        if self._value is _hit or math.isnan(mean):
             return mean
         metric, running = self._blank()
         running.update(mean)

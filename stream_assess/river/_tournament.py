@@ -9,7 +9,6 @@ from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
 from .._monitors.backlog import MAX_PENDING, Age
-from .._monitors.monitor import Monitor
 from .._scoring.scorer import LossFunction, finite_label, known_label
 from .._values.clock import Period
 from .._values.inputs import as_weight
@@ -19,6 +18,7 @@ from .._values.rules import Rule
 from .._values.times import as_micros
 from . import _mini_batches
 from ._candidate import Candidate, untrained
+from ._counterparts import monitor_of
 from ._dating import TimeSource, as_moment, time_of
 from ._matcher import Matcher
 from ._model_list import ModelList, by_name
@@ -34,7 +34,7 @@ class _Tournament(ModelList, base.Estimator):
     def __init__(
         self,
         models: Iterable[Any] | Mapping[Any, Any],
-        metric: metrics.base.Metric | None = None,
+        metric: metrics.base.Metric | str | None = None,
         *,
         loss: str | LossFunction | None = None,
         period: Period = 1,
@@ -53,8 +53,9 @@ class _Tournament(ModelList, base.Estimator):
         if serve not in ("best", "champion"):
             raise ValueError(f"serve must be 'best' or 'champion', not {serve!r}")
         named, objective = by_name(models), as_objective(metric, loss, self._kind)
-        monitor = Monitor(
+        monitor = monitor_of(
             named,
+            objective.counterpart,
             period=period,
             rule=rule,
             timezone=timezone,
@@ -68,7 +69,8 @@ class _Tournament(ModelList, base.Estimator):
         candidates: list[Candidate] = []
         for name, model in zip(monitor.models, named.values(), strict=True):
             candidates.append(self._admit(name, model, candidates))
-        self._panel = Panel(candidates, objective.method, numeric=self._kind is base.Regressor)
+        numeric = self._kind is base.Regressor
+        self._panel = Panel(candidates, objective.method, objective.counterpart, numeric=numeric)
         self._ledger = Matcher(monitor, objective.loss, max_pending, max_age)
         # River's `clone` looks for each argument under its own name.
         self.metric, self.loss = objective.metric, loss
@@ -183,7 +185,7 @@ class _Tournament(ModelList, base.Estimator):
         panel = self._panel
         time = t if self.moment is None else self._time_of(x, t)
         row = panel.predict(x, t)
-        self._ledger.predicted(x, panel.names, row, sample_id, time)
+        self._ledger.predicted(x, panel.names, panel.to_score(row), sample_id, time)
         first = self._best() if self.serve == "best" else self.champion
         if method == panel.method and first in panel.candidates:
             prediction = row[panel.names.index(first)]
@@ -245,7 +247,7 @@ class TournamentRegressor(_Tournament, ModelSelectionRegressor, base.MiniBatchRe
 
     Args:
         models: A mapping from names to models, or a list, whose names are 0, 1, ...
-        metric: A river metric that is a mean of per-sample values; by default squared error.
+        metric: A river metric, or the name of a `MetricMonitor`'s; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
         serve: "best", or "champion" to change model only on evidence.
         period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
@@ -304,14 +306,20 @@ class TournamentClassifier(  # type: ignore[misc]
     def _completed(self, probabilities: dict[Any, float] | None) -> dict[Any, float]:
         """River expects both classes of a binary classifier; a young tree names only one."""
         if not probabilities:
-            return {}
+            return {False: 0.5, True: 0.5} if self._has_binary_metric else {}
         one_of_two = len(probabilities) == 1 and probabilities.keys() <= {False, True}
         if one_of_two and not self._multiclass:
             return {False: 0.0, True: 0.0} | probabilities
         return probabilities
 
     @property
+    def _has_binary_metric(self) -> bool:
+        return bool(self._panel.counterpart and self._panel.counterpart.needs_true_or_false)
+
+    @property
     def _multiclass(self) -> bool:
+        if self._has_binary_metric:
+            return False
         return all(getattr(model, "_multiclass", True) for model in self.models)
 
     @classmethod

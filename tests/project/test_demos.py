@@ -11,6 +11,9 @@ CLAIMS = {
     "river_tournament": lambda names: names["tournament"].monitor.best == "winter",
     "canary": lambda names: [e.model for e in names["monitor"].events] == ["canary"],
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
+    "accuracy_or_f1": lambda names: (
+        names["by_accuracy"].monitor.best != names["by_f1"].monitor.best == "naive Bayes"
+    ),
 }
 
 

@@ -39,12 +39,6 @@ def test_over_a_fixed_window_it_is_rivers_metric(kind):
     assert adaptive.clone().rule == sa.FixedWindow(50)
 
 
-@pytest.mark.parametrize("kind", [metrics.F1, metrics.ROCAUC, metrics.R2, metrics.BalancedAccuracy])
-def test_a_metric_that_is_no_mean_is_refused_with_the_reason(kind):
-    with pytest.raises(ValueError, match=f"{kind.__name__} is not a mean of per-sample values"):
-        AdaptiveMetric(kind())
-
-
 @pytest.mark.parametrize("kind", [metrics.LogLoss, metrics.CrossEntropy])
 def test_log_loss_when_two_of_three_classes_are_known(kind):
     metric = AdaptiveMetric(kind, rule=sa.FixedWindow(1))
@@ -107,7 +101,9 @@ def test_the_mean_serves_as_a_river_statistic():
     assert shifted.get() == pytest.approx(22, abs=0.5)
 
 
-@pytest.mark.parametrize("thing", [AdaptiveMean(), AdaptiveMetric(metrics.Accuracy())], ids=str)
+@pytest.mark.parametrize(
+    "thing", [AdaptiveMean(), AdaptiveMetric(metrics.Accuracy), AdaptiveMetric(metrics.F1)], ids=str
+)
 def test_rivers_general_checks(thing):
     for check in checks.yield_checks(thing):
         if check.__name__ != "check_tags":  # only estimators have tags

@@ -203,6 +203,44 @@ def test_river_knows_what_an_adaptive_metric_can_score():
     assert selector.best_model is selector[0]
 
 
+@pytest.mark.parametrize("kind", [metrics.Accuracy, metrics.F1])
+def test_until_a_period_closes_a_bandit_pulls_as_with_rivers_metric(kind):
+    def pulls(metric):
+        models = [linear_model.LogisticRegression(l2=l2) for l2 in (0, 10)]
+        selector = model_selection.BanditClassifier(models, metric, bandit.UCB(1, seed=0))
+        for x, y in datasets.Phishing().take(80):
+            selector.learn_one(x, y)
+        return selector.policy
+
+    adaptive = pulls(AdaptiveMetric(kind, period=100))
+    assert adaptive._counts == pulls(kind())._counts
+    assert np.isnan(adaptive._rewards[0].get())
+
+
+def test_until_a_period_closes_a_forest_votes_as_with_rivers_metric():
+    def error(metric):
+        options = {"aggregation_method": "mean", "disable_weighted_vote": False, "seed": 0}
+        model = forest.ARFRegressor(3, metric=metric, **options)
+        return evaluate.progressive_val_score(walk(60), model, metrics.MAE()).get()
+
+    assert error(AdaptiveMetric(metrics.MSE, period=100)) == pytest.approx(error(metrics.MSE()))
+
+
+def in_a_bandit(delay, seed=0):
+    model = TournamentRegressor(followers())
+    rival = dummy.StatisticRegressor(stats.EWMean(0.8))
+    policy = bandit.EpsilonGreedy(0.5, burn_in=5, seed=seed)
+    selector = model_selection.BanditRegressor([model, rival], metrics.MAE(), policy)
+    evaluate.progressive_val_score(walk(), selector, metrics.MAE(), delay=delay)
+    return model
+
+
+def test_a_bandit_that_teaches_what_it_did_not_serve_warns_only_of_late_labels():
+    assert in_a_bandit(delay=None).repredicted > 0
+    with pytest.warns(UserWarning, match="matched no waiting prediction"):
+        in_a_bandit(delay=20)
+
+
 def test_a_number_in_brackets_is_a_position_and_in_candidates_a_name():
     first, second, third = followers().values()
     model = TournamentRegressor([first, second, third])

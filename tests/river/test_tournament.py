@@ -347,7 +347,7 @@ def test_objectives(options, expected):
         (lambda: TournamentRegressor([naive_bayes.GaussianNB()]), "must be a regressor"),
         (lambda: TournamentClassifier([Frozen(linear())]), "must be a classifier"),
         (lambda: TournamentRegressor([linear()] * 2), "same object"),
-        (lambda: TournamentRegressor([linear()], metrics.R2()), "not a mean"),
+        (lambda: TournamentRegressor([linear()], "f1"), "cannot score a regressor"),
         (lambda: TournamentRegressor([linear()], metrics.Accuracy()), "cannot score a regressor"),
         (lambda: TournamentRegressor([linear()], loss="log"), "cannot score a regressor"),
         (lambda: TournamentRegressor([linear()], metrics.MAE(), loss="squared"), "not both"),
