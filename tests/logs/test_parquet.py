@@ -1,6 +1,7 @@
 """Parquet as Spark and its relatives write it."""
 
 import datetime as dt
+import json
 import shutil
 from decimal import Decimal
 
@@ -99,6 +100,66 @@ def test_tables_that_keep_old_rows_are_refused(tmp_path, kind, mark, given):
     with pytest.raises(logs.LogError, match=f"table of {kind}.*Export its live rows"):
         logs.read(table / given)
     assert len(logs.read(saved(tmp_path / "live.parquet", {"a": [1.0]}))) == 1
+
+
+TABLE = {"metaData": {"partitionColumns": [], "configuration": {"owner": "me"}}}
+
+
+def added(number, **fields):
+    return {"add": {"path": f"g=x%2520y/{number}.parquet", **fields}}
+
+
+def delta_table(folder, commits):
+    for number in (1, 2, 3):
+        saved(folder / f"g=x%20y/{number}.parquet", {"a": [float(number)]})
+    for version, actions in commits.items():
+        write(folder, "\n".join(map(json.dumps, actions)), f"_delta_log/{version:020}.json")
+    return folder
+
+
+@pytest.mark.parametrize("given", ["", "*/*", "../table.zip"])
+def test_only_the_live_files_of_a_delta_table(tmp_path, given):
+    commits = {0: [TABLE, added(1)], 1: [added(2), added(3)]}
+    for live in ([1, 2, 3], [1, 3]):
+        table = delta_table(tmp_path / "table", commits)
+        shutil.make_archive(table, "zip", table)
+        log = logs.read(table / given)
+        assert whole(log).ravel().tolist() == live
+        assert any("left out 1 file" in note for note in log.notes) == (2 not in live)
+        commits[2] = [{"remove": added(2)["add"]}]
+
+
+def test_a_delta_table_whose_early_commits_are_gone(tmp_path):
+    delta_table(tmp_path, {5: [added(3)]})
+    checkpoint = {"add": [None, added(1)["add"]], "metaData": [TABLE["metaData"], None]}
+    saved(tmp_path / f"_delta_log/{4:020}.checkpoint.parquet", checkpoint)
+    assert whole(logs.read(tmp_path)).ravel().tolist() == [1, 3]
+    with pytest.raises(logs.LogError, match="no live part"):
+        logs.read(tmp_path / "g=x%20y/2.parquet")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {1: [added(1, deletionVector={"cardinality": 1}), {"remove": added(1)["add"]}]},
+        {1: [{"metaData": {"configuration": {"delta.columnMapping.mode": "name"}}}]},
+        {1: [{"add": {"path": "s3://bucket/4.parquet"}}]},
+        {2: [added(2)]},
+    ],
+)
+def test_delta_tables_that_their_files_do_not_show(tmp_path, later):
+    with pytest.raises(logs.LogError, match="table of Delta"):
+        logs.read(delta_table(tmp_path, {0: [TABLE, added(1)], **later}))
+
+
+def test_only_the_committed_files_of_a_streaming_sink(tmp_path):
+    for number, batch in ((1, "9.compact"), (2, ".10.tmp"), (3, "10")):
+        write(tmp_path, f'{{"a": {number}}}\n', f"part-{number}.json")
+        entry = json.dumps({"path": f"file:///elsewhere/part-{number}.json", "action": "add"})
+        write(tmp_path, f"v1\n{entry}", f"_spark_metadata/{batch}")
+    log = logs.read(tmp_path)
+    assert whole(log).ravel().tolist() == [1, 3]
+    assert "left out 1 file" in log.notes[0]
 
 
 def test_partitions_may_begin_with_an_underscore(tmp_path):

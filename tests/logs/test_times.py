@@ -97,6 +97,14 @@ def test_a_counter_is_known_by_its_name(tmp_path):
     assert read_times(tmp_path, cells, "sample_time") == [1_700_000_000, 1_700_000_001]
 
 
+def test_times_in_a_column_named_like_steps(tmp_path):
+    cells = [1_700_000_000_000, 1_700_000_001_000]
+    assert read_times(tmp_path, cells, "step") == [1_700_000_000, 1_700_000_001]
+    assert read_times(tmp_path, [19700102, 19700103], "timestep") == [86400, 172800]
+    counts = [2 * 10**11, 4 * 10**11, 8 * 10**11]
+    assert read_times(tmp_path, counts, "samples") == counts
+
+
 def test_a_stray_number_among_epoch_times_is_still_bad(tmp_path):
     now = int(dt.datetime(2025, 1, 1, tzinfo=dt.UTC).timestamp())
     with pytest.raises(logs.LogError, match=r"'0' is not a date.*--time-format takes.*step"):

@@ -292,10 +292,12 @@ def test_a_state_that_does_not_fit_is_refused_and_kept(tmp_path):
     [
         (gzip.compress(b"a\n1\n", mtime=0), "cannot be followed"),
         ('[{"a": 1}]\n', "cannot be followed"),
+        ('{"run": {"rows": [\n {"a": 1},\n {"a": 2}]}}\n', "cannot be followed"),
+        ('{"run": {"rows": [\n {"a": 1},\n {"a": 2},\n', "cannot be followed"),
         (as_csv().replace("actual", "actuals"), "did you mean 'actuals'"),
         (as_json_lines().replace("actual", "actuals"), "did you mean 'actuals'"),
     ],
-    ids=["gzip", "array", "CSV", "JSON Lines"],
+    ids=["gzip", "array", "document", "unfinished", "CSV", "JSON Lines"],
 )
 def test_what_cannot_be_followed(tmp_path, content, message):
     session = Session(tmp_path)

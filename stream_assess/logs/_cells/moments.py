@@ -25,9 +25,8 @@ _EXCEL_1970 = 25569
 _SAMPLE = 200  # numbers that are enough to judge a column by
 _SMALLEST_EPOCH = 1e8  # seconds, in 1973; each finer unit begins a thousand times higher
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_COUNTER = re.compile(
-    r"(token|step|iter|iteration|sample|example|frame|flop)s?[\W_]*(seen|count)?$", re.IGNORECASE
-)
+_STEPS = r"(step|iter|iteration|sample|example|frame)s?[\W_]*"  # names that times may have too
+_COUNTER = re.compile(rf"((token|flop)s?[\W_]*(seen|count)?|{_STEPS}(seen|count))$", re.IGNORECASE)
 # Steps beyond this go on by one for each float, so that counts of tokens keep their order.
 _LAST_PLAIN_STEP = np.float64(LATEST // SECOND + 1)
 _STEP_SHIFT = int(_LAST_PLAIN_STEP.view(np.int64)) - int(_LAST_PLAIN_STEP) * SECOND
@@ -141,7 +140,10 @@ class TimeReader:
         pattern = _COMPACT.get(len(f"{middle:.0f}"))
         if pattern and np.mean([_is_compact(value, pattern) for value in (middle, *some)]) > 0.5:
             return pattern
-        if self.has_dates or (middle >= _SMALLEST_EPOCH and not _are_counts(some, may_count)):
+        named = may_count and bool(re.search(f"{_STEPS}$", self.name, re.IGNORECASE))
+        if self.has_dates or (
+            middle >= _SMALLEST_EPOCH and not _are_counts(some, may_count, named)
+        ):
             return "epoch"
         if self.needs_dates:
             raise LogError(
@@ -165,14 +167,14 @@ def _epoch_units(values: Floats) -> Floats:
     return np.array([math.nan, SECOND, 1000, 1, 0.001])[finer]
 
 
-def _are_counts(values: Floats, may_count: bool) -> bool:
+def _are_counts(values: Floats, may_count: bool, named_so: bool) -> bool:
     """Whether large, sorted numbers are no epoch times, which lie together but for a few strays."""
     units = _epoch_units(values)
     with np.errstate(over="ignore"):
         micros = np.nan_to_num(values * units, posinf=LATEST)
     middle, latest = np.sort(micros)[len(micros) // 2], latest_believable(NO_TIME)
     scattered = np.mean((micros < middle / 1.5) | (micros > middle * 1.5)) > 0.5
-    misfit = units[0] != units[-1] or micros.max() > latest
+    misfit = named_so or units[0] != units[-1] or micros.max() > latest
     return bool((scattered and misfit) or (may_count and middle > latest))
 
 

@@ -36,7 +36,18 @@ def is_json(text: bytes) -> bool:
 def is_json_document(text: bytes) -> bool:
     """Whether text is an array of objects, or indented ones, as opposed to one on each line."""
     text = text.lstrip()
-    return is_json(text) and (text.startswith(b"[") or text.partition(b"\n")[0].strip() == b"{")
+    opens = text.startswith(b"[") or text.partition(b"\n")[0].strip() == b"{"
+    return is_json(text) and (opens or _spans_lines(text[:65536].decode(errors="replace")))
+
+
+def _spans_lines(text: str) -> bool:
+    """Whether the first value does. A line that was cut short may swallow the next, but no more."""
+    try:
+        return "\n" in text[: json.JSONDecoder().raw_decode(text)[1]]
+    except json.JSONDecodeError as error:
+        return len(text[: error.pos].rstrip().splitlines()) > 2
+    except (ValueError, RecursionError):
+        return False
 
 
 def _leaves(shape: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str, Any]]:

@@ -4,7 +4,7 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,22 +15,9 @@ from ..._values.words import printable
 from .._blocks import Cells
 from .._cells.labels import folded, listing, matches, tidy
 from .._request import Request
-from .._tally import LogError
 
 STANDARD_INPUT = "standard input"
 _SUFFIX = re.compile(r"(?<=.)(\.[a-z]+)?(\.(gz|bz2|xz|zstd?|lz4|zip))?$", re.IGNORECASE)
-# Tables whose folders keep old rows: what marks one, and how its own software exports the rest.
-_TABLES = {
-    "_delta_log/*": (
-        "Delta",
-        "deltalake.DeltaTable(FOLDER).to_pandas().to_parquet('live.parquet')",
-    ),
-    "metadata/[v0-9]*.metadata.json*": (
-        "Iceberg",
-        "pyiceberg's catalog.load_table(NAME).scan().to_pandas().to_parquet('live.parquet')",
-    ),
-    ".hoodie/*": ("Hudi", "spark.read.format('hudi').load(FOLDER).write.parquet('live')"),
-}
 
 
 def in_natural_order(path: Path) -> list[Any]:
@@ -60,22 +47,7 @@ def expand(patterns: Sequence[str]) -> list[Path]:
             raise FileNotFoundError(f"no file matches {printable(pattern)}")
         for file in sorted(found, key=in_natural_order):
             files.setdefault(file.resolve(), file)
-    folders = {file.parent for file in files if file.suffix in (".parquet", ".orc", ".avro")}
-    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
-        for mark in _TABLES:
-            refuse_table(itertools.islice(folder.glob(mark), 1))
     return list(files.values())
-
-
-def refuse_table(files: Iterable[Path]) -> None:
-    """Stop if one of these is a table's own record of which rows are live."""
-    for file, (mark, (kind, export)) in itertools.product(files, _TABLES.items()):
-        if file.match(mark):
-            raise LogError(
-                f"{printable(str(file.parents[1]))} is a table of {kind}, whose files also hold "
-                "rows that were deleted or replaced. Export its live rows to another folder and "
-                f"read those; in Python, use {export}"
-            )
 
 
 def _places(name: str) -> dict[str, str]:

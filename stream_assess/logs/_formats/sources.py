@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import gzip
 import io
+import itertools
 import json
 import lzma
 import os
@@ -27,7 +28,8 @@ from .._tally import LogError
 from .encoding import decode, detect_encoding
 from .json_documents import as_json_lines, lone_object, records_within
 from .json_lines import is_json, is_json_document
-from .paths import STANDARD_INPUT, in_natural_order, is_hidden, refuse_table, with_path_columns
+from .paths import STANDARD_INPUT, in_natural_order, is_hidden, with_path_columns
+from .tables import dead_files, refuse_tables, refuse_tables_around
 from .text_files import BLOCK_BYTES, read_text
 from .workbooks import read_excel
 
@@ -58,7 +60,10 @@ def open_sources(
 ) -> list[Source]:
     """Whatever can be read only once, or only from a file, is first copied to `scratch`."""
     context, sources = _Context(request, scratch, note), []
-    for file in files:
+    real = [file.resolve() for file in files]
+    refuse_tables_around(real)
+    dead = dead_files(real, Path, note)
+    for file in itertools.compress(files, (each not in dead for each in real)):
         name = STANDARD_INPUT if str(file) == "-" else str(file)
         with _naming_damage(name):
             if str(file) == "-":
@@ -126,10 +131,16 @@ def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = Fals
 
 
 def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) -> list[Source]:
-    refuse_table(Path(name, member) for member in archive.namelist())
+    refuse_tables(Path(name, member) for member in archive.namelist())
+    members = [Path(member) for member in archive.namelist()]
+    dead = dead_files(members, lambda at: zipfile.Path(archive).joinpath(*at.parts), context.note)
     sources = []
     for member in sorted(archive.infolist(), key=lambda m: in_natural_order(Path(m.filename))):
-        if not member.is_dir() and not is_hidden(Path(member.filename)):
+        if (
+            not member.is_dir()
+            and not is_hidden(file := Path(member.filename))
+            and file not in dead
+        ):
             try:
                 with archive.open(member) as stream:
                     path = _copied(stream, context.scratch)
