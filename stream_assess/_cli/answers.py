@@ -111,7 +111,8 @@ def as_report(
     if costs and snapshot.periods > horizon and len(snapshot.models) > 1:
         sections.append(_cost_lines(costs, snapshot, horizon))
     sections.append(_skipped_lines(tally))
-    return "\n\n".join("\n".join(lines) for lines in sections)
+    text = "\n\n".join("\n".join(lines) for lines in sections)
+    return text.replace("set the threshold to 0", "pass --threshold 0")
 
 
 def _monitor_fields(monitor: LogMonitor) -> dict[str, Any]:

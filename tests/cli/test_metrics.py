@@ -182,6 +182,20 @@ def test_labels_that_need_a_positive_class(tmp_path):
     assert "none of" not in report(*flags, "--positive", "2").stderr
 
 
+def test_a_whole_class_is_not_skipped(tmp_path):
+    flags = saved(tmp_path, WIDE.assign(y=Y + 1)), *FLAGS, "--metric", "f1", "--skip-bad-rows"
+    assert report(*flags).stderr.endswith("with --positive\n")
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "calibration"])
+def test_logits_need_their_threshold(tmp_path, metric):
+    flags = saved(tmp_path, WIDE.assign(**LOGITS)), *FLAGS, "--metric", metric
+    assert re.search(r"for logits,? pass --threshold 0\.?\n", report(*flags).output)
+    found = answer(*flags, "--threshold", "0", "--rule", "fixed:3")
+    expected = answer(saved(tmp_path, WIDE), *flags[1:], "--rule", "fixed:3")
+    assert values(found, "a") == pytest.approx(values(expected, "a"), abs=1e-5)
+
+
 def test_a_sample_has_one_target(tmp_path):
     path = write(tmp_path, "t,model,y,p\n1,a,1,0.9\n1,b,0,0.2\n")
     result = report(path, *FLAGS[:4], "--model-column", "model", "--metric", "f1")

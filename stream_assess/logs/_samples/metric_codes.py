@@ -25,7 +25,8 @@ class Coded(NamedTuple):
 
 
 def _with_flags(error: Exception) -> str:
-    return re.sub("say which (class )?is positive", r"\g<0> with --positive", str(error))
+    text = re.sub("say which (class )?is positive", r"\g<0> with --positive", str(error))
+    return f"{text}, and for logits pass --threshold 0" if "if it is a score" in text else text
 
 
 class MetricCoder:

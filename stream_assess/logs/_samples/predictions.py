@@ -18,6 +18,7 @@ from .._tally import LogError, Tally, quoted
 from .metric_codes import MetricCoder
 from .sieve import Sieve
 
+_MOST_STRAYS = 15  # unknown labels in a block with no negative one, if bad rows are skipped
 _UNLISTED = (
     "a list with a place for the label",
     "; a list is indexed by class, from 0, and other classes need a mapping",
@@ -127,10 +128,8 @@ class PredictionReader:
         different, places = np.unique(numbers[known := np.isfinite(numbers)], return_inverse=True)
         given[known] = np.fromiter(map(class_key, different.tolist()), object)[places]
         labels, refused, why = coder.labels(given.tolist())
-        if "--positive" in why and coder.scorer.negative is None and not self._tally.lenient:
-            # These are a whole class, so it would be bad advice to skip them.
-            where = self._tally.where(sieve.places[refused.argmax()])
-            raise LogError(f"{where}, column {quoted(target)}: {why}")
+        if coder.scorer.negative is None and refused.sum() > _MOST_STRAYS * self._tally.lenient:
+            self._insist(refused, target, why, sieve)
         sieve.refuse(refused, target, why)
         sieve.skip(np.isnan(labels), "no target")
         names = self._columns.values
@@ -160,8 +159,16 @@ class PredictionReader:
                 column = np.where(is_number[rows], column, others[rows])
             refused = np.zeros(len(rows), bool)
             numbers[rows], refused[rows], why = coder.predictions(column, models[owner])
+            if 2 * refused.sum() > len(column) and not self._tally.lenient:
+                self._insist(refused, name, why, sieve)
             sieve.refuse(refused, name, why)
         return numbers
+
+    def _insist(self, rows: NDArray[np.bool_], name: str, why: str, sieve: Sieve) -> None:
+        """Stop if an option is wanting. To skip such rows, a whole class perhaps, would mislead."""
+        if "--positive" in why:
+            where = self._tally.where(sieve.places[rows.argmax()])
+            raise LogError(f"{where}, column {quoted(name)}: {why}")
 
     def _class_numbers(
         self, numbers: Floats, others: NDArray[np.object_], model: Hashable
