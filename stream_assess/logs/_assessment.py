@@ -73,7 +73,9 @@ class LogMonitor(BaseMonitor):
         first, size = core_of(self).engine, 0
         for engine in (first, *first.followers):
             size += sum(array.nbytes for array in engine.state.arrays) - engine.state.trace.nbytes
-            size += engine.gauge.nbytes if isinstance(engine, MetricEngine) else 0
+            if isinstance(engine, MetricEngine):
+                size += engine.gauge.nbytes
+                size += sum(array.nbytes for samples in engine.gauge.fresh for array in samples)
         return size
 
 

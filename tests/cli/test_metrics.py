@@ -159,8 +159,12 @@ def test_options_that_do_not_fit(tmp_path, flags, message):
 @pytest.mark.parametrize(
     ("bad", "flags", "message"),
     [
-        ("2,0.9", "f1", "column 'y': the label 2 is not true or false"),
-        ("1,maybe", "f1", "column 'a': the prediction 'maybe' is no score"),
+        ("2,0.9", "f1", "column 'y': the label 2 is not true or false, nor 1 or 0; if it is"),
+        (
+            "1,maybe",
+            "f1",
+            "column 'a': the prediction 'maybe' is no score, nor true or false. Pass",
+        ),
         ("7,0.9", "f1,accuracy --positive 1", "column 'y': the label 7 is a third class"),
         ("1e200,0.9", "mae", "column 'y': a label must lie within"),
     ],

@@ -2,7 +2,6 @@
 
 import collections
 import math
-import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -24,11 +23,6 @@ class Coded(NamedTuple):
     why: str = ""  # of the first that was
 
 
-def _with_flags(error: Exception) -> str:
-    text = re.sub("say which (class )?is positive", r"\g<0> with --positive", str(error))
-    return f"{text}, and for logits pass --threshold 0" if "if it is a score" in text else text
-
-
 class MetricCoder:
     def __init__(self, scorer: MetricScorer, positive: str | None, tally: Tally) -> None:
         self.scorer, self._positive, self._tally = scorer, positive, tally
@@ -45,7 +39,7 @@ class MetricCoder:
             try:
                 codes[label] = self.scorer.label_code(label)
             except (TypeError, ValueError) as error:
-                reasons[label] = _with_flags(error)
+                reasons[label] = self._with_flags(error)
         self._look_for_positive(codes)
         coded = np.fromiter((codes.get(label, math.nan) for label in labels), np.float64)
         refused = np.fromiter(map(reasons.__contains__, labels), bool)
@@ -71,11 +65,24 @@ class MetricCoder:
             codes = np.asarray(self.scorer.coded_column(column, model), np.float64)
         except (TypeError, ValueError) as error:
             if len(column) == 1:
-                return Coded(np.array([math.nan]), np.array([True]), _with_flags(error))
+                return Coded(np.array([math.nan]), np.array([True]), self._with_flags(error))
             halves = [self.predictions(half, model) for half in np.array_split(column, 2)]
             parts, refusals, reasons = zip(*halves, strict=True)
             return Coded(np.concatenate(parts), np.concatenate(refusals), reasons[0] or reasons[1])
         return Coded(codes, np.zeros(len(column), bool))
+
+    def _with_flags(self, error: Exception) -> str:
+        """The scorer's advice, for the command line."""
+        text = str(error).replace(
+            "say which is positive",
+            "say which is positive with --positive, and for logits pass --threshold 0",
+        )
+        problem, advice, _ = text.partition("; say which class is positive")
+        if not advice or problem.startswith("the prediction"):  # whose labels are true and false
+            return problem
+        if self.scorer.negative is None:
+            return f"{text} with --positive"
+        return f"{problem}; if it is another negative class, name the positive one with --positive"
 
     def learnt(self) -> dict[str, Any]:
         return self.scorer.learnt() | {"negatives": self.negatives}
