@@ -1,6 +1,7 @@
 """Speed and memory, as ratios to a peer in the same run: python -m bench.speed"""
 
 import copy
+import datetime as dt
 import functools
 import itertools
 import math
@@ -16,7 +17,17 @@ from typing import Any, NamedTuple
 
 import click
 import numpy as np
-from river import datasets, drift, linear_model, model_selection, optim, preprocessing, stats, utils
+from river import (
+    datasets,
+    drift,
+    linear_model,
+    metrics,
+    model_selection,
+    optim,
+    preprocessing,
+    stats,
+    utils,
+)
 
 import stream_assess as sa
 from bench.timing import Job, duration, race, seconds
@@ -25,6 +36,8 @@ from stream_assess.river import TournamentRegressor
 MODELS = list("abcde")
 RNG = np.random.default_rng(0)
 ROWS = (RNG.normal(size=(30_000, 5)) ** 2).tolist()
+NAMED_ROWS = [dict(zip(MODELS, row, strict=True)) for row in ROWS]
+LABEL_DELAY = 100  # samples
 
 
 class Contest(NamedTuple):
@@ -62,6 +75,53 @@ def adwins() -> Callable[[], None]:
             c.update(row[2])
             d.update(row[3])
             e.update(row[4])
+
+    return work
+
+
+def timed_updates() -> Callable[[], None]:
+    monitor, start = sa.Monitor(MODELS, period="1min"), dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
+    times = [start + dt.timedelta(seconds=second) for second in range(len(ROWS))]
+
+    def work() -> None:
+        for row, t in zip(NAMED_ROWS, times, strict=True):
+            monitor.update(row, t=t)
+
+    return work
+
+
+def named_adwins() -> Callable[[], None]:
+    detectors = {name: drift.ADWIN() for name in MODELS}
+
+    def work() -> None:
+        for row in NAMED_ROWS:
+            for name, loss in row.items():
+                detectors[name].update(loss)
+
+    return work
+
+
+def late_labels() -> Callable[[], None]:
+    ledger = sa.Ledger(sa.Monitor(MODELS, period=100))
+
+    def work() -> None:
+        for number, row in enumerate(NAMED_ROWS):
+            ledger.record(number, row)
+            if number >= LABEL_DELAY:
+                ledger.label(number - LABEL_DELAY, 1.0)
+
+    return work
+
+
+def pending_rows() -> Callable[[], None]:
+    errors, pending = {name: metrics.MSE() for name in MODELS}, {}
+
+    def work() -> None:
+        for number, row in enumerate(NAMED_ROWS):
+            pending[number] = row
+            if number >= LABEL_DELAY:
+                for name, prediction in pending.pop(number - LABEL_DELAY).items():
+                    errors[name].update(1.0, prediction)
 
     return work
 
@@ -139,6 +199,11 @@ def contests(lifetime: int) -> Iterator[Contest]:
     yield Contest(work, "five ADWIN updates", 0.8, rows, updates(period=100), adwins)
     work = "`update`, then `best`, one sample a period"
     yield Contest(work, rolling, 1.5, rows, updates(read=True), rolling_means)
+    work = "`update` with a dict and a datetime, one-minute periods of 60"
+    yield Contest(work, "five ADWINs in a dict", 2.0, rows, timed_updates, named_adwins)
+    work = "`Ledger.record` and `label`, 100 behind, periods of 100"
+    peer = "a dict of pending rows and five `MSE`"
+    yield Contest(work, peer, 1.5, rows, late_labels, pending_rows)
 
     table = RNG.random((4_000_000, 5))
     yield Contest(

@@ -13,7 +13,7 @@ import numpy as np
 from .._kernels.entries import CLOSE
 from .._kernels.layout import NO_TIME, Integers, Records
 from .._values.checks import whole_number
-from .._values.clock import Clock, now, refuse_leap, refuse_leaps
+from .._values.clock import Clock, now, refuse_leaps
 from .._values.frames import index_times, row_time
 from .._values.inputs import constant
 from .._values.names import Name, position_of
@@ -47,6 +47,7 @@ class Core:
         self.timed = clock.timed
         self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
         self.horizon: int | None = None  # as the user gave it
+        self._delay = 0  # the last that was taken for the horizon
         self.bookmarks: dict[str, Any] = {}  # how far each source is read; saved, so strict JSON
         # A number for each model that, unlike its name, no later model can have.
         self.serials = tuple(range(len(engine.names)))
@@ -60,8 +61,9 @@ class Core:
     def transact(self, change: Callable[..., _Result], *arguments: Any) -> _Result:
         """Call `change`, which commits at most once, from the method that the user called."""
         try:
-            result = self.locked(change, *arguments)
-            if self.engine.events or self.cautions.active:
+            result = self._locked(change, arguments)
+            # While rows wait, the engine has not moved on, and there is nothing new to warn of.
+            if self.engine.events or (self.cautions.active and not self.intake.waiting):
                 self.announce(stacklevel=4)
         except BaseException:
             self.recover()
@@ -70,10 +72,14 @@ class Core:
 
     def locked(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
         """Call `action` under the lock, with no change half made."""
-        if self.journal.steps and self.lock._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
-            return action(*arguments)  # called from within the change, as by a signal's handler
+        return self._locked(action, arguments)
+
+    def _locked(self, action: Callable[..., _Result], given: tuple[Any, ...]) -> _Result:
+        steps = self.journal.steps
+        if steps and self.lock._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
+            return action(*given)  # called from within the change, as by a signal's handler
         # On one line, or a debugger could raise between the block and the lock's release.
-        with self.lock: return self.journal.then(action, arguments)  # noqa: E701  # fmt: skip
+        with self.lock: return self.journal.then(action, given) if steps else action(*given)  # noqa: E701  # fmt: skip
 
     def catch_up(self) -> None:
         """Finish any change that was abandoned, before a read that takes no lock."""
@@ -112,24 +118,24 @@ class Core:
     def fix_horizon(self, horizon: int | None) -> None:
         """With None it is 1, until a ledger measures it."""
         self.horizon = None if horizon is None else whole_number("horizon", horizon)
+        self._delay = 0
         self.engine.set_horizon(self.horizon or 1)
 
     def note_delay(self, periods: int) -> None:
         """Take the delay of labels for the horizon, unless the user gave one."""
-        if self.horizon is None:
+        if periods != self._delay and self.horizon is None:
             self.engine.set_horizon(periods)
+            self._delay = periods
 
     def record(self, recorder: Callable[[Trace], None]) -> None:
         """From now on, pass `recorder` a trace of every close, some periods at a time."""
         self.engine.record(lambda names, points: recorder(reading.trace(names, points)))
 
-    def place(self, t: Any) -> tuple[int, int]:
-        """The key of a sample's period, and its time."""
-        if t is None and not self.timed:
-            return 0, NO_TIME
-        time = now() if t is None else as_micros(t, self.clock.zone)
-        refuse_leap(time, self.intake.newest_time)
-        return int(self.clock.keys(time)) if self.timed else 0, time
+    def time_of(self, t: Any) -> int:
+        """A sample's time, which is now if periods need one and none is given."""
+        if t is None:
+            return now() if self.timed else NO_TIME
+        return as_micros(t, self.clock.zone)
 
     def times_of(self, table: Any, t: Any) -> Any:
         """`t`, or else the times that index a pandas table, where periods need them."""
@@ -137,7 +143,8 @@ class Core:
 
     def place_many(self, t: Any, samples: int) -> tuple[Integers, Integers]:
         if isinstance(t, str) or not isinstance(t, Iterable):
-            key, time = self.place(t)
+            self.intake.check_time(time := self.time_of(t))
+            key = int(self.clock.keys(time)) if self.timed else 0
             return constant(key, samples), constant(time, samples)
         times = as_micros_array(t, self.clock.zone)
         if len(times) != samples:
@@ -148,11 +155,15 @@ class Core:
     def keys(self, times: Integers) -> Integers:
         return self.clock.keys(times) if self.timed else constant(0, len(times))  # type: ignore[no-any-return]
 
-    def add(self, losses: Any, t: Any, w: float) -> bool:
-        """Take one row, or raise and take nothing. Returns whether the engine has moved on."""
-        key, time = self.place(row_time(losses) if t is None and self.timed else t)
-        self.journal.commit(*self.intake.adding(losses, w, key, time))
-        return not self.intake.waiting
+    def add(self, losses: Any, t: Any, w: float) -> None:
+        """Take one row, or raise and take nothing."""
+        if self.journal.steps:
+            self.journal.finish()
+        if t is not None:
+            time = as_micros(t, self.clock.zone)
+        else:
+            time = self.time_of(row_time(losses)) if self.timed else NO_TIME
+        self.intake.add(losses, w, time)
 
     def add_rows(self, rows: Rows) -> None:
         """Fold in rows that are checked and placed, or raise and fold in none."""

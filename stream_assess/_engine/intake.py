@@ -13,21 +13,23 @@ import numpy as np
 from .._kernels.entries import WAIT
 from .._kernels.layout import NO_TIME, STAGE_ROWS, UNLIMITED
 from .._kernels.misdating import MOST_MISDATED
-from .._values.clock import Clock
+from .._values.clock import TEN_YEARS, Clock, refuse_leap
 from .._values.inputs import as_row
 from .engine import Engine, Rows
-from .journal import Plan
+from .journal import Plan, storing
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 
 
 class Intake:
-    """Any row can go through `adding`. But while `most_plain` is above 0 and `steps` is empty, an
+    """Any row can go through `add`. But while `most_plain` is above 0 and `steps` is empty, an
     untimed row with no weight need only be packed, and appended to `waiting`; or passed to
     `flush`, if it makes `most_plain` rows."""
 
     def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
+        self._clock, self._stretch = clock, (0, 0, 0)  # a key, and times known to have it
+        self.positions = engine.positions
         columns = len(engine.names) + engine.labelled
         self.steps, self._width = engine.journal.steps, columns * 8
         self.pack = struct.Struct(f"{columns}d").pack
@@ -40,7 +42,7 @@ class Intake:
             np.full(STAGE_ROWS, NO_TIME),
         )
         self._weights, self._keys, self._times = (column.data for column in self._rows[1:])
-        self._weighted = False
+        self._marked = self._timed  # whether every row must give its weight and time
         self.resume()
 
     def resume(self) -> None:
@@ -52,44 +54,65 @@ class Intake:
 
     def _catch_up(self) -> None:
         header = self._engine.state.header[0]
-        self.newest_time, rows = int(header["newest_time"]), header["open_rows"]
+        self._handed_time, rows = int(header["newest_time"]), int(header["open_rows"])
+        self._safe_time = self._handed_time + TEN_YEARS
+        self._open_key = int(header["open_key"]) if rows else None
         self._newest_key = self._crept_key = int(header["open_key"]) - (not rows)
         if 0 < rows <= MOST_MISDATED:
             self._crept_key = int(header["crept_key"])
 
-    def adding(self, losses: Any, w: float, key: int, time: int) -> Plan:
-        """The steps that take one row, unless it is refused."""
+    @property
+    def newest_time(self) -> int:
+        return max([self._handed_time, *self._times[: len(self.waiting)]])
+
+    def check_time(self, time: int, newest: int = NO_TIME) -> None:
+        """Refuse a leap past both the rows so far and `newest`."""
+        if time > self._safe_time and time > newest + TEN_YEARS:
+            refuse_leap(time, max(newest, self.newest_time))
+
+    def add(self, losses: Any, w: float, time: int, steps: Plan = ()) -> None:
+        """Take one row and these steps with it, or raise and do neither."""
+        if time > self._safe_time:
+            self.check_time(time)
         if not self._most:
             self._plan(self._engine.reserve(1), self._until_close)
         if type(losses) is not list and type(losses) is not tuple:
-            losses = as_row(losses, self._engine.positions)
+            losses = as_row(losses, self.positions)
         try:
             packed = self.pack(*losses)
         except UNPACKABLE:
-            packed = self.pack(*as_row(losses, self._engine.positions))
+            packed = self.pack(*as_row(losses, self.positions))
+        # What is written beside the row counts only once the row waits. If it never does, the
+        # next row overwrites it.
         row = len(self.waiting)
-        put = partial(self._put, row, packed, w, key, time)
-        # A row that opens a period must close the last, and one that creeps up on the open period
-        # may show that its time was a mistake.
-        moving = self._timed and key > self._crept_key and key != self._newest_key
-        return (put, self.flushing) if moving or row + 1 >= self._most else (put,)
-
-    def _put(self, row: int, packed: bytes, w: float, key: int, time: int) -> None:
-        self.waiting[row:] = (packed,)
-        if w != 1:
-            self._weights[row], self._weighted = w, True  # type: ignore[call-overload]
-        if time != NO_TIME:  # an earlier row's time may stay behind: only the newest counts
-            self._keys[row], self._times[row] = key, time
-            if time > self.newest_time:
-                self.newest_time = time
+        last = row + 1 >= self._most
+        if self._timed:
+            key, start, end = self._stretch
+            if not start <= time < end:
+                key, _, _ = self._stretch = self._clock.stretch(time)
+            self._keys[row] = key
+            if key != self._open_key:
+                # A row that opens a period must close the last, and one that creeps up on the open
+                # period may show that its time was a mistake. Any other may begin a past period.
+                moving = key > self._crept_key and key != self._newest_key
+                last = last or moving or row + 1 >= self._room
+        elif not self._marked and (w != 1.0 or time != NO_TIME):
+            self._marked, self.most_plain = True, 0
+        if self._marked:
+            self._weights[row], self._times[row] = w, time  # type: ignore[call-overload]
+        if steps:
+            put = storing(self.waiting, slice(row, None), (packed,))
+            self._engine.journal.commit(*steps, *((put, self.flushing) if last else (put,)))
+        elif last:
+            self.flush(packed)
+        else:
+            self.waiting.append(packed)
 
     def _plan(self, room: int, until_close: int) -> None:
         """Decide how many rows may wait, such that handing them over cannot be refused."""
         self._room, self._until_close = room, until_close
-        # Any timed row may be the first of some past period.
-        limit = room if self._timed else until_close
-        most = 0 if room < 1 else limit if limit < STAGE_ROWS else STAGE_ROWS
-        self.most_plain, self._most = 0 if self._timed else most, most
+        most = 0 if room < 1 else until_close if until_close < STAGE_ROWS else STAGE_ROWS
+        self.most_plain, self._most = 0 if self._marked else most, most
 
     def flush(self, last: bytes = b"") -> None:
         """Hand over the rows that wait, and then this packed one."""
@@ -100,10 +123,12 @@ class Intake:
         packed = b"".join(self.waiting) + last if self.waiting else last
         step = partial(self._hand_over, [], packed, WAIT, self._room, self._until_close)
         steps.append(step)
-        if not step() and steps:
-            del steps[0]
-        else:
+        following = step()
+        if steps and following:
+            steps[:1] = following
             self._engine.journal.finish()
+        elif steps:  # a signal's handler may have finished it
+            del steps[0]
 
     def flushing(self, order: int = WAIT) -> Plan:
         packed = b"".join(self.waiting)
@@ -123,10 +148,11 @@ class Intake:
         following = self._engine.advance(outcome, self._rows, 0, rows, order)
         if self._engine.followers:
             following = *following, *self._engine.passing_on(self._rows, rows, order)
-        return (*following, self._tidy) if self._weighted or self._timed else following
+        return (*following, self._tidy) if self._marked else following
 
     def _tidy(self) -> None:
-        if self._weighted:
-            self._rows.weights[:], self._weighted = 1.0, False
-        if self._timed:
-            self._catch_up()
+        self._catch_up()
+        if not self._timed:
+            self._rows.weights.fill(1.0)
+            self._rows.times.fill(NO_TIME)
+            self._marked, self.most_plain = False, self._most

@@ -17,11 +17,11 @@ from .._scoring.losses import is_missing
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.scorer import LossFunction, Scorer
 from .._values.checks import real_number, whole_number
-from .._values.clock import as_clock, now, refuse_leap
+from .._values.clock import as_clock, now
 from .._values.frames import row_time
 from .._values.inputs import as_weight
 from .._values.notices import Notices
-from .._values.times import DAY, SECOND, as_datetime, as_micros
+from .._values.times import DAY, SECOND, as_micros
 from .base import core_of
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
@@ -89,9 +89,10 @@ class Backlog:
         return len(self.entries)
 
     def record(self, sample_id: Hashable, predictions: Any, t: Any, w: float) -> None:
-        row = self.scorer.row(predictions, self.core.engine.positions)
-        t = row_time(predictions) if t is None and self.core.timed else t
-        self.hold(sample_id, self.entry(self.core.serials, row, t, w))
+        core = self.core
+        row = self.scorer.row(predictions, core.engine.positions)
+        t = row_time(predictions) if t is None and core.timed else t
+        self.hold(sample_id, self.entry(core.serials, row, t, w))
 
     def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
         check_id(sample_id)
@@ -103,15 +104,17 @@ class Backlog:
 
     def entry(self, serials: tuple[int, ...], row: list[Any], t: Any, w: float) -> Entry:
         core = self.core
-        order = self.recorded + 1, int(core.engine.state.header[0]["periods"])
+        time = recorded = born = NO_TIME
         if t is not None:
-            time = as_micros(t, core.clock.zone)
-            refuse_leap(time, max(self._newest_time, core.intake.newest_time))
-            return Entry(serials, row, w, time, NO_TIME, time, *order)
-        recorded = now() if core.timed or self.max_age else NO_TIME
-        # Where predictions have times of their own, the wall clock says nothing about age.
-        born = recorded if self._newest_time == NO_TIME else self._newest_time
-        return Entry(serials, row, w, NO_TIME, recorded if core.timed else NO_TIME, born, *order)
+            time = born = as_micros(t, core.clock.zone)
+            core.intake.check_time(time, self._newest_time)
+        elif core.timed or self.max_age:
+            born = now()
+            recorded = born if core.timed else NO_TIME
+        if t is None and self._newest_time != NO_TIME:
+            born = self._newest_time  # beside times that are given, the wall clock says nothing
+        closed = core.engine.state.header["periods"].item()
+        return Entry(serials, row, w, time, recorded, born, self.recorded + 1, closed)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         if not isinstance(sample_id, self._own_ids):
@@ -119,23 +122,26 @@ class Backlog:
         if sample_id in self.entries or sample_id in self.labelled:
             self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
             return
-        present = self._present_after(entry.born) if self.max_age else (self._present, self._strays)
-        enter = partial(self._enter, sample_id, entry, self.recorded + 1, present)
-        if self.max_age or len(self.entries) >= self.max_pending:
+        enter = partial(self._enter, sample_id, entry, self.recorded + 1)
+        if self.max_age:
+            age = partial(self._note_birth, sample_id, entry.born, *self._present_after(entry.born))
+            self.core.journal.commit(enter, age, self._expiring)
+        elif len(self.entries) >= self.max_pending:
             self.core.journal.commit(enter, self._expiring)
         else:
             self.core.journal.commit(enter)
 
-    def _enter(
-        self, sample_id: Hashable, entry: Entry, recorded: int, present: tuple[int, int]
-    ) -> None:
+    def _enter(self, sample_id: Hashable, entry: Entry, recorded: int) -> None:
         self.entries[sample_id], self.recorded = entry, recorded
-        self._latest_time = max(entry.time, entry.recorded)
-        self._newest_time = max(self._newest_time, entry.time)
-        if self.max_age:
-            self._present, self._strays = present
-            self._serial += 1
-            heapq.heappush(self._births, (entry.born, self._serial, sample_id))
+        time = entry.time
+        self._latest_time = entry.recorded if time == NO_TIME else time
+        if time > self._newest_time:
+            self._newest_time = time
+
+    def _note_birth(self, sample_id: Hashable, born: int, present: int, strays: int) -> None:
+        self._present, self._strays = present, strays
+        self._serial += 1
+        heapq.heappush(self._births, (born, self._serial, sample_id))
 
     def _present_after(self, born: int) -> tuple[int, int]:
         """Ages count from the newest time, unless those that follow show it to be a mistake."""
@@ -195,32 +201,35 @@ class Backlog:
     def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
         """Give the core one row and take these steps with it, or raise and do neither."""
         core = self.core
-        serials, predictions, weight, time, recorded, *_ = entry
+        serials, predictions, weight, time, recorded, _, number, _ = entry
         if serials is not core.serials and serials != core.serials:
             by_serial = dict(zip(serials, predictions, strict=True))
             predictions = [by_serial.get(serial) for serial in core.serials]
-        if time != NO_TIME or (t is None and recorded != NO_TIME):
-            t = as_datetime(max(time, recorded), dt.UTC)
         losses = self.scorer.losses(predictions, y, core.serials)
-        weight, (key, time) = weight if w is None else as_weight(w), core.place(t)
-        if entry.number:
-            steps += (partial(self._set_delay, *self._delay_after(self._delay_of(entry))),)
+        if w is not None:
+            weight = as_weight(w)
+        if time == NO_TIME:
+            time = recorded if t is None and recorded != NO_TIME else core.time_of(t)
+        if number:
+            delays, log_delay = self._delay_after(self._delay_of(entry))
+            steps += (partial(self._set_delay, delays, log_delay),)
         if core.timed:  # a label is not far ahead if the predictions have got as far
             steps += (storing(core.engine.state.header, "vouched_time", self._latest_time),)
-        core.journal.commit(*steps, *core.intake.adding(losses, weight, key, time))
+        core.intake.add(losses, weight, time, steps)
 
     def _delay_of(self, entry: Entry) -> float:
         """The periods from the newest that was labelled when a prediction was made, to its own."""
         if entry.number >= self.recorded:
             return 1.0
-        periods, samples = self.core.engine.state.header[["periods", "samples"]].item()
-        if periods == entry.closed:
+        header, closed = self.core.engine.state.header, entry.closed
+        periods: int = header["periods"].item()
+        if periods == closed:
             return 1.0
-        size = self.core.clock.count or samples / periods
+        size: float = self.core.clock.count or header["samples"].item() / periods
         # Either count alone can mislead: some predictions get no label, and some labels are
         # worked off long after the last prediction. The first labels have only one to go by.
         since = (self.recorded - entry.number) / size
-        return float(1 + (min(since, periods - entry.closed) if entry.closed else since))
+        return 1.0 + (periods - closed if closed and periods - closed < since else since)
 
     def note_delay(self, periods: float) -> None:
         self._set_delay(*self._delay_after(periods))
@@ -231,7 +240,9 @@ class Backlog:
         if periods <= 1 and self._log_delay <= 0:
             return delays, None
         step = math.log(periods) - self._log_delay
-        return delays, self._log_delay + step / min(delays, _DELAY_MEMORY)
+        return delays, self._log_delay + step / (
+            delays if delays < _DELAY_MEMORY else _DELAY_MEMORY
+        )
 
     def _set_delay(self, delays: int, log_delay: float | None) -> None:
         self._delays = delays

@@ -8,7 +8,7 @@ from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Rows
 from .._engine.intake import UNPACKABLE
 from .._values.clock import Period
-from .._values.inputs import aligned_rows, as_weight, as_weights
+from .._values.inputs import aligned_rows, as_row, as_weight, as_weights
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
@@ -72,12 +72,18 @@ class Monitor(BaseMonitor):
         """
         # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
         # While the lock is held by hand, nothing may be refused and no `try` may begin.
+        # The `with` is on one line for the reason that `Core` gives.
         core = self._core
         intake, row = core.intake, b""
-        if t is None and w is UNIT_WEIGHT and type(losses) is list:
-            try:  # noqa: SIM105
-                row = intake.pack(*losses)
-            except UNPACKABLE:
+        if w is not UNIT_WEIGHT:
+            w = as_weight(w)
+        elif t is None:
+            try:
+                if type(losses) is list:
+                    row = intake.pack(*losses)
+                elif type(losses) is dict and intake.most_plain:
+                    row = intake.pack(*as_row(losses, intake.positions))
+            except (*UNPACKABLE, TypeError, ValueError):  # `add` will mend it, or say what is wrong
                 pass
         try:
             if row:
@@ -87,12 +93,12 @@ class Monitor(BaseMonitor):
                     intake.waiting.append(row)
                     core.lock.release()
                     return
-                if moved := most > 0:
+                if most:
                     intake.flush(row)
                 core.lock.release()
-            if not (row and moved):
-                moved = core.locked(core.add, losses, t, w if w is UNIT_WEIGHT else as_weight(w))
-            if core.engine.events or (moved and core.cautions.active):
+            if not (row and most):
+                with core.lock: core.add(losses, t, w)  # noqa: E701  # fmt: skip
+            if core.engine.events or (core.cautions.active and not core.intake.waiting):
                 core.announce()
         except BaseException:
             try:  # a second interrupt could strike within `suppress`

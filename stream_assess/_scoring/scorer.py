@@ -100,15 +100,18 @@ class Scorer:
 
     def row(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
         """Checked copies of the predictions in the models' order, with None for the missing."""
-        return [
-            value if type(value) is float else self._kept(value, name)
-            for name, value in zip(positions, _in_order(predictions, positions), strict=True)
-        ]
+        row = _in_order(predictions, positions)
+        for value in row:
+            if type(value) is not float:
+                return list(map(self._kept, row, positions))
+        return row
 
     def _kept(self, value: Any, model: Name) -> Any:
-        owner = f"the prediction of {model!r}"
+        if type(value) is float:
+            return value
         if is_missing(value):
             return None
+        owner = f"the prediction of {model!r}"
         if self.name is None:
             return copy.deepcopy(value)  # the caller may reuse its buffer
         if isinstance(value, np.ndarray | list) and np.size(value) == 1:
@@ -193,9 +196,10 @@ def finite_label(y: Any) -> float:
 
 
 def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
-    if is_labelled_row(predictions, positions):
-        predictions = dict(predictions.items())
-    if isinstance(predictions, Mapping):
+    """As a new list."""
+    if type(predictions) is list and len(predictions) == len(positions):
+        return predictions.copy()
+    if is_mapping(predictions) or is_labelled_row(predictions, positions):
         row = [None] * len(positions)
         for name, value in predictions.items():
             row[positions[name] if name in positions else position_of(name, positions)] = value

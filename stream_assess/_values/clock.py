@@ -1,6 +1,7 @@
 """Which period a time belongs to."""
 
 import datetime as dt
+import math
 import re
 import time
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ Period: TypeAlias = int | str | dt.timedelta | np.timedelta64 | None
 
 WEEK = 7 * DAY
 FIRST_MONDAY = 4 * DAY
-_TEN_YEARS = 3653 * DAY
+TEN_YEARS = 3653 * DAY
 _MICROS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY, "w": WEEK}
 _MONTHS = {"mo": 1, "y": 12}
 # Each may also end in s.
@@ -61,10 +62,32 @@ class Clock:
 
     def keys(self, micros: Any) -> Any:
         """For one instant or an array of them, a number that grows from period to period."""
+        if self._ignores_zone:
+            return micros // self.micros
+        return self._keys_by_wall(micros, micros + utc_offsets(micros, self.zone))
+
+    def stretch(self, micros: int) -> tuple[int, int, int]:
+        """An instant's key, and the start and end of a stretch around it that shares the key."""
+        if self._ignores_zone:
+            key = micros // self.micros
+            return key, key * self.micros, (key + 1) * self.micros
+        offset, grain = utc_offsets(micros, self.zone), math.gcd(self.micros, HOUR)
+        end = micros - (micros + offset) % grain + grain
+        steady = utc_offsets(end - 1, self.zone) == offset  # no zone changes twice in an hour
+        return (
+            int(self._keys_by_wall(micros, micros + offset)),
+            micros,
+            end if steady else micros + 1,
+        )
+
+    @property
+    def _ignores_zone(self) -> bool:
+        """Whether periods have no clock face to line up with."""
         length = self.micros
-        if 0 < length <= SECOND or (0 < length < HOUR and HOUR % length):
-            return micros // length  # no clock face to line up with
-        wall = micros + utc_offsets(micros, self.zone)
+        return 0 < length <= SECOND or (0 < length < HOUR and HOUR % length > 0)
+
+    def _keys_by_wall(self, micros: Any, wall: Any) -> Any:
+        length = self.micros
         if self.months:
             return np.asarray(wall).astype("M8[us]").astype("M8[M]").view(np.int64) // self.months
         if length <= HOUR:
@@ -120,16 +143,16 @@ def latest_believable(newest: int) -> int:
 
     A log is read whole and may have long gaps in the past, so this is laxer than `refuse_leap`.
     """
-    return max(newest, now()) + _TEN_YEARS
+    return max(newest, now()) + TEN_YEARS
 
 
 def refuse_leap(micros: int, newest: int) -> None:
     """Refuse a time so far ahead that every honest sample after it would be late."""
     if newest == NO_TIME:
-        if micros <= now() + 10 * _TEN_YEARS:
+        if micros <= now() + 10 * TEN_YEARS:
             return
         distance = "a century from now"
-    elif micros <= newest + _TEN_YEARS:
+    elif micros <= newest + TEN_YEARS:
         return
     else:
         distance = f"ten years past the newest, {as_datetime(newest, dt.UTC)}"
@@ -141,7 +164,7 @@ def refuse_leaps(micros: Integers, newest: int) -> None:
     if len(micros) == 0:
         return
     refuse_leap(int(micros[0]), newest)
-    if micros.max() > max(newest, int(micros[0])) + _TEN_YEARS:
+    if micros.max() > max(newest, int(micros[0])) + TEN_YEARS:
         so_far = np.maximum(np.maximum.accumulate(micros), newest)
-        for row in np.flatnonzero(np.diff(so_far) > _TEN_YEARS):
+        for row in np.flatnonzero(np.diff(so_far) > TEN_YEARS):
             refuse_leap(int(so_far[row + 1]), int(so_far[row]))

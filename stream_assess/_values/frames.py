@@ -67,7 +67,9 @@ def _holds_dates(index: Any) -> bool:
 
 def row_time(row: Any) -> Any:
     """The time of a row that was taken from such a frame, which pandas keeps as its name."""
-    name = getattr(row, "name", None) if is_pandas(row) else None
+    if isinstance(row, _PLAIN) or not is_pandas(row):
+        return None
+    name = getattr(row, "name", None)
     labels = name if isinstance(name, tuple) else (name,)
     times = [each for each in labels if isinstance(each, dt.date) or hasattr(each, "start_time")]
     if len(times) > 1:

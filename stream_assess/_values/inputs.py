@@ -53,7 +53,7 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
             position = positions.get(name)
             if position is None:
                 position = position_of(name, positions)
-            row[position] = loss if type(loss) is float else as_loss(loss, f"the loss of {name!r}")
+            row[position] = loss if isinstance(loss, float) else _loss_of(name, loss)
         return row
     if isinstance(losses, str | bytes | set | frozenset):
         raise TypeError(f"losses must be numbers in the models' order, not {losses!r}")
@@ -66,9 +66,13 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
     if len(values) != len(positions):
         raise ValueError(f"expected {len(positions)} losses, one for each model, not {len(values)}")
     return [
-        loss if type(loss) is float else as_loss(loss, f"the loss of {name!r}")
+        loss if isinstance(loss, float) else _loss_of(name, loss)
         for name, loss in zip(positions, values, strict=True)
     ]
+
+
+def _loss_of(name: Name, loss: Any) -> float:
+    return as_loss(loss, f"the loss of {name!r}")
 
 
 def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
@@ -184,8 +188,8 @@ def aligned_rows(losses: Any, positions: Mapping[Name, int]) -> Floats:
 
 
 def as_weight(w: Any) -> float:
-    weight = 1.0 if w is None else as_loss(w, "a weight")
-    if not 0 <= weight <= LARGEST_WEIGHT:
+    weight = w if type(w) is float else 1.0 if w is None else as_loss(w, "a weight")
+    if not 0.0 <= weight <= LARGEST_WEIGHT:
         raise ValueError(f"a weight must lie between 0 and {LARGEST_WEIGHT:g}, not {weight}")
     return weight
 

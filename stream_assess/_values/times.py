@@ -20,6 +20,8 @@ NAIVE_EPOCH = dt.datetime(1970, 1, 1)
 # Two days short of what datetime can hold, so that any zone can show them.
 EARLIEST = (dt.datetime(1, 1, 3) - NAIVE_EPOCH) // MICROSECOND
 LATEST = (dt.datetime(9999, 12, 29) - NAIVE_EPOCH) // MICROSECOND
+_NO_OFFSET = dt.timedelta()
+_NUMBERS, _NOT_SECONDS = (float, int, numbers.Real), (bool, np.timedelta64)
 
 
 def as_zone(timezone: object) -> dt.tzinfo:
@@ -51,7 +53,13 @@ def as_datetime(micros: int, zone: dt.tzinfo) -> dt.datetime | None:
 
 def as_micros(t: Any, zone: dt.tzinfo) -> int:
     """One time. Numbers are seconds since 1970; a time without a zone is in `zone`."""
-    if isinstance(t, float | int | numbers.Real) and not isinstance(t, bool | np.timedelta64):
+    if type(t) is dt.datetime:
+        since = t - EPOCH if t.tzinfo else t - NAIVE_EPOCH - (zone.utcoffset(t) or _NO_OFFSET)
+        micros = since.days * DAY + since.seconds * SECOND + since.microseconds
+        if not EARLIEST <= micros <= LATEST:
+            raise ValueError(_out_of_range(t))
+        return micros
+    if type(t) is float or (isinstance(t, _NUMBERS) and not isinstance(t, _NOT_SECONDS)):
         if not EARLIEST // SECOND <= t <= LATEST // SECOND:  # type: ignore[operator]
             raise ValueError(_out_of_range(t))
         return round(float(t) * SECOND)
@@ -64,16 +72,12 @@ def as_micros(t: Any, zone: dt.tzinfo) -> int:
             raise ValueError(f"the time {t!r} is not in ISO 8601 form") from None
     if not isinstance(t, dt.date) and not isinstance(t := _start_of(t), dt.date):
         raise TypeError(f"a time must be a datetime or seconds since 1970, not {t!r}")
-    if not isinstance(t, dt.datetime):
-        t = dt.datetime(t.year, t.month, t.day)
     if t != t:  # pandas' NaT
         raise ValueError("a time is missing (NaT)")
-    if type(t) is not dt.datetime and hasattr(t, "to_pydatetime"):
+    if hasattr(t, "to_pydatetime"):
         t = t.to_pydatetime(warn=False)
-    micros: int = ((t if t.tzinfo else t.replace(tzinfo=zone)) - EPOCH) // MICROSECOND
-    if not EARLIEST <= micros <= LATEST:
-        raise ValueError(_out_of_range(t))
-    return micros
+    time_of_day = t.timetz() if isinstance(t, dt.datetime) else dt.time()
+    return as_micros(dt.datetime.combine(t, time_of_day), zone)  # which is of no subclass
 
 
 def _start_of(t: Any) -> Any:
@@ -118,6 +122,9 @@ def _check_range(micros: Any, originals: Any) -> None:
 
 def utc_offsets(micros: Any, zone: dt.tzinfo) -> Any:
     """How far the zone's clocks are ahead of UTC, at one instant or at an array of them."""
+    if type(micros) is int and not isinstance(zone, dt.timezone):
+        shift = (EPOCH + micros * MICROSECOND).astimezone(zone).utcoffset()
+        return shift // MICROSECOND if shift else 0
     return _offsets(micros, zone, lambda naive: naive.replace(tzinfo=dt.UTC).astimezone(zone))
 
 
@@ -129,8 +136,6 @@ def _offsets(micros: Any, zone: dt.tzinfo, place: Callable[[dt.datetime], dt.dat
         shift = place(NAIVE_EPOCH + moment * MICROSECOND).utcoffset()
         return shift // MICROSECOND if shift else 0
 
-    if isinstance(micros, int):
-        return offset(micros)
     # Ask the zone about each day's two ends, and about single times only where these differ.
     days, day_of = np.unique(micros // DAY, return_inverse=True)
     ends = np.array([(offset(d * DAY), offset((d + 1) * DAY)) for d in days.tolist()], np.int64)

@@ -228,6 +228,22 @@ def test_no_line_of_an_update_leaves_the_lock_held_even_if_it_is_refused(row, pe
         assert is_free(core_of(monitor).lock), line
 
 
+@pytest.mark.parametrize("marks", [{"w": 5.0}, {"t": 1e9}])
+@pytest.mark.parametrize("following", [[0.0], (0.0,)])
+def test_a_row_that_is_abandoned_lends_the_next_neither_weight_nor_time(marks, following):
+    def outcome(*rows, line=-1):
+        monitor = sa.Monitor(["a"], period=None)
+        monitor.update([1.0])
+        for row in rows:
+            with contextlib.suppress(KeyboardInterrupt), at_line(line):
+                monitor.update(row, **marks)
+        monitor.update(following)
+        monitor.close_period()
+        return repr(monitor.snapshot().to_dict())
+
+    assert {outcome([3.0], line=line) for line in range(60)} == {outcome(), outcome([3.0])}
+
+
 def test_an_interrupted_save_leaves_a_whole_file_and_no_lock(tmp_path):
     monitor, path = misdated(), tmp_path / "state.npz"
     monitor.save(path)

@@ -25,6 +25,48 @@ def period_sizes(times, **options):
     return np.concatenate([trace.weight[:, 0] for trace in traces]).tolist()
 
 
+@pytest.mark.parametrize("period", ["1s", "7min", "20min", "1h", "90min", "1d", "1w", "1mo"])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("America/New_York", "2024-11-03T06:00Z"),
+        ("Australia/Lord_Howe", "2024-04-06T15:00Z"),  # by half an hour
+        ("America/St_Johns", "2006-10-29T02:31Z"),  # a minute past midnight, back to the day before
+        ("Africa/Monrovia", "1972-01-07T00:44:30Z"),
+        ("+05:45", "2024-01-31T18:15Z"),
+    ],
+)
+def test_every_time_in_a_stretch_has_its_key(period, zone, change):
+    clock = core_of(sa.Monitor(["a"], period=period, timezone=zone)).clock
+    middle = round(dt.datetime.fromisoformat(change).timestamp() * 1e6)
+    for time in range(middle - 7200 * 10**6, middle + 7200 * 10**6, 450 * 10**6 - 1):
+        key, start, end = clock.stretch(time)
+        assert start <= time < end
+        assert (clock.keys(np.array([start, time, (time + end) // 2, end - 1])) == key).all()
+
+
+@pytest.mark.parametrize("period", [100, "1000y"])
+def test_a_leap_is_judged_from_the_newest_time_even_if_its_row_still_waits(period):
+    monitor = sa.Monitor(["a"], period=period)
+    for year in (2000, 2009, 2018, 2001):
+        monitor.update([1.0], t=dt.datetime(year, 1, 1))
+    with pytest.raises(ValueError, match="ten years past the newest, 2018"):
+        monitor.update([1.0], t=dt.datetime(2029, 1, 1))
+
+
+@pytest.mark.parametrize("rule", [None, sa.PaperRule(bound=1)])
+def test_late_periods_find_room_among_rows_of_the_open_one(rule):
+    hours = [hour for late in range(300, 0, -1) for hour in (301, 301, late)]
+    singly, at_once = (sa.Monitor(["a"], period="1h", rule=rule) for _ in range(2))
+    for hour in hours:
+        singly.update([hour % 2], t=hour * 3600)
+    at_once.update_many([hour % 2 for hour in hours], t=np.array(hours) * 3600)
+    for monitor in (singly, at_once):
+        monitor.close_period()
+    assert singly.snapshot().periods == 301
+    assert singly.estimate("a").value == pytest.approx(at_once.estimate("a").value)
+
+
 def test_a_counted_period_closes_with_its_last_sample():
     monitor, seen = sa.Monitor(["a"], period=300), []
     for _ in range(601):

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.saving.files import replacing
 from stream_assess._monitors.saving.migrations import FORMAT
 
 RNG = np.random.default_rng(0)
@@ -65,6 +67,22 @@ def test_a_callback_is_passed_again_on_loading(saved):
     heard = []
     sa.Monitor.load(saved, on_event=heard.append).remove("a")
     assert [event.kind for event in heard] == ["replacement"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="folders cannot be synced")
+def test_a_file_is_synced_before_it_is_renamed_and_its_folder_after(tmp_path, monkeypatch):
+    path, synced = tmp_path / "state", []
+    path.write_bytes(b"old")
+
+    def fsync(descriptor):
+        status = os.fstat(descriptor)
+        synced.append((status.st_ino, status.st_size, path.read_bytes()))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with replacing(path) as file:
+        file.write(b"newer")
+    folder = tmp_path.stat()
+    assert synced == [(path.stat().st_ino, 5, b"old"), (folder.st_ino, folder.st_size, b"newer")]
 
 
 def test_the_file_is_an_npz_without_pickles(saved):
