@@ -55,6 +55,8 @@ def by_signal(rng):
 
     def strike(_, frame):
         while frame and not frame.f_globals.get("__name__", "").startswith("stream_assess"):
+            if frame.f_globals.get("__name__") == "logging":
+                return  # it could be left with its own lock held, and hang later tests' threads
             frame = frame.f_back
         if frame:
             raise KeyboardInterrupt
