@@ -151,6 +151,7 @@ MODEL = _record(
 MEASURE = _record(
     exact="f8",  # the metric over some window, at the last review; NaN if undefined
     level="f8",  # the mean of the values in that window
+    reach="f8",  # how far from that the values can be trusted to move as the metric does
     seen="f8",  # the rule's estimate then
     leeway="f8",  # how far that may move before the next review
     start="i8",  # `periods` before the rule's window then

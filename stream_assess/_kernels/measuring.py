@@ -35,10 +35,19 @@ def set_measured_values(state: State) -> None:
     for model in range(len(state.measures)):
         measure, own = state.measures[model], state.series[series_index(model, model)]["estimate"]
         value = measure["exact"] if own["samples"] else math.nan
-        if header["pooled"]:
-            value += state.models[model]["value"] - measure["level"]
+        if header["pooled"] and measure["reach"] > 0:
+            departure = state.models[model]["value"] - measure["level"]
+            value += departure / (1 + (departure / measure["reach"]) ** 4)
         least, most = header["least"], header["most"]
         measure["value"] = least if value < least else most if value > most else value
+
+
+@inlined
+def slack_of(state: State, first: int, second: int) -> float:
+    """The gap that a few unseen samples could close."""
+    if not len(state.measures):
+        return 0.0
+    return float(max(state.measures[first]["slack"], state.measures[second]["slack"]))
 
 
 @inlined

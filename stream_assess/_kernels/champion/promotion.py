@@ -6,7 +6,7 @@ from ..estimates import advantage, value_of
 from ..jit import inlined
 from ..knockout import decide, ranks_above
 from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
-from ..measuring import is_shaky
+from ..measuring import is_shaky, slack_of
 from .evidence import FALSE_ALARMS, weigh_news, withdraw
 from .noise import forget_change
 from .recount import recount
@@ -61,7 +61,8 @@ def review_champion(state: State, late: bool) -> None:
             again = recount(state, model, champion, direction, header["margin"], header["crowned"])
             evidence = max(evidence, again)
         # Evidence may be about the past, so the rule must agree that the lead holds now.
-        if evidence < needed or not advantage(state, model, champion) > header["margin"]:
+        least = header["margin"] + slack_of(state, model, champion)
+        if evidence < needed or not advantage(state, model, champion) > least:
             continue
         if successor == champion or ranks_above(state, model, successor):
             successor, its_evidence = model, evidence

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..estimates import describe
 from ..jit import inlined, kernel
 from ..layout import Records, State, series_index
+from ..measuring import slack_of
 
 TOO_VAGUE = 4.0  # a pair gives the gap's interval unless its doubt is this many times its models'
 CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
@@ -126,7 +127,7 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
             found = _difference(*own)
     if math.isnan(value):
         return Reported(value, 0, 0, value, value, value, value)
-    slack, shift = max(a["slack"], b["slack"]), value - found.value
+    slack, shift = slack_of(state, first, second), value - found.value
     low, high = min(found.low + shift, value - slack), max(found.high + shift, value + slack)
     if first != second and not header["pooled"]:  # the two may have scored different samples
         low, high = min(low, found.low), max(high, found.high)

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..._kernels.layout import Records
 from ..._scoring.metrics.cell_sums import CellSums
-from ..._scoring.metrics.gauge import Fresh, Gauge
+from ..._scoring.metrics.gauge import Fresh, Gauge, joined_samples
 from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._scoring.metrics.tangents import Tangent
 from .schema import METRIC_SCHEMA, copy_fields
 
-_SCALARS = ["since", "samples", "support", "value"]
+_SCALARS = ["since", "samples", "divisor", "support", "value"]
 
 
 def _packed(name: str, rows: int, **columns: object) -> Records:
@@ -25,11 +25,11 @@ def gauge_arrays(engine: MetricEngine) -> dict[str, Records]:
     keys, cells, totals = map(np.concatenate, zip(*sums, strict=True))
     points, slopes = map(np.concatenate, zip(*(each[-2:] for each in tangents), strict=True))
     nothing = Fresh(np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, models, 0)))
-    fresh = [np.concatenate(part, axis=-1) for part in zip(nothing, *gauge.fresh, strict=True)]
+    fresh = joined_samples([nothing, *gauge.fresh])
     origin = np.nan if gauge.origin is None else gauge.origin
     measures = _packed("measures", models)
     return {
-        "gauge": _packed("gauge", 1, origin=origin, grouped=gauge.grouped),
+        "gauge": _packed("gauge", 1, origin=origin, grouped=gauge.grouped, floor=gauge.floor),
         "measures": copy_fields(state.measures, measures, measures.dtype),
         "tangents": _packed(
             "tangents",
@@ -58,7 +58,7 @@ def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
     if counts != (models, len(entries), len(points)) or not tangents["points"].min() > 0:
         raise ValueError("its sums do not fit its models")
     rows = copy_fields(arrays["fresh_rows"], np.zeros((2, models, len(fresh))), np.dtype("<f8"))
-    [(origin, grouped)] = gauge[["origin", "grouped"]].tolist()
+    [(origin, grouped, floor)] = gauge[["origin", "grouped", "floor"]].tolist()
     own_points = np.split(points, tangents["points"].cumsum()[:-1])
     engine.gauge = Gauge(
         *engine.gauge[:3],
@@ -73,5 +73,6 @@ def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
         fresh=(Fresh(fresh["key"].copy(), fresh["label"].copy(), *rows),) if len(fresh) else (),
         waiting=len(fresh),
         grouped=grouped,
+        floor=floor,
         origin=None if np.isnan(origin) else origin,
     )

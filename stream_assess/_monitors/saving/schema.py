@@ -75,9 +75,11 @@ SCHEMA = {
 
 # What a metric adds to those.
 METRIC_SCHEMA = {
-    "gauge": _record("origin", "grouped"),
-    "measures": _record("exact level seen leeway slack value", "start reviewed due shaky forfeit"),
-    "tangents": _record("samples support value", "since entries points"),  # by model
+    "gauge": _record("origin", "grouped floor"),
+    "measures": _record(
+        "exact level reach seen leeway slack value", "start reviewed due shaky forfeit"
+    ),
+    "tangents": _record("samples divisor support value", "since entries points"),
     "entries": _record("cell", "key", sums=("<f8", (2, 3))),  # one model's after another's
     "points": _record("cell", slopes=("<f8", 2)),  # likewise, of the tangents
     "fresh": _record("label", "key"),

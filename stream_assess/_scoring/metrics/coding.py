@@ -44,18 +44,20 @@ class MetricScorer(Scorer):
         self._yes = 1 if self.positive is None else self.positive
         self._only_two = positive is None or "classes" in kinds
         self.negative: Any = None
+        # Whether classes are numbers that a threshold would not sort, as among 0, 1 and 2.
+        self._numbered = self._yes != 1 and not isinstance(self._yes, str)
         self.scoring: set[int] = set()  # the models whose numbers are known to be no classes
         self._met: set[float] = set()
         self._plain_labels: dict[Any, float] = {}  # whose samples' floats are taken as they are
 
     def learnt(self) -> dict[str, Any]:
         known = {"negative": self.negative, "scoring": sorted(self.scoring)}
-        return known | {"classes": self.classes.learnt()}
+        return known | {"numbered": self._numbered, "classes": self.classes.learnt()}
 
     def recall(self, learnt: dict[str, Any]) -> None:
         self.negative, self.scoring = learnt["negative"], set(learnt["scoring"])
         self.classes.recall(learnt["classes"])
-        self._plain_labels = {}
+        self._numbered, self._plain_labels = learnt["numbered"], {}
 
     def plain_row(self, y: Any, predictions: Any) -> list[float] | None:
         """The row, for a sample of floats from which there is nothing to learn or to refuse."""
@@ -139,12 +141,7 @@ class MetricScorer(Scorer):
     def _takes_floats_as_they_are(self) -> bool:
         if self.cut is None:
             return not self.of_classes
-        usual = self._yes == 1 or isinstance(self._yes, str)
-        return self.cut > 1 or (usual and self.cut > 0 and not self._negative_would_be_flagged)
-
-    @property
-    def _negative_would_be_flagged(self) -> bool:
-        return isinstance(self.negative, int | float) and self.negative >= self.threshold
+        return self.cut > 1 or (self.cut > 0 and not self._numbered)
 
     def label_code(self, y: Any) -> float:
         y = y if type(y) is int and self.of_classes else self._label(y)
@@ -162,13 +159,15 @@ class MetricScorer(Scorer):
                 f"the label {y!r:.60} is not true or false, nor 1 or 0; say which class is positive"
             )
         if self.negative is None and isinstance(key, int | float | str):
-            self.negative, self._plain_labels = key, {}
+            self.negative = key
         elif self._only_two:
             raise ValueError(
                 f"the label {y!r:.60} is a third class, beside {self.negative!r} and "
                 f"{self._yes!r}; accuracy, balanced_accuracy and macro_f1 take many classes on "
                 "their own, and the other metrics take a positive class against the rest"
             )
+        if isinstance(key, int | float) and key > 0 and not self._numbered:
+            self._numbered, self._plain_labels = True, {}
         return 0.0
 
     def _counted(self, key: Hashable) -> float:
@@ -212,10 +211,9 @@ class MetricScorer(Scorer):
         flagged = key == self._yes or (key == 1 and isinstance(self._yes, str))
         below = 0.0 if self.threshold > 0 else self.threshold - 1
         if isinstance(key, int | float):
-            usual = self._yes == 1 or isinstance(self._yes, str)
             if model in self.scoring or self.threshold > 1:
                 return float(key)
-            if usual and key not in (0, 1, self.negative):
+            if not self._numbered and key not in (-1, 0, 1):
                 return float(key)
             return 1.0 if flagged else min(float(key), below)
         if self.positive is None:

@@ -38,6 +38,7 @@ class Cases(NamedTuple):
 Term: TypeAlias = tuple[Any, Any, Any]  # a cell, and what is added to its top and bottom
 Slopes: TypeAlias = tuple[float, Floats, Floats]
 Formula: TypeAlias = Callable[[Floats, Floats, Floats], Slopes]  # of cells, tops and bottoms
+Size: TypeAlias = Callable[[Floats, Floats, Floats], float]  # of the same, without weights
 
 
 def _mean_ratio(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
@@ -47,6 +48,11 @@ def _mean_ratio(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
         1 / (len(cells) * bottom),
         -ratio / (len(cells) * bottom),
     )
+
+
+def ratio_of_sums(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
+    ratio, per_bottom = top.sum() / bottom.sum(), np.full(len(cells), 1 / bottom.sum())
+    return float(ratio), per_bottom, -ratio * per_bottom
 
 
 def _smooth(value: Callable[[Floats, Any, Any], Any]) -> Formula:
@@ -67,11 +73,15 @@ def _root_of_ratio(cells: Floats, top: Any, bottom: Any) -> Any:
     return np.sqrt(top[0] / bottom[0])
 
 
+def _spread(cells: Floats, top: Any, bottom: Any) -> Any:
+    (_, labels), (weight, squares) = top, bottom
+    return squares - labels * labels / weight
+
+
 @_smooth
 def _explained(cells: Floats, top: Any, bottom: Any) -> Any:
-    (errors, labels), (weight, squares) = top, bottom
-    spread = squares - labels * labels / weight
-    return np.where(spread.real > 1e-13 * squares.real, 1 - errors / spread, np.nan)
+    spread = _spread(cells, top, bottom)
+    return np.where(spread.real > 1e-13 * bottom[1].real, 1 - top[0] / spread, np.nan)
 
 
 @_smooth
@@ -128,8 +138,9 @@ class Metric(NamedTuple):
     name: str
     of: Literal["two classes", "classes", "numbers"]
     terms: Callable[[Cases], list[Term]]
-    formula: Formula = _mean_ratio
-    support: Callable[[Floats, Floats, Floats], float] | None = None  # otherwise every sample
+    formula: Formula = ratio_of_sums
+    support: Size | None = None  # otherwise every sample
+    divisor: Size | None = None  # what it is relative to, if not its support
     undefined: str = ""  # when it is
     least: float = 0.0
     most: float = 1.0
@@ -138,6 +149,7 @@ class Metric(NamedTuple):
     is_mean: bool = False  # of its one term's top
     can_be_dodged: bool = False  # by a model that flags nothing
     mixes_badly: bool = False  # since it compares samples with each other
+    shares_window: bool = False  # or models would be held against the labels of different times
     baseline: str | None = None
 
 
@@ -146,8 +158,10 @@ def _f_score(name: str, beta: float) -> Metric:
     return Metric(
         name,
         "two classes",
-        lambda c: [(0, c.y * c.guess, share * c.y + (1 - share) * c.guess)],
-        support=_bottoms,
+        lambda c: [(c.y, c.y * c.guess, share * c.y + (1 - share) * c.guess)],
+        ratio_of_sums,
+        support=lambda y, hits, bottom: float(y @ (bottom - (1 - share) * hits)) / share,
+        divisor=_bottoms,
         undefined="no label is positive and nothing is flagged",
     )
 
@@ -172,7 +186,9 @@ def _explained_terms(cases: Cases) -> list[Term]:
 
 
 _binary = functools.partial(Metric, of="two classes", support=_bottoms)
-_by_class = functools.partial(Metric, of="classes", support=_rarer_classes, cells="classes")
+_by_class = functools.partial(
+    Metric, of="classes", formula=_mean_ratio, support=_rarer_classes, cells="classes"
+)
 _error = functools.partial(Metric, of="numbers", most=math.inf, higher_is_better=False)
 _ranking = functools.partial(
     _binary,
@@ -219,14 +235,21 @@ _METRICS = {
         _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True),
         _error("rmse", terms=lambda c: [(0, c.error**2, 1)], formula=_root_of_ratio),
         _error("mape", terms=_percentage_terms, support=_bottoms, undefined="every label is 0"),
-        _error("wape", terms=lambda c: [(0, c.error, np.abs(c.y))], undefined="every label is 0"),
+        _error(
+            "wape",
+            terms=lambda c: [(0, c.error, np.abs(c.y))],
+            divisor=_bottoms,
+            undefined="every label is 0",
+        ),
         Metric(
             "r2",
             "numbers",
             _explained_terms,
             _explained,
+            divisor=_spread,
             undefined="the labels are all the same",
             least=-math.inf,
+            shares_window=True,
             mixes_badly=True,
         ),
     )
@@ -243,7 +266,13 @@ def named_metric(spec: str) -> Metric:
         return _f_score(f"fbeta:{option}", _as_beta(option))
     if name == "rmae" and option:
         why = "the baseline has no error on the samples that the two share"
-        return _error(f"rmae:{option}", terms=_relative_terms, undefined=why, baseline=option)
+        return _error(
+            f"rmae:{option}",
+            terms=_relative_terms,
+            divisor=_bottoms,
+            undefined=why,
+            baseline=option,
+        )
     if option or name not in _METRICS:
         known = ", ".join(_METRICS)
         raise ValueError(f"unknown metric {spec!r}; expected {known}, fbeta:B or rmae:MODEL")

@@ -1,18 +1,17 @@
-"""What one metric keeps beside its engine's state, and how staged predictions become values."""
+"""What one metric keeps beside its engine's state."""
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.layout import Floats, Integers, Records, State
+from ..._kernels.layout import NO_TIME, Floats, Integers, Records, State
 from .cell_sums import NO_SUMS, CellSums, entries_of, regrouped, together
 from .formulas import Cases, Metric, Term
-from .tangents import NO_TANGENT, Tangent, sample_values, tangent_at
+from .tangents import NO_TANGENT, Tangent
 
 ENOUGH_SUPPORT = 15  # such as positives, for a tangent to be trusted
 MOST_FRESH = 8192  # samples that may wait to be folded in
-_SURPRISE, _SURPRISE_SHARE, _SURPRISE_SAMPLES = 4.0, 0.2, 20  # standard errors; of the scale
 _SCORES_KEPT, _SCORES_KEPT_EXACTLY = 128, 2048  # for each block
 
 
@@ -37,6 +36,7 @@ class Gauge(NamedTuple):
     waiting: int = 0  # samples in those
     grouped: int = 0  # entries, when they were last regrouped
     origin: float | None = None
+    floor: int = NO_TIME  # the key of the last upheaval; tangents from before it do not hold
 
     def rearranged(self, origins: list[int]) -> "Gauge":
         """For models that were at `origins`, or −1 if new."""
@@ -53,7 +53,7 @@ class Gauge(NamedTuple):
         return sum(array.nbytes for sums in self.sums for array in sums)
 
 
-def _terms(gauge: Gauge, samples: Fresh) -> list[Term]:
+def terms_of(gauge: Gauge, samples: Fresh) -> list[Term]:
     _, y, scores, weights = samples
     guess = scores if gauge.threshold is None else (scores >= gauge.threshold).astype(float)
     baseline = y
@@ -64,12 +64,19 @@ def _terms(gauge: Gauge, samples: Fresh) -> list[Term]:
     )
 
 
+def joined_samples(parts: Sequence[Fresh]) -> Fresh:
+    return Fresh(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
+@np.errstate(all="ignore")
+def fresh_entries(gauge: Gauge, samples: Fresh) -> list[CellSums]:
+    return entries_of(terms_of(gauge, samples), samples.keys, samples.weights)
+
+
 def _folded(gauge: Gauge) -> Gauge:
     if not gauge.fresh:
         return gauge
-    samples = Fresh(*(np.concatenate(part, axis=-1) for part in zip(*gauge.fresh, strict=True)))
-    with np.errstate(all="ignore"):
-        new = entries_of(_terms(gauge, samples), samples.keys, samples.weights)
+    new = fresh_entries(gauge, joined_samples(gauge.fresh))
     return gauge._replace(sums=tuple(map(together, gauge.sums, new)), fresh=(), waiting=0)
 
 
@@ -96,46 +103,3 @@ def tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
         in_view = (sums.keys >= first_keys[0]) & (sums.keys <= header["open_key"])
         kept.append(regrouped(sums.where(in_view | np.isin(sums.keys, aside)), first_keys, most))
     return gauge._replace(sums=tuple(kept), grouped=sum(len(sums.keys) for sums in kept))
-
-
-@np.errstate(all="ignore")
-def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Floats]:
-    """Take in the staged rows, and give their values, models by samples."""
-    header = state.header[0]
-    rows, key = int(header["staged"]), int(header["stage_key"])
-    predictions, weights = state.stage[:, :-1, :rows].copy()
-    samples = Fresh(np.full(rows, key), state.labels[:rows].copy(), predictions, weights)
-    gauge = gauge._replace(
-        fresh=(*gauge.fresh, samples),
-        waiting=gauge.waiting + rows,
-        origin=float(samples.labels[0]) if gauge.origin is None else gauge.origin,
-    )
-    metric, terms, tangents = gauge.metric, _terms(gauge, samples), list(gauge.tangents)
-    values = sample_values(metric, tangents, terms)
-    if gauge.waiting >= MOST_FRESH:
-        gauge = tidied(gauge, state, aside)
-    if rows < _SURPRISE_SAMPLES or metric.is_mean:
-        return gauge, values
-    # A tangent that rests on little, or on other times, would give these samples wild values.
-    surprised, renewed = _surprised(metric, tangents, values, weights), False
-    for model, tangent in enumerate(tangents):
-        if surprised[model] or tangent.support < ENOUGH_SUPPORT or tangent.samples < 2 * rows:
-            gauge, since = tidied(gauge, state, aside), key if surprised[model] else tangent.since
-            found = tangent_at(metric, gauge.sums[model].between(since, header["open_key"]), since)
-            if found.support >= min(tangent.support, ENOUGH_SUPPORT):
-                tangents[model], renewed = found, True
-    if renewed:
-        values = sample_values(metric, tangents, terms)
-    return gauge._replace(tangents=tuple(tangents)), values
-
-
-def _surprised(metric: Metric, tangents: list[Tangent], values: Floats, weights: Floats) -> Any:
-    """For each model, whether its values lie so far from its tangent that it no longer holds."""
-    found, means = [], np.vecdot(values, weights) / weights.sum(axis=1)
-    for model, (mean, tangent) in enumerate(zip(means.tolist(), tangents, strict=True)):
-        scale = max(abs(tangent.value), metric.most < math.inf)
-        if far := abs(mean - tangent.value) > _SURPRISE_SHARE * scale:
-            departures = (values[model] - tangent.value) * weights[model]
-            far = abs(departures.sum()) > _SURPRISE * math.sqrt(departures @ departures)
-        found.append(far)
-    return found

@@ -15,9 +15,10 @@ from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
 from .coding import MetricScorer
 from .formulas import Metric
-from .gauge import Gauge, translated
+from .gauge import Gauge
 from .reviews import reviewed
 from .tangents import NO_TANGENT
+from .translation import translated
 
 
 class MetricEngine(Engine):
@@ -60,6 +61,8 @@ class MetricEngine(Engine):
             gauge, values = translated(self.gauge, state, aside)
             steps = [storing(state.stage, (0, slice(-1), slice(values.shape[1])), values)]
             steps.append(storing(header, "translated", 1))
+            if gauge.floor != self.gauge.floor:
+                steps.append(storing(state.measures, "due", 0))
         elif header["errand"] == REVIEW:
             gauge, measures = reviewed(self.gauge, state, aside)
             steps = [storing(state.measures, ..., measures)]

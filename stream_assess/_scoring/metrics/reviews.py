@@ -9,11 +9,12 @@ from ..._kernels.layout import Records, State
 from .cell_sums import COUNTED, CellSums, Totals
 from .formulas import Metric
 from .gauge import ENOUGH_SUPPORT, MOST_FRESH, Gauge, blocks_in_view, tidied
-from .tangents import Tangent, evaluated, support_of, tangent_at
+from .tangents import Tangent, evaluated, scale_of, support_of, tangent_at
 
 _LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
 _STALE_SHARE = 0.5  # of a tangent's samples that may pass before then
 _MOST_WHILE_SHAKY = 64  # samples, likewise
+_REACH = 0.4  # of the metric's scale, beyond which a tangent is no guide
 _TELLING_SUPPORT = 40  # for a shorter window to overrule a longer one
 _DRY_PERIODS, _DRY_FLAGS = 18, 50  # that must both be missed, for a model to have stopped flagging
 _FORFEIT_SUPPORT = 100  # that a rival must gather while the champion's metric is undefined
@@ -44,6 +45,12 @@ class _Past:
         weights = self.values["weight"][:blocks]
         return float(weights @ self.values["mean"][:blocks] / weights.sum())
 
+    def window(self, *, pooled: bool) -> tuple[int, Totals]:
+        """The blocks that the rule has chosen, as far as a metric can rest on them."""
+        blocks = self.covering(self.estimate["window"])
+        found = self.supported(blocks, self.totals(blocks))
+        return self.unmixed(*found) if self.metric.mixes_badly and pooled else found
+
     def supported(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
         """Reach further back, if the window is too short for the metric to mean anything."""
         while support_of(self.metric, totals) < ENOUGH_SUPPORT and blocks < len(self.blocks):
@@ -69,6 +76,17 @@ class _Past:
                 blocks, totals, offset = shorter, part, own
         return blocks, totals
 
+    def tangent_above(self, floor: int) -> Tangent:
+        """One that reaches behind `floor` only if it must."""
+        if (
+            support_of(self.metric, totals := self.sums.between(floor, self.last_key))
+            < ENOUGH_SUPPORT
+        ):
+            blocks = max(int((self.blocks["first_key"] >= floor).sum()), 1)
+            blocks, totals = self.supported(blocks, self.totals(blocks))
+            floor = self.first_key(blocks)
+        return tangent_at(self.metric, totals, floor)
+
     def dry_spell(self, tangent: Tangent) -> int:
         """The blocks in which a model must have flagged nothing to be taken to have stopped."""
         expected = self.values["count"].cumsum() * tangent.support / tangent.samples
@@ -81,7 +99,15 @@ def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Recor
     """New tangents, and each model's MEASURE."""
     gauge, measures = tidied(gauge, state, aside), np.zeros_like(state.measures)
     pasts = [_Past(gauge.metric, sums, state, model) for model, sums in enumerate(gauge.sums)]
-    tangents = [_measure(past, state.header[0], measures[m]) for m, past in enumerate(pasts)]
+    header = state.header[0]
+    windows = [past.window(pooled=header["pooled"]) for past in pasts]
+    if gauge.metric.shares_window and header["pooled"]:
+        used = min(blocks for blocks, _ in windows)
+        windows = [past.supported(used, past.totals(used)) for past in pasts]
+    tangents = [
+        _measure(past, *window, header, gauge.floor, measure)
+        for past, window, measure in zip(pasts, windows, measures, strict=True)
+    ]
     for past, measure in zip(pasts, measures, strict=True):
         if gauge.metric.can_be_dodged and math.isnan(measure["exact"]) and len(past.sums.keys):
             since = max(past.sums.keys.min(), past.first_key(len(past.blocks)))
@@ -91,13 +117,11 @@ def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Recor
     return gauge._replace(sums=tuple(p.sums for p in pasts), tangents=tuple(tangents)), measures
 
 
-def _measure(past: _Past, header: Any, measure: Any) -> Tangent:
+def _measure(
+    past: _Past, used: int, totals: Totals, header: Any, floor: int, measure: Any
+) -> Tangent:
     """Fill in one model's measure, and give its new tangent."""
     metric, estimate, patience = past.metric, past.estimate, float(MOST_FRESH)
-    chosen = past.totals(window := past.covering(estimate["window"]))
-    used, totals = past.supported(window, chosen)
-    if metric.mixes_badly and header["pooled"]:
-        used, totals = past.unmixed(used, totals)
     tangent = tangent_at(metric, totals, past.first_key(used))
     if metric.can_be_dodged and header["pooled"] and tangent.support:
         # Once it flags nothing its values never change, so the rule would keep the old metric.
@@ -107,16 +131,23 @@ def _measure(past: _Past, header: Any, measure: Any) -> Tangent:
             past.sums = past.sums.where(past.sums.keys >= past.first_key(dry))
             totals, tangent = recent, tangent_at(metric, recent, tangent.since)
 
-    measure["seen"] = measure["level"] = estimate["value"]
-    if header["pooled"]:
-        chosen, measure["level"] = totals, past.level(used)
+    measure["seen"] = estimate["value"]
+    measure["level"] = past.level(used) if header["pooled"] else estimate["value"]
+    window = past.covering(estimate["window"])  # which other rules promise the very metric of
+    chosen = totals if header["pooled"] or used == window else past.totals(window)
     same = chosen is totals and metric.cells != "classes"
     measure["exact"] = tangent.value if same else evaluated(metric, chosen)[0]
-    measure["shaky"] = tangent.support < ENOUGH_SUPPORT and not metric.is_mean
+    reach = math.inf if metric.is_mean else _REACH * scale_of(metric, measure["exact"])
+    measure["reach"] = reach if abs(measure["level"] - measure["exact"]) <= reach else 0.0
+    if tangent.since < floor and tangent.support:
+        tangent = past.tangent_above(floor)
+    unsettled = tangent.support < ENOUGH_SUPPORT or tangent.since < floor
+    measure["shaky"] = unsettled and not metric.is_mean
     if header["bounded"] and not metric.is_mean:
         measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
     measure["leeway"], measure["reviewed"] = _LEEWAY * estimate["noise"], header["samples"]
     measure["start"] = header["periods"] - estimate["window"]
-    patience = min(patience, _MOST_WHILE_SHAKY) if measure["shaky"] else patience
+    if measure["shaky"] or (measure["reach"] == 0 and measure["level"] != measure["exact"]):
+        patience = min(patience, _MOST_WHILE_SHAKY)
     measure["due"] = header["samples"] + min(_STALE_SHARE * tangent.samples, patience)
     return tangent
