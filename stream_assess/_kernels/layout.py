@@ -86,7 +86,6 @@ HEADER = _record(
     tolerance="f8",  # NaN for none
     least="f8",  # the range of a metric that is not a mean
     most="f8",
-    bounded="i8",  # whether that is finite
     horizon="i8",  # may change at any close, if a ledger measures it
     # As of the last close.
     periods="i8",
@@ -158,6 +157,7 @@ MEASURE = _record(
     reviewed="i8",  # `samples` then
     due="i8",  # and when the next is due at the latest
     slack="f8",  # the least that an interval reaches to each side
+    wait="f8",  # the samples that it takes to gather enough positives, say
     shaky="i8",
     forfeit="i8",  # whether it has long dodged the metric, and so cannot stay champion
     value="f8",  # as it is shown

@@ -131,8 +131,8 @@ def test_equal_classifiers_with_few_positives_keep_their_champion():
 
 
 def test_margin_and_tolerance_are_in_the_metrics_units():
-    y, p = numbers(4000, errors=(12.0, 10.0))  # their squared errors are 44 apart
-    assert [fed("rmse", y, p, margin=margin).champion for margin in (1, 3)] == ["b", "a"]
+    y, p = numbers(9000, errors=(12.0, 10.0))  # their squared errors are 44 apart
+    assert [fed("rmse", y, p, margin=margin).champion for margin in (0.5, 3)] == ["b", "a"]
     assert fed("rmse", y, p, tolerance=11).snapshot().exceeding == ("a",)
     y, p = scores(4000, skills=(1.0, 2.5))
     monitor = fed("f1", y, p, tolerance=0.7)

@@ -77,6 +77,14 @@ def test_one_numbered_class_against_the_rest():
     assert monitor.estimate("a").value == pytest.approx(2 / 3)
 
 
+def test_logits_under_the_threshold_of_a_probability_get_a_warning(caplog):
+    for y, p, options in SPELLINGS.values():
+        f1_monitor(**options).update_many(y, p)
+    assert not caplog.text
+    f1_monitor().update_many(*SPELLINGS["logits"][:2])
+    assert caplog.text.count("for logits, set the threshold to 0") == 1
+
+
 def test_calibration_takes_logits_only_when_told():
     monitors = [
         sa.MetricMonitor(MODELS, "calibration", period=600, threshold=t) for t in (0.5, 0, 0.5)
@@ -131,7 +139,7 @@ def test_a_model_that_flags_nothing_neither_wins_nor_stays_champion(stops_at):
     assert (snapshot.best, snapshot.champion, snapshot.tied) == ("b", "b", ())
     assert "precision is undefined for a: nothing is flagged." in repr(monitor)
     monitor.update_many(*scores(6000, seed=1))
-    assert monitor.best == "a"
+    assert monitor.estimate("a").value == pytest.approx(0.785, abs=0.03)
 
 
 def test_a_quiet_night_changes_no_champion():
@@ -139,7 +147,8 @@ def test_a_quiet_night_changes_no_champion():
     y[3000:6000], p[3000:6000] = 0, 0.01
     monitor = sa.MetricMonitor(MODELS, "precision", period=50)
     monitor.update_many(y, p)
-    assert (monitor.best, monitor.events) == ("a", ())
+    assert not monitor.events
+    assert values_of(monitor, "precision") == pytest.approx([0.785, 0.745, 0.61], abs=0.05)
 
 
 @pytest.mark.parametrize(

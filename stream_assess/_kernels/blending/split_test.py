@@ -63,13 +63,13 @@ def _outlived_weight(window: Record, older_weight: float) -> bool:
 
 @inlined
 def current_regime(
-    series: Record, windows: Records, found: int, origin: float, horizon: int, bounded: bool
+    series: Record, windows: Records, found: int, origin: float, horizon: int, wait: float
 ) -> tuple[Regime, int]:
     """Start from all history, and let each shorter window take over as far as it disagrees.
 
     Sets each window's `doubt`: the probability that it, and nothing older, is the regime. Also
-    returns the longest window that the spike guard has left. A `bounded` metric has no
-    spikes: its large values are its rare positives.
+    returns the longest window that the spike guard has left. That guard needs `wait` samples, where
+    large values may be a metric's rare positives.
     """
     windows[found - 1]["doubt"] = 1.0
     regime, older_range = _whole(windows[found - 1]), windows[found - 1]["range"]
@@ -78,7 +78,7 @@ def current_regime(
     for index in range(found - 2, -1, -1):
         window = windows[unsigned(index)]
         window["doubt"] = 0.0
-        dwarfed = not bounded and older_range >= SPIKE * window["range"]
+        dwarfed = older_range >= SPIKE * window["range"] and window["count"] >= wait
         if (dwarfed and _outlived_spike(window, origin, older_range)) or (
             weighted and _outlived_weight(window, older_weight)
         ):

@@ -49,7 +49,9 @@ def _blend(state: State, start: int, stop: int) -> None:
     """Set some series' values and forecasts, and the rest of the estimate if marked DESCRIBED."""
     blocks = state.blocks[: state.header[0]["blocks"]]
     outline, windows, outlined = state.outline[0], state.windows, -1
-    horizon, bounded = state.header[0]["horizon"], state.header[0]["bounded"] != 0
+    horizon, wait = state.header[0]["horizon"], 0.0
+    for model in range(len(state.measures)):
+        wait = max(wait, state.measures[model]["wait"])
     for index in range(start, stop):
         series, history = state.series[index], state.summaries[:, index]
         estimate, newest = series["estimate"], newest_block(blocks, history)
@@ -60,7 +62,7 @@ def _blend(state: State, start: int, stop: int) -> None:
             draw_outline(outline, blocks, newest)
             outlined = newest
         found, origin, low, high = gather_windows(outline, history, windows)
-        regime, longest = current_regime(series, windows, found, origin, horizon, bounded)
+        regime, longest = current_regime(series, windows, found, origin, horizon, wait)
         _note_regime(series, regime, windows[longest], origin)
         series["regime"]["count"] = windows[found - 1]["count"]
         series["regime"]["low"], series["regime"]["high"] = low, high

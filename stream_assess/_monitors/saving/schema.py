@@ -77,7 +77,7 @@ SCHEMA = {
 METRIC_SCHEMA = {
     "gauge": _record("origin", "grouped floor"),
     "measures": _record(
-        "exact level reach seen leeway slack value", "start reviewed due shaky forfeit"
+        "exact level reach seen leeway slack wait value", "start reviewed due shaky forfeit"
     ),
     "tangents": _record("samples divisor support value", "since entries points"),
     "entries": _record("cell", "key", sums=("<f8", (2, 3))),  # one model's after another's

@@ -170,6 +170,14 @@ class MetricScorer(Scorer):
             self._numbered, self._plain_labels = True, {}
         return 0.0
 
+    def doubt_scale(self, scores: Floats) -> None:
+        """Warn, once, if scores that are no probabilities meet the threshold of a probability."""
+        if self.cut == EVEN_THRESHOLD and not self._notices["scale"]:
+            odd = scores[(np.abs(scores - 0.5) > 0.501) & (scores != scores.round())]
+            if len(odd):
+                advice = "a score of %g is no probability; for logits, set the threshold to 0"
+                self._notices.note("scale", advice, odd[0])
+
     def _counted(self, key: Hashable) -> float:
         if (number := class_number(key)) not in self._met:
             if len(self._met) >= _MOST_CLASSES:

@@ -152,6 +152,11 @@ class Metric(NamedTuple):
     shares_window: bool = False  # or models would be held against the labels of different times
     baseline: str | None = None
 
+    @property
+    def flags(self) -> bool:
+        """Whether it depends on a threshold, where predictions are scores."""
+        return self.of != "numbers" and self.cells != "scores" and self.name != "calibration"
+
 
 def _f_score(name: str, beta: float) -> Metric:
     share = beta**2 / (1 + beta**2)

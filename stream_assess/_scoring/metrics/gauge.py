@@ -50,7 +50,7 @@ class Gauge(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for sums in self.sums for array in sums)
+        return sum(array.nbytes for part in (*self.sums, *self.fresh) for array in part)
 
 
 def terms_of(gauge: Gauge, samples: Fresh) -> list[Term]:

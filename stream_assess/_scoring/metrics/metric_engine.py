@@ -20,6 +20,8 @@ from .reviews import reviewed
 from .tangents import NO_TANGENT
 from .translation import translated
 
+_FIRST_SAMPLES = 1000  # that are looked at for signs of a wrong threshold
+
 
 class MetricEngine(Engine):
     """Tracks one metric. The first of a monitor's has the others as its followers."""
@@ -41,7 +43,6 @@ class MetricEngine(Engine):
         if metric is not scorer.metrics[0]:
             header["tolerance"] = math.nan
         header["least"], header["most"] = metric.least, metric.most
-        header["bounded"] = math.isfinite(metric.most - metric.least)
         super().__init__(names, with_measures(state), budget, zone)
         self.scorer, self.metric = scorer, metric
         blank = (NO_SUMS,) * len(names), (NO_TANGENT,) * len(names)
@@ -58,6 +59,8 @@ class MetricEngine(Engine):
     def _running_errand(self) -> Plan:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
         if header["errand"] == TRANSLATE:
+            if header["samples"] < _FIRST_SAMPLES and self.metric.flags:
+                self.scorer.doubt_scale(state.stage[0, :-1, : header["staged"]])
             gauge, values = translated(self.gauge, state, aside)
             steps = [storing(state.stage, (0, slice(-1), slice(values.shape[1])), values)]
             steps.append(storing(header, "translated", 1))

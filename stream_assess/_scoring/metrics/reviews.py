@@ -76,17 +76,6 @@ class _Past:
                 blocks, totals, offset = shorter, part, own
         return blocks, totals
 
-    def tangent_above(self, floor: int) -> Tangent:
-        """One that reaches behind `floor` only if it must."""
-        if (
-            support_of(self.metric, totals := self.sums.between(floor, self.last_key))
-            < ENOUGH_SUPPORT
-        ):
-            blocks = max(int((self.blocks["first_key"] >= floor).sum()), 1)
-            blocks, totals = self.supported(blocks, self.totals(blocks))
-            floor = self.first_key(blocks)
-        return tangent_at(self.metric, totals, floor)
-
     def dry_spell(self, tangent: Tangent) -> int:
         """The blocks in which a model must have flagged nothing to be taken to have stopped."""
         expected = self.values["count"].cumsum() * tangent.support / tangent.samples
@@ -139,11 +128,14 @@ def _measure(
     measure["exact"] = tangent.value if same else evaluated(metric, chosen)[0]
     reach = math.inf if metric.is_mean else _REACH * scale_of(metric, measure["exact"])
     measure["reach"] = reach if abs(measure["level"] - measure["exact"]) <= reach else 0.0
-    if tangent.since < floor and tangent.support:
-        tangent = past.tangent_above(floor)
+    if tangent.since < floor:
+        newer = tangent_at(metric, past.sums.between(floor, past.last_key), floor)
+        tangent = newer if newer.support >= ENOUGH_SUPPORT else tangent
+    if tangent.support and metric.support:
+        measure["wait"] = ENOUGH_SUPPORT * tangent.samples / tangent.support
     unsettled = tangent.support < ENOUGH_SUPPORT or tangent.since < floor
     measure["shaky"] = unsettled and not metric.is_mean
-    if header["bounded"] and not metric.is_mean:
+    if math.isfinite(metric.most - metric.least) and not metric.is_mean:
         measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
     measure["leeway"], measure["reviewed"] = _LEEWAY * estimate["noise"], header["samples"]
     measure["start"] = header["periods"] - estimate["window"]

@@ -1,6 +1,7 @@
 """Turning staged predictions into values, and noticing when the tangents no longer hold."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from .gauge import (
     terms_of,
     tidied,
 )
-from .tangents import Tangent, divisor_of, sample_values, scale_of, tangent_at
+from .tangents import Tangent, divisor_of, sample_values, scale_of, support_of, tangent_at
 
 _FEWEST_TO_JUDGE = 20  # samples
 _SURPRISE, _SURPRISE_SHARE = 4.0, 0.2  # standard errors; and of the metric's scale
+_REVIVAL = 7  # where less than one was due
 _PROBE_SAMPLES, _PROBE_SUPPORT, _PROBE_FACTOR = 512, 30, 1.5
 
 
@@ -44,7 +46,7 @@ def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Flo
         gauge = tidied(gauge, state, aside)
     if rows < _FEWEST_TO_JUDGE or metric.is_mean:
         return gauge, values
-    if _is_surprising(metric, gauge.tangents, values, weights):
+    if _is_surprising(metric, gauge.tangents, values, weights) or _revives(gauge, samples):
         gauge = gauge._replace(floor=max(gauge.floor, key))
         stale = [True] * len(values)  # all, or the pairs' values would jump
     else:
@@ -59,7 +61,7 @@ def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Flo
     for model in np.flatnonzero(stale):
         since = max(tangents[model].since, gauge.floor)
         found = tangent_at(metric, gauge.sums[model].between(since, header["open_key"]), since)
-        if found.support >= min(tangents[model].support, ENOUGH_SUPPORT):
+        if found.support >= min(tangents[model].support, _REVIVAL):
             tangents[model] = found
     return gauge._replace(tangents=tuple(tangents)), sample_values(metric, tangents, terms)
 
@@ -74,6 +76,17 @@ def _is_surprising(
             departures = (values[model] - tangent.value) * weights[model]
             if abs(departures.sum()) > _SURPRISE * math.sqrt(departures @ departures):
                 return True
+    return False
+
+
+def _revives(gauge: Gauge, samples: Fresh) -> bool:
+    """Whether some model has far more positives or flags here than its long dearth foretold."""
+    starved = [each.support * len(samples.keys) < each.samples for each in gauge.tangents]
+    if not any(starved):
+        return False
+    for entries in compress(fresh_entries(gauge, samples), starved):
+        if support_of(gauge.metric, entries.between(-UNLIMITED, UNLIMITED)) >= _REVIVAL:
+            return True
     return False
 
 
