@@ -75,7 +75,6 @@ class LogMonitor(BaseMonitor):
             size += sum(array.nbytes for array in engine.state.arrays) - engine.state.trace.nbytes
             if isinstance(engine, MetricEngine):
                 size += engine.gauge.nbytes
-                size += sum(array.nbytes for samples in engine.gauge.fresh for array in samples)
         return size
 
 

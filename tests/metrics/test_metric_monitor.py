@@ -122,11 +122,11 @@ def test_an_undefined_metric_is_nan_and_says_why(metric, y, prediction, why, rul
 
 def test_periods_without_positives_are_ordinary():
     monitor = sa.MetricMonitor(MODELS, "recall", also=["roc_auc"], period=100)
-    monitor.update_many(Y, P)
+    monitor.update_many(*scores(6000))
     before = values_of(monitor, "recall") + values_of(monitor, "roc_auc")
     monitor.update_many(*scores(300, rate=0))
     after = values_of(monitor, "recall") + values_of(monitor, "roc_auc")
-    assert after == pytest.approx(before, abs=0.03)
+    assert after == pytest.approx(before, abs=0.01)
 
 
 @pytest.mark.parametrize("stops_at", [0, 2000])

@@ -293,3 +293,25 @@ def test_a_child_goes_on_from_a_fork_within_another_threads_call(tmp_path, call,
     thread.join()
     assert sa.Monitor.load(tmp_path / "child").snapshot().samples == samples
     assert call != "save" or sa.Monitor.load(tmp_path / "parent").snapshot().samples == 1
+
+
+def test_metrics_take_a_batch_whole_at_any_line():
+    rng = np.random.default_rng(0)
+    y, p = rng.integers(0, 2, 130), rng.random((130, 2))
+    base = sa.MetricMonitor(["a", "b"], "f1", also=["roc_auc"], period=40)
+    base.update_many(y[:50], p[:50])
+
+    def ending(monitor):
+        monitor.update_many(y, p)
+        return monitor.snapshot()
+
+    whole = copy.deepcopy(base)
+    whole.update_many(y[50:], p[50:])
+    endings = ending(copy.deepcopy(base)), ending(whole)
+    for line in itertools.count(0, 17):
+        monitor = copy.deepcopy(base)
+        with contextlib.suppress(KeyboardInterrupt), at_line(line):
+            monitor.update_many(y[50:], p[50:])
+            break
+        assert ending(monitor) in endings, line
+    assert line > 500

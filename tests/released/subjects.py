@@ -63,6 +63,16 @@ def feed_monitor(monitor, i):
     monitor.update(losses | ({"d": 0.5} if i >= 300 else {}), t=time, w=1 + i % 2)
 
 
+def new_scores(rule):
+    options = {"also": ["roc_auc", "macro_f1"], "positive": "yes", "threshold": 0.45}
+    return sa.MetricMonitor(["a", "b", "c"], "f1", rule=RULES[rule], period="1min", **options)
+
+
+def feed_scores(scores, i):
+    time, label, predictions = sample(i)
+    scores.update("yes" if label else "no", predictions, t=time, w=1 + i % 2)
+
+
 def cubed(y_true, y_pred):
     return abs(y_true - y_pred) ** 3
 
@@ -151,6 +161,7 @@ class Subject(NamedTuple):
     make: Callable
     feed: Callable
     say: Callable
+    since: int = 1  # the first format that has it
 
     def fed(self, subject, start, stop):
         with warnings.catch_warnings(action="ignore"):  # of labels that match by content
@@ -203,6 +214,23 @@ SUBJECTS = {
         say_statistic,
     ),
     "selector.pickle": Subject(new_selector, feed_selector, say_selector),
+    # Since format 4.
+    "scores.npz": Subject(lambda: new_scores("fixed"), feed_scores, account, 4),
+    "scores.pickle": Subject(lambda: new_scores("default"), feed_scores, account, 4),
+    "ledger_r2.pickle": Subject(
+        lambda: sa.Ledger(
+            sa.MetricMonitor(["a", "b", "c"], "r2", also=["rmae:b"], rule=RULES["fixed"])
+        ),
+        feed_ledger,
+        counts,
+        4,
+    ),
+    "classifier_f1.pickle": tournament(
+        {"delay": 3}, kind=river.TournamentClassifier, metric=metrics.F1()
+    )._replace(since=4),
+    "metric_rocauc.pickle": Subject(
+        functools.partial(new_metric, metrics.ROCAUC), feed_metric, say_statistic, 4
+    ),
 }
 
 
@@ -261,7 +289,8 @@ def watch(folder, stop):
 def opened(path):
     if path.suffix == ".pickle":
         return pickle.loads(path.read_bytes())
-    return (sa.Ledger if path.stem == "ledger" else sa.Monitor).load(path)
+    kind = {"ledger": "Ledger", "scores": "MetricMonitor"}.get(path.stem, "Monitor")
+    return getattr(sa, kind).load(path)
 
 
 def write_all(folder):

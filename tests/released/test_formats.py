@@ -11,15 +11,23 @@ import stream_assess as sa
 from tests.released.subjects import SAVED, SUBJECTS, TOTAL, opened, say_values, watch
 from tests.test_released_states import DATA, assert_says
 
-each_format = pytest.mark.parametrize("folder", sorted(DATA.glob("format*/")), ids=lambda f: f.name)
+FOLDERS = sorted(DATA.glob("format*/"))
+each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda f: f.name)
 
 
 def said(folder, name):
     return json.loads((folder / "said.json").read_text())[name]
 
 
-@each_format
-@pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        pytest.param(folder, name, id=f"{name}-{folder.name}")
+        for folder in FOLDERS
+        for name, subject in SUBJECTS.items()
+        if folder.name >= f"format{subject.since}"
+    ],
+)
 def test_a_subject_opens_and_goes_on(folder, name):
     subject, loaded = SUBJECTS[name], opened(folder / name)
     at_first, at_last = said(folder, name)
