@@ -130,9 +130,14 @@ def _since_load(monitor: BaseMonitor) -> Snapshot:
     count the whole saved total as new.
     """
     core = core_of(monitor)
-    with core.lock:
-        snapshot, serials = monitor.snapshot(), dict(zip(monitor.models, core.serials, strict=True))
-        new = {key: count - core.loaded_counts.get(key, 0) for key, count in core.counts().items()}
+    snapshot, serials, counts = core.locked(
+        lambda: (
+            monitor.snapshot(),
+            dict(zip(monitor.models, core.serials, strict=True)),
+            core.counts(),
+        )
+    )
+    new = {key: count - core.loaded_counts.get(key, 0) for key, count in counts.items()}
     return dataclasses.replace(
         snapshot,
         periods=new["periods", None],

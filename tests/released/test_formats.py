@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 import shutil
 
 import pytest
@@ -53,7 +54,11 @@ def test_a_default_rule_state_takes_todays_corrections(folder, period):
 
 @each_format
 def test_rules_results_and_errors_open(folder):
-    assert_says(say_values(opened(folder / "values.pickle")), said(folder, "values.pickle"))
+    recorded = said(folder, "values.pickle")
+    for name, series in recorded["collector"].items():
+        if re.fullmatch(r"[a-z]+_(periods|(unscored_|failed_)?samples)", name):
+            series[:] = [0] * len(series)  # counters: Prometheus would take a saved total as new
+    assert_says(say_values(opened(folder / "values.pickle")), recorded)
 
 
 @each_format
