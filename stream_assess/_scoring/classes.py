@@ -54,7 +54,10 @@ def class_key(value: Any, *, initials: bool = True) -> Hashable:
 @functools.lru_cache(2**14)
 def _text_key(text: str) -> int | float | str:
     text = folded(text)
-    if not _NUMERAL.fullmatch(numeral := text.replace("−", "-")):
+    numeral = text.replace("−", "-")
+    if numeral.endswith("-"):  # as SAP and COBOL write a negative
+        numeral = f"-{numeral[:-1]}"
+    if not _NUMERAL.fullmatch(numeral):
         return TRUTHS.get(text, text)
     number = Decimal(numeral)  # a float would merge long ids
     return int(number) if number == int(number) else float(number)
@@ -93,6 +96,8 @@ class Classes:
         self._seen: dict[Hashable, dict[Any, Any]] = collections.defaultdict(dict)
         self._keys: dict[Hashable, dict[Any, Hashable]] = collections.defaultdict(dict)
         self._labels = self._seen[LABELS]
+        self._spelt: dict[Any, str] = {}  # the first text among the labels for each class
+        self._warned_of_spellings = False
         self._met: set[Hashable] = set()  # models that share a class with them, or were warned of
         self._has_numbers = self._has_letters = self._has_cases = self._joined_signs = False
         self._initials = True
@@ -112,6 +117,8 @@ class Classes:
         literal = _literal(value)
         if isinstance(literal, float) and not math.isfinite(literal):
             return literal
+        if model is LABELS and isinstance(value, str):
+            self._compare_spelling(literal, str(value).strip())
         if isinstance(literal, float) and not isinstance(value, float):
             return self.key(literal, model)
         if literal not in self._seen[model]:
@@ -185,6 +192,17 @@ class Classes:
         for literal in self._labels:
             self._learn_label(literal)
 
+    def _compare_spelling(self, literal: Any, text: str) -> None:
+        """Labels such as 250.0 and 250.00 may be two codes, or one that was written carelessly."""
+        if literal in self._spelt or len(self._spelt) < _MOST_REMEMBERED:
+            first = self._spelt.setdefault(literal, text)
+            if first != text and not self._warned_of_spellings:
+                self._warned_of_spellings = True
+                self._warn(
+                    f"the labels {first!r:.60} and {text!r:.60} count as one class, as do any "
+                    "others that differ only in spelling; if they are two, rename one"
+                )
+
     def _learn(self, literal: Any, value: Any, model: Hashable) -> None:
         seen = self._seen[model]
         if len(seen) < _MOST_REMEMBERED or literal in (-1, 0):
@@ -256,5 +274,6 @@ class Classes:
 
     def recall(self, learnt: Sequence[Sequence[Any]]) -> None:
         self.meet(learnt[0])
+        self._spelt.clear()  # those were keys, and not as the labels spell them
         for model, sign in learnt[1:]:
             self.key(sign, model)

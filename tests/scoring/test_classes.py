@@ -8,7 +8,7 @@ from stream_assess._scoring.classes import class_key
 SPELLINGS = [
     [1, 1.0, "1", " 1.0", "+1", True, "TRUE", "t", "yes", "Y", np.True_, np.int8(1), b"1"],
     [0, -0.0, "0", False, "f", "No", "N", np.float32(0), Decimal("0.00"), Decimal("0E-18")],
-    [-1, "-1.0", "−1"],
+    [-1, "-1.0", "−1", "1-", "1.00-"],
     [0.1, np.float32(0.1), ".10", Decimal("0.1")],
     [2**53, str(2**53), float(2**53)],
     [2**53 + 1, str(2**53 + 1), Decimal(2**53 + 1), np.int64(2**53 + 1)],

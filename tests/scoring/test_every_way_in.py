@@ -166,3 +166,13 @@ def test_a_refused_label_teaches_nothing():
     with pytest.raises(TypeError, match="label"):
         list(newest_losses(ledger, ["x"], [0.5]))
     assert list(newest_losses(ledger, ["t"], [0.5])) == [0.25]
+
+
+@pytest.mark.parametrize("labels", [["US", "us"], ["250.1", "250.10"], ["038", "38"]])
+def test_labels_that_may_be_two_classes_get_a_warning(labels, caplog):
+    scorer = Scorer("zero-one")
+    scorer.losses(labels[1:], labels[0])
+    pickle.loads(pickle.dumps(scorer)).losses(labels[1:], labels[0])
+    assert not caplog.text
+    Scorer("zero-one").column(np.array(labels), np.array(labels))
+    assert f"{labels[0]!r} and {labels[1]!r} count as one class" in caplog.text
