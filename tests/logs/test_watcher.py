@@ -311,3 +311,48 @@ def test_the_name_of_the_file_is_a_column(tmp_path):
     session = Session(tmp_path, by="filename")
     session.append(as_csv())
     assert list(session.conclude().segments) == ["log"]
+
+
+def test_a_state_keeps_its_spellings_of_missing(tmp_path):
+    session = Session(tmp_path, restarts=True, missing=("NA", "-999"))
+    session.append(as_csv())
+    session.catch_up()
+    Session(tmp_path, restarts=True, missing=("-999", "na")).catch_up()
+    with pytest.raises(ValueError, match="another --missing;"):
+        Session(tmp_path).start()
+
+
+def test_a_state_without_models_says_that_it_is_no_monitor_yet(tmp_path):
+    session = Session(tmp_path, restarts=True)
+    session.catch_up()
+    with pytest.raises(ValueError, match="before finding any model"):
+        sa.Monitor.load(session.state)
+
+
+def rotate_twice_unwatched(folder, pattern):
+    session = Session(folder, restarts=True)
+    for number in (1, 2, 3):
+        session.append(as_csv(ROWS[number - 1 : number]))
+        if number == 1:
+            session.catch_up()
+        if number < 3:
+            os.utime(session.log, (1e9 + number, 1e9 + number))
+            session.log.rename(folder / pattern.format(number))
+    session.start()
+    while session.watcher.step():
+        pass
+    session.watcher.stop()
+    session.watcher.conclude()
+    return session.watcher
+
+
+@pytest.mark.parametrize("pattern", ["log.csv.{}.bak", "2024010{}-log.csv", "log ({}).csv"])
+def test_a_file_rotated_under_an_unknown_scheme_is_not_skipped_in_silence(tmp_path, pattern):
+    notes = rotate_twice_unwatched(tmp_path, pattern).tally.notes
+    doubted = [note.partition(" may be")[0] for note in notes if "was not read" in note]
+    assert doubted == [pattern.format(2)]
+
+
+def test_a_rotated_files_time_may_have_an_offset(tmp_path):
+    watcher = rotate_twice_unwatched(tmp_path, "log.csv.2024-01-0{}T1000+0100")
+    assert watcher.assessment.overall.snapshot().samples == 3

@@ -23,7 +23,7 @@ from ..._values.results import Estimate, Event
 from ..._values.rules import REGISTERED
 from ..._values.times import zone_name
 from .gauges import gauge_arrays, restore_gauge
-from .migrations import Contents, migrated
+from .migrations import Contents, StateFileError, migrated
 from .schema import SCHEMA, as_saved, copy_fields
 
 
@@ -157,6 +157,8 @@ def restore_whole(contents: Contents, memory_budget: int | None = None) -> Core:
     """A core that keeps the segments of `watch` and its place in the log, in today's format."""
     if "watch" not in contents.fields:
         return restore(contents, memory_budget)
+    if "options" not in contents.fields["watch"]:
+        raise StateFileError("watch saved it before finding any model, so it holds no monitor yet")
     fields, arrays, _ = migrated("watch", contents)
     own = {key: array for key, array in arrays.items() if "." not in key}
     core = restore(Contents(fields, own, contents.version), memory_budget)

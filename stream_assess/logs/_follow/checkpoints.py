@@ -39,6 +39,8 @@ def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
         name: getattr(settings, name) for name in ("higher_is_better", "margin", "tolerance")
     }
     options["where"] = sorted((name, sorted(values)) for name, values in request.where.items())
+    if request.missing is not None:
+        options["missing"] = sorted({spelling.strip().lower() for spelling in request.missing})
     options["loss"], options["timezone"] = request.loss_name, zone_name(settings.zone)
     options["period"] = as_clock(settings.period, settings.zone).period
     options["rule"] = type(settings.rule).__name__, getattr(settings.rule, "k", None)

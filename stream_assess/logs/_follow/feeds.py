@@ -256,6 +256,8 @@ class FileFeed:
             if self._try([*following, self._path][0]):
                 return True
         kept = any(os.path.samestat(file.status, source) for file in self._rotations.files())
+        if not kept:
+            self._rotations.look_for_namesakes(source)
         self._rotations.finish(head, size, source)
         self._begin_afresh("rotated" if kept else "replaced")
         return True

@@ -19,8 +19,9 @@ from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
 
 HEAD_BYTES = 2**20  # by which a file is known
 _REMEMBERED = 1000  # files, beyond those still in the folder
-_STAMP = r"(?P<mark>[-._])(?P<stamp>\d[-\d_.T: ]*?)Z?"
+_STAMP = r"(?P<mark>[-._])(?P<stamp>\d[-\d_.T: ]*?)(?:Z|\+\d\d:?\d\d)?"
 _PACKED = r"(?P<packed>\.(?:gz|bz2|xz|zst|zstd|lz4|lzma|zip|Z|br|7z|lzo|tar\.\w+))?"
+_DOUBT = "may be a rotated file or another log, and was not read"
 
 
 class RotatedFile(NamedTuple):
@@ -48,6 +49,10 @@ def _head(path: Path) -> bytes | None:
         if stream is not file or not re.fullmatch(_PACKED, path.suffix or "."):
             return stream.read(HEAD_BYTES)
     return None
+
+
+def _shape(path: Path) -> str:
+    return re.sub(r"\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", "0", path.name.lower())
 
 
 def _oldest_first(files: Sequence[RotatedFile]) -> list[RotatedFile]:
@@ -134,7 +139,7 @@ class Rotations:
         for file in self._not_passed():
             head = _head(file.path)
             if file.doubtful and not self.trusting:
-                self._say(file, "may be a rotated file or another log, and was not read")
+                self._say(file, _DOUBT)
             elif head is None or not is_plain_text(head):
                 if file.path.exists():
                     self._say(file, "cannot be opened or uncompressed, so its rows were not read")
@@ -175,6 +180,20 @@ class Rotations:
             gap = abs(later[0].numbers[0] - file.numbers[0])
             if gap > 1:
                 self._say(file, f"is followed by {later[0].path.name}; rows in between are lost")
+
+    def look_for_namesakes(self, status: os.stat_result) -> None:
+        """After a file with a name of no known scheme, tell of later ones that are named alike."""
+        live = self._log.resolve()
+        beside = {}
+        with contextlib.suppress(OSError):
+            for path in live.parent.iterdir():
+                with contextlib.suppress(OSError):
+                    beside[path] = path.stat()
+        shapes = {_shape(path) for path, own in beside.items() if os.path.samestat(own, status)}
+        for path, other in sorted(beside.items()):
+            later = other.st_mtime_ns >= status.st_mtime_ns and not os.path.samestat(other, status)
+            if later and path != live and _shape(path) in shapes:
+                self._note(f"{printable(path.name)} {_DOUBT}")
 
     def all_gone(self) -> bool:
         """Whether the last file passed has been deleted, and so perhaps later ones too."""
