@@ -58,7 +58,7 @@ def report(logs: tuple[str, ...], request: Request, settings: Settings, outputs:
             recorders.append(stack.enter_context(contextlib.closing(writer)))
         weight = _assess(log, assessment, progress)
 
-    for note in log.tally.notes:
+    for note in (*log.tally.plain_choices, *log.tally.notes):
         messages.note(note)
     if outputs.html:
         title = several_files([STANDARD_INPUT if str(f) == "-" else f.name for f in files])

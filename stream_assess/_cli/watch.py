@@ -166,7 +166,7 @@ def _screen(*, as_json: bool) -> Iterator[Callable[[str], None]]:
 def _say_news(watcher: Watcher, said: set[str]) -> None:
     """Each note once, and the first row of each kind that is skipped or odd."""
     tally = watcher.tally
-    news = {text: text for text in tally.asides}
+    news = {text: text for text in (*tally.plain_choices, *tally.asides)}
     news |= {why: f"rows with {why}; the first is {tally.examples[why]}" for why in tally.odd}
     news |= {why: f"skipping {tally.examples[why]} ({why})" for why in tally.skipped}
     for key in [key for key in news if key not in said]:

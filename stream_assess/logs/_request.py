@@ -9,7 +9,7 @@ from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import Scorer, Takes
 from .._values.checks import real_number
-from ._cells.labels import folded
+from .._values.words import folded
 from ._cells.moments import UNITS
 from ._tally import LogError, quoted
 

@@ -51,6 +51,7 @@ class Tally:
     odd: dict[str, int] = field(default_factory=dict)
     examples: dict[str, str] = field(default_factory=dict)
     asides: list[str] = field(default_factory=list)
+    plain_choices: list[str] = field(default_factory=list)  # which only the commands tell of
 
     def where(self, place: int) -> str:
         source, row = divmod(int(place), 1 << ROW_BITS)

@@ -51,7 +51,8 @@ def test_the_note_on_a_class_called_none_gives_advice_that_works():
     assert "'None'" in before.stderr
     assert '--missing ""' in before.stderr
     assert json.loads(before.stdout)["skipped"] == {"no target": 2}
-    assert (json.loads(after.stdout)["skipped"], after.stderr) == ({}, "")
+    assert json.loads(after.stdout)["skipped"] == {}
+    assert "--missing" not in after.stderr
 
 
 def test_missing_lists_words_and_numbers(tmp_path):
@@ -175,3 +176,46 @@ def test_ids_that_differ_in_case_get_a_note(tmp_path):
 def test_a_gap_among_probabilities_leaves_the_model_unscored(tmp_path):
     path = write(tmp_path, '{"y": "cat", "a": {"cat": null, "dog": 0.3}}\n', "log.jsonl")
     assert np.isnan(whole(logs.read(path, target="y", models="a", loss="log"))).all()
+
+
+@pytest.mark.parametrize("negative", ["1-", "(1)"])
+def test_a_negative_label_as_accountants_write_it(tmp_path, negative):
+    path = write(tmp_path, f"y,a,b\n{negative},-1,1\n1,1,1\n{negative},-1,-1\n{negative},-1,1\n")
+    assert means(logs.read(path, target="y", loss="zero-one")) == {"a": 0, "b": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("models", "others"),
+    [
+        ("AutoTS,flaml_ts,llama_q4,llama_q8,gpt_low,gpt_high", "ts,mfu,it/s,max_mem"),
+        ("mean,0.5", "0.1,0.9,mean_se,standard_error,confidence_level"),
+        ("0.1,0.9", "m_q5,m_q95,q10,q90"),
+        ("pred", "pred_low,pred_high,pred_min"),
+        ("yhat1", "yhat1 5.0%,yhat1 95.0%,trend,season_weekly,ar1"),
+    ],
+)
+def test_names_that_depend_on_their_company(tmp_path, models, others):
+    header = f"y,{models},{others}"
+    path = write(tmp_path, f"{header},event_ts\n{'1.5,' * len(header.split(','))}1700000000.5\n")
+    assert logs.read(path, target="y").models == tuple(models.split(","))
+
+
+@pytest.mark.parametrize(
+    ("values", "is_model"),
+    [
+        ([0.21, 0.25, 0.2, 0.3, 0.22], True),
+        ([0, 1, 0, 0, 1], True),
+        ([0.1, 0.4, 0.4, 0.2, 0.1], False),
+        ([0.01, 0.001, 0.01, 0.001, 0.01], False),
+    ],
+)
+def test_lr_among_losses(tmp_path, values, is_model):
+    path = write(tmp_path, "lr,rf\n" + "".join(f"{value},0.3\n" for value in values))
+    assert ("lr" in logs.read(path).models) == is_model
+
+
+def test_the_choice_of_models_is_told_though_nothing_is_left_out(tmp_path):
+    path = write(tmp_path, "a,b\n1,2\n")
+    command = ["report", str(path)]
+    assert "took 'a', 'b' for the models." in CliRunner().invoke(main, command).stderr
+    assert "took" not in CliRunner().invoke(main, [*command, "--models", "a,b"]).stderr

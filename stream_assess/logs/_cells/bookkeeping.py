@@ -18,17 +18,18 @@ _ANY_NUMBERS = {
     "a forecast's bound": (
         rf"{_ENDING}(lower|upper|lwr|upr|lo|hi|lcl|ucl)( (bound|limit|ci|pi))?( ?\d+)*",
         r"(lower|upper) (bound|limit|ci|pi) .*|.*\b(ci|pi|conf) ?\d* (low|high|min|max)",
-        r".+ (q|ql|quantile) ?\d+( \d+)?|.+ (std|stderr)",
+        r".+ (ql|quantile) ?\d+( \d+)?|.+ q ?(\d\d+|0 \d+)|.+ (std|stderr)",
+        r"yhat\d+ \d+ \d+|(mean|obs) se|se fit|standard error|confidence level",
     ),
     CLOCK: (
         rf"{_ENDING}(time|timestamp|runtime|walltime|elapsed|duration|latency)( (n|m|u)?s)?",
-        rf"{_ENDING}(date|datetime|ts|ms|secs?|seconds)|.+ at|time .+|elapsed .+",
+        rf"{_ENDING}(date|datetime|ms|secs?|seconds)|ts|.+ at|time .+|elapsed .+",
         r"cutoff|ds|year|quarter|month|week|weekday|day|hour|minute|day of \w+",
     ),
-    "a rate": (rf"{_ENDING}(learning ?rate|throughput|fps|per (s|sec|second))",),
+    "a rate": (rf"{_ENDING}(learning ?rate|throughput|fps|per (s|sec|second))", r"mfu|(it|tok) s"),
     "a setting or statistic of training": (
         rf"{_ENDING}(grad(ient)? norm|momentum|weight decay|loss scale|flops|total flos)",
-        r"(sample )?weight|(system|gpu|cpu) (mem|memory|util|usage).*",
+        r"(sample )?weight|(system|gpu|cpu) (mem|memory|util|usage).*|((max|peak) )?mem(ory)?",
     ),
 }
 _WHOLE_NUMBERS = {
@@ -42,8 +43,10 @@ _COUNTER = re.compile(
 )
 _EPOCH = re.compile(rf"{_ENDING}epochs?")
 _LEARNING_RATE = re.compile(rf"{_ENDING}lr( (pg ?\d|group ?\d|adam\w*|sgd|rmsprop).*)?")
-_PERCENTILE = re.compile(r"[pq](0?[15]|10|20|25|75|80|90|95|99)")
+_PERCENTILE = re.compile(r"(|.+[-_ .])([pq])(0?[15]|10|20|25|75|80|90|95|99)", re.IGNORECASE)
+_END_OF_RANGE = re.compile(r"(.+)[-_ .](low|high|min|max)", re.IGNORECASE)
 _LARGEST_RATE = 0.1
+_EPOCH_SECONDS = 1e9  # in 2001
 
 
 def bookkeeping(
@@ -57,20 +60,36 @@ def bookkeeping(
             return kind
     if _is_component(name, names):
         return "a part of Prophet's forecast"
-    if _PERCENTILE.fullmatch(words) and f"{name[0]}50" in names:
+    if _is_bound(name, names, predictions=predictions):
         return "a forecast's bound"
+    if words.endswith(" ts") and (values > _EPOCH_SECONDS).all():  # AutoTS is a model
+        return CLOCK
     if _MEASURE.search(words):
         return None
     if _EPOCH.fullmatch(words) or (whole and _COUNTER.fullmatch(words)):
         return "a counter"
-    # Among predictions, lr is more often a linear or logistic regression.
-    if _LEARNING_RATE.fullmatch(words) and (not predictions or _is_schedule(values)):
+    if _LEARNING_RATE.fullmatch(words) and _is_schedule(values, predictions=predictions):
         return "a learning rate"
     return None
 
 
+def _is_bound(name: str, names: Collection[str], *, predictions: bool) -> bool:
+    """Names that are a bound only in company: llama_q4 and gpt_low are models."""
+    if percentile := _PERCENTILE.fullmatch(name):
+        stem, letter, level = percentile.groups()
+        partners = (50, 100 - int(level), f"{100 - int(level):02}")
+        return any(f"{stem}{letter}{other}" in names for other in partners)
+    if not predictions:
+        return False
+    if end := _END_OF_RANGE.fullmatch(name):
+        return end[1] in names
+    return "mean" in names and name != "0.5" and bool(re.fullmatch(r"0\.\d+", name))  # AutoGluon's
+
+
 def _is_component(name: str, names: Collection[str]) -> bool:
     """Prophet gives bounds to its forecast, and to each thing that it adds up to make it."""
+    if "yhat1" in names:  # NeuralProphet's
+        return bool(re.fullmatch(r"trend|ar\d+|(season|events?|\w+_regressors?)_.+", name))
     if "yhat" not in names or name == "yhat":
         return False
     usual = name in ("trend", "cap", "floor", "daily", "weekly", "yearly", "holidays")
@@ -78,8 +97,11 @@ def _is_component(name: str, names: Collection[str]) -> bool:
     return usual or bounded or name.endswith("_terms")
 
 
-def _is_schedule(values: Floats) -> bool:
-    """Small, and never rising again once it has fallen."""
-    if values.min(initial=0) < 0 or not 0 < values.max(initial=0) <= _LARGEST_RATE:
-        return False
-    return bool((np.diff(np.sign(np.diff(values[np.diff(values, prepend=-1) != 0]))) <= 0).all())
+def _is_schedule(values: Floats, *, predictions: bool) -> bool:
+    """Tells a learning rate, which is small and smooth, from a linear or logistic regression."""
+    small = values.min(initial=0) >= 0 and 0 < values.max(initial=0) <= _LARGEST_RATE
+    moves = np.sign(np.diff(values[np.diff(values, prepend=-1) != 0]))
+    rebounds = int((np.diff(moves) > 0).sum())
+    if predictions:
+        return bool(small and not rebounds)
+    return bool(small or rebounds <= len(values) / 20)

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..._scoring.classes import class_key
-from ..._values.words import printable
+from ..._values.words import folded, printable
 from .._blocks import Cells
 from .._request import Request
 from .._tally import LogError, Tally, quoted
 from .bookkeeping import CLOCK, bookkeeping
-from .labels import folded, listing, matches, suggestions
+from .labels import listing, matches, suggestions
 from .numbers import (
     is_number,
     is_text,
@@ -118,7 +118,7 @@ class ColumnRoles:
         self._take(objections, cells)
 
     def _take(self, objections: dict[str, str | None], cells: Cells) -> None:
-        """Keep the new columns to which there is no objection, and say why the rest are out."""
+        """Keep the new columns to which there is no objection, and say what was chosen."""
         request = self._request
         found = [name for name, why in objections.items() if why is None]
         if not objections:
@@ -138,8 +138,9 @@ class ColumnRoles:
             if why and name not in found and not _is_inside(name, objects)
         }
         self._left_out |= reasons
-        if self.values and (reasons or (found and self._left_out)):
-            self._tally.note(
+        if self.values and (reasons or found):
+            tell = self._tally.note if self._left_out else self._tally.plain_choices.append
+            tell(
                 f"took {listing(self.values)} for the {'values' if request.long else 'models'}"
                 f"{self._explanation()}. To choose otherwise, pass {self._option}"
             )
@@ -232,5 +233,5 @@ def _holds_others(name: str, cells: Cells) -> bool:
 
 
 def _rough_key(value: Any) -> Hashable:
-    number = parse_number(value, ",") if isinstance(value, str) and "," in value else None
+    number = parse_number(value, "," if "," in value else ".") if isinstance(value, str) else None
     return class_key(str(value) if number is None else number)

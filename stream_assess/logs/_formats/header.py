@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..._values.words import folded, tidy
 from .._cells.dates import is_time
-from .._cells.labels import folded, tidy
 from .._cells.numbers import is_number, is_truth, means_missing
 
 HEAD_ROWS = 500  # the header must be among these

@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import duckdb
 
-from ..._values.words import printable
+from ..._values.words import folded, printable
 from .. import _database
-from .._cells.labels import folded, listing
+from .._cells.labels import listing
 from .._tally import LogError
 from .encoding import decode
 

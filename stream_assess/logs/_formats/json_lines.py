@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._values.words import tidy
 from .. import _database
 from .._blocks import Cells, Choose
-from .._cells.labels import tidy
 from .._cells.numbers import as_mask, factorised, unmistakable
 from .._tally import LogError, Remark
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..._values.words import folded, tidy
 from .. import _database
 from .._blocks import BLOCK_ROWS, Cells, Choose
-from .._cells.labels import folded, tidy
 from .._cells.ordinals import period_starts
 from .._request import Request
 from .._tally import LogError, as_log_error, quoted

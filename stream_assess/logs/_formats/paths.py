@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..._values.words import printable
+from ..._values.words import folded, printable, tidy
 from .._blocks import Cells
-from .._cells.labels import folded, listing, matches, tidy
+from .._cells.labels import listing, matches
 from .._request import Request
 
 STANDARD_INPUT = "standard input"

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._values.extras import require
-from ..._values.words import printable
+from ..._values.words import printable, tidy
 from .._blocks import Cells, Choose
-from .._cells.labels import matches, suggestions, tidy
+from .._cells.labels import matches, suggestions
 from .._cells.numbers import unmistakable
 from .._request import Request
 from .._tally import LogError, as_log_error, quoted

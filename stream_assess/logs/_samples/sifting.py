@@ -15,15 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
+from ..._values.words import folded
 from .._blocks import Cells, Choose, Source
-from .._cells.labels import (
-    Codebook,
-    distinct,
-    folded,
-    listing,
-    matches,
-    suggestions,
-)
+from .._cells.labels import Codebook, distinct, listing, matches, suggestions
 from .._cells.moments import TimeReader
 from .._cells.numbers import as_mask, is_text, parse_number, parse_numbers
 from .._cells.roles import MOST_MODELS, ColumnRoles
