@@ -90,8 +90,10 @@ class Classes:
     the labels hold other numbers.
     """
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self, warn: Callable[[str], None], *, careless: bool = False) -> None:
+        """Only `careless` labels, as in a log, may spell one class as both "US" and "us"."""
+        self._warn, self._careless = warn, careless
+        self._variants: dict[str, None] = {}  # second spellings, that are classes of their own
         # For the labels and for each model: an example of each class, and each spelling's key.
         self._seen: dict[Hashable, dict[Any, Any]] = collections.defaultdict(dict)
         self._keys: dict[Hashable, dict[Any, Hashable]] = collections.defaultdict(dict)
@@ -119,6 +121,8 @@ class Classes:
             return literal
         if model is LABELS and isinstance(value, str):
             self._compare_spelling(literal, str(value).strip())
+        if self._variants and isinstance(value, str) and value.strip() in self._variants:
+            return (value.strip(),)
         if isinstance(literal, float) and not isinstance(value, float):
             return self.key(literal, model)
         if literal not in self._seen[model]:
@@ -196,12 +200,17 @@ class Classes:
         """Labels such as 250.0 and 250.00 may be two codes, or one that was written carelessly."""
         if literal in self._spelt or len(self._spelt) < _MOST_REMEMBERED:
             first = self._spelt.setdefault(literal, text)
-            if first != text and not self._warned_of_spellings:
+            if first == text or text in self._variants:
+                return
+            apart = not self._careless and literal not in (-1, 0, 1)
+            if apart and len(self._variants) < _MOST_REMEMBERED:
+                self._variants[text] = None
+                self._keys.clear()
+            if not self._warned_of_spellings:
                 self._warned_of_spellings = True
-                self._warn(
-                    f"the labels {first!r:.60} and {text!r:.60} count as one class, as do any "
-                    "others that differ only in spelling; if they are two, rename one"
-                )
+                count = "two classes; if they are one" if apart else "one class; if they are two"
+                advice = "spell them alike" if apart else "rename one"
+                self._warn(f"the labels {first!r:.60} and {text!r:.60} count as {count}, {advice}")
 
     def _learn(self, literal: Any, value: Any, model: Hashable) -> None:
         seen = self._seen[model]
@@ -263,7 +272,8 @@ class Classes:
 
     def learnt(self) -> list[list[Any]]:
         """As JSON, what keys depend on: the labels, then each model's use of -1 and 0."""
-        labels = [each for each in self._labels if type(each) in (int, float, str)]
+        known = [each for each in self._labels if type(each) in (int, float, str)]
+        labels = [*(self._spelt.get(each, each) for each in known), *self._variants]
         signs = [
             [model, sign]
             for model, seen in self._seen.items()
@@ -274,6 +284,5 @@ class Classes:
 
     def recall(self, learnt: Sequence[Sequence[Any]]) -> None:
         self.meet(learnt[0])
-        self._spelt.clear()  # those were keys, and not as the labels spell them
         for model, sign in learnt[1:]:
             self.key(sign, model)

@@ -169,10 +169,13 @@ def test_a_refused_label_teaches_nothing():
 
 
 @pytest.mark.parametrize("labels", [["US", "us"], ["250.1", "250.10"], ["038", "38"]])
-def test_labels_that_may_be_two_classes_get_a_warning(labels, caplog):
+def test_labels_spelt_in_two_ways_are_two_classes(labels, caplog):
     scorer = Scorer("zero-one")
     scorer.losses(labels[1:], labels[0])
     pickle.loads(pickle.dumps(scorer)).losses(labels[1:], labels[0])
     assert not caplog.text
-    Scorer("zero-one").column(np.array(labels), np.array(labels))
-    assert f"{labels[0]!r} and {labels[1]!r} count as one class" in caplog.text
+    y = np.array(labels * 2)
+    assert scorer.column(y[[0, 1, 1, 0]], y).tolist() == [0, 0, 1, 1]
+    assert f"{labels[0]!r} and {labels[1]!r} count as two classes" in caplog.text
+    assert scorer.losses(labels, labels[1]) == [1, 0]
+    assert pickle.loads(pickle.dumps(scorer)).losses(labels, labels[0]) == [0, 1]

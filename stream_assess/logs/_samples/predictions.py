@@ -47,7 +47,7 @@ class PredictionReader:
             tally,
         )
         self._rows = 0
-        self.classes = Classes(tally.note)
+        self.classes = Classes(tally.note, careless=True)
         self.coder = None
         if scorer := request.metric_scorer:
             scorer.classes = self.classes
