@@ -166,3 +166,60 @@ def test_the_state_stops_growing():
         monitor.update_many(*scores(20_000, seed))
         sizes.append(monitor._core.engine.gauge.nbytes)
     assert max(sizes) < 1_000_000
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1"])
+def test_stray_classes_stop_counting(metric):
+    y, p = classes(12_000)
+    y, p = y[:9000], p[:9000]
+    y[4000:4003] = ["cta", "dgo", "eum"]
+    expected = OF_CLASSES[metric](y[5000:], p[5000:, 0], None)
+    assert fed(metric, y, p).estimate("a").value == pytest.approx(expected, abs=0.02)
+
+
+def test_a_class_that_has_gone_is_not_held_against_a_model_that_never_knew_it():
+    y, p = classes(20_000)
+    y, p = y[:13_500:-1], p[:13_500:-1]  # the last 1,500 have no yak
+    p[y == "yak", 0], p[y == "yak", 1] = "cat", "yak"
+    monitor = fed("balanced_accuracy", y, p)
+    assert monitor.best == "a"
+    assert monitor.estimate("a").value == pytest.approx(0.8 + 0.2 / 3, abs=0.04)
+
+
+def test_scores_that_were_too_high_do_not_excuse_scores_that_are_too_low():
+    y, p = scores(12_000, rate=0.2, skills=(2.5,))
+    p[6000:] /= 30
+    expected = OF_SCORES["calibration"](y[6000:], p[6000:, 0], np.ones(6000))
+    assert fed("calibration", y, p).estimate("a").value == pytest.approx(expected, abs=0.02)
+
+
+def test_calibration_outlives_one_score_that_is_no_probability():
+    y, p = scores(8000)
+    p[300, 0] = 1.2
+    expected = OF_SCORES["calibration"](y[400:], p[400:, 0], np.ones(7600))
+    assert fed("calibration", y, p).estimate("a").value == pytest.approx(expected, abs=0.03)
+
+
+def test_a_recall_from_before_the_positives_stopped_has_a_wide_interval_until_they_return():
+    y, p = scores(9000)
+    y[4000:7000] = 0
+    monitor = fed("recall", y[:7000], p[:7000])
+    assert (monitor.estimate("a").low, monitor.estimate("a").high) == (0, 1)
+    monitor.update_many(y[7000:], p[7000:])
+    assert monitor.estimate("a").low > 0.8
+
+
+@pytest.mark.parametrize("flags", [1, 30])
+def test_a_few_lucky_flags_long_ago_do_not_win_on_precision(flags):
+    y, p = scores(9000)
+    p[:, 0] = 0
+    p[np.flatnonzero(y)[:flags], 0] = 1
+    monitor = fed("precision", y, p)
+    assert monitor.best == monitor.champion == "b"
+    assert math.isnan(monitor.estimate("a").value)
+
+
+def test_r2_outlives_a_wild_first_label():
+    y, p = numbers(6000)
+    y[0] = 999_999_999
+    assert fed("r2", y, p).estimate("a").value == pytest.approx(1 - 1 / 25, abs=0.01)

@@ -149,6 +149,7 @@ class Metric(NamedTuple):
     is_mean: bool = False  # of its one term's top
     can_be_dodged: bool = False  # by a model that flags nothing
     mixes_badly: bool = False  # since it compares samples with each other
+    cancels: bool = False  # errors of opposite signs, even those of different times
     shares_window: bool = False  # or models would be held against the labels of different times
     baseline: str | None = None
 
@@ -236,6 +237,7 @@ _METRICS = {
             formula=_miscalibration,
             undefined="some scores are not probabilities; for logits, set the threshold to 0",
             higher_is_better=False,
+            cancels=True,
         ),
         _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True),
         _error("rmse", terms=lambda c: [(0, c.error**2, 1)], formula=_root_of_ratio),

@@ -9,14 +9,20 @@ from ..._kernels.layout import Records, State
 from .cell_sums import COUNTED, CellSums, Totals
 from .formulas import Metric
 from .gauge import ENOUGH_SUPPORT, MOST_FRESH, Gauge, blocks_in_view, tidied
-from .tangents import Tangent, evaluated, scale_of, support_of, tangent_at
+from .tangents import RARE_CLASS, Tangent, evaluated, scale_of, support_of, tangent_at
 
 _LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
 _STALE_SHARE = 0.5  # of a tangent's samples that may pass before then
 _MOST_WHILE_SHAKY = 64  # samples, likewise
+_MOST_WHILE_BLIND = 500  # likewise, if values cannot show a class come or go, or errors cancel
 _REACH = 0.4  # of the metric's scale, beyond which a tangent is no guide
 _TELLING_SUPPORT = 40  # for a shorter window to overrule a longer one
 _DRY_PERIODS, _DRY_FLAGS = 18, 50  # that must both be missed, for a model to have stopped flagging
+_DRY_SHARE = 0.75  # of its window, which will do in place of those flags
+_CHANCE_EXCESS = 5.0  # standard errors, more than chance adds to the calibration of few samples
+_FEWEST_TO_CALIBRATE = 200  # samples
+_MISSED = 50  # samples of a class that were due and did not come, for it to have lapsed
+_STRAY_WAIT, _STRAY_WAIT_A_CLASS = 1000, 50  # samples of any class, likewise, if it was always rare
 _FORFEIT_SUPPORT = 100  # that a rival must gather while the champion's metric is undefined
 _UNSEEN = 3.0  # contrary samples that an interval allows for
 
@@ -49,6 +55,10 @@ class _Past:
         """The blocks that the rule has chosen, as far as a metric can rest on them."""
         blocks = self.covering(self.estimate["window"])
         found = self.supported(blocks, self.totals(blocks))
+        if pooled and self.metric.cancels:
+            return self.uncancelled(*found)
+        if pooled and self.metric.cells == "classes":
+            return self.without_lapsed(*found)
         return self.unmixed(*found) if self.metric.mixes_badly and pooled else found
 
     def supported(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
@@ -76,11 +86,48 @@ class _Past:
                 blocks, totals, offset = shorter, part, own
         return blocks, totals
 
+    def uncancelled(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
+        """Reach less far, if scores that were too high once hide that they are too low now.
+
+        Or if an old score that was no probability leaves the metric undefined.
+        """
+        values, shorter = self.values[:blocks], blocks
+        variance = values["squares"].sum() / values["weight"].sum()
+        while shorter > 1:
+            shorter = min(self.covering(self.spans[shorter - 1] / 2), shorter - 1)
+            if (size := (part := self.totals(shorter)).size(COUNTED)) < _FEWEST_TO_CALIBRATE:
+                break
+            newer, whole = evaluated(self.metric, part)[0], evaluated(self.metric, totals)[0]
+            cleared = math.isnan(whole) and not math.isnan(newer)
+            if cleared or newer - whole > _CHANCE_EXCESS * math.sqrt(variance / size):
+                blocks, totals = shorter, part
+        return blocks, totals
+
+    def without_lapsed(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
+        """Reach less far, if a class has stopped occurring. It would count as much as any other."""
+        classes, _, counts = totals.columns(COUNTED)
+        keys, cells, _ = self.sums
+        inside = (keys >= self.first_key(blocks)) & (keys <= self.last_key)
+        latest = np.full(len(classes), self.first_key(blocks))
+        np.maximum.at(latest, classes.searchsorted(cells[inside]), keys[inside])
+        absent = (-self.blocks["first_key"]).searchsorted(-latest)  # blocks, for each class
+        since = np.append(0, self.values["count"].cumsum())[absent]
+        missed = counts * since / (totals.size(COUNTED) - since) >= _MISSED
+        wait = max(_STRAY_WAIT, _STRAY_WAIT_A_CLASS * len(classes))
+        lapsed = missed | ((counts < RARE_CLASS) & (since >= wait))
+        if not lapsed.any():
+            return blocks, totals
+        part = self.totals(shorter := int(absent[lapsed].min()))
+        enough = support_of(self.metric, part) >= ENOUGH_SUPPORT  # which one class alone is not
+        return (shorter, part) if enough else (blocks, totals)
+
     def dry_spell(self, tangent: Tangent) -> int:
         """The blocks in which a model must have flagged nothing to be taken to have stopped."""
-        expected = self.values["count"].cumsum() * tangent.support / tangent.samples
-        needed = max(self.covering(_DRY_PERIODS), int(expected.searchsorted(_DRY_FLAGS)) + 1)
-        return min(needed, len(self.blocks))
+        # One that only ever flagged a few would never have that many due.
+        ample = max(_STRAY_WAIT, _DRY_SHARE * tangent.samples)
+        samples = min(_DRY_FLAGS * tangent.samples / tangent.support, ample)
+        needed = int(self.values["count"].cumsum().searchsorted(samples)) + 1
+        return min(max(self.covering(_DRY_PERIODS), needed), len(self.blocks))
 
 
 @np.errstate(all="ignore")
@@ -136,7 +183,13 @@ def _measure(
     unsettled = tangent.support < ENOUGH_SUPPORT or tangent.since < floor
     measure["shaky"] = unsettled and not metric.is_mean
     if math.isfinite(metric.most - metric.least) and not metric.is_mean:
-        measure["slack"] = _UNSEEN / max(support_of(metric, chosen), 1)
+        # What had to be fetched from before the rule's window says little of the present.
+        present = past.totals(window) if used > window else totals
+        measure["slack"] = _UNSEEN / max(support_of(metric, present), 1)
+        if used > window:
+            patience = min(patience, max(_MOST_WHILE_SHAKY, _STALE_SHARE * present.size(COUNTED)))
+    if metric.cells == "classes" or metric.cancels:
+        patience = min(patience, max(_MOST_WHILE_BLIND, len(past.sums.keys) // 10))
     measure["leeway"], measure["reviewed"] = _LEEWAY * estimate["noise"], header["samples"]
     measure["start"] = header["periods"] - estimate["window"]
     if measure["shaky"] or (measure["reach"] == 0 and measure["level"] != measure["exact"]):

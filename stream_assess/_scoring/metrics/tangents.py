@@ -10,7 +10,7 @@ from ..._kernels.layout import LARGEST_LOSS, Floats
 from .cell_sums import COUNTED, WEIGHTED, Totals
 from .formulas import Metric, Term, ratio_of_sums
 
-_RARE_CLASS = 5  # samples; with fewer, one lucky hit would pass for a lasting lead
+RARE_CLASS = 5  # samples; with fewer, one lucky hit would pass for a lasting lead
 
 
 class Tangent(NamedTuple):
@@ -61,7 +61,7 @@ def divisor_of(metric: Metric, totals: Totals) -> float:
 def tangent_at(metric: Metric, totals: Totals, since: int) -> Tangent:
     samples, support = totals.size(COUNTED), support_of(metric, totals)
     sizes = since, samples, divisor_of(metric, totals), support
-    if metric.cells == "classes" and (common := totals.sums[:, COUNTED, 1] >= _RARE_CLASS).any():
+    if metric.cells == "classes" and (common := totals.sums[:, COUNTED, 1] >= RARE_CLASS).any():
         # The rare ones keep their weight, but add nothing to the metric.
         sums = totals.sums[common]
         sums[0, :, 2] += totals.sums[~common, :, 2].sum(axis=0)

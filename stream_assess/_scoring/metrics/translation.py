@@ -36,7 +36,7 @@ def translated(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Flo
     gauge = gauge._replace(
         fresh=(*gauge.fresh, samples),
         waiting=gauge.waiting + rows,
-        origin=float(samples.labels[0]) if gauge.origin is None else gauge.origin,
+        origin=float(np.median(samples.labels)) if gauge.origin is None else gauge.origin,
     )
     terms = terms_of(gauge, samples)
     values = sample_values(metric, gauge.tangents, terms)
