@@ -1,11 +1,13 @@
 """The page around a view, live or as a report, and the files that it needs."""
 
 import base64
+import datetime as dt
 import functools
 import hashlib
 import importlib.resources
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..._kernels.layout import Integers
 from ..._values.extras import require
@@ -47,9 +49,17 @@ def report_page(
     events: Sequence[Event],
     *,
     title: str,
+    zone: dt.tzinfo = dt.UTC,
+    segments: Mapping[Any, tuple[Snapshot, Trace]] | None = None,
+    by: str | None = None,
+    skipped: Sequence[tuple[int, str]] = (),
     periods: Integers | None = None,
 ) -> str:
-    """A page with its own scripts and data. `periods` numbers the rows of a thinned trace."""
+    """A page with its own scripts and data. Traces may be of any length, and are thinned here.
+
+    `events` may include the segments'. `by` names the columns that the segments come from.
+    `skipped` holds counts of rows, each with its reason as the reader should see it.
+    """
     content = view(snapshot, trace, periods, events, most_events=_MOST_EVENTS)
     content["panels"]["caption"] = joined([caption(snapshot)])
     data = Html(as_message(content).replace("<", "\\u003c"))  # so that nothing ends the element
@@ -66,6 +76,12 @@ def report_page(
             ]
         ),
     )
+
+
+def framed(report: str) -> str:
+    """A `report_page` for a notebook's `_repr_html_`, apart from its styles and scripts."""
+    style = "width:100%;height:56rem;border:0"
+    return tag("iframe", srcdoc=report, sandbox="allow-scripts", title="Report", style=style)
 
 
 def _fingerprint(source: str) -> str:
