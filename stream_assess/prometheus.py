@@ -6,11 +6,14 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from ._monitors.base import BaseMonitor, core_of
+from ._engine.core import Core
+from ._monitors.base import core_of
+from ._monitors.readable import Readable, engine_of
 from ._monitors.served import Monitors, exported, named
 from ._values.extras import require
 from ._values.names import Name
 from ._values.results import Snapshot
+from ._values.segment_names import texts_of
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -104,40 +107,47 @@ class MonitorCollector:
 
     def describe(self) -> "list[Metric]":
         """The metrics without their series, by which a registry notices a clash of names."""
-        return list(self._families({}))
+        return list(self._families([]))
 
     def collect(self) -> "list[Metric]":
         """The metrics as they are now."""
-        monitors = named(self._monitors)
-        return list(self._families({name: _since_load(each) for name, each in monitors.items()}))
+        snapshots = []
+        for name, monitor in named(self._monitors).items():
+            core, segments = core_of(monitor), dict(monitor.segments)
+            snapshots.append(({"monitor": name}, _since_load(core, monitor)))
+            for text, segment in zip(texts_of(segments), segments.values(), strict=True):
+                labels = {"monitor": name, "segment": exported(text)}
+                snapshots.append((labels, _since_load(core, segment)))
+        return list(self._families(snapshots))
 
-    def _families(self, snapshots: dict[str, Snapshot]) -> "Iterator[Metric]":
+    def _families(self, snapshots: list[tuple[dict[str, str], Snapshot]]) -> "Iterator[Metric]":
         for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC).items():
             name = f"{self._namespace}_{metric}"
             kind = "counter" if name.endswith("_total") else "gauge"
             family = _client.Metric(name.removesuffix("_total"), description, kind)
-            for monitor, snapshot in snapshots.items():
+            for owner, snapshot in snapshots:
                 for labels, value in _series(metric, snapshot):
                     if not math.isnan(value):  # one NaN would spoil every sum and average
-                        family.add_sample(name, {"monitor": monitor, **labels}, float(value))
+                        family.add_sample(name, owner | labels, float(value))
             yield family
 
 
-def _since_load(monitor: BaseMonitor) -> Snapshot:
+def _since_load(core: Core, monitor: Readable) -> Snapshot:
     """A snapshot whose counts leave out those that came with a save.
 
     A save is older than the last scrape. Prometheus takes any fall for a reset to 0, and so would
     count the whole saved total as new.
     """
-    core = core_of(monitor)
+    engine = engine_of(monitor)
+    loaded = core.loaded_counts.get(engine.segment, {})
     snapshot, serials, counts = core.locked(
         lambda: (
             monitor.snapshot(),
             dict(zip(monitor.models, core.serials, strict=True)),
-            core.counts(),
+            core.counts(engine),
         )
     )
-    new = {key: count - core.loaded_counts.get(key, 0) for key, count in counts.items()}
+    new = {key: count - loaded.get(key, 0) for key, count in counts.items()}
     return dataclasses.replace(
         snapshot,
         periods=new["periods", None],

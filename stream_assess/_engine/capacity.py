@@ -8,8 +8,11 @@ import numpy as np
 from .._kernels import layout
 from .._kernels.history import COARSENESS
 from .._kernels.layout import Record, State
+from .chronicle import FEWEST_ROWS
 
-DEFAULT_BUDGET = 2**30
+DEFAULT_BUDGET, NO_BUDGET = 2**30, 2**62
+_MOST_POINTS = 2**19  # in a chronicle
+_WORKSPACE = layout.OUTLINE.itemsize + layout.MOST_WINDOWS * layout.WINDOW.itemsize
 _LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
@@ -23,6 +26,7 @@ def _spans() -> list[int]:
     return spans
 
 
+@functools.lru_cache(maxsize=256)
 def _coarsened_slots(periods: int) -> int:
     return 2 * next(pairs for pairs, span in enumerate(_spans()) if span >= periods) + _SPARE
 
@@ -44,6 +48,26 @@ def _bytes_needed(models: int, slots: int) -> int:
     stage = 2 * 8 * (models + 1) * layout.STAGE_ROWS
     network = 2 * 8 * (models + 1) ** 2
     return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage + network
+
+
+def _lifetime_slots(state: State) -> int:
+    header = state.header[0]
+    if header["coarsened"]:
+        return max(len(state.blocks), _coarsened_slots(_LIFETIME))
+    limit = int(header["limit"])
+    return len(state.blocks) if limit == layout.UNLIMITED else limit + limit // 4 + 1
+
+
+def lifetime_bytes(state: State, models: int) -> int:
+    """What a state like this will come to need with the smallest chronicle, as far as is known."""
+    chronicle = FEWEST_ROWS * models * layout.POINT.itemsize
+    return _bytes_needed(models, _lifetime_slots(state)) + _WORKSPACE + chronicle
+
+
+def chronicle_rows(state: State, models: int, budget: int, most: int) -> int:
+    """The chronicle gets what the estimates leave of the budget."""
+    spare = max(budget - lifetime_bytes(state, models), 0) // layout.POINT.itemsize
+    return min(FEWEST_ROWS + min(spare, _MOST_POINTS) // models, most)
 
 
 def check_budget(header: Record, models: int, slots: int, budget: int) -> None:

@@ -1,16 +1,17 @@
 """The one way into a monitor's state."""
 
+import datetime as dt
 import logging
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._kernels.entries import CLOSE
+from .._kernels.entries import CLOSE, WAIT
 from .._kernels.layout import NO_TIME, Integers, Records
 from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leaps
@@ -19,14 +20,17 @@ from .._values.inputs import constant
 from .._values.names import Name, position_of
 from .._values.results import Event, Trace
 from .._values.rules import Rule
-from .._values.times import as_micros, as_micros_array
+from .._values.segment_names import Segmented, SegmentName, as_segment
+from .._values.times import as_datetime, as_micros, as_micros_array
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
-from .engine import Engine, Rows
+from .engine import Engine, Recorder, Rows
 from .intake import Intake
 from .rearranging import Sums
+from .segments import Segments
 
 _Result = TypeVar("_Result")
+Counts: TypeAlias = dict[tuple[str, int | None], int]
 _cores = weakref.WeakSet["Core"]()
 _log = logging.getLogger("stream_assess")
 
@@ -38,12 +42,11 @@ class Core:
     `recover` and `announce`. Events wait until it is let go, so no callback meets half a change.
     """
 
-    def __init__(
-        self, engine: Engine, rule: Rule, clock: Clock, events: Iterable[Event] = ()
-    ) -> None:
+    def __init__(self, engine: Engine, rule: Rule, clock: Clock, header: Records) -> None:
         self.engine, self.rule, self.clock = engine, rule, clock
         self.lock, self.journal = threading.RLock(), engine.journal
-        self.intake = Intake(engine, clock)  # takes single samples
+        self.segments = Segments(engine, clock, header)
+        self.intake = Intake(engine, clock, self.segments)  # takes single samples
         self.timed = clock.timed
         self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
         self.horizon: int | None = None  # as the user gave it
@@ -53,9 +56,8 @@ class Core:
         self.serials = tuple(range(len(engine.names)))
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
-        self.loaded_counts: dict[tuple[str, int | None], int] = {}  # what `counts` began at
+        self.loaded_counts: dict[SegmentName | None, Counts] = {}  # what `counts` began at
         self.riders: Any = None  # what `watch` saved beside this state, to be saved again
-        engine.recent.extend(events)
         _cores.add(self)
 
     def transact(self, change: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -93,15 +95,15 @@ class Core:
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple(self.engine.recent)
+        return tuple(self.engine.told)
 
     @property
     def higher_is_better(self) -> bool:
         return bool(self.engine.state.header[0]["sign"] < 0)
 
-    def counts(self) -> dict[tuple[str, int | None], int]:
+    def counts(self, engine: Engine) -> Counts:
         """The totals that only grow, by name and by their model's serial, if they have one."""
-        header, models = self.engine.state.header[0], self.engine.state.models
+        header, models = engine.state.header[0], engine.state.models
         return {(name, None): int(header[name]) for name in ("periods", "samples")} | {
             (name, serial): count
             for name in ("unscored", "failed")
@@ -127,9 +129,23 @@ class Core:
             self.engine.set_horizon(periods)
             self._delay = periods
 
-    def record(self, recorder: Callable[[Trace], None]) -> None:
-        """From now on, pass `recorder` a trace of every close, some periods at a time."""
-        self.engine.record(lambda names, points: recorder(reading.trace(names, points)))
+    def record(self, recorder: Callable[[SegmentName | None, Trace], None]) -> None:
+        """From now on, pass `recorder` each segment and a trace of its closes, a few at a time."""
+
+        def recorder_for(segment: SegmentName | None) -> Recorder:
+            return lambda names, points: recorder(segment, reading.trace(names, points))
+
+        self.segments.recorder_for = recorder_for
+        for engine in (self.engine, *self.segments.engines.values()):
+            engine.record(recorder_for(engine.segment))
+
+    def waiting(self) -> tuple[int, int | None, dt.datetime | None]:
+        """The samples not yet shown, and when their period closes: in so many samples, or then."""
+        header, unseen = self.engine.state.header[0], len(self.intake.waiting)
+        samples, end = int(header["open_rows"] + header["late_rows"]) + unseen, None
+        if self.timed and header["open_rows"]:
+            end = as_datetime(self.clock.end_after(int(header["newest_time"])), self.clock.zone)
+        return samples, self.clock.count - samples if self.clock.count else None, end
 
     def time_of(self, t: Any) -> int:
         """A sample's time, which is now if periods need one and none is given."""
@@ -155,7 +171,7 @@ class Core:
     def keys(self, times: Integers) -> Integers:
         return self.clock.keys(times) if self.timed else constant(0, len(times))  # type: ignore[no-any-return]
 
-    def add(self, losses: Any, t: Any, w: float) -> None:
+    def add(self, losses: Any, t: Any, w: float, segment: Any = None) -> None:
         """Take one row, or raise and take nothing."""
         if self.journal.steps:
             self.journal.finish()
@@ -163,14 +179,18 @@ class Core:
             time = as_micros(t, self.clock.zone)
         else:
             time = self.time_of(row_time(losses)) if self.timed else NO_TIME
-        self.intake.add(losses, w, time)
+        if segment is not None and not (type(segment) is str and segment in self.intake.packers):
+            segment = as_segment(segment)
+        self.intake.add(losses, w, time, (), segment)
 
-    def add_rows(self, rows: Rows) -> None:
+    def add_rows(self, rows: Rows, segmented: Segmented | None = None) -> None:
         """Fold in rows that are checked and placed, or raise and fold in none."""
         self.intake.flush()
         self.engine.reserve(self._periods_among(rows.keys))
-        engine, stop = self.engine, len(rows.keys)
-        steps = *engine.running(rows, stop), *engine.passing_on(rows, stop)
+        (numbers, admitting), stop = self.segments.placing(segmented), len(rows.keys)
+        steps = [*admitting, *self.engine.feeding(rows, 0, stop, WAIT)]
+        if admitting or self.segments.engines:
+            steps.append(partial(self.segments.taking, rows, stop, numbers))
         self.journal.commit(*steps, self.intake.resume)
 
     def _periods_among(self, keys: Integers) -> int:
@@ -180,7 +200,7 @@ class Core:
         steps = np.diff(keys)
         return len(np.unique(keys)) if (steps < 0).any() else int(np.count_nonzero(steps)) + 1
 
-    def add_sums(self, parts: Sequence[Sums]) -> None:
+    def add_sums(self, parts: Sequence[Sums], segmented: Segmented | None = None) -> None:
         """Fold in summarised samples. Times and room are checked for all before any counts."""
         times = [part.time for part in parts]
         keys, micros = self.place_many(times if all(times) else None, len(times))
@@ -194,8 +214,13 @@ class Core:
             )
         parts = [part.arranged_for(self.engine.positions) for part in parts]
         self.engine.reserve(len(parts))
-        placed = zip(parts, keys.tolist(), micros.tolist(), strict=True)
-        steps = [partial(self.engine.absorbing, *part) for part in placed]
+        numbers, admitting = self.segments.placing(segmented)
+        steps = list(admitting)
+        for index, part in enumerate(zip(parts, keys.tolist(), micros.tolist(), strict=True)):
+            steps.append(partial(self.engine.absorbing, *part))
+            if admitting or self.segments.engines:
+                number = 0 if numbers is None else int(numbers[index])
+                steps.append(partial(self.segments.absorbing, *part, number))
         self.journal.commit(*steps, self.intake.resume)
 
     def close_period(self) -> None:
@@ -208,7 +233,8 @@ class Core:
         new = [name for name in names if name not in serials]
         serials |= {name: self.next_serial + index for index, name in enumerate(new)}
         numbers = tuple(serials[name] for name in names), self.next_serial + len(new)
-        self.journal.commit(*self.engine.changing_models(names), partial(self._renumber, *numbers))
+        steps = *self.engine.changing_models(names), *self.segments.changing_models(names)
+        self.journal.commit(*steps, partial(self._renumber, *numbers))
 
     def _renumber(self, serials: tuple[int, ...], next_serial: int) -> None:
         self.serials, self.next_serial = serials, next_serial
@@ -216,7 +242,7 @@ class Core:
             self.riders = None
             _log.warning("with other models, watch cannot go on from a save of this monitor")
         self.intake.most_plain = 0  # for any thread that has packed a row for the old models
-        self.intake = Intake(self.engine, self.clock)
+        self.intake = Intake(self.engine, self.clock, self.segments)
 
     def announce(self, stacklevel: int = 3) -> None:
         """Report events and warnings. Call this from the method that the user called."""

@@ -3,9 +3,8 @@
 import collections
 import dataclasses
 import datetime as dt
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import starmap
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,20 +12,19 @@ import numpy as np
 
 from .._kernels import layout
 from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
-from .._kernels.layout import NO_TIME, SET_ASIDE, Floats, Integers, Records, State
-from .._kernels.rules import RULES
+from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
 from .._values.inputs import constant
 from .._values.names import Name
-from .._values.results import Event, Snapshot
-from .._values.rules import Rule, registration_of
-from . import capacity, reading, rearranging
+from .._values.results import Event, Snapshot, Trace
+from .._values.segment_names import SegmentName
+from . import capacity, chronicle, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
+from .headers import NEVER
 from .journal import Journal, Plan, Step, storing
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
 _EVENTS_KEPT = 1000
-_NEVER = 2**63 - 1
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
@@ -48,43 +46,6 @@ def untimed(losses: Floats, weights: Floats) -> Rows:
 _NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
 
 
-def new_state(models: int, rule: Rule, budget: int, *, periods: int = 0, **settings: Any) -> State:
-    """An empty state with room for `periods`. The settings are those of `new_header`."""
-    header = new_header(rule, **settings)
-    state = layout.blank_state(models, capacity.slots_for(header[0], models, periods, budget))
-    state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
-    return state
-
-
-@lru_cache(maxsize=32)
-def new_header(
-    rule: Rule,
-    *,
-    timed: bool = False,
-    period_size: int = 0,
-    higher_is_better: bool = False,
-    champion: int = 0,
-    margin: float = 0.0,
-    tolerance: float | None = None,
-) -> Records:
-    """An array of one header, which is shared and must be copied."""
-    (kernel, limit, options), headers = registration_of(rule), np.zeros(1, layout.HEADER)
-    header = headers[0]
-    header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
-    header["sees_closes"] = hasattr(RULES[kernel], "at_close")
-    header["pooled"] = getattr(RULES[kernel], "POOLED", False)
-    header["limit"] = limit(rule) or layout.UNLIMITED
-    header["options"][: len(options(rule))] = options(rule)
-    header["timed"], header["period_size"] = timed, period_size
-    header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
-    header["tolerance"] = math.nan if tolerance is None else tolerance
-    header["champion"], header["horizon"] = champion, 1
-    header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
-    header["vouched_time"], header["due_key"] = NO_TIME, _NEVER
-    header["open_key"] = header["stage_key"] = -layout.UNLIMITED
-    return headers
-
-
 class Engine:
     """Runs the kernels over a state. It is not safe to share between threads.
 
@@ -93,6 +54,9 @@ class Engine:
 
     labelled = False  # whether a row ends with a label
     followers: Sequence["Engine"] = ()  # get the same rows, and share the journal
+    segment: SegmentName | None = None
+    horizon = 1
+    most_rows = chronicle.MOST_ROWS  # of its chronicle, if the budget allows
 
     def __init__(
         self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
@@ -101,6 +65,7 @@ class Engine:
         self.share = budget  # of the budget, that this engine may take
         self.journal = Journal()
         self.recent = collections.deque[Event](maxlen=_EVENTS_KEPT)
+        self.told = collections.deque[Event](maxlen=_EVENTS_KEPT)  # with those of its segments
         # Those yet to be announced, each under an iterator that gives it out only once.
         self.events: dict[Iterator[Event], Event] = {}
         self.aside: list[Held] = []  # in order of time
@@ -120,6 +85,25 @@ class Engine:
     def snapshot(self, **known: Any) -> Snapshot:
         return reading.snapshot(self.state, self.names, self.zone, **known)
 
+    def history(self) -> Trace:
+        return reading.trace(self.names, chronicle.up_to_date(self.state, self._chronicle_rows()))
+
+    def _chronicle_rows(self) -> int:
+        return capacity.chronicle_rows(self.state, len(self.names), self.share, self.most_rows)
+
+    def keep_chronicle(self) -> None:
+        """Begin it, or make room in it for another row."""
+        self.state = chronicle.with_room(self.state, self._chronicle_rows())
+
+    @property
+    def nbytes(self) -> int:
+        """The trace's buffer is left out, since only what is used takes memory."""
+        return sum(array.nbytes for array in self.state.arrays) - self.state.trace.nbytes
+
+    def around(self, states: list[State]) -> "Engine":
+        """An engine of this kind, with a state for itself and for each follower."""
+        return Engine(self.names, states[0], capacity.NO_BUDGET, self.zone)
+
     def record(self, recorder: Recorder) -> None:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
@@ -133,6 +117,7 @@ class Engine:
             self.state = layout.keeping_forecasts(self.state)
         for follower in self.followers:
             follower.set_horizon(horizon)
+        self.horizon = horizon
 
     def reserve(self, periods: int) -> int:
         """Make room for this many new periods, or refuse. Returns the room there is."""
@@ -140,6 +125,8 @@ class Engine:
             follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
             self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
+            if len(self.state.chronicle) > self._chronicle_rows():
+                self.keep_chronicle()
         return capacity.room(self.state) - len(self.aside)
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
@@ -149,12 +136,17 @@ class Engine:
     def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
         return (partial(self.advance, [], rows, start, stop, order),)
 
-    def passing_on(self, rows: Rows, stop: int, order: int = WAIT) -> Plan:
+    def feeding(self, rows: Rows, start: int, stop: int, order: int) -> Plan:
+        """Run rows in this engine and in its followers."""
+        step = partial(self.advance, [], rows, start, stop, order)
+        return (step, *self.passing_on(rows, stop, order, start)) if self.followers else (step,)
+
+    def passing_on(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
         """The steps that give the followers what this engine is given."""
         vouched, steps = self.state.header[0]["vouched_time"], list[Step]()
         for follower in self.followers:
             steps.append(storing(follower.state.header, "vouched_time", vouched))
-            steps += follower.running(rows, stop, order)
+            steps += follower.running(rows, stop, order, start)
         return steps
 
     def advance(
@@ -178,10 +170,27 @@ class Engine:
     def hold(self, periods: Iterable[Held]) -> None:
         """Keep these periods aside, in place of any others."""
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
-        self.state.header["due_key"] = self.aside[0].key if self.aside else _NEVER
+        self.state.header["due_key"] = self.aside[0].key if self.aside else NEVER
+
+    def closing_up_to(self, key: int) -> Plan:
+        """Close a segment's period, having set it aside if it lies beyond the whole's key."""
+        header = self.state.header[0]
+        ahead = header["open_rows"] and header["open_key"] > key
+        aside = (*self.running(_NO_ROWS, 0, DRAIN), self._setting_aside) if ahead else ()
+        return *aside, *self.running(_NO_ROWS, 0, CLOSE)
+
+    def _setting_aside(self) -> Plan:
+        header = self.state.header[0]
+        newest = self.state.blocks["last_key"][: header["blocks"]].max(initial=-layout.UNLIMITED)
+        errand = storing(header, "crept_key", newest + 1), storing(header, "errand", SET_ASIDE)
+        return *errand, self._running_errand
 
     def _running_errand(self) -> Plan:
         state, header = self.state, self.state.header[0]
+        if header["errand"] == MAKE_ROOM:
+            roomier = chronicle.with_room(state, self._chronicle_rows())
+            roomier.header["errand"] = 0
+            return (partial(setattr, self, "state", roomier),)
         if header["errand"] == SET_ASIDE:
             held = open_period(state)
             return (
@@ -240,11 +249,14 @@ class Engine:
         return steps
 
     def _raising(self, events: list[Event]) -> Step:
-        unannounced, unlisted = {iter([event]): event for event in events}, iter(events)
+        events = [dataclasses.replace(event, segment=self.segment) for event in events]
+        unannounced = {iter([event]): event for event in events}
+        unlisted, untold = iter(events), iter(events)
 
         def step() -> None:
             self.events.update(unannounced)
             self.recent.extend(unlisted)
+            self.told.extend(untold)
 
         return step
 
@@ -261,6 +273,7 @@ class Engine:
         return (
             partial(self._adopt, names, rearranging.with_models(self.state, origins)),
             partial(self.hold, aside),
+            *([self.keep_chronicle] if len(self.state.chronicle) else []),
             *([partial(self.record, self._recorder)] if self._recorder else []),
             *self.running(_NO_ROWS, 0, DRAIN),  # plays the tournament again
             *([] if self.champion in names else [partial(self._succeeding, self.champion)]),

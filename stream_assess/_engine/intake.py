@@ -5,6 +5,7 @@ a period ends or the buffer fills.
 """
 
 import struct
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,10 @@ from .._kernels.layout import NO_TIME, STAGE_ROWS, UNLIMITED
 from .._kernels.misdating import MOST_MISDATED
 from .._values.clock import TEN_YEARS, Clock, refuse_leap
 from .._values.inputs import as_row
+from .._values.segment_names import SegmentName
 from .engine import Engine, Rows
 from .journal import Plan, storing
+from .segments import Segments
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 
@@ -24,19 +27,23 @@ UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mista
 class Intake:
     """Any row can go through `add`. But while `most_plain` is above 0 and `steps` is empty, an
     untimed row with no weight need only be packed, and appended to `waiting`; or passed to
-    `flush`, if it makes `most_plain` rows."""
+    `flush`, if it makes `most_plain` rows. A segment's row is packed by its own of `packers`."""
 
-    def __init__(self, engine: Engine, clock: Clock) -> None:
+    def __init__(self, engine: Engine, clock: Clock, segments: Segments) -> None:
+        self._segments, self.packers = segments, segments.packers
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
         self._clock, self._stretch = clock, (0, 0, 0)  # a key, and times known to have it
         self.positions = engine.positions
         columns = len(engine.names) + engine.labelled
-        self.steps, self._width = engine.journal.steps, columns * 8
-        self.pack = struct.Struct(f"{columns}d").pack
+        self.steps, self._width = engine.journal.steps, 8 + columns * 8
+        # Each row begins with its segment's number.
+        self.pack = struct.Struct(f"8x{columns}d").pack
+        self._pack_numbered = struct.Struct(f"q{columns}d").pack
         self.waiting: list[bytes] = []
         self._buffer = memoryview(bytearray(STAGE_ROWS * self._width))  # quicker to write to
+        self._numbers = np.frombuffer(self._buffer, np.int64)[:: 1 + columns]
         self._rows = Rows(
-            np.frombuffer(self._buffer).reshape(STAGE_ROWS, columns),
+            np.frombuffer(self._buffer).reshape(STAGE_ROWS, 1 + columns)[:, 1:],
             np.ones(STAGE_ROWS),
             np.zeros(STAGE_ROWS, np.int64),
             np.full(STAGE_ROWS, NO_TIME),
@@ -70,7 +77,9 @@ class Intake:
         if time > self._safe_time and time > newest + TEN_YEARS:
             refuse_leap(time, max(newest, self.newest_time))
 
-    def add(self, losses: Any, w: float, time: int, steps: Plan = ()) -> None:
+    def add(
+        self, losses: Any, w: float, time: int, steps: Plan = (), segment: SegmentName | None = None
+    ) -> None:
         """Take one row and these steps with it, or raise and do neither."""
         if time > self._safe_time:
             self.check_time(time)
@@ -78,10 +87,14 @@ class Intake:
             self._plan(self._engine.reserve(1), self._until_close)
         if type(losses) is not list and type(losses) is not tuple:
             losses = as_row(losses, self.positions)
+        pack = self.pack if segment is None else self.packers.get(segment)
+        if pack is None:
+            pack, admitting = self._packing(segment)
+            steps = *steps, *admitting
         try:
-            packed = self.pack(*losses)
+            packed = pack(*losses)
         except UNPACKABLE:
-            packed = self.pack(*as_row(losses, self.positions))
+            packed = pack(*as_row(losses, self.positions))
         # What is written beside the row counts only once the row waits. If it never does, the
         # next row overwrites it.
         row = len(self.waiting)
@@ -107,6 +120,11 @@ class Intake:
             self.flush(packed)
         else:
             self.waiting.append(packed)
+
+    def _packing(self, segment: Any) -> tuple[Callable[..., bytes], Plan]:
+        [number], steps = self._segments.numbering([segment])
+        pack = partial(self._pack_numbered, number)
+        return pack, (*steps, storing(self.packers, segment, pack)) if number else ()
 
     def _plan(self, room: int, until_close: int) -> None:
         """Decide how many rows may wait, such that handing them over cannot be refused."""
@@ -148,6 +166,12 @@ class Intake:
         following = self._engine.advance(outcome, self._rows, 0, rows, order)
         if self._engine.followers:
             following = *following, *self._engine.passing_on(self._rows, rows, order)
+        if (segments := self._segments).engines:
+            if rows == 1 == self._count:
+                taking = partial(segments.taking_one, self._rows, self._numbers.item(0))
+            else:
+                taking = partial(segments.taking, self._rows, rows, self._numbers)
+            following = *following, taking
         return (*following, self._tidy) if self._marked else following
 
     def _tidy(self) -> None:

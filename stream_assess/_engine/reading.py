@@ -173,7 +173,7 @@ def curve(state: State, model: int) -> Records:
 def trace(names: Names, points: Records) -> Trace:
     """A trace from POINTs, periods by models."""
     columns = {f: points[f].copy() for f in ("value", "window", "low", "high", "mean", "weight")}
-    columns |= {f: points[f][:, 0].copy() for f in ("best", "champion")}
+    columns |= {f: points[f][:, 0].copy() for f in ("best", "champion", "period")}
     columns["time"] = points["time"][:, 0].astype("M8[us]")
     for column in columns.values():
         column.flags.writeable = False

@@ -1,5 +1,6 @@
 """Moving series between one list of models and another."""
 
+import dataclasses
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from .._kernels.layout import (
     with_measures,
 )
 from .._values.names import Name, position_of
+from .chronicle import for_models
 
 
 def series_pairs(models: int) -> tuple[Integers, Integers]:
@@ -69,6 +71,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     """A drained state with models added or left out; those that stay keep their order."""
     changed = blank_state(len(origins), len(state.blocks))
     kept, source, _ = _sources(origins)
+    if len(state.chronicle):
+        changed = dataclasses.replace(changed, chronicle=for_models(state.chronicle, origins))
     if len(state.kept):
         changed = keeping_forecasts(changed)
         changed.kept[:, kept] = state.kept[:, source]

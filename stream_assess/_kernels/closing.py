@@ -11,7 +11,7 @@ from .jit import inlined, kernel
 from .knockout import decide, is_decided_at_every_close
 from .layout import STALE, State, series_index
 from .measuring import is_review_due, is_shaky
-from .pooling.reported import reported
+from .noting import note_close
 from .pooling.sharing import note_coverage, note_sharing
 from .silence import note_attendance
 from .stats import load, merge, nothing, store
@@ -50,8 +50,7 @@ def close(state: State) -> None:
         series = state.series[index]
         if series["clue"]["size"] > 0:
             note_noise(series["noise"], load_clue(series["clue"]))
-    if len(state.trace):
-        _trace(state)
+    note_close(state)
 
 
 @inlined
@@ -89,21 +88,3 @@ def _publish_counts(state: State) -> None:
         model["unscored"] += model["new_unscored"]
         model["failed"] += model["new_failed"]
         model["new_unscored"] = model["new_failed"] = 0
-
-
-@inlined
-def _trace(state: State) -> None:
-    header = state.header[0]
-    for model in range(len(state.models)):
-        found, news = (
-            reported(state, model, model),
-            state.series[series_index(model, model)]["news"],
-        )
-        point = state.trace[header["traced"], model]
-        point["value"], point["window"] = found.value, found.window
-        point["low"], point["high"] = found.low, found.high
-        point["mean"] = news["mean"] if news["count"] and not len(state.measures) else math.nan
-        point["weight"] = news["weight"]
-        point["best"], point["champion"] = header["best"], header["champion"]
-        point["time"] = header["last_time"]
-    header["traced"] += 1

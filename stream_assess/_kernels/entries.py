@@ -13,6 +13,7 @@ from .history import compact, insert_period
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
 from .layout import (
+    MAKE_ROOM,
     PUT_BACK,
     REVIEW,
     SET_ASIDE,
@@ -24,16 +25,17 @@ from .layout import (
     State,
 )
 from .misdating import note_opening, shows_mistake
+from .noting import note_present
 from .pinning import ARRAYS_TYPE, STATE_TYPE, TABLE_LENGTH, write_table
 from .pooling.reported import Reported, reported
 from .stats import Stats, merge, nothing, store
 
 # What `advance` is to do after the rows, or in place of them.
-WAIT, DRAIN, CLOSE, SUMMARY, _DESCRIBE, _ARCHIVE = range(6)
+WAIT, DRAIN, CLOSE, SUMMARY, _DESCRIBE, _ARCHIVE, _PRESENT = range(7)
 
 # Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
 _WORK_PER_CALL = 200_000
-_NO_WEIGHTS = np.zeros(0)
+_NO_LOSSES, _NO_WEIGHTS, _NO_KEYS = np.zeros((0, 0)), np.zeros(0), np.zeros(0, np.int64)
 
 
 @inlined
@@ -72,12 +74,15 @@ def advance(
     Returns the row to go on from, the best model, and whether the caller must first collect
     events or trace points, or run an errand.
     """
-    # These two are orders, since as entries each would compile its own copy of the kernels.
+    # These three are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
         _describe_pairs(state, keys, times, losses)
         return stop, 0, False
     if order == _ARCHIVE:
         _archive_periods(state, losses, weights, keys)
+        return stop, 0, False
+    if order == _PRESENT:
+        note_present(state)
         return stop, 0, False
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
@@ -108,6 +113,9 @@ def advance(
                 header["errand"] = REVIEW
                 return row, header["best"], True
             work += len(state.series)
+            if 0 < len(state.chronicle) == header["chronicled"]:
+                header["errand"] = MAKE_ROOM
+                return row, header["best"], True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
         if row == stop or collect or work > _WORK_PER_CALL:
             decide(state)
@@ -206,3 +214,7 @@ def describe_pairs(state: State, pairs: Integers) -> Floats:
 def archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integers) -> None:
     """Fill one model's empty history directly, for a rule that needs nothing from the closes."""
     compiled().advance(pinned(state), losses, weights, sizes, sizes, 0, 0, _ARCHIVE)
+
+
+def write_present(state: State) -> None:
+    compiled().advance(pinned(state), _NO_LOSSES, _NO_WEIGHTS, _NO_KEYS, _NO_KEYS, 0, 0, _PRESENT)

@@ -23,7 +23,7 @@ PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
 # What Python must do before the kernels can go on.
-SET_ASIDE, PUT_BACK, TRANSLATE, REVIEW = range(1, 5)
+SET_ASIDE, PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM = range(1, 6)
 
 NO_TIME = -(2**63)  # numpy's NaT
 UNLIMITED = 2**62
@@ -86,6 +86,9 @@ HEADER = _record(
     tolerance="f8",  # NaN for none
     least="f8",  # the range of a metric that is not a mean
     most="f8",
+    led="i8",  # whether it is a segment's, and leaves the whole to judge which times are mistakes
+    dense_periods="i8",  # before the chronicle may skip any
+    most_stride="i8",
     horizon="i8",  # may change at any close, if a ledger measures it
     # As of the last close.
     periods="i8",
@@ -97,6 +100,7 @@ HEADER = _record(
     champion="i8",
     crowned="i8",  # the open key when it was, counted from before the first
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
+    stride="i8",  # periods from one row of the chronicle to the next
     misdated="i8",  # samples that are set aside
     matches="i8",
     decided="i8",  # whether `best` and the bracket are up to date
@@ -123,6 +127,7 @@ HEADER = _record(
     blocks="i8",
     events="i8",
     traced="i8",
+    chronicled="i8",
 )
 
 MODEL = _record(
@@ -253,6 +258,7 @@ POINT = _record(
     best="i8",
     champion="i8",
     time="i8",
+    period="i8",
 )
 CANDIDATE = _record(window="i8", mean="f8", bias="f8", noise="f8", weight="f8")
 OUTLINE = _record(
@@ -302,6 +308,7 @@ class State:
     bracket: Records  # MATCHes in order of play
     events: Records  # EVENTs that Python has yet to collect
     trace: Records  # POINTs that Python has yet to collect, periods by models
+    chronicle: Records  # POINTs that are kept, rows by models; empty if none are
     curve: Records  # CANDIDATEs behind the last estimate made; empty unless asked for
     pin: Any = dataclasses.field(default=None, init=False)  # what kernels take in its place
 
@@ -344,6 +351,7 @@ def blank_state(models: int, slots: int) -> State:
         bracket=np.zeros(models, MATCH),
         events=np.zeros(models + 1, EVENT),
         trace=_NO_TRACE,
+        chronicle=_NO_TRACE,
         curve=_NO_CURVE,
     )
 

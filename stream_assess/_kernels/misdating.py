@@ -23,7 +23,7 @@ def note_opening(header: Record) -> None:
 @inlined
 def shows_mistake(header: Record, key: int, time: int) -> bool:
     """Whether a late row shows that the open period lies too far ahead to be believed."""
-    if key <= header["crept_key"] or not 0 < header["open_rows"] <= MOST_MISDATED:
+    if header["led"] or key <= header["crept_key"] or not 0 < header["open_rows"] <= MOST_MISDATED:
         return False
     if header["crept"] == 0:
         header["crept_from"] = key

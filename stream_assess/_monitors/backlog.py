@@ -21,6 +21,7 @@ from .._values.clock import as_clock, now
 from .._values.frames import row_time
 from .._values.inputs import as_weight
 from .._values.notices import Notices
+from .._values.segment_names import SegmentName, as_segment
 from .._values.times import DAY, SECOND, as_micros
 from .base import core_of
 from .saving.migrations import Contents, migrated, pickled, unpickled
@@ -44,6 +45,7 @@ class Entry(NamedTuple):
     born: int  # what its age counts from, where there is a max_age
     number: int = 0  # among the predictions, from 1; 0 if that is not known
     closed: int = 0  # periods, when it was made
+    segment: SegmentName | None = None
 
 
 class Backlog:
@@ -88,11 +90,11 @@ class Backlog:
     def pending(self) -> int:
         return len(self.entries)
 
-    def record(self, sample_id: Hashable, predictions: Any, t: Any, w: float) -> None:
+    def record(self, sample_id: Hashable, predictions: Any, t: Any, w: float, segment: Any) -> None:
         core = self.core
         row = self.scorer.row(predictions, core.engine.positions)
         t = row_time(predictions) if t is None and core.timed else t
-        self.hold(sample_id, self.entry(core.serials, row, t, w))
+        self.hold(sample_id, self.entry(core.serials, row, t, w, segment))
 
     def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
         check_id(sample_id)
@@ -102,7 +104,9 @@ class Backlog:
         self.settle(sample_id, y, t, w)
         return True
 
-    def entry(self, serials: tuple[int, ...], row: list[Any], t: Any, w: float) -> Entry:
+    def entry(
+        self, serials: tuple[int, ...], row: list[Any], t: Any, w: float, segment: Any = None
+    ) -> Entry:
         core = self.core
         time = recorded = born = NO_TIME
         if t is not None:
@@ -114,7 +118,8 @@ class Backlog:
         if t is None and self._newest_time != NO_TIME:
             born = self._newest_time  # beside times that are given, the wall clock says nothing
         closed = core.engine.state.header["periods"].item()
-        return Entry(serials, row, w, time, recorded, born, self.recorded + 1, closed)
+        segment = None if segment is None else as_segment(segment)
+        return Entry(serials, row, w, time, recorded, born, self.recorded + 1, closed, segment)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         if not isinstance(sample_id, self._own_ids):
@@ -201,7 +206,7 @@ class Backlog:
     def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
         """Give the core one row and take these steps with it, or raise and do neither."""
         core = self.core
-        serials, predictions, weight, time, recorded, _, number, _ = entry
+        serials, predictions, weight, time, recorded, _, number, _, segment = entry
         if serials is not core.serials and serials != core.serials:
             by_serial = dict(zip(serials, predictions, strict=True))
             predictions = [by_serial.get(serial) for serial in core.serials]
@@ -215,7 +220,7 @@ class Backlog:
             steps += (partial(self._set_delay, delays, log_delay),)
         if core.timed:  # a label is not far ahead if the predictions have got as far
             steps += (storing(core.engine.state.header, "vouched_time", self._latest_time),)
-        core.intake.add(losses, weight, time, steps)
+        core.intake.add(losses, weight, time, steps, segment)
 
     def _delay_of(self, entry: Entry) -> float:
         """The periods from the newest that was labelled when a prediction was made, to its own."""

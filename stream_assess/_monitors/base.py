@@ -3,19 +3,20 @@
 import datetime as dt
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
-from .._engine import reading
 from .._engine.core import Core
-from .._engine.engine import Engine, new_state
+from .._engine.engine import Engine
+from .._engine.headers import header_for, state_with
 from .._scoring.metrics.coding import MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine, metric_engines
 from .._values.checks import real_number, whole_number
 from .._values.clock import Period, as_clock
 from .._values.names import Name, as_name, as_names, position_of
-from .._values.results import Estimate, Event, Snapshot, renderers
+from .._values.results import Event
 from .._values.rules import Rule, as_rule
+from .readable import BySegment, Readable
 from .saving import storage
 from .saving.cores import capture_whole, restore_whole
 from .saving.migrations import StateFileError, pickled, unpickled
@@ -43,26 +44,27 @@ def new_core(
     if scorer and higher_is_better not in (None, (first := scorer.metrics[0]).higher_is_better):
         better = "higher" if first.higher_is_better else "lower"
         raise ValueError(f"{first.name} is better when {better}; leave higher_is_better out")
-    settings: dict[str, Any] = {
-        "timed": clock.timed,
-        "period_size": clock.count,
-        "higher_is_better": higher_is_better,
-        "champion": 0 if champion is None else position_of(champion, positions),
-        "margin": real_number("margin", margin, least=0),
-        "tolerance": None if tolerance is None else real_number("tolerance", tolerance),
-    }
+    header = header_for(
+        rule,
+        clock,
+        higher_is_better=higher_is_better,
+        champion=0 if champion is None else position_of(champion, positions),
+        margin=real_number("margin", margin, least=0),
+        tolerance=None if tolerance is None else real_number("tolerance", tolerance),
+    )
     engines = len(scorer.metrics) if scorer else 1
-    states = [new_state(len(names), rule, budget // engines, **settings) for _ in range(engines)]
+    states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
     if scorer:
         engine: Engine = metric_engines(names, states, budget, clock.zone, scorer)[0]
     else:
         engine = Engine(names, states[0], budget, clock.zone)
-    core = Core(engine, rule, clock)
+    engine.keep_chronicle()
+    core = Core(engine, rule, clock, header)
     core.fix_horizon(horizon)
     return core
 
 
-class BaseMonitor:
+class BaseMonitor(Readable):
     """Reads reflect the last closed period and change nothing. Any thread may update or read."""
 
     _engine_kind: ClassVar[type[Engine]] = Engine
@@ -70,7 +72,8 @@ class BaseMonitor:
     def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
         if on_event is not None and not callable(on_event):
             raise TypeError(f"on_event must be a function, not {on_event!r}")
-        self._core, self.on_event, core.owner = core, on_event, weakref.ref(self)
+        Readable.__init__(self, core, core.engine)
+        self.on_event, core.owner = on_event, weakref.ref(self)
 
     def close_period(self) -> None:
         """Close the open period now, and show any late samples. With neither, nothing happens."""
@@ -92,44 +95,9 @@ class BaseMonitor:
         self._core.transact(change)
 
     @property
-    def models(self) -> tuple[Name, ...]:
-        """The models' names, in the order that rows follow."""
-        self._core.catch_up()
-        return self._core.engine.names
-
-    @property
-    def best(self) -> Name:
-        """The tournament's winner; the first model until there is data."""
-        core = self._core
-        if core.journal.steps:
-            core.catch_up()
-        return core.engine.best
-
-    @property
-    def champion(self) -> Name:
-        """The model to deploy. Unlike `best`, it changes only on evidence."""
-        core = self._core
-        return core.locked(lambda: core.engine.champion)
-
-    @property
-    def events(self) -> tuple[Event, ...]:
-        """The last 1,000 events, oldest first."""
-        core = self._core
-        return core.locked(lambda: core.events)
-
-    def estimate(self, model: Name) -> Estimate:
-        """A model's current loss, or metric."""
-        core = self._core
-        return core.locked(lambda: reading.estimate(core.engine.state, core.position(model)))
-
-    def gap(self, a: Name, b: Name) -> Estimate:
-        """The current value of `a` minus that of `b`."""
-        core = self._core
-        return core.locked(lambda: reading.gap(core.engine.state, *map(core.position, (a, b))))
-
-    def snapshot(self) -> Snapshot:
-        """Everything known at the last close, as one consistent whole."""
-        return self._core.locked(self._core.engine.snapshot)
+    def segments(self) -> Mapping[Any, Readable]:
+        """Each segment that a sample has named. They have a monitor's reads, and nothing else."""
+        return BySegment(self._core)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the whole state, replacing an earlier save atomically.
@@ -165,12 +133,6 @@ class BaseMonitor:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)
-
-    def __repr__(self) -> str:
-        return repr(self.snapshot())
-
-    def _repr_html_(self) -> str:
-        return str(renderers["html"](self.snapshot()))
 
 
 def core_of(monitor: BaseMonitor) -> Core:

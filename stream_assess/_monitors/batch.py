@@ -8,7 +8,8 @@ import numpy as np
 from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
-from .._engine.engine import Engine, Recorder, Rows, new_state
+from .._engine.engine import Engine, Recorder, Rows
+from .._engine.headers import new_header, state_with
 from .._kernels.entries import CLOSE, archive_periods
 from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
 from .._values.checks import whole_number
@@ -116,6 +117,7 @@ def replay(
     # An empty period repeats the row before it, so that rows and sizes line up.
     points = np.concatenate(batches)[np.cumsum(history.sizes > 0)]
     points["mean"][history.sizes == 0], points["weight"][history.sizes == 0] = np.nan, 0
+    points["period"] = np.arange(1, len(points) + 1)[:, None]
     return reading.trace(names, points)
 
 
@@ -152,9 +154,8 @@ def _prepare(
     counts, weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
     if has_single_sample_trap(rule) and 1 < len(losses) <= len(counts) and counts.max() == 1:
         warn_of_single_samples(stacklevel=3)
-    state = new_state(
-        len(names), rule, budget, periods=len(counts), timed=True, higher_is_better=higher_is_better
-    )
+    header = new_header(rule, timed=True, higher_is_better=higher_is_better)
+    state = state_with(header, len(names), budget, len(counts))
     horizon = 1 if horizon is None else whole_number("horizon", horizon)
     return _Prepared(names, state, losses, weights, counts, horizon)
 

@@ -56,15 +56,22 @@ class Ledger(Counted):
         self._ledger = Backlog(monitor, loss, max_pending, max_age)
 
     def record(
-        self, sample_id: Hashable, predictions: Any, *, t: Any = None, w: float = 1.0
+        self,
+        sample_id: Hashable,
+        predictions: Any,
+        *,
+        t: Any = None,
+        w: float = 1.0,
+        segment: Any = None,
     ) -> None:
         """Hold one sample's predictions: a mapping or sequence, or a lone one for one model.
 
         NaN, None, `{}` and absence mean that a model made none. `t` is the sample's time, which
-        timed periods take to be now if it is left out, and `w` is its weight. For an id that is
-        pending or labelled already, the first predictions stand.
+        timed periods take to be now if it is left out, and `w` and `segment` are as for
+        `Monitor.update`. For an id that is pending or labelled already, the first record stands.
         """
-        self._ledger.core.transact(self._ledger.record, sample_id, predictions, t, as_weight(w))
+        backlog = self._ledger
+        backlog.core.transact(backlog.record, sample_id, predictions, t, as_weight(w), segment)
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
         """Score an id's predictions. Returns False, and counts why, if none are pending.

@@ -14,6 +14,7 @@ from .._values.inputs import as_weight, as_weights
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
+from .._values.segment_names import as_segments
 from .base import BaseMonitor, new_core
 from .monitor import UNIT_WEIGHT, Monitor
 
@@ -21,8 +22,8 @@ from .monitor import UNIT_WEIGHT, Monitor
 class MetricMonitor(BaseMonitor):
     """Each model's F1, ROC AUC, RMSE or the like right now, from labels and predictions.
 
-    It has `Monitor`'s reads, events and saving. Estimates are in the metric's own units, and NaN
-    while it is undefined; `snapshot().undefined` says why.
+    It has `Monitor`'s reads, events, segments and saving. Estimates are in the metric's own
+    units, and NaN while it is undefined; `snapshot().undefined` says why.
 
     >>> import stream_assess as sa
     >>> scores = sa.MetricMonitor(["old", "new"], "f1", also=["recall"], period=4)
@@ -70,7 +71,15 @@ class MetricMonitor(BaseMonitor):
         scorer = MetricScorer(names, threshold, positive)
         self._adopt(new_core(models, *options, memory_budget, scorer), on_event)
 
-    def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
+    def update(
+        self,
+        y: Any,
+        predictions: Any,
+        *,
+        t: Any = None,
+        w: float = UNIT_WEIGHT,
+        segment: Any = None,
+    ) -> None:
         """Add one sample's label and predictions: a mapping or sequence, or one for one model.
 
         A prediction is a number, a score for the positive class, a class, or a mapping from
@@ -79,28 +88,32 @@ class MetricMonitor(BaseMonitor):
         engine: Any = self._core.engine
         row = engine.scorer.plain_row(y, predictions)
         if row and len(row) - 1 == len(engine.names):
-            self._add_row(row, t=t, w=w)
+            self._add_row(row, t=t, w=w, segment=segment)
         else:
-            self._core.transact(self._add, y, predictions, t, w)
+            self._core.transact(self._add, y, predictions, t, w, segment)
 
     _add_row: Any = Monitor.update  # the quickest way into a core, whatever its rows hold
 
-    def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
+    def _add(self, y: Any, predictions: Any, t: Any, w: float, segment: Any) -> None:
         core, scorer = self._core, self._scorer
         row = scorer.losses(scorer.row(predictions, core.engine.positions), y, core.serials)
-        core.add(row, row_time(predictions) if t is None and core.timed else t, as_weight(w))
+        t = row_time(predictions) if t is None and core.timed else t
+        core.add(row, t, as_weight(w), segment)
 
-    def update_many(self, y: Any, predictions: Any, *, t: Any = None, w: Any = None) -> None:
+    def update_many(
+        self, y: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None
+    ) -> None:
         """Add labels, and predictions as samples by models. If any is refused, all are.
 
-        Frames and mappings of columns are matched by name. `t` and `w` are as for `Monitor`.
+        Frames and mappings of columns are matched by name. The rest is as for `Monitor`.
         """
         core = self._core
 
         def change() -> None:
             rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
             weights, times = as_weights(w, len(rows)), core.times_of(predictions, t)
-            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
+            placed = Rows(rows, weights, *core.place_many(times, len(rows)))
+            core.add_rows(placed, as_segments(segment, len(rows)))
 
         core.transact(change)
 

@@ -12,10 +12,12 @@ from .._values.inputs import aligned_rows, as_row, as_weight, as_weights
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
+from .._values.segment_names import as_segments
 from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
 
 UNIT_WEIGHT = 1.0
+_UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError)
 
 
 class Monitor(BaseMonitor):
@@ -64,11 +66,14 @@ class Monitor(BaseMonitor):
         options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
         self._adopt(new_core(models, *options, memory_budget), on_event)
 
-    def update(self, losses: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
+    def update(
+        self, losses: Any, *, t: Any = None, w: float = UNIT_WEIGHT, segment: Any = None
+    ) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
 
         NaN, None and absence from a mapping mean unscored. `t` is the sample's time, which timed
-        periods take to be now if it is left out, and `w` is its weight.
+        periods take to be now if it is left out, and `w` is its weight. It counts in the whole,
+        and in `segment` too: text, a whole number or a tuple of them.
         """
         # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
         # While the lock is held by hand, nothing may be refused and no `try` may begin.
@@ -79,11 +84,12 @@ class Monitor(BaseMonitor):
             w = as_weight(w)
         elif t is None:
             try:
+                pack = intake.pack if segment is None else intake.packers[segment]
                 if type(losses) is list:
-                    row = intake.pack(*losses)
+                    row = pack(*losses)
                 elif type(losses) is dict and intake.most_plain:
-                    row = intake.pack(*as_row(losses, intake.positions))
-            except (*UNPACKABLE, TypeError, ValueError):  # `add` will mend it, or say what is wrong
+                    row = pack(*as_row(losses, intake.positions))
+            except _UNUSUAL:  # `add` will mend it, or say what is wrong
                 pass
         try:
             if row:
@@ -97,7 +103,7 @@ class Monitor(BaseMonitor):
                     intake.flush(row)
                 core.lock.release()
             if not (row and most):
-                with core.lock: core.add(losses, t, w)  # noqa: E701  # fmt: skip
+                with core.lock: core.add(losses, t, w, segment)  # noqa: E701  # fmt: skip
             if core.engine.events or (core.cautions.active and not core.intake.waiting):
                 core.announce()
         except BaseException:
@@ -109,23 +115,26 @@ class Monitor(BaseMonitor):
             core.recover()
             raise
 
-    def update_many(self, losses: Any, *, t: Any = None, w: Any = None) -> None:
+    def update_many(
+        self, losses: Any, *, t: Any = None, w: Any = None, segment: Any = None
+    ) -> None:
         """Add samples by models, as `update` would one by one. If any is refused, all are.
 
-        Frames and mappings of columns are matched by name. `t` and `w` are one value for all
-        samples, or one for each. Timed periods take pandas' index of times for `t`.
+        Frames and mappings of columns are matched by name. `t`, `w` and `segment` are one value for
+        all samples, or one for each. Timed periods take pandas' index of times for `t`.
         """
         core = self._core
 
         def change() -> None:
             rows = aligned_rows(losses, core.engine.positions)
             weights, times = as_weights(w, len(rows)), core.times_of(losses, t)
-            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
+            placed = Rows(rows, weights, *core.place_many(times, len(rows)))
+            core.add_rows(placed, as_segments(segment, len(rows)))
 
         core.transact(change)
 
-    def update_summary(self, summary: Summary) -> None:
+    def update_summary(self, summary: Summary, *, segment: Any = None) -> None:
         """Add samples of one period that are already summarised."""
         if not isinstance(summary, Summary):
             raise TypeError(f"expected a Summary, not {type(summary).__name__}")
-        self._core.transact(self._core.add_sums, [sums_of(summary)])
+        self._core.transact(self._core.add_sums, [sums_of(summary)], as_segments([segment], 1))

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._engine.capacity import DEFAULT_BUDGET
-from .._engine.engine import Engine, new_state, untimed
+from .._engine.engine import Engine, untimed
+from .._engine.headers import new_header, state_with
 from .._engine.rearranging import Sums
 from .._kernels.entries import DRAIN
 from .._kernels.layout import NO_TIME, STATS, Integers, Records
@@ -101,7 +102,8 @@ class Summary:
 
 def _accumulator(names: tuple[Name, ...]) -> Engine:
     """An engine whose one period never closes."""
-    return Engine(names, new_state(len(names), FixedWindow(1), DEFAULT_BUDGET), DEFAULT_BUDGET)
+    state = state_with(new_header(FixedWindow(1)), len(names), DEFAULT_BUDGET)
+    return Engine(names, state, DEFAULT_BUDGET)
 
 
 def sums_of(summary: Summary) -> Sums:

@@ -1,5 +1,6 @@
 """Which period a time belongs to."""
 
+import bisect
 import datetime as dt
 import math
 import re
@@ -79,6 +80,11 @@ class Clock:
             micros,
             end if steady else micros + 1,
         )
+
+    def end_after(self, micros: int) -> int:
+        """When the period that holds this instant ends."""
+        span = range(micros, micros + 2 * (self.micros or self.months * 31 * DAY) + DAY)
+        return span[bisect.bisect_right(span, self.keys(micros), key=self.keys)]
 
     @property
     def _ignores_zone(self) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .extras import require
 from .names import Name
+from .segment_names import SegmentName
 from .words import printable
 
 Value = TypeVar("Value")
@@ -118,6 +119,7 @@ class Event(_Result):
         evidence: The detector's statistic, which chance alone keeps near 1 or below; None for a
             replacement.
         estimate: For a promotion, `model` minus `previous`; otherwise the loss of `model`.
+        segment: The segment that it is about, or None for the whole stream.
     """
 
     kind: Literal["promotion", "replacement", "exceeded", "recovered"]
@@ -127,6 +129,7 @@ class Event(_Result):
     time: dt.datetime | None
     evidence: float | None
     estimate: Estimate
+    segment: SegmentName | None = None
 
 
 @dataclass(frozen=True)
@@ -220,8 +223,10 @@ class Trace:
         models: The names of the columns.
         value, window, low, high: Each model's `Estimate`, periods by models.
         mean, weight: Each period's own mean loss and scored weight, periods by models.
-        best, champion: For each period, an index into `models`.
+        best, champion: For each period, an index into `models`. In a monitor's history it is −1
+            for a model that has since been removed.
         time: The newest sample's time in UTC after each period, or NaT.
+        period: Each row's number, from 1. A monitor's history skips some.
     """
 
     models: tuple[Name, ...]
@@ -234,6 +239,15 @@ class Trace:
     best: NDArray[np.int64]
     champion: NDArray[np.int64]
     time: NDArray[np.datetime64]
+    period: NDArray[np.int64] = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.period is None:
+            vars(self)["period"] = np.arange(1, len(self) + 1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # older pickles have no `period`
 
     def __len__(self) -> int:
         return len(self.best)
@@ -256,11 +270,12 @@ class Trace:
         return renderers["figure"](self, highlight)
 
 
-def long_columns(trace: Trace, first_period: int = 1) -> dict[str, Any]:
-    """A trace as columns with a row for each period and model."""
+def long_columns(trace: Trace, first_period: int | None = None) -> dict[str, Any]:
+    """A trace as columns with a row for each period and model, which may be numbered afresh."""
     periods, models = trace.value.shape
     index = np.arange(models)
-    columns: dict[str, Any] = {"period": np.repeat(np.arange(periods) + first_period, models)}
+    numbers = trace.period if first_period is None else np.arange(periods) + first_period
+    columns: dict[str, Any] = {"period": np.repeat(numbers, models)}
     if not np.isnat(trace.time).all():
         columns["time"] = np.repeat(trace.time, models)
     columns["model"] = np.tile(np.array(trace.models, dtype=object), periods)

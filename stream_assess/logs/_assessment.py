@@ -1,7 +1,6 @@
 """A monitor for a whole log, and one for each of its segments."""
 
 import datetime as dt
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -95,7 +94,7 @@ class Assessment:
 
     def adopt(self, segment: str | None, monitor: LogMonitor) -> None:
         core_of(monitor).fix_horizon(self.settings.horizon)
-        core_of(monitor).record(functools.partial(self._record, segment))
+        core_of(monitor).record(lambda _, trace: self._record(segment, trace))
         self.monitors[segment] = monitor
 
     def _record(self, segment: str | None, trace: Trace) -> None:

@@ -19,7 +19,7 @@ NEW_YORK = ZoneInfo("America/New_York")
 
 def period_sizes(times, **options):
     monitor, traces = sa.Monitor(["a"], **options), []
-    core_of(monitor).record(traces.append)
+    core_of(monitor).record(lambda _, trace: traces.append(trace))
     monitor.update_many(np.ones(len(times)), t=times)
     monitor.close_period()
     return np.concatenate([trace.weight[:, 0] for trace in traces]).tolist()

@@ -1,53 +1,42 @@
 """A core as JSON and plain arrays, and back again."""
 
+import collections
 import copy
 import dataclasses
-import datetime as dt
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..._engine.aside import Held
-from ..._engine.capacity import check_budget
+from ..._engine.capacity import NO_BUDGET
 from ..._engine.core import Core
-from ..._engine.engine import Engine, new_header
-from ..._kernels import layout
+from ..._engine.engine import Engine
+from ..._engine.headers import header_for
 from ..._kernels.layout import Records, State
 from ..._scoring.metrics.coding import MetricScorer
 from ..._scoring.metrics.metric_engine import MetricEngine, metric_engines
 from ..._values.checks import real_number, whole_number
 from ..._values.clock import as_clock
 from ..._values.names import as_names
-from ..._values.results import Estimate, Event
 from ..._values.rules import REGISTERED
+from ..._values.segment_names import segment_from_json
 from ..._values.times import zone_name
-from .gauges import gauge_arrays, restore_gauge
+from .engines import (
+    engine_contents,
+    events_as_json,
+    events_from_json,
+    in_saved_form,
+    restored_engine,
+)
 from .migrations import Contents, StateFileError, migrated
-from .schema import SCHEMA, as_saved, copy_fields
 
-
-def _in_use(state: State) -> dict[str, Any]:
-    header = state.header[0]
-    return {name: getattr(state, name) for name in SCHEMA if name != "aside"} | {
-        "blocks": state.blocks[: header["blocks"]],
-        "summaries": state.summaries[: header["blocks"]],
-        "stage": state.stage[:, :-1, : header["staged"]],
-    }
+_OF_SEGMENTS = "#segments"  # ends the name of an array that holds one segment's after another's
 
 
 def capture(core: Core) -> Contents:
     """A copy that later updates leave alone."""
     return core.locked(_copy_of, core)
-
-
-def _engine_arrays(engine: Engine) -> dict[str, Records]:
-    state, aside = engine.state, [held.stats for held in engine.aside]
-    arrays = _in_use(state)
-    arrays["summaries"] = state.summaries[arrays["blocks"]["slot"]]
-    arrays["aside"] = np.array(aside, layout.STATS).reshape(-1, len(state.series))
-    saved = {name: as_saved(name, array) for name, array in arrays.items()}
-    return saved | gauge_arrays(engine) if isinstance(engine, MetricEngine) else saved
 
 
 def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
@@ -57,12 +46,11 @@ def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
 
 def _copy_of(core: Core) -> Contents:
     core.intake.flush()
+    core.journal.commit(core.segments.flushing)
     engine, header = core.engine, core.engine.state.header[0]
-    arrays = _engine_arrays(engine)
-    for index, follower in enumerate(engine.followers, 1):
-        arrays |= {f"{name}@{index}": array for name, array in _engine_arrays(follower).items()}
-    fields = {
-        "models": list(core.engine.names),
+    (own, arrays, _), (segments, theirs) = engine_contents(engine), _segment_contents(core)
+    fields = own | {
+        "models": list(engine.names),
         "serials": list(core.serials),
         "next_serial": core.next_serial,
         "rule": {"name": type(core.rule).__name__, "options": vars(core.rule).copy()},
@@ -72,17 +60,33 @@ def _copy_of(core: Core) -> Contents:
         "margin": float(header["margin"]),
         "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
         "horizon": core.horizon,
-        "aside": [held[:3] for held in core.engine.aside],
-        "memory_budget": core.engine.budget,
-        "events": [_event_fields(event) for event in core.events],
+        "memory_budget": engine.budget,
         "bookmarks": copy.deepcopy(core.bookmarks),
         "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
+        "segments": segments,
+        "first_champion": engine.positions[core.segments.first_champion],
+        "all_events": events_as_json(engine.told) if segments else None,
     }
-    return Contents(fields, arrays)
+    return Contents(fields, in_saved_form(arrays) | theirs)
+
+
+def _segment_contents(core: Core) -> tuple[list[dict[str, Any]], dict[str, Records]]:
+    fields, parts = [], collections.defaultdict(list)
+    for name, engine in core.segments.engines.items():
+        own, arrays, _ = engine_contents(engine)
+        fields.append(own | {"name": name, "shapes": {key: arrays[key].shape for key in arrays}})
+        for key, array in arrays.items():
+            parts[key].append(array)
+    # As bytes, since `concatenate` compares the records' fields again for each.
+    joined = {
+        key: np.frombuffer(b"".join(array.tobytes() for array in arrays), arrays[0].dtype)
+        for key, arrays in parts.items()
+    }
+    return fields, {key + _OF_SEGMENTS: array for key, array in in_saved_form(joined).items()}
 
 
 def restore(contents: Contents, memory_budget: int | None = None) -> Core:
-    fields, arrays, _ = migrated("core", contents)
+    fields, _, _ = current = migrated("core", contents)
     names, clock = as_names(fields["models"]), as_clock(fields["period"], fields["timezone"])
     kinds = {kind.__name__: kind for kind in REGISTERED}
     rule = kinds[fields["rule"]["name"]](**fields["rule"]["options"])
@@ -90,60 +94,68 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     settings = {name: fields[name] for name in ("higher_is_better", "margin", "tolerance")}
     real_number("margin", settings["margin"], least=0)
     real_number("tolerance", settings["tolerance"] or 0)
-    header = new_header(rule, timed=clock.timed, period_size=clock.count, **settings)
+    header, scorer = header_for(rule, clock, **settings), None
     if metrics := fields["metrics"]:
         scorer = MetricScorer(metrics["names"], metrics["threshold"], metrics["positive"])
         scorer.recall(metrics["learnt"])
-        saved = [arrays, *(_of_follower(arrays, n) for n in range(1, len(scorer.metrics)))]
-        states = [_state(header, len(names), own, budget // len(saved)) for own in saved]
-        engines = metric_engines(names, states, budget, clock.zone, scorer)
-        for each, own in zip(engines, saved, strict=True):
-            restore_gauge(each, own)
-        engine: Engine = engines[0]
-    else:
-        saved = [arrays]
-        engine = Engine(names, _state(header, len(names), arrays, budget), budget, clock.zone)
-    for member, own in zip((engine, *engine.followers), saved, strict=True):
-        _resume(member, fields["aside"], own)
-    core = Core(engine, rule, clock, [_event(event, clock.zone) for event in fields["events"]])
+
+    def around(states: list[State]) -> Engine:
+        if scorer:
+            return metric_engines(names, states, budget, clock.zone, scorer)[0]
+        return Engine(names, states[0], budget, clock.zone)
+
+    engine = restored_engine(current, header, budget, len(scorer.metrics) if scorer else 1, around)
+    engine.keep_chronicle()
+    all_events = fields["all_events"] and events_from_json(fields["all_events"], clock.zone)
+    engine.told.extend(all_events or engine.recent)
+    core = Core(engine, rule, clock, header)
     serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
     if not len(names) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
         raise ValueError("its serial numbers do not fit its models")
     core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
-    core.horizon = fields["horizon"]
-    core.loaded_counts = core.counts()
+    core.horizon, core.segments.first_champion = fields["horizon"], names[fields["first_champion"]]
+    _restore_segments(core, contents)
+    everyone = engine, *core.segments.engines.values()
+    core.loaded_counts = {each.segment: core.counts(each) for each in everyone}
     return core
 
 
-def _of_follower(arrays: dict[str, Records], index: int) -> dict[str, Records]:
-    mark = f"@{index}"
-    return {name.removesuffix(mark): arrays[name] for name in arrays if name.endswith(mark)}
+def _restore_segments(core: Core, whole: Contents) -> None:
+    saved = _joined_segments(whole) if "segments" in whole.fields else _segments_of_watch(whole)
+    segments, members = core.segments, 1 + len(core.engine.followers)
+    for number, (saved_name, contents) in enumerate(saved, 1):
+        name, contents = segment_from_json(saved_name), migrated("core", contents)
+        if name is None or name in segments.engines:
+            raise ValueError("its segments' names are not all different")
+        engine = restored_engine(contents, segments.header, NO_BUDGET, members, core.engine.around)
+        named = [dataclasses.replace(event, segment=name) for event in engine.recent]
+        engine.recent.clear()
+        engine.recent.extend(named)
+        engine.keep_chronicle()
+        segments.adopt(name, engine, number)
 
 
-def _state(header: Records, models: int, arrays: dict[str, Records], budget: int) -> State:
-    used = len(arrays["blocks"])
-    check_budget(header[0], models, used + 1, budget)
-    state = layout.blank_state(models, used + 1)
-    if len(arrays["kept"]):
-        state = layout.keeping_forecasts(state)
-    state.header[:] = header
-    state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
-    for name, target in _in_use(state).items():
-        copy_fields(arrays[name], target, SCHEMA[name])
-    _check_indices(state)
-    return state
+def _joined_segments(whole: Contents) -> Iterator[tuple[Any, Contents]]:
+    """Each as a core of its own would have been saved, so that it migrates as one."""
+    starts: collections.Counter[str] = collections.Counter()
+    for own in whole.fields["segments"]:
+        arrays = {}
+        for key, shape in own["shapes"].items():
+            start, starts[key] = starts[key], starts[key] + math.prod(shape)
+            arrays[key] = whole.arrays[key + _OF_SEGMENTS][start : starts[key]].reshape(shape)
+        yield own["name"], Contents(whole.fields | own, arrays, whole.version)
 
 
-def _resume(engine: Engine, periods_aside: list[Any], arrays: dict[str, Records]) -> None:
-    aside = np.zeros((len(periods_aside), len(engine.state.series)), layout.STATS)
-    copy_fields(arrays["aside"], aside, SCHEMA["aside"])
-    engine.hold(
-        Held(int(key), int(time), whole_number("samples", samples), stats)
-        for (key, time, samples), stats in zip(periods_aside, aside, strict=True)
-    )
-    engine.reserve(0)
-    engine.set_horizon(whole_number("horizon", engine.state.header[0]["horizon"]))
-    engine.settle()
+def _segments_of_watch(whole: Contents) -> Iterator[tuple[Any, Contents]]:
+    """Up to format 3, `watch` saved a core for each segment beside the whole's."""
+    watch = whole.fields.get("watch", {})
+    owned: dict[str, dict[str, Records]] = collections.defaultdict(dict)
+    for key, array in whole.arrays.items():
+        owner, _, name = key.rpartition(".")
+        owned[owner][name] = array
+    for index, own in enumerate(watch.get("segments", ())):
+        name = watch["learnt"]["segments"][index]
+        yield name, Contents(own, owned[f"segment{index}"], whole.version)
 
 
 def capture_whole(core: Core) -> Contents:
@@ -154,55 +166,14 @@ def capture_whole(core: Core) -> Contents:
 
 
 def restore_whole(contents: Contents, memory_budget: int | None = None) -> Core:
-    """A core that keeps the segments of `watch` and its place in the log, in today's format."""
+    """A core that keeps the place of `watch` in its log, in today's format."""
     if "watch" not in contents.fields:
         return restore(contents, memory_budget)
     if "options" not in contents.fields["watch"]:
         raise StateFileError("watch saved it before finding any model, so it holds no monitor yet")
     fields, arrays, _ = migrated("watch", contents)
-    own = {key: array for key, array in arrays.items() if "." not in key}
-    core = restore(Contents(fields, own, contents.version), memory_budget)
-    riding, segments = {key: arrays[key] for key in arrays if key not in own}, []
-    for index, segment in enumerate(fields["watch"]["segments"]):
-        prefix = f"segment{index}."
-        its = {
-            key.removeprefix(prefix): riding.pop(key) for key in arrays if key.startswith(prefix)
-        }
-        current = migrated("core", Contents(segment, its, contents.version))
-        segments.append(current.fields)
-        riding |= {prefix + name: array for name, array in current.arrays.items()}
-    core.riders = Contents({"watch": fields["watch"] | {"segments": segments}}, riding)
+    core = restore(Contents(fields, arrays, contents.version), memory_budget)
+    watch = {key: value for key, value in fields["watch"].items() if key != "segments"}
+    waiting = {key: array for key, array in arrays.items() if key.startswith("waiting.")}
+    core.riders = Contents({"watch": watch}, waiting)
     return core
-
-
-def _check_indices(state: State) -> None:
-    """Kernels check no bounds, so nothing they index with may be taken on trust."""
-    header, models = state.header[0], len(state.models)
-    matches = state.bracket[: header["matches"]]
-    entrants = [header["best"], header["champion"], header["matches"]]
-    entrants += [*matches["first"], *matches["second"], *matches["winner"], *state.models["anchor"]]
-    spans = state.blocks["periods"][: header["blocks"]]
-    sound = (
-        all(0 <= index < models for index in entrants)
-        and 0 <= header["open_rows"] < (header["period_size"] or layout.UNLIMITED)
-        and (spans > 0).all()
-        and (not header["coarsened"] or len(spans) < layout.MOST_WINDOWS - 2)
-        and np.isin(state.series["scales"], range(layout.SCALES + 1)).all()
-        and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
-    )
-    if not sound:
-        raise ValueError("its counters contradict each other")
-
-
-def _event_fields(event: Event) -> dict[str, Any]:
-    # As text, since an estimate may hold infinities and JSON cannot.
-    return event.to_dict() | {"estimate": [str(x) for x in dataclasses.astuple(event.estimate)]}
-
-
-def _event(fields: dict[str, Any], zone: dt.tzinfo) -> Event:
-    value, window, samples, *rest = (
-        math.nan if x == "nan" else float(x) for x in fields["estimate"]
-    )
-    time = fields["time"] and dt.datetime.fromisoformat(fields["time"]).astimezone(zone)
-    estimate = Estimate(value, int(window), int(samples), *rest)
-    return dataclasses.replace(Event(**fields), time=time, estimate=estimate)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._values.inputs import as_weight
+from ..._values.segment_names import segment_from_json
 
 # Types that are written as text: the tag, then how to write and how to read them.
 _TEXTS: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -44,11 +45,12 @@ def backlog_as_json(fields: dict[str, Any]) -> dict[str, Any]:
 
 def backlog_from_json(fields: dict[str, Any]) -> dict[str, Any]:
     rosters, pending = [tuple(map(int, serials)) for serials in fields["rosters"]], []
-    for sample_id, roster, written, weight, *times in fields["pending"]:
+    for sample_id, roster, written, weight, *rest in fields["pending"]:
         serials, row = rosters[roster], _decoded(written)
         if len(row) != len(serials):
             raise ValueError("predictions do not fit their models")
-        pending.append((_decoded(sample_id), serials, row, as_weight(weight), *map(int, times)))
+        rest = [*map(int, rest[:5]), *map(segment_from_json, rest[5:])]
+        pending.append((_decoded(sample_id), serials, row, as_weight(weight), *rest))
     return fields | {"pending": pending, "labelled": list(map(_decoded, fields["labelled"]))}
 
 

@@ -130,8 +130,15 @@ def _spellings_and_files_are_learnt(fields: dict[str, Any], arrays: dict[str, Re
     watch.update(passed=None, trusting=False, seen=[], ending=None, repeats=0)
 
 
-def _metrics_are_named(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
-    fields["metrics"] = None
+def _metrics_segments_and_history(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    header = arrays["header"] = _with_fields(arrays["header"], stride="<i8")
+    header["stride"] = 1
+    arrays["series"] = _with_fields(arrays["series"], news=_floats("count weight mean"))
+    integers = [(name, "<i8") for name in ("window", "best", "champion", "time", "period")]
+    point = _floats("value low high mean weight", *integers)
+    arrays["chronicle"] = np.zeros((0, len(fields["models"])), point)
+    fields.update(metrics=None, segments=[], all_events=None)
+    fields["first_champion"] = int(header["champion"][0])
 
 
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
@@ -143,7 +150,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 2): _cores_date_the_lead,
     ("backlog", 3): _features_and_classes_are_exact,
     ("watch", 3): _spellings_and_files_are_learnt,
-    ("core", 3): _metrics_are_named,
+    ("core", 3): _metrics_segments_and_history,
 }
 
 

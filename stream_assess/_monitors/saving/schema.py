@@ -40,7 +40,7 @@ SCHEMA = {
     "header": _record(
         integers="periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
-        "crowned misdated crept crept_from crept_key crept_time vouched_time",
+        "crowned misdated crept crept_from crept_key crept_time vouched_time stride",
         kept_at=("<i8", 4),
     ),
     "models": _record(
@@ -55,6 +55,7 @@ SCHEMA = {
         "freshness scales",
         open=_STATS,
         late=_STATS,
+        news=_record("count weight mean"),
         pairing=_record("samples unshared centre", first=_STATS, second=_STATS),
         noise=_NOISE,
         estimate=_record("value bias noise low high centre spread size", "window samples"),
@@ -70,6 +71,7 @@ SCHEMA = {
     "blocks": _record(integers="periods first_key last_key"),  # oldest first
     "summaries": _STATS,  # blocks by series
     "aside": _STATS,  # periods that are set aside, by series
+    "chronicle": _record("value low high mean weight", "window best champion time period"),
     "stage": np.dtype("<f8"),  # losses, then weights, by models by rows
 }
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..._engine import reading
+from ..._engine.capacity import NO_BUDGET
 from ..._engine.engine import Engine
 from ..._engine.journal import Plan, Step, storing
 from ..._kernels.layout import REVIEW, TRANSLATE, State, with_measures
@@ -47,6 +48,13 @@ class MetricEngine(Engine):
         self.scorer, self.metric = scorer, metric
         blank = (NO_SUMS,) * len(names), (NO_TANGENT,) * len(names)
         self.gauge = Gauge(metric, scorer.cut, _baseline(metric, names), *blank)
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + self.gauge.nbytes
+
+    def around(self, states: list[State]) -> Engine:
+        return metric_engines(self.names, states, NO_BUDGET, self.zone, self.scorer)[0]
 
     def reserve(self, periods: int) -> int:
         if self.gauge.nbytes > self.share:

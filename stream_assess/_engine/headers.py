@@ -1,0 +1,73 @@
+"""Empty states, whose headers hold a monitor's settings."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._kernels import layout
+from .._kernels.layout import NO_TIME, Records, State
+from .._kernels.rules import RULES
+from .._values.clock import Clock
+from .._values.rules import Rule, registration_of
+from .._values.times import SECOND
+from . import capacity, chronicle
+
+NEVER = 2**63 - 1
+_MOST_STRIDE, _SEGMENT_STRIDE = 32, 8  # periods from one row of a chronicle to the next
+
+
+def state_with(header: Records, models: int, budget: int, periods: int = 0) -> State:
+    """An empty state with room for `periods`."""
+    state = layout.blank_state(models, capacity.slots_for(header[0], models, periods, budget))
+    state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
+    return state
+
+
+def header_for(rule: Rule, clock: Clock, **settings: Any) -> Records:
+    """A monitor's. The settings are those of `new_header`."""
+    stride = 1 if clock.months or clock.micros >= 60 * SECOND else _MOST_STRIDE
+    return new_header(
+        rule, timed=clock.timed, period_size=clock.count, most_stride=stride, **settings
+    )
+
+
+@lru_cache(maxsize=32)
+def new_header(
+    rule: Rule,
+    *,
+    timed: bool = False,
+    period_size: int = 0,
+    higher_is_better: bool = False,
+    champion: int = 0,
+    margin: float = 0.0,
+    tolerance: float | None = None,
+    most_stride: int = 1,
+) -> Records:
+    """An array of one header, which is shared and must be copied."""
+    (kernel, limit, options), headers = registration_of(rule), np.zeros(1, layout.HEADER)
+    header = headers[0]
+    header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
+    header["sees_closes"] = hasattr(RULES[kernel], "at_close")
+    header["pooled"] = getattr(RULES[kernel], "POOLED", False)
+    header["limit"] = limit(rule) or layout.UNLIMITED
+    header["options"][: len(options(rule))] = options(rule)
+    header["timed"], header["period_size"] = timed, period_size
+    header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
+    header["dense_periods"], header["most_stride"] = chronicle.MOST_ROWS // 4, most_stride
+    header["tolerance"] = math.nan if tolerance is None else tolerance
+    header["champion"], header["horizon"], header["stride"] = champion, 1, 1
+    header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
+    header["vouched_time"], header["due_key"] = NO_TIME, NEVER
+    header["open_key"] = header["stage_key"] = -layout.UNLIMITED
+    return headers
+
+
+def segment_header(whole: Records) -> Records:
+    """The header of a segment's empty state, whose periods are keyed by the whole's."""
+    header = whole.copy()
+    header["timed"], header["period_size"], header["led"] = 1, 0, 1
+    header["dense_periods"] = chronicle.MOST_SEGMENT_ROWS // 4
+    header["most_stride"] = _SEGMENT_STRIDE
+    return header

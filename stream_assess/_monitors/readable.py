@@ -1,0 +1,99 @@
+"""The reads that a monitor and each of its segments have."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._engine import reading
+from .._engine.core import Core
+from .._engine.engine import Engine
+from .._values.names import Name, expected
+from .._values.results import Estimate, Event, Snapshot, Trace, renderers
+from .._values.segment_names import SegmentName
+
+
+class Readable:
+    """Reads reflect the last closed period and change nothing. Any thread may read."""
+
+    def __init__(self, core: Core, engine: Engine) -> None:
+        self._core, self._engine = core, engine
+
+    @property
+    def models(self) -> tuple[Name, ...]:
+        """The models' names, in the order that rows follow."""
+        self._core.catch_up()
+        return self._engine.names
+
+    @property
+    def best(self) -> Name:
+        """The tournament's winner; the first model until there is data."""
+        if self._core.journal.steps:
+            self._core.catch_up()
+        return self._engine.best
+
+    @property
+    def champion(self) -> Name:
+        """The model to deploy. Unlike `best`, it changes only on evidence."""
+        return self._core.locked(lambda: self._engine.champion)
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """The last 1,000 events, oldest first. A monitor's include those of its segments."""
+        engine = self._engine
+        return self._core.locked(tuple, engine.told if engine.segment is None else engine.recent)
+
+    def estimate(self, model: Name) -> Estimate:
+        """A model's current loss, or metric."""
+        core = self._core
+        return core.locked(lambda: reading.estimate(self._engine.state, core.position(model)))
+
+    def gap(self, a: Name, b: Name) -> Estimate:
+        """The current value of `a` minus that of `b`."""
+        core = self._core
+        return core.locked(lambda: reading.gap(self._engine.state, *map(core.position, (a, b))))
+
+    def snapshot(self) -> Snapshot:
+        """Everything known at the last close, as one consistent whole."""
+        return self._core.locked(self._engine.snapshot)
+
+    def history(self) -> Trace:
+        """What was said over the monitor's whole life, in rows that are coarser with age.
+
+        It holds the newest period and every change of champion. `period` numbers its rows.
+        """
+        return self._core.locked(self._engine.history)
+
+    def __repr__(self) -> str:
+        return repr(self.snapshot())
+
+    def _repr_html_(self) -> str:
+        return str(renderers["html"](self.snapshot()))
+
+
+class BySegment(Mapping[Any, Readable]):
+    """A monitor's segments as they are now, in order of first appearance."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._engines = core, core.segments.engines
+
+    def __getitem__(self, name: SegmentName) -> Readable:
+        if (engine := self._core.locked(self._engines.get, name)) is None:
+            advice = expected(name, self) if self._engines else "no sample has had one yet"
+            raise KeyError(f"no segment is named {name!r}; {advice}")
+        return Readable(self._core, engine)
+
+    def __contains__(self, name: object) -> bool:
+        return self._core.locked(self._engines.__contains__, name)
+
+    def __iter__(self) -> Iterator[SegmentName]:
+        return iter(self._core.locked(list, self._engines))
+
+    def __len__(self) -> int:
+        return self._core.locked(len, self._engines)
+
+    def __repr__(self) -> str:
+        return f"Segments({', '.join(f'{name!r}: {self[name].best!r}' for name in self)})"
+
+
+def engine_of(readable: Readable) -> Engine:
+    """The engine behind a monitor or a segment, for the rest of the package."""
+    return vars(readable)["_engine"]  # type: ignore[no-any-return]

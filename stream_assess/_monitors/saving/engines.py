@@ -1,0 +1,154 @@
+"""What an engine and its followers hold, as JSON and plain arrays, and back again."""
+
+import dataclasses
+import datetime as dt
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._engine.aside import Held
+from ..._engine.capacity import check_budget
+from ..._engine.engine import Engine
+from ..._kernels import layout
+from ..._kernels.layout import Records, State
+from ..._scoring.metrics.metric_engine import MetricEngine
+from ..._values.checks import whole_number
+from ..._values.results import Estimate, Event
+from ..._values.segment_names import segment_from_json
+from .gauges import gauge_arrays, restore_gauge
+from .migrations import Contents
+from .schema import SCHEMA, as_saved, copy_fields
+
+
+def _in_use(state: State) -> dict[str, Any]:
+    header = state.header[0]
+    return {name: getattr(state, name) for name in SCHEMA if name != "aside"} | {
+        "blocks": state.blocks[: header["blocks"]],
+        "summaries": state.summaries[: header["blocks"]],
+        "stage": state.stage[:, :-1, : header["staged"]],
+        "chronicle": state.chronicle[: header["chronicled"]].reshape(-1, len(state.models)),
+    }
+
+
+def engine_contents(engine: Engine) -> Contents:
+    """The arrays are still the engine's own, and laid out as in memory."""
+    arrays: dict[str, Records] = {}
+    for index, member in enumerate((engine, *engine.followers)):
+        state, own = member.state, _in_use(member.state)
+        own["summaries"] = state.summaries.take(own["blocks"]["slot"], axis=0)
+        aside = np.array([held.stats for held in member.aside], layout.STATS)
+        own["aside"] = aside.reshape(-1, len(state.series))
+        own |= gauge_arrays(member) if isinstance(member, MetricEngine) else {}
+        arrays |= {f"{name}@{index}" if index else name: array for name, array in own.items()}
+    aside_fields = [held[:3] for held in engine.aside]
+    return Contents({"aside": aside_fields, "events": events_as_json(engine.recent)}, arrays)
+
+
+def in_saved_form(arrays: dict[str, Records]) -> dict[str, Records]:
+    return {
+        key: as_saved(name, array) if (name := key.partition("@")[0]) in SCHEMA else array
+        for key, array in arrays.items()
+    }
+
+
+def restored_engine(
+    contents: Contents,
+    header: Records,
+    budget: int,
+    members: int,
+    around: Callable[[list[State]], Engine],
+) -> Engine:
+    """`header` holds its settings, and `around` makes it from its own and its followers' states."""
+    fields, arrays, _ = contents
+    saved = [arrays, *(_of_follower(arrays, index) for index in range(1, members))]
+    engine = around(
+        [_state(header, len(fields["models"]), own, budget // members) for own in saved]
+    )
+    for member, own in zip((engine, *engine.followers), saved, strict=True):
+        if isinstance(member, MetricEngine):
+            restore_gauge(member, own)
+    for member, own in zip((engine, *engine.followers), saved, strict=True):
+        _resume(member, fields["aside"], own)
+    engine.recent.extend(events_from_json(fields["events"], engine.zone))
+    return engine
+
+
+def _of_follower(arrays: dict[str, Records], index: int) -> dict[str, Records]:
+    mark = f"@{index}"
+    return {name.removesuffix(mark): arrays[name] for name in arrays if name.endswith(mark)}
+
+
+def _state(header: Records, models: int, arrays: dict[str, Records], budget: int) -> State:
+    used, rows = len(arrays["blocks"]), len(arrays["chronicle"])
+    check_budget(header[0], models, used + 1, budget)
+    state = layout.blank_state(models, used + 1)
+    if len(arrays["kept"]):
+        state = layout.keeping_forecasts(state)
+    if rows:
+        state = dataclasses.replace(state, chronicle=np.zeros((rows + 1, models), layout.POINT))
+    state.header[:] = header
+    state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
+    state.header["chronicled"] = rows
+    for name, target in _in_use(state).items():
+        copy_fields(arrays[name], target, SCHEMA[name])
+    _check_indices(state)
+    return state
+
+
+def _resume(engine: Engine, periods_aside: list[Any], arrays: dict[str, Records]) -> None:
+    aside = np.zeros((len(periods_aside), len(engine.state.series)), layout.STATS)
+    copy_fields(arrays["aside"], aside, SCHEMA["aside"])
+    engine.hold(
+        Held(int(key), int(time), whole_number("samples", samples), stats)
+        for (key, time, samples), stats in zip(periods_aside, aside, strict=True)
+    )
+    engine.reserve(0)
+    engine.set_horizon(whole_number("horizon", engine.state.header[0]["horizon"]))
+    engine.settle()
+
+
+def _check_indices(state: State) -> None:
+    """Kernels check no bounds, so nothing they index with may be taken on trust."""
+    header, models = state.header[0], len(state.models)
+    matches = state.bracket[: header["matches"]]
+    entrants = [header["best"], header["champion"], header["matches"]]
+    entrants += [*matches["first"], *matches["second"], *matches["winner"], *state.models["anchor"]]
+    spans = state.blocks["periods"][: header["blocks"]]
+    sound = (
+        all(0 <= index < models for index in entrants)
+        and 0 <= header["open_rows"] < (header["period_size"] or layout.UNLIMITED)
+        and (spans > 0).all()
+        and (not header["coarsened"] or len(spans) < layout.MOST_WINDOWS - 2)
+        and ((state.series["scales"] >= 0) & (state.series["scales"] <= layout.SCALES)).all()
+        and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
+        and 0 < header["stride"] <= 2**20
+        and all((state.chronicle[role] < models).all() for role in ("best", "champion"))
+    )
+    if not sound:
+        raise ValueError("its counters contradict each other")
+
+
+def events_as_json(events: Sequence[Event]) -> list[dict[str, Any]]:
+    # As text, since an estimate may hold infinities and JSON cannot.
+    return [
+        event.to_dict() | {"estimate": [str(x) for x in vars(event.estimate).values()]}
+        for event in events
+    ]
+
+
+def events_from_json(events: list[dict[str, Any]], zone: dt.tzinfo) -> list[Event]:
+    return [_event(fields, zone) for fields in events]
+
+
+def _event(fields: dict[str, Any], zone: dt.tzinfo) -> Event:
+    value, window, samples, *rest = (
+        math.nan if x == "nan" else float(x) for x in fields["estimate"]
+    )
+    return dataclasses.replace(
+        Event(**fields),
+        time=fields["time"] and dt.datetime.fromisoformat(fields["time"]).astimezone(zone),
+        estimate=Estimate(value, int(window), int(samples), *rest),
+        segment=segment_from_json(fields.get("segment")),
+    )

@@ -1,0 +1,92 @@
+"""Segment names: text, whole numbers, or tuples of them."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._kernels.layout import Integers
+from .frames import columns_of
+from .inputs import constant
+
+SegmentName: TypeAlias = str | int | tuple[str | int, ...]
+_LONGEST = 1000  # characters
+
+
+class Segmented(NamedTuple):
+    """The segments of some samples."""
+
+    names: Sequence[SegmentName]
+    codes: Integers  # a place in `names` for each sample, or −1 if it has no segment
+
+
+def as_segment(name: object) -> SegmentName | None:
+    """A missing value, or a tuple with one, is no segment."""
+    if not isinstance(name, tuple) or not name:
+        return _as_part(name)
+    parts = tuple(part for part in map(_as_part, name) if part is not None)
+    return parts if len(parts) == len(name) else None
+
+
+def _as_part(name: Any) -> str | int | None:
+    if isinstance(name, str):
+        if len(name) > _LONGEST:
+            raise ValueError(f"the segment {name!r:.40}... is over {_LONGEST:,} characters long")
+        return "".join(name)  # a plain str, also from numpy strings and enums
+    if isinstance(name, bool | np.bool_):
+        return bool(name)
+    if name is None or type(name).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(name, numbers.Real) and (name != name or name % 1 == 0):
+        return None if name != name else int(name)  # type: ignore[call-overload]  # gaps make floats
+    raise TypeError(f"a segment must be text, a whole number or a tuple of them, not {name!r:.60}")
+
+
+def as_segments(column: Any, samples: int) -> Segmented | None:
+    """From one name for all samples, a column of names, or several columns, which make tuples."""
+    if isinstance(column, str | bytes | tuple) or not isinstance(column, Iterable):
+        name = as_segment(column)
+        return None if name is None else Segmented([name], constant(0, samples))
+    if isinstance(column, Mapping | set | frozenset):
+        raise TypeError(f"segment must be a name or a column, not a {type(column).__name__}")
+    if (columns := columns_of(column)) is None:
+        cells = _listed(column)
+    else:
+        parts = [_listed(part) for _, part in columns]
+        cells = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    if len(cells) != samples:
+        raise ValueError(f"expected {samples} segments, one for each sample, not {len(cells)}")
+    if cells and type(cells[0]) is list:
+        cells = [cell[0] if len(cell) == 1 else tuple(cell) for cell in cells]
+    try:
+        different = dict.fromkeys(cells)
+    except TypeError:  # `as_segment` will name the one that cannot be hashed
+        different = dict.fromkeys(map(as_segment, cells))
+    places: dict[SegmentName, int] = {}
+    for cell in different:
+        name = as_segment(cell)
+        different[cell] = -1 if name is None else places.setdefault(name, len(places))
+    return Segmented(list(places), np.fromiter(map(different.get, cells), np.int64, samples))
+
+
+def _listed(column: Any) -> list[Any]:
+    methods = (getattr(column, name, None) for name in ("to_pylist", "to_list", "tolist"))
+    return list(next(filter(None, methods), lambda: column)())
+
+
+def segment_from_json(saved: Any) -> SegmentName | None:
+    return as_segment(tuple(saved) if isinstance(saved, list) else saved)
+
+
+def texts_of(names: Iterable[SegmentName]) -> list[str]:
+    """How to show each. No two are alike or empty, and later names leave earlier texts alone."""
+    taken = {"": None}
+    for name in names:
+        text = ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+        if text in taken:
+            text = repr(name)
+        while text in taken:
+            text += "'"
+        taken[text] = None
+    return list(taken)[1:]
