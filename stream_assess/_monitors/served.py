@@ -1,13 +1,40 @@
 """One monitor or several named ones, as the dashboard and the collector take them."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+from .._values.segment_names import texts_of
 from .base import BaseMonitor
+from .readable import Readable
 
 Monitors: TypeAlias = BaseMonitor | Mapping[Any, BaseMonitor]
 
 _LONE_NAME = "default"
+
+
+class ServedLog(dict[str, BaseMonitor]):
+    """What `watch` serves: the log's monitor once there is one, and what only the log knows."""
+
+    def __init__(self, by: Sequence[str]) -> None:
+        self.by = by
+        self.skipped: Sequence[tuple[int, str]] = ()  # counts of rows, each with its reason
+
+    def show(self, monitor: BaseMonitor) -> None:
+        self["overall" if self.by else _LONE_NAME] = monitor
+
+
+class Target(NamedTuple):
+    """A monitor, or a segment of one."""
+
+    name: str  # the monitor's
+    monitor: BaseMonitor
+    segment: str | None
+    part: Readable
+
+
+def is_lone(monitors: Monitors) -> bool:
+    """Whether there is just one monitor for good, which needs no name."""
+    return not monitors.by if isinstance(monitors, ServedLog) else isinstance(monitors, BaseMonitor)
 
 
 def exported(name: object) -> str:
@@ -30,4 +57,22 @@ def named(monitors: Monitors) -> dict[str, BaseMonitor]:
             raise TypeError(f"{name!r} must be a Monitor, not {type(monitor).__name__}")
         if found.setdefault(name, monitor) is not monitor:
             raise ValueError(f"two monitors are named {name!r}")
+    return found
+
+
+def segment_texts(monitor: BaseMonitor) -> dict[Any, str]:
+    """The text by which addresses and pages know each segment."""
+    names = list(monitor.segments)
+    return dict(zip(names, map(exported, texts_of(names)), strict=True))
+
+
+def targets(monitors: Monitors) -> dict[str, Target]:
+    """All that answers to a monitor's name. A log's segments do, as COLUMN=VALUE."""
+    found = {name: Target(name, each, None, each) for name, each in named(monitors).items()}
+    if isinstance(monitors, ServedLog):
+        for name, monitor, *_ in list(found.values()):
+            for segment, text in segment_texts(monitor).items():
+                values = segment if isinstance(segment, tuple) else (segment,)
+                alias = ",".join(f"{c}={v}" for c, v in zip(monitors.by, values, strict=False))
+                found[exported(alias)] = Target(name, monitor, text, monitor.segments[segment])
     return found

@@ -10,6 +10,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
 
 def check_token(token: object) -> None:
     """Refuse a token that is empty, or that a header cannot carry. Messages never show it."""
@@ -19,20 +21,28 @@ def check_token(token: object) -> None:
         raise ValueError("token must be one or more printable ASCII characters, without spaces")
 
 
-def demand_token(request: Request, token: str | None) -> None:
+def token_problem(request: Request, token: str | None) -> str | None:
+    """Why the request may not read the dashboard, if it may not."""
     if token is None:
-        return
+        return None
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    offers = [request.query_params.get("token", "")]
+    # The second is a token that was pasted at the end of an address, "&" and all.
+    offers = [request.query_params.get("token", ""), request.url.query.partition("token=")[2]]
     if scheme.lower() == "bearer":
         offers.append(credentials.strip())
     # A plus sign pasted into an address arrives as a space, which no token holds.
-    if not any(hmac.compare_digest(o.replace(" ", "+").encode(), token.encode()) for o in offers):
+    if any(hmac.compare_digest(o.replace(" ", "+").encode(), token.encode()) for o in offers):
+        return None
+    return "That is not this dashboard's token" if any(offers) else "This dashboard needs its token"
+
+
+def demand_token(request: Request, token: str | None) -> None:
+    if problem := token_problem(request, token):
         raise HTTPException(
             401,
-            "This dashboard needs its token: add ?token=... to the address, "
-            "or send the header 'Authorization: Bearer ...'.",
-            {"WWW-Authenticate": "Bearer"},
+            f"{problem}. Send the header 'Authorization: Bearer TOKEN', or add ?token=TOKEN to the "
+            "address, with %26 for &, %23 for # and %25 for %. TOKEN is what it was started with.",
+            CHALLENGE,
         )
 
 
@@ -51,7 +61,10 @@ def local_only(app: ASGIApp, host: str) -> ASGIApp:
         parts = re.fullmatch(r"(?:\[(.*)\]|([^:]*))(?::\d*)?", header)
         name = (parts[1] or parts[2] or "") if parts else ""
         local = name in ("localhost", host.lower()) or is_loopback(name)
-        refusal = "This dashboard answers only to localhost: the Host header names another host."
+        refusal = (
+            "This dashboard answers only to localhost: the Host header names another host. "
+            "Have a proxy send 'Host: localhost'."
+        )
         await (app if local else PlainTextResponse(refusal, 400))(scope, receive, send)
 
     return guarded

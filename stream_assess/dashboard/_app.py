@@ -12,16 +12,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from .._monitors.served import Monitors
+from .._monitors.served import Monitors, named
 from .._views.pages.markup import Html, joined, tag
-from .._views.pages.shell import POLICY, asset, page
+from .._views.pages.shell import POLICY, asset, page, token_page
 from ..prometheus import MonitorCollector
-from ._access import check_token, demand_token
+from ._access import CHALLENGE, check_token, demand_token, token_problem
 from ._replies import history_json, snapshot_json
-from ._sampler import Sampler
 from ._streams import Streams, Topic
 
-_SCRIPTS = ("plotly.js", "draw.js", "live.js")
+_LIVE_SCRIPTS = ("theme.js", "plotly.js", "draw.js", "live.js")
+_TOKEN_SCRIPTS = ("theme.js", "token.js")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": f"{POLICY}; script-src 'self'; connect-src 'self'",
@@ -31,7 +31,7 @@ _HEADERS = {
 
 
 def create_app(monitors: Monitors, *, token: str | None = None) -> Starlette:
-    """The dashboard as an ASGI app, to mount in FastAPI or Starlette. Its history starts now.
+    """The dashboard as an ASGI app, to mount in FastAPI or Starlette.
 
     >>> import stream_assess as sa
     >>> from starlette.applications import Starlette
@@ -44,28 +44,35 @@ def create_app(monitors: Monitors, *, token: str | None = None) -> Starlette:
         token: If given, every route that holds data demands it, as a bearer token or `?token=`.
     """
     check_token(token)
-    return app_for(Sampler(monitors), token)
+    named(monitors)
+    return app_for(Streams(monitors), token)
 
 
-def app_for(sampler: Sampler, token: str | None) -> Starlette:
-    streams, registry = Streams(sampler), CollectorRegistry()
-    registry.register(MonitorCollector(sampler.monitors))
+def app_for(streams: Streams, token: str | None) -> Starlette:
+    monitors, registry = streams.monitors, CollectorRegistry()
+    registry.register(MonitorCollector(monitors))
 
     # Starlette runs plain functions on threads, where they may wait for a monitor's lock.
     def index(request: Request) -> Response:
-        demand_token(request, token)
-        return HTMLResponse(_index(), headers=_HEADERS)
+        if problem := token_problem(request, token):
+            asking = token_page(problem, _scripts(_TOKEN_SCRIPTS))
+            return HTMLResponse(asking, 401, _HEADERS | CHALLENGE)
+        live = page(
+            kind="live", title="stream-assess", head=Html(), scripts=_scripts(_LIVE_SCRIPTS)
+        )
+        return HTMLResponse(live, headers=_HEADERS)
 
-    def as_json(reply: Callable[[Sampler, str | None], str], request: Request) -> Response:
+    def as_json(reply: Callable[..., str], request: Request) -> Response:
         demand_token(request, token)
-        body = reply(sampler, request.query_params.get("monitor"))
+        body = reply(monitors, *map(request.query_params.get, ("monitor", "segment")))
         return Response(body, headers=_HEADERS, media_type="application/json")
 
     async def stream(request: Request) -> Response:
         demand_token(request, token)
         query = request.query_params
         for_page = query.get("view") == "page"
-        topic = Topic(for_page, query.get("monitor"), query.get("model") if for_page else None)
+        model = query.get("model") if for_page else None
+        topic = Topic(for_page, query.get("monitor"), query.get("segment"), model)
         first = await streams.newest(topic)
         return StreamingResponse(
             streams.follow(topic, first) if request.method == "GET" else (),
@@ -97,15 +104,14 @@ async def _health(request: Request) -> Response:
 
 def _script(request: Request) -> Response:
     name = request.path_params["name"]
-    if name not in _SCRIPTS:
+    if name not in _LIVE_SCRIPTS + _TOKEN_SCRIPTS:
         raise HTTPException(404)
     headers = _HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
     return Response(asset(name), headers=headers, media_type="text/javascript")
 
 
 @functools.cache
-def _index() -> str:
+def _scripts(names: tuple[str, ...]) -> Html:
     # Addresses are relative, to work under any prefix, and change whenever the script does.
-    sources = (f"static/{name}?v={zlib.crc32(asset(name).encode()):x}" for name in _SCRIPTS)
-    scripts = joined(tag("script", src=source) for source in sources)
-    return page(kind="live", title="stream-assess", head=Html(), scripts=scripts)
+    sources = (f"static/{name}?v={zlib.crc32(asset(name).encode()):x}" for name in names)
+    return joined(tag("script", src=source) for source in sources)

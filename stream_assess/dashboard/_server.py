@@ -13,7 +13,7 @@ from .._monitors.served import Monitors, named
 from .._values.checks import whole_number
 from ._access import check_token, is_loopback, local_only
 from ._app import app_for
-from ._sampler import Sampler
+from ._streams import Streams
 
 _GRACE = 1.5  # seconds that clients get at the close
 _PATIENCE = 10  # seconds that `close` waits
@@ -75,8 +75,8 @@ class Server:
         ip, port, *_ = listener.getsockname()
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(ip, ip)
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
-        self._sampler = Sampler(monitors)
-        app = app_for(self._sampler, token)
+        self._streams = Streams(monitors)
+        app = app_for(self._streams, token)
         config = uvicorn.Config(
             local_only(app, address.host) if is_loopback(address.place[0]) else app,
             http=_Connection,
@@ -103,7 +103,7 @@ class Server:
 
     def close(self) -> None:
         """Stop serving and free the port. Closing again does nothing."""
-        self._sampler.stop()
+        self._streams.stopped.set()
         self._server.should_exit = True
         self._thread.join(_PATIENCE)
 

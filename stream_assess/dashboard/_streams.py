@@ -14,8 +14,9 @@ from typing import NamedTuple
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from ._replies import page_json, snapshot_json
-from ._sampler import Sampler, pause_after
+from .._monitors.served import Monitors
+from ._live import LivePage
+from ._replies import snapshot_json
 
 _SHORTEST_LIFE = 0.9  # of a message, in seconds; just under two polls
 _POLL = 0.5
@@ -24,9 +25,15 @@ _KEEP_ALIVE = 15.0
 _PAGE_STREAM_LIFE = 10.0
 
 
+def pause_after(work: float, *, least: float) -> float:
+    """How long to rest after so many seconds of work, which held the GIL, to keep it under 2%."""
+    return max(least, 50 * work)
+
+
 class Topic(NamedTuple):
     for_page: bool
     monitor: str | None
+    segment: str | None
     model: str | None
 
 
@@ -36,8 +43,9 @@ class _Message(NamedTuple):
 
 
 class Streams:
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler = sampler
+    def __init__(self, monitors: Monitors) -> None:
+        self.monitors, self.stopped = monitors, threading.Event()
+        self._page = LivePage(monitors)
         self._messages: dict[Topic, _Message] = {}
         self._building = threading.Lock()
 
@@ -54,7 +62,7 @@ class Streams:
         ends = spoke + (_PAGE_STREAM_LIFE if topic.for_page else math.inf)
         while time.monotonic() < ends:
             await asyncio.sleep(_POLL)
-            if self._sampler.stopped.is_set():
+            if self.stopped.is_set():
                 return
             if self._building.locked() and not self._fresh(topic):
                 await asyncio.sleep(_POLL / 10)  # it is likely this topic's; spare a thread
@@ -77,9 +85,11 @@ class Streams:
                 return data
             started = time.thread_time()
             if topic.for_page:
-                data = _event("view", page_json(self._sampler, topic.monitor, topic.model))
+                data = _event("view", self._page.message(topic.monitor, topic.segment, topic.model))
             else:
-                data = _event("snapshot", snapshot_json(self._sampler, topic.monitor))
+                data = _event(
+                    "snapshot", snapshot_json(self.monitors, topic.monitor, topic.segment)
+                )
             now = time.monotonic()
             others = {key: old for key, old in self._messages.items() if now < old.expires}
             work = (time.thread_time() - started) * (len(others) + 1)  # topics share one budget

@@ -67,3 +67,18 @@ def events_of(response):
             kind = line.removeprefix("event: ")
         elif line.startswith("data: "):
             yield kind, line.removeprefix("data: ")
+
+
+def drawn(page, figure, expression):
+    """Something about a figure as plotly has drawn it; `f` is its element."""
+    return page.locator(f"#{figure}.js-plotly-plot").evaluate(f"f => {expression}")
+
+
+def line_of(name):
+    """For `drawn`: a model's line."""
+    return f"f._fullData.find(line => line.name == {json.dumps(name)} && line.showlegend)"
+
+
+def await_drawn(page, expression, value):
+    """Figures follow the panels by a frame or two."""
+    eventually(lambda: drawn(page, "history", expression) == value)

@@ -1,52 +1,33 @@
 """The dashboard and the report in headless Chromium."""
 
+import dataclasses
 import math
 import time
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
-from stream_assess._views.pages.shell import report_page
-from tests.dashboard.support import ODD_NAMES, PATIENCE, feed, monitor_of, port_of, program
+from stream_assess._views.pages.shell import framed, report_page
+from tests.dashboard.support import (
+    ODD_NAMES,
+    await_drawn,
+    drawn,
+    feed,
+    line_of,
+    monitor_of,
+    port_of,
+)
 
 SHOWN_NAMES = [name.replace("\n", "\\n") for name in ODD_NAMES]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = program("chromium")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser, start):  # after `start`, so that it closes before the servers do
-    """A page that must log no error, and ask for nothing from elsewhere."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900}, timezone_id="Asia/Tokyo")
-    page.set_default_timeout(PATIENCE * 1000)
-    page.faults, addresses = [], []
-    page.on("console", lambda m: m.type == "error" and page.faults.append(m.text))
-    page.on("pageerror", lambda error: page.faults.append(str(error)))
-    page.on("request", lambda request: addresses.append(request.url))
-    yield page
-    page.close()
-    assert page.faults == []
-    assert all(url.startswith(("http://127.0.0.1:", "file:")) for url in addresses)
-
-
-def drawn(page, figure, expression):
-    """Something about a figure as plotly has drawn it; `f` is its element."""
-    return page.locator(f"#{figure}.js-plotly-plot").evaluate(f"f => {expression}")
 
 
 def test_it_waits_for_data_draws_and_follows_a_change_of_leader(page, start):
     monitor = sa.Monitor(["old", "new"], period=10)
     page.goto(start(monitor, token="a+b&c")[0].url + "/?token=a%2Bb%26c")
-    expect(page.get_by_role("status")).to_have_text("No data yet")
+    expect(page.get_by_role("status")).to_have_text("Waiting")
     expect(page.locator(".tile.best")).to_contain_text("nothing scored yet")
 
     feed(monitor, [1, 2], periods=60, t=time.time() - 5.5 * 3600)
@@ -66,15 +47,13 @@ def test_it_waits_for_data_draws_and_follows_a_change_of_leader(page, start):
     expect(page.locator("#tiles")).to_contain_text("10 / 2")
     expect(page.locator("#standings tbody bdi")).to_have_text(["new", "old"])
     expect(page.locator("#history .js-fill")).to_have_count(2)
-    line = "f._fullData.find(line => line.name == 'old' && line.showlegend)"
-    assert drawn(page, "history", f"{line}.y.at(-1)") == monitor.estimate("old").value
+    await_drawn(page, f"{line_of('old')}.y.at(-1)", monitor.estimate("old").value)
 
 
 def test_it_says_when_it_is_disconnected_and_comes_back(page, start):
     server, _ = start(monitor_of({"before": 1}))
     page.goto(server.url)
     expect(page.get_by_role("status")).to_have_text("Live")
-    expect(page.locator("#age")).to_contain_text("over")  # the data came before the server
     server.close()
     expect(page.get_by_role("status")).to_contain_text("Disconnected")
     start(monitor_of({"after": 1}), port=port_of(server))
@@ -101,11 +80,12 @@ def test_zoom_and_status_survive_updates_and_renewals(page, start, monkeypatch):
     page.mouse.up()
     ranges = "[f._fullLayout.xaxis.range, f._fullLayout.yaxis.range]"
     zoom = drawn(page, "history", ranges)
-    assert 20 < zoom[0][0] < zoom[0][1] < 40
+    assert 10 < zoom[0][0] < zoom[0][1] < 30
     for periods in (60, 80):
         with page.expect_request("**/api/stream*"):
             feed(monitor, [2, 3])
         expect(page.locator("#tiles")).to_contain_text(f"in {periods} periods")
+    await_drawn(page, f"{line_of('a')}.x.at(-1)", 80)
     assert drawn(page, "history", ranges) == zoom
     assert page.evaluate("changes") == 0
 
@@ -138,30 +118,127 @@ def test_seventy_models_on_a_dark_phone(page, start):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert drawn(page, "history", "f._fullLayout.paper_bgcolor") == "#161c24"
     page.get_by_label("Switch between light and dark").click()
-    assert drawn(page, "history", "f._fullLayout.paper_bgcolor") == "#fff"
+    await_drawn(page, "f._fullLayout.paper_bgcolor", "#fff")
 
 
-def test_times_are_drawn_in_utc(page, start):
-    monitor = sa.Monitor(["a"])
-    server, client = start(monitor)
-    for hour in (10, 12):
-        monitor.update(1, t=f"2024-03-01 {hour}:00")
-        client.get("/api/history")
-    page.goto(server.url)
+@pytest.mark.parametrize("query", ["", "?theme=light"])
+def test_a_chosen_theme_survives_a_reload(page, start, query):
+    page.goto(f"{start(sa.Monitor(['a']))[0].url}/{query}")
+    page.get_by_label("Switch between light and dark").click()
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
+
+def test_times_are_in_the_monitors_zone_and_waiting_samples_are_told_of(page, start):
+    monitor = sa.Monitor(["a"], period="1h", timezone="America/New_York")
+    monitor.update_many([1, 2], t="2024-03-01 10:00")
+    page.goto(start(monitor)[0].url)
+    expect(page.locator("#waiting")).to_contain_text("2 samples wait")
+    expect(page.locator("#waiting")).to_contain_text("2024-03-01 11:00 EST")
+    monitor.update_many([1, 2], t=["2024-03-01 12:00", "2024-03-01 13:30"])
+    expect(page.locator("#waiting")).to_contain_text("1 sample waits")
+    expect(page.locator("#history .xtitle")).to_have_text("time, America/New_York")
     first, last = drawn(page, "history", "f._fullLayout.xaxis.range")
     assert "2024-03-01 09" < first <= "2024-03-01 10:00"
     assert "2024-03-01 12" <= last < "2024-03-01 13"
 
 
+def test_quiet_is_timed_from_the_last_arrival_even_within_a_period(page, start):
+    monitor = monitor_of({"a": 1})
+    page.clock.install()
+    page.goto(start(monitor)[0].url)
+    expect(page.get_by_role("status")).to_have_text("Live")
+    page.clock.set_system_time(time.time() + 310)
+    expect(page.locator("#updated")).to_have_text("nothing new for over 5 min")
+    monitor.update_many([1, 1, 1])
+    expect(page.locator("#waiting")).to_contain_text("after 7 more")
+    expect(page.locator("#updated")).to_be_hidden()
+
+
+def test_colours_stay_when_models_come_and_go(page, start):
+    monitor = monitor_of(dict.fromkeys("abcdefgh", 1))
+    page.goto(start(monitor)[0].url)
+
+    def colours():
+        expect(page.locator("#history .legendtext")).to_have_text(list(monitor.models))
+        return {m: drawn(page, "history", f"{line_of(m)}.line.color") for m in monitor.models}
+
+    before = colours()
+    for gone, new in [("c", "i"), ("a", None)]:
+        monitor.remove(gone)
+        if new:
+            monitor.add(new)
+            feed(monitor, [1] * 8)
+        after = colours()
+        assert all(after[name] == colour for name, colour in before.items() if name != gone)
+        assert len(set(after.values())) == len(after)
+        before = after
+
+
+def test_another_monitor_shows_no_numbers_while_disconnected(page, start):
+    monitors = {"one": monitor_of({"a": 1}), "two": monitor_of({"b": 1})}
+    server, _ = start(monitors)
+    page.goto(server.url)
+    expect(page.locator(".tile.best bdi")).to_have_text("a")
+    server.close()
+    expect(page.get_by_role("status")).to_contain_text("Disconnected")
+    expect(page.locator("#verdict")).to_be_visible()
+    page.get_by_label("Monitor").select_option(label="two")
+    expect(page.locator("#notice")).to_contain_text("the server cannot be reached")
+    expect(page.locator("main")).to_be_hidden()
+    start(monitors, port=port_of(server))
+    expect(page.locator(".tile.best bdi")).to_have_text("b")
+    expect(page.locator("#notice")).to_be_hidden()
+    page.faults[:] = [fault for fault in page.faults if "net::ERR_" not in fault]
+
+
+def test_a_token_is_asked_for_and_may_be_pasted_into_the_address(page, start):
+    token = 'a&b#c"+%'
+    server, _ = start(monitor_of({"a": 1}), token=token)
+    page.goto(server.url)
+    expect(page.get_by_role("heading")).to_have_text("This dashboard needs its token")
+    for typed in ("wrong&", token):
+        page.get_by_label("Token").fill(typed)
+        with page.expect_navigation():
+            page.get_by_role("button").click()
+        if typed != token:
+            expect(page.get_by_role("heading")).to_have_text("That is not this dashboard's token")
+    expect(page.get_by_role("status")).to_have_text("Live")
+
+    page.goto(f"{server.url}/?token={token}&theme=dark", wait_until="commit")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(page.get_by_role("status")).to_have_text("Live")
+    server.close()
+    start(monitor_of({"a": 1}), port=port_of(server), token="another")
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.faults[:] = [f for f in page.faults if "net::ERR_" not in f and "401" not in f]
+
+
+def test_metrics_ties_and_long_names_on_a_phone(page, start):
+    names = [f"customer_churn_boosting_depth_{depth}_calibrated_on_holdout_v2" for depth in "48"]
+    monitor = sa.MetricMonitor([*names, "never"], "f1", also=("precision",), period=50)
+    rng = np.random.default_rng(0)
+    y = rng.random(1500) < 0.4
+    scores = 0.3 * y + 0.7 * rng.random(1500)
+    monitor.update_many(y, np.column_stack([scores, scores, 0 * scores]))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(start(monitor)[0].url)
+    expect(page.locator("main > :first-child #verdict")).to_have_text(monitor.snapshot().verdict)
+    expect(page.locator(".tile.lead")).to_contain_text("may be chance")
+    expect(page.locator("#standings tr", has_text="tied")).to_contain_text("h_8")
+    expect(page.locator("#standings tfoot")).to_contain_text("precision is undefined for never")
+    expect(page.locator("#better")).to_have_text("Higher is better.")
+    for place in ("#history .legendtext", "#standings tbody bdi"):
+        expect(page.locator(place)).to_contain_text(["h_4", "h_8", "never"])
+    cut = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length"
+    assert page.locator("html, .tile, td.name, .match").evaluate_all(cut) == 0
+
+
 def test_the_report_stands_alone(page, tmp_path):
     losses = {name: [index + 1, index + 2, index + 1] for index, name in enumerate(ODD_NAMES)}
-    html = report_page(
-        sa.select(losses),
-        sa.replay(losses),
-        [],
-        title="</title><b>$kind",
-        periods=np.array([1, 500, 1000]),
-    )
+    trace = dataclasses.replace(sa.replay(losses), period=np.array([1, 500, 1000]))
+    skipped = [(1200, "<b>no label"), (1, "no time")]
+    html = report_page(sa.select(losses), trace, [], title="</title><b>$kind", skipped=skipped)
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page).to_have_title("</title><b>$kind")
@@ -170,6 +247,14 @@ def test_the_report_stands_alone(page, tmp_path):
     expect(page.get_by_role("status")).to_be_hidden()
     assert drawn(page, "history", "[...f._fullData.at(-1).x]") == [1, 500, 1000]
     assert page.locator("#history").bounding_box()["width"] > 700
+    expect(page.locator("#left-out li")).to_have_text(["1,200 rows: <b>no label", "1 row: no time"])
+
+    (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{framed(html)}", encoding="utf-8")
+    page.goto((tmp_path / "notebook.html").as_uri())
+    frame = page.frame_locator("iframe")
+    expect(frame.locator("#history .legendtext")).to_have_text(SHOWN_NAMES)
+    frame.get_by_label("Switch between light and dark").click()
+    expect(frame.locator("html")).to_have_attribute("data-theme", "dark")
 
 
 def test_awkward_losses_are_drawn_within_the_axes(page, start):
@@ -181,15 +266,15 @@ def test_awkward_losses_are_drawn_within_the_axes(page, start):
         "extreme": [[-1e100, 1e-300], [1e100, 5e-324]],
     }
     monitors = {name: sa.Monitor(["a", "b"], rule=sa.FixedWindow(2)) for name in streams}
-    server, client = start(monitors)
+    server, _ = start(monitors)
     page.goto(server.url)
     for name, losses in streams.items():
         for row in losses:
             monitors[name].update(row)
-            client.get("/api/history")
         page.get_by_label("Monitor").select_option(label=name)
         expect(page.locator("#tiles")).to_contain_text(f"in {len(losses)} periods")
         if name != "unscored":
+            await_drawn(page, f"{line_of('a')}.y.at(-1)", monitors[name].estimate("a").value)
             low, high = drawn(page, "history", "(y => y.range.map(y.r2d))(f._fullLayout.yaxis)")
             values = sa.replay(losses, rule=sa.FixedWindow(2)).value
             assert name != "shrinking" or low > 1e-9  # one early value must not stretch the axis

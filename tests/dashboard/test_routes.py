@@ -2,8 +2,10 @@ import datetime as dt
 import gc
 import json
 import math
+import re
 import socket
 import threading
+import weakref
 
 import pytest
 import uvicorn
@@ -17,7 +19,6 @@ from tests.dashboard.support import (
     PATIENCE,
     client_of,
     events_of,
-    eventually,
     feed,
     monitor_of,
     strict_json,
@@ -39,7 +40,6 @@ def test_history_has_a_column_for_each_model(start):
     _, client = start(monitor)
     assert client.get("/api/history").json()["period"] == []
     monitor.update([1, 2], t=dt.datetime(2024, 3, 1, 9))
-    client.get("/api/history")
     with core_of(monitor).lock:
         monitor.add("c")
         monitor.remove("a")
@@ -115,18 +115,12 @@ def test_a_token_guards_all_data_and_is_never_logged(start, caplog):
     assert not [r for r in caplog.records if "uvicorn" in r.name and "s3cr" in r.getMessage()]
 
 
-def test_mounted_in_fastapi_it_samples_unasked_and_lets_the_host_exit(monkeypatch):
+def test_mounted_in_fastapi_it_lets_the_host_exit(monkeypatch):
     monkeypatch.setattr("stream_assess.dashboard._streams._PAGE_STREAM_LIFE", 1.0)
     monitor, service = sa.Monitor(["a", "b"]), FastAPI()
     service.mount("/models", create_app(monitor))
-    looks = []
-    monkeypatch.setattr(
-        monitor, "snapshot", lambda: looks.append(1) or sa.Monitor.snapshot(monitor)
-    )
     for _ in range(3):
         monitor.update([1, 2])
-        looks.clear()
-        eventually(lambda: looks[1:])
 
     host = uvicorn.Server(uvicorn.Config(service, log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -134,8 +128,7 @@ def test_mounted_in_fastapi_it_samples_unasked_and_lets_the_host_exit(monkeypatc
         thread.start()
         with client_of(f"http://127.0.0.1:{listener.getsockname()[1]}/models") as client:
             assert client.get("/api/history").json()["period"] == [1, 2, 3]
-            script = client.get("/").text.partition('<script src="')[2].partition('"')[0]
-            assert not script.startswith("/")
+            script = re.search(r'src="(static/plotly[^"]*)', client.get("/").text)[1]
             assert "plotly.js" in client.get(script).text[:100]
             with client.stream("GET", "/api/stream?view=page"):
                 host.should_exit = True
@@ -143,18 +136,24 @@ def test_mounted_in_fastapi_it_samples_unasked_and_lets_the_host_exit(monkeypatc
                 assert not thread.is_alive()
 
 
-def test_a_forgotten_app_stops_sampling():
-    before = set(threading.enumerate())
-    app = create_app(sa.Monitor(["a"]))
-    (sampler,) = set(threading.enumerate()) - before
-    del app
-    eventually(lambda: gc.collect() >= 0 and not sampler.is_alive())
+def test_a_segment_answers_in_every_route(start):
+    monitor = sa.Monitor(["a", "b"])
+    for segment, losses in [(("eu", 1), [1, 2]), (7, [4, 3]), (("eu", 1), [1, 3])]:
+        monitor.update(losses, segment=segment)
+    _, client = start({"m": monitor})
+    asked, own = {"monitor": "m", "segment": "eu, 1"}, monitor.segments["eu", 1]
+    assert client.get("/api/snapshot", params=asked).json() == own.snapshot().to_dict()
+    assert client.get("/api/history", params=asked).json()["best"] == ["a", "a"]
+    with client.stream("GET", "/api/stream", params=asked) as response:
+        assert json.loads(next(events_of(response))[1]) == own.snapshot().to_dict()
+    assert client.get("/api/snapshot?monitor=m&segment=us").text == "no segment is named 'us'"
+    assert client.get("/api/snapshot?segment=7").status_code == 400
 
 
-def test_sampling_outlives_a_wrong_entry(start, caplog):
-    monitors = {"a": sa.Monitor(["x"])}
-    server, _ = start(monitors)
-    monitors["b"] = "a mistake"
-    eventually(lambda: "'b' must be a Monitor, not str" in caplog.text)
-    monitors["b"] = sa.Monitor(["y"])
-    eventually(lambda: "b" in server._sampler._observers)
+def test_a_monitor_that_is_no_longer_served_is_let_go(start):
+    monitors = {"a": monitor_of({"x": 1})}
+    _, client = start(monitors)
+    assert client.head("/api/stream?view=page").status_code == 200
+    gone = weakref.ref(monitors.pop("a"))
+    gc.collect()
+    assert gone() is None

@@ -11,7 +11,6 @@ import pytest
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
 from stream_assess.dashboard import _streams
-from stream_assess.dashboard._sampler import Sampler
 from tests.dashboard.support import (
     PATIENCE,
     events_of,
@@ -127,10 +126,10 @@ def test_a_stalled_client_holds_up_nothing_and_a_vanished_one_leaves_nothing(
 
 def test_a_message_is_built_once_for_all_clients(monkeypatch):
     monkeypatch.setattr(_streams, "_SHORTEST_LIFE", PATIENCE)
-    streams = _streams.Streams(Sampler(monitor_of({"a": 1, "b": 2})))
+    streams = _streams.Streams(monitor_of({"a": 1, "b": 2}))
 
     async def twenty_clients():
-        topic = _streams.Topic(True, None, None)
+        topic = _streams.Topic(True, None, None, None)
         return await asyncio.gather(*(streams.newest(topic) for _ in range(20)))
 
     assert len({id(message) for message in asyncio.run(twenty_clients())}) == 1

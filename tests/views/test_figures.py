@@ -5,7 +5,8 @@ import pytest
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
 from stream_assess._views.figures.curves import curves_figure
-from stream_assess._views.figures.styles import styles_for
+from stream_assess._views.figures.styles import Looks, Palette, shortened
+from stream_assess._views.figures.timeline import timeline_figure
 
 
 def parts(figure, name):
@@ -25,12 +26,56 @@ def test_plot_shows_the_trace():
     trace = sa.replay({"a": [1, 2, 1, 2, 7, 8], "b": [3, 4] * 3}, 2, rule=sa.FixedWindow(1))
     figure = trace.plot()
     assert isinstance(figure, go.Figure)
-    for field, line in parts(figure, "b").items():
-        assert list(line.x) == [1, 2, 3]
-        assert list(line.y) == getattr(trace, field)[:, 1].tolist()
-    assert set(parts(figure, "b")) == {"value", "low", "high", "window"}
+    lines = parts(figure, "b")
+    for field in ("value", "window"):
+        assert list(lines[field].x) == [1, 2, 3]
+        assert list(lines[field].y) == getattr(trace, field)[:, 1].tolist()
+    assert list(lines["band"].x[:6]) == [1, 2, 3, 3, 2, 1]
+    assert list(lines["band"].y[:6]) == [*trace.high[:, 1], *trace.low[::-1, 1]]
     leaders = parts(figure, "best")["best"]
-    assert (leaders.text, leaders.base) == (("a", "b"), (1, 3))
+    assert (leaders.hovertext, leaders.base) == (("a", "b"), (1, 3))
+
+
+@pytest.mark.parametrize("periods", [1, 2, 5000])
+def test_a_leader_of_only_the_newest_period_has_a_bar_wide_enough_to_see(periods):
+    trace = sa.replay([[1, 2]] * (periods - 1) + [[2, 1]], rule=sa.FixedWindow(1))
+    leaders = parts(trace.plot(), "best")["best"]
+    assert leaders.hovertext[-1] == "1"
+    assert leaders.x[-1] > sum(leaders.x) / 50
+
+
+def test_a_line_stops_while_its_model_is_silent_but_not_for_a_sparse_one():
+    losses = np.random.default_rng(0).random((300, 3))
+    losses[50:150, 0] = losses[280:, 0] = losses[np.arange(300) % 25 > 0, 1] = np.nan
+    snapshot, trace = sa.select(losses), sa.replay(losses)
+    assert snapshot.silent == (0,)
+    lines = parts(trace.plot(), "0")
+    drawn = [*range(1, 51), *range(151, 281)]
+    for line in lines.values():
+        assert sorted(set(line.x[np.isfinite(line.y)])) == drawn
+    assert np.isfinite(parts(trace.plot(), "1")["value"].y).all()
+
+
+def test_a_silent_models_line_ends_in_a_coarse_history_too():
+    monitor = sa.Monitor(["a", "b"])
+    monitor.update_many([[1, 2]] * 40 + [[1, None]] * 30)
+    trace = monitor.history()
+    coarse = sa.Trace(
+        trace.models, **{k: v[9::10] for k, v in vars(trace).items() if k != "models"}
+    )
+    looks = Looks(Palette().styles({"b": 1}, ["b"]), shortened(trace.models))
+    figure = timeline_figure(coarse, looks, quantity="", silent=monitor.snapshot().silent)
+    line = parts(go.Figure(figure), "b")["value"]
+    assert line.x[np.isfinite(line.y)].tolist() == [10, 20, 30, 40]
+
+
+def test_long_names_are_told_apart_wherever_they_differ():
+    names = ["x" * place + mark + "x" * (80 - place) for place in range(81) for mark in "12"]
+    labels = shortened([*names, "a\n", "a\\n"])
+    assert len(set(labels.values())) == len(names) + 2
+    for place in range(81):
+        first, second = shortened(names[2 * place : 2 * place + 2]).values()
+        assert ("1" in first, "2" in second, len(first) <= 32) == (True, True, True)
 
 
 def test_many_models_leave_a_few_in_colour():
@@ -68,7 +113,7 @@ def test_a_spike_brings_a_log_scale_where_there_can_be_one(losses, scale):
 def test_a_long_curve_is_thinned_but_keeps_the_chosen_window():
     monitor = sa.Monitor(["a"], period=2, rule=sa.PaperRule(bound=1.0))
     monitor.update_many(np.random.default_rng(0).random(3000) + np.repeat([9, 0], [1226, 1774]))
-    estimate, style = monitor.estimate("a"), styles_for(sa.replay([1]))[0]
+    estimate, style = monitor.estimate("a"), Palette().styles({"a": 0}, ["a"])["a"]
     figure = go.Figure(
         curves_figure(core_of(monitor).curve("a"), estimate.window, style, quantity="loss")
     )

@@ -1,7 +1,9 @@
 """How models are told apart, and what all figures share."""
 
+import collections
 import html
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +21,12 @@ class Style(NamedTuple):
     glyph: str  # the same shape as text
 
 
-Styles: TypeAlias = Mapping[Name, Style]
+class Looks(NamedTuple):
+    """How the models appear in one view."""
+
+    styles: Mapping[Name, Style]  # of those that matter most
+    labels: Mapping[Name, str]
+
 
 GREY = "#8b939e"
 # After Okabe and Ito's colour-blind palette, in shades that show on both white and black.
@@ -38,20 +45,34 @@ _NOTABLE_LEAD = 0.1  # as a share of the rows
 _LONGEST_LABEL = 32
 
 
-def styles_for(trace: Trace, wanted: Sequence[Name] = ()) -> Styles:
-    """A style for each model or, where there are too many, for those that matter most."""
-    featured: Sequence[int] = range(len(trace.models))
-    if len(featured) > len(_STYLES):
-        ranking = dict.fromkeys([*map(trace.models.index, wanted), *_by_interest(trace)])
-        featured = sorted(list(ranking)[: max(len(wanted), _FEATURED_AMONG_MANY)])
-    styles: dict[Name, Style] = {}
-    for position in featured:
-        # Starting from its position lets a model keep its style while others come and go.
-        start = position % len(_STYLES)
-        choices = _STYLES[start:] + _STYLES[:start]
-        free = (style for style in choices if style not in styles.values())
-        styles[trace.models[position]] = next(free, choices[0])
-    return styles
+class Palette:
+    """Hands out styles and remembers them, so that a model keeps its own while others change."""
+
+    def __init__(self) -> None:
+        self._given: dict[int, Style] = {}  # by the model's serial
+
+    def styles(self, serials: Mapping[Name, int], featured: Iterable[Name]) -> dict[Name, Style]:
+        """A different style for each featured model, as far as there are enough."""
+        present, wanted = set(serials.values()), {serials[name]: name for name in featured}
+        given = self._given = {s: style for s, style in self._given.items() if s in present}
+        shown: dict[int, Style] = {}
+        for serial, style in given.items():
+            if serial in wanted and style not in shown.values():
+                shown[serial] = style
+        for serial in sorted(wanted.keys() - shown.keys()):
+            start, uses = serial % len(_STYLES), collections.Counter(given.values())
+            choices = _STYLES[start:] + _STYLES[:start]
+            style = min(choices, key=lambda style: (style in shown.values(), uses[style]))
+            shown[serial] = given[serial] = style
+        return {wanted[serial]: shown[serial] for serial in sorted(shown)}
+
+
+def featured_in(trace: Trace, wanted: Sequence[Name] = ()) -> Sequence[Name]:
+    """All models or, where there are too many to tell apart, those that matter most."""
+    if len(trace.models) <= len(_STYLES):
+        return trace.models
+    ranking = dict.fromkeys([*wanted, *(trace.models[m] for m in _by_interest(trace) if m >= 0)])
+    return list(ranking)[:_FEATURED_AMONG_MANY]
 
 
 def _by_interest(trace: Trace) -> list[int]:
@@ -64,11 +85,29 @@ def _by_interest(trace: Trace) -> list[int]:
     return [int(trace.best[-1]), int(trace.champion[-1]), *leaders, *rivals.tolist()]
 
 
-def label(name: Name) -> str:
-    """A name that plotly shows as it is: it would read tags, and dollar signs as a formula."""
-    text = printable(name)
-    if len(text) > _LONGEST_LABEL:  # names of one family tend to differ at the end
-        text = f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"
+def shortened(names: Iterable[Name]) -> dict[Name, str]:
+    """A short text for each name, which keeps the part where it differs from those like it."""
+    alike: dict[str, dict[Name, str]] = collections.defaultdict(dict)
+    for name in names:
+        text, half = printable(name), _LONGEST_LABEL // 2
+        short = f"{text[:half]}…{text[1 - half :]}" if len(text) > _LONGEST_LABEL else text
+        alike[short][name] = text
+    labels, uses = {}, collections.Counter[str]()
+    for short, texts in alike.items():
+        # The first and the last in order share no more than all do.
+        pairs = enumerate(itertools.zip_longest(min(texts.values()), max(texts.values())))
+        fork = next((i for i, (a, b) in pairs if a != b), 0) if len(texts) > 1 else 0
+        for name, text in texts.items():
+            label = short
+            if len(texts) > 1 and len(text) > _LONGEST_LABEL:
+                label = f"{text[:8]}…{text[fork - 5 : fork + 9]}…{text[-8:]}"
+            uses[label] += 1
+            labels[name] = label if uses[label] == 1 else f"{label} ({uses[label]})"
+    return labels
+
+
+def literal(text: str) -> str:
+    """Text that plotly shows as it is: it would read tags, and dollar signs as a formula."""
     return html.escape(text, quote=False).replace("$", "&#36;") or " "
 
 

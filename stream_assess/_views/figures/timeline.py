@@ -1,32 +1,40 @@
 """Who led, each model's loss with its band, and its window, over time."""
 
 import dataclasses
+import datetime as dt
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
+from ..._kernels.silence import PATIENCE
 from ..._values.extras import require
 from ..._values.names import Name, as_names, position_of
 from ..._values.results import Trace
+from ..._values.times import utc_offsets, zone_name
+from ..._values.words import counted
 from .styles import (
     GREY,
     Figure,
-    Style,
-    Styles,
+    Looks,
+    Palette,
     axis,
+    featured_in,
     figure_layout,
-    label,
+    literal,
     log_axis,
-    styles_for,
+    shortened,
     translucent,
 )
 
-_MOST_ROWS = 2000
-_MOST_POINTS = 50_000
+MOST_DRAWN = 2000  # rows
+_FAINT_SHARE = 5  # all faint lines together have this many times the points of one in colour
+_OVERHANG = 0.03  # of the timeline, by which the strips run on, so that the newest leader shows
+_NAMED_REIGN = 0.04  # of the timeline; plotly is slow to find that a name does not fit
 _SPAN_FOR_LOG_SCALE = 10  # the highest loss over the lower quartile
 
 
@@ -37,10 +45,8 @@ def plot(trace: Trace, highlight: Iterable[Name] | None) -> Any:
     positions = {name: position for position, name in enumerate(trace.models)}
     for name in wanted:
         position_of(name, positions)
-    styles = styles_for(trace, wanted)
-    figure = timeline_figure(
-        trace, {name: styles[name] for name in wanted} or styles, quantity="estimate"
-    )
+    styles = Palette().styles(positions, wanted or featured_in(trace))
+    figure = timeline_figure(trace, Looks(styles, shortened(trace.models)), quantity="estimate")
     figure["layout"] |= {"template": "plotly_white", "height": 560}
     figure["layout"]["modebar"] = {"remove": ["sendChartToCloud"]}  # it would upload the data
     return plotly.Figure(figure)
@@ -56,20 +62,31 @@ class _Timeline(NamedTuple):
 
 
 def timeline_figure(
-    trace: Trace, styles: Styles, *, quantity: str, periods: Integers | None = None
+    trace: Trace,
+    looks: Looks,
+    *,
+    quantity: str,
+    zone: dt.tzinfo = dt.UTC,
+    silent: Collection[Name] = (),
+    rows: int = MOST_DRAWN,
 ) -> Figure:
     """Three panels over one timeline. Models without a style are drawn faintly, with no band."""
-    trace, periods = _thinned(trace, np.arange(len(trace)) + 1 if periods is None else periods)
-    timeline = _timeline(trace, periods)
-    featured = [trace.models.index(name) for name in styles]
-    others = [model for model, name in enumerate(trace.models) if name not in styles]
-    data = [_reigns(trace, role, styles, timeline) for role in ("best", "champion")]
-    for model in others:
-        data.append(_faint_line(trace, model, others, timeline))
+    kept = _spaced(trace.period, rows)
+    changes = np.flatnonzero(np.diff(trace.champion)) + 1
+    kept = np.union1d(kept, changes[-rows:])
+    absent = _absences(trace, silent)[kept]
+    columns = {f.name: getattr(trace, f.name)[kept] for f in dataclasses.fields(trace)[1:]}
+    for name, nothing in (("value", np.nan), ("low", np.nan), ("high", np.nan), ("window", 0)):
+        columns[name] = np.where(absent | ~np.isfinite(columns[name]), nothing, columns[name])
+    trace = Trace(trace.models, **columns)
+    timeline = _timeline(trace, zone)
+    featured = [trace.models.index(name) for name in looks.styles]
+    data = [_reigns(trace, role, looks, timeline) for role in ("best", "champion")]
+    if len(featured) < len(trace.models):
+        data.append(_faint_lines(trace, looks, timeline, rows * _FAINT_SHARE))
+    data += [_band(trace, model, looks, timeline) for model in featured]
     for model in featured:
-        data += _band(trace, model, styles[trace.models[model]], timeline)
-    for model in featured:
-        data += _lines(trace, model, styles[trace.models[model]], timeline)
+        data += _lines(trace, model, looks, timeline)
     windows = trace.window[:, featured]
     return {
         "data": data,
@@ -93,36 +110,58 @@ def timeline_figure(
     }
 
 
-def _thinned(trace: Trace, periods: Integers) -> tuple[Trace, Integers]:
-    """Evenly spaced rows, with the first and the last, and no more than a browser draws quickly."""
-    most = max(100, min(_MOST_ROWS, _MOST_POINTS // len(trace.models)))
-    if len(trace) <= most:
-        return trace, periods
-    rows = np.linspace(0, len(trace) - 1, most).round().astype(int)
-    arrays = [field.name for field in dataclasses.fields(trace) if field.name != "models"]
-    thin = dataclasses.replace(trace, **{name: getattr(trace, name)[rows] for name in arrays})
-    return thin, periods[rows]
+def _spaced(periods: Integers, most: int) -> Integers:
+    """Rows from the first to the last, spread over both the axis and a history's finer end."""
+    rows = np.arange(len(periods))
+    if len(rows) <= most:
+        return rows
+    along = rows / rows[-1] + (periods - periods[0]) / max(periods[-1] - periods[0], 1)
+    return np.unique(np.searchsorted(along, np.linspace(0, along[-1], most)))
 
 
-def _timeline(trace: Trace, periods: Integers) -> _Timeline:
-    time = trace.time.astype("M8[ms]")
+def _absences(trace: Trace, silent: Collection[Name]) -> NDArray[np.bool_]:
+    """Where a model had stopped being scored, so that its estimate told only of the past."""
+    absent = np.zeros(trace.value.shape, bool)
+    for model in np.flatnonzero((trace.weight == 0).any(axis=0)):
+        scored = np.flatnonzero(trace.weight[:, model] > 0)
+        pauses = np.diff(scored, append=len(trace))
+        long = pauses > PATIENCE * (np.median(pauses[:-1]) if len(scored) > 1 else math.inf)
+        long[-1:] |= trace.models[model] in silent
+        for last, pause in zip(scored[long], pauses[long], strict=True):
+            absent[last + 1 : last + pause, model] = True
+    return absent
+
+
+def _timeline(trace: Trace, zone: dt.tzinfo) -> _Timeline:
+    time = trace.time
     if not len(time) or np.isnat(time).any() or (len(time) > 1 and time[0] == time[-1]):
-        return _Timeline("period", "linear", periods.astype(float), periods.astype(float))
+        periods = trace.period.astype(float)
+        return _Timeline("period", "linear", periods, periods)
+    micros = time.astype("M8[us]").astype(np.int64)
+    # The axis stands still through the hour that autumn repeats.
+    wall = np.maximum.accumulate(micros + utc_offsets(micros, zone)) // 1000
     # As text, since plotly would shift numbers to the browser's time zone.
-    return _Timeline("time, UTC", "date", np.datetime_as_string(time), time.astype(float))
+    places = np.datetime_as_string(wall.astype("M8[ms]"), "auto")
+    name = re.sub(r"^([+-]\d\d)", r"UTC\1:", zone_name(zone))
+    return _Timeline(f"time, {name}", "date", places, wall.astype(float))
 
 
-def _reigns(trace: Trace, role: str, styles: Styles, timeline: _Timeline) -> Figure:
+def _reigns(trace: Trace, role: str, looks: Looks, timeline: _Timeline) -> Figure:
     """A strip with a bar for each run of rows in which one model was best, or champion."""
-    holders = getattr(trace, role)
+    holders, numbers = getattr(trace, role), timeline.numbers
+    span = (np.ptp(numbers) if len(numbers) else 0) or (1 if timeline.kind == "linear" else 1e8)
     starts = np.flatnonzero(np.diff(holders, prepend=-2))
-    stops = np.append(starts[1:], len(holders) - 1)[: len(starts)]
+    lengths = np.diff(np.append(numbers[starts], numbers[-1:] + _OVERHANG * span))
     known = holders[starts] >= 0  # not since removed
-    starts, stops = starts[known], stops[known]
+    starts, lengths = starts[known], lengths[known]
     names = [trace.models[holder] for holder in holders[starts]]
-    labels = {name: label(name) for name in set(names)}
-    colours = {name: styles[name].colour if name in styles else GREY for name in labels}
-    fills = {name: translucent(colour, 0.55) for name, colour in colours.items()}
+    labels = {name: literal(looks.labels[name]) for name in set(names)}
+    colours = {name: looks.styles[name].colour if name in looks.styles else GREY for name in labels}
+    fills = [  # grey neighbours differ in shade
+        translucent(colours[name], 0.55 if name in looks.styles or place % 2 else 0.3)
+        for place, name in enumerate(names)
+    ]
+    named = zip(names, lengths >= _NAMED_REIGN * span, strict=True)
     return {
         "type": "bar",
         "uid": role,
@@ -131,63 +170,82 @@ def _reigns(trace: Trace, role: str, styles: Styles, timeline: _Timeline) -> Fig
         "yaxis": "y3",
         "y": [role] * len(names),
         "base": timeline.places[starts].tolist(),
-        "x": timeline.numbers[stops] - timeline.numbers[starts],
-        "text": [labels[name] for name in names],
+        "x": lengths,
+        "text": [labels[name] if fits else "" for name, fits in named],
+        "hovertext": [labels[name] for name in names],
         "textposition": "inside",
         "insidetextanchor": "middle",
         "textangle": 0,
         "textfont": {"size": 11},
-        "marker": {"color": [fills[name] for name in names], "line": {"width": 0}},
-        "hovertemplate": "%{y}: %{text}<extra></extra>",
+        "marker": {"color": fills, "line": {"width": 0}},
+        "hovertemplate": "%{y}: %{hovertext}<extra></extra>",
         "showlegend": False,
     }
 
 
-def _series(trace: Trace, model: int, part: str, y: Floats, timeline: _Timeline) -> Figure:
-    name = trace.models[model]
+def _faint_lines(trace: Trace, looks: Looks, timeline: _Timeline, points: int) -> Figure:
+    """One broken line for all models without a style, since each line costs plotly dearly."""
+    others = [model for model, name in enumerate(trace.models) if name not in looks.styles]
+    rows = _spaced(trace.period, max(points // len(others), 10))
+    values = np.pad(trace.value[rows][:, others], ((0, 1), (0, 0)), constant_values=np.nan)
+    places = np.append(timeline.places[rows], timeline.places[-1:])
+    labels = [literal(looks.labels[trace.models[model]]) for model in others]
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "uid": "others",
+        "name": counted(len(others), "other"),
+        "showlegend": True,
+        "legendrank": 2000,
+        "x": np.tile(places, len(others)),
+        "y": values.T.ravel(),
+        "hovertext": np.repeat(labels, len(places)),
+        "line": {"color": translucent(GREY, 0.3), "width": 1},
+        "hovertemplate": "%{hovertext}<br>%{x}<br>%{y:.4~g}<extra></extra>",
+    }
+
+
+def _series(name: Name, looks: Looks, part: str, x: NDArray[Any], y: Floats) -> Figure:
     key = str(name).encode(errors="backslashreplace").hex()  # plotly puts it in CSS selectors
     return {
         "type": "scatter",
         "mode": "lines",
         "uid": f"{part}-{key}",
-        "name": label(name),
+        "name": literal(looks.labels[name]),
         "legendgroup": f"model-{key}",
         "showlegend": False,
-        "x": timeline.places,
-        "y": np.where(np.isfinite(y), y, np.nan),
-        "hovertemplate": "%{fullData.name}<br>%{x}<br>%{y:.4~g}<extra></extra>",
+        "x": x,
+        "y": y,
     }
 
 
-def _faint_line(trace: Trace, model: int, others: list[int], timeline: _Timeline) -> Figure:
-    line = _series(trace, model, "value", trace.value[:, model], timeline)
-    line |= {"line": {"color": translucent(GREY, 0.3), "width": 1}, "legendgroup": "others"}
-    if model == others[0]:  # it stands for all of them in the legend
-        hover = line["hovertemplate"].replace("fullData.name", "meta")
-        line |= {"meta": line["name"], "hovertemplate": hover, "name": f"{len(others)} others"}
-        line |= {"showlegend": True, "legendrank": 2000}
-    return line
+def _band(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Figure:
+    """An outline for each stretch that has an interval: out along the top, and back below."""
+    name, low, high = trace.models[model], trace.low[:, model], trace.high[:, model]
+    bounded = np.flatnonzero(~np.isnan(low + high))
+    runs = np.split(bounded, np.flatnonzero(np.diff(bounded) > 1) + 1)
+    x = np.concatenate([timeline.places[np.r_[run, run[::-1], run[:1]]] for run in runs])
+    y = np.concatenate([np.r_[high[run], low[run[::-1]], run[:1] * np.nan] for run in runs])
+    return _series(name, looks, "band", x, y) | {
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+        "fill": "toself",
+        "fillcolor": translucent(looks.styles[name].colour, 0.16),
+    }
 
 
-def _band(trace: Trace, model: int, style: Style, timeline: _Timeline) -> Iterator[Figure]:
-    low, high = trace.low[:, model], trace.high[:, model]
-    bounded = np.isfinite(low) & np.isfinite(high)
-    edge = {"line": {"width": 0}, "hoverinfo": "skip", "hovertemplate": ""}
-    fill = {"fill": "tonexty", "fillcolor": translucent(style.colour, 0.16)}
-    yield _series(trace, model, "low", np.where(bounded, low, np.nan), timeline) | edge
-    yield _series(trace, model, "high", np.where(bounded, high, np.nan), timeline) | edge | fill
-
-
-def _lines(trace: Trace, model: int, style: Style, timeline: _Timeline) -> Iterator[Figure]:
+def _lines(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Iterator[Figure]:
+    name, window = trace.models[model], trace.window[:, model]
+    style, x = looks.styles[name], timeline.places
     marker = {"color": style.colour, "symbol": style.symbol, "size": 8, "maxdisplayed": 7}
-    yield _series(trace, model, "value", trace.value[:, model], timeline) | {
+    yield _series(name, looks, "value", x, trace.value[:, model]) | {
         "mode": "lines+markers",
         "showlegend": True,
         "line": {"color": style.colour, "width": 2},
         "marker": marker,
+        "hovertemplate": "%{fullData.name}<br>%{x}<br>%{y:.4~g}<extra></extra>",
     }
-    window = trace.window[:, model]
-    yield _series(trace, model, "window", np.where(window > 0, window, np.nan), timeline) | {
+    yield _series(name, looks, "window", x, np.where(window > 0, window, np.nan)) | {
         "mode": "lines+markers",
         "yaxis": "y2",
         "line": {"color": style.colour, "width": 1.25},

@@ -3,18 +3,23 @@
 
 const RETRY_MS = 2000;
 const PATIENCE_MS = 25000; // the server says something at least every ten seconds
-const query = new URLSearchParams(location.search);
+const QUIET_SECONDS = 30; // less may be only the delay of a message
 
-let source, timer, view, latest, shown;
+let source, timer, view, latest, shown, shownFor;
 let clockLead = 0; // of the server over this browser, in seconds
 let pressed = false;
+let arrivals = {}; // the count of samples, and since when this page has seen it stand still
+
+const address = () => new URLSearchParams(location.search);
+const wantedSubject = () => JSON.stringify(["monitor", "segment"].map((key) => address().get(key)));
 
 function connect() {
   disconnect();
+  latest = undefined;
   if (document.hidden) return; // browsers allow only six connections to a host
   const wanted = new URLSearchParams({ view: "page" });
-  for (const key of ["monitor", "model", "token"]) {
-    if (query.has(key)) wanted.set(key, query.get(key));
+  for (const [key, value] of address()) {
+    if (["monitor", "segment", "model", "token"].includes(key)) wanted.set(key, value);
   }
   source = new EventSource(`api/stream?${wanted}`);
   source.addEventListener("clock", ({ data }) => {
@@ -45,34 +50,53 @@ function lost() {
   disconnect();
   latest = undefined;
   setStatus("disconnected", "Disconnected, retrying");
+  if (wantedSubject() !== shownFor) {
+    withhold("There are no numbers for this choice, since the server cannot be reached. They will show when it is back.");
+  }
   timer = setTimeout(connect, RETRY_MS);
+  // A stream does not say why it failed. If the token has changed, the page will ask for it.
+  fetch(location.href, { method: "HEAD" }).then(
+    ({ status }) => status === 401 && location.reload(),
+    () => {},
+  );
+}
+
+function withhold(why) {
+  document.querySelector("main").hidden = true;
+  byId("notice").textContent = why;
+  byId("notice").hidden = false;
+  shown = shownFor = undefined;
 }
 
 function setStatus(state, text) {
   if (byId("status").dataset.state === state) return; // screen readers announce every change
   byId("status").dataset.state = state;
   byId("status").textContent = text;
+  document.querySelector("main").classList.toggle("stale", state === "disconnected");
 }
 
 function show() {
   if (latest === undefined) return;
   // Redrawing under a pressed pointer would swallow the click or the drag.
   if (latest !== shown && !pressed) {
-    shown = latest;
-    view = decode(latest);
-    byId("notice").textContent = view.notice;
-    byId("notice").hidden = !view.notice;
+    view = JSON.parse(latest);
     offer("monitor", view.monitors, view.monitor);
     byId("monitor").hidden = !view.monitors.length;
     if (view.panels) {
+      const subject = JSON.stringify([view.monitor, view.segment]);
+      const count = `${subject} ${view.arrived}`;
+      if (count !== arrivals.count) arrivals = { count, time: Date.now() / 1000 };
+      byId("notice").hidden = true;
       offer("model", [[null, "the best model"], ...view.models], view.model);
-      draw(view, JSON.stringify(view.monitor));
-      showAge();
+      draw(view, subject);
     } else {
-      document.querySelector("main").hidden = true;
+      withhold(view.notice);
     }
+    shown = latest;
   }
-  if (view) view.notice ? setStatus("waiting", "No data yet") : setStatus("live", "Live");
+  if (latest === shown) shownFor = wantedSubject();
+  view?.periods ? setStatus("live", "Live") : setStatus("waiting", "Waiting");
+  showAge();
 }
 
 // Fills a menu with [key, label] pairs, leaving it alone if it may be open and is up to date.
@@ -87,14 +111,23 @@ function offer(id, choices, chosen) {
 }
 
 function choose(what, key) {
-  query.delete("model");
+  const query = address();
+  query.delete(what);
+  if (what === "monitor") {
+    query.delete("model");
+    query.delete("segment");
+    withhold("Loading…");
+  } else if (view.monitor !== null && view.monitors.length) {
+    // The address may name a segment as a monitor, or leave the monitor to chance.
+    query.set("monitor", view.monitor);
+    if (what === "model" && view.segment !== null) query.set("segment", view.segment);
+  }
   if (key !== null) query.set(what, key);
   history.replaceState(null, "", `?${query}`);
   connect();
 }
 
-function since(time) {
-  const seconds = Date.now() / 1000 + clockLead - time;
+function duration(seconds) {
   const units = [["years", 31557600], ["days", 86400], ["h", 3600], ["min", 60]];
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= 2 * size) ?? ["s", 1];
   const amount = Math.trunc(seconds / size);
@@ -103,14 +136,17 @@ function since(time) {
 
 function showAge() {
   if (!view?.panels) return;
-  const { sampled, changed, witnessed } = view.freshness;
-  const quiet = `${witnessed ? "" : "over "}${since(changed)}`;
-  let lines = ["–", "no period has closed"];
-  if (sampled !== null) lines = [since(sampled), `updated ${quiet} ago`];
-  else if (changed !== null) lines = [quiet, "since a period closed"];
-  [byId("age").textContent, byId("updated").textContent] = lines;
+  const now = Date.now() / 1000;
+  const quiet = latest !== undefined && now - arrivals.time >= QUIET_SECONDS;
+  const timed = view.sampled !== null;
+  byId("age").parentNode.hidden = !timed && !quiet;
+  byId("age").textContent = timed ? duration(now + clockLead - view.sampled) : "unknown";
+  byId("updated").textContent = quiet
+    ? `nothing new for over ${duration(now - arrivals.time)}`
+    : "of the newest sample shown";
 }
 
+onSegment = (key) => choose("segment", key);
 byId("standings").onclick = ({ target }) => {
   const row = target.closest("[data-position]");
   if (!row) return;

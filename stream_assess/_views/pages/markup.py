@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ..._values.names import Name
 from ..._values.words import printable
-from ..figures.styles import Styles
+from ..figures.styles import Looks
 
 
 class Html(str):
@@ -25,13 +25,13 @@ def tag(selector: str, *children: str, **attributes: object) -> Html:
     return Html(f"<{name}{written}>{joined(children)}</{name}>")
 
 
-def model_name(name: Name, styles: Styles) -> Html:
+def model_name(name: Name, looks: Looks) -> Html:
     """A model's name, behind the marker that it has in the figures."""
-    style, text = styles.get(name), printable(name)
+    style = looks.styles.get(name)
     marker = (
         tag("i", style.glyph, style=f"color:{style.colour}", aria_hidden="true") if style else ""
     )
-    return tag("span.model", marker, tag("bdi", text), title=text)
+    return tag("span.model", marker, tag("bdi", looks.labels[name]), title=printable(name))
 
 
 def notice(text: str) -> Html:

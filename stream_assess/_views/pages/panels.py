@@ -1,71 +1,23 @@
-"""A page's panels of HTML: the tiles, the standings, the bracket and the events."""
+"""A page's panels of HTML: the standings, the bracket and the events."""
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from ..._values.names import Name
-from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of, undefined_in
+from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of
 from ..._values.words import counted, number
-from ..figures.styles import Styles
+from ..figures.styles import Looks
 from ..text import footnote_rows, interval, partial_coverage, ranked, statuses
 from .markup import Html, joined, model_name, notice, tag
 
 _Scale = Callable[[float], float]
 _ROUNDS_IN_TREE = 3
+_CONTENDERS = 12  # the models that set the scale of the gaps' bars
 
 
-def tiles(snapshot: Snapshot, events: Sequence[Event], styles: Styles) -> Html:
-    """The headline figures."""
-    return joined(
-        [
-            _best(snapshot, styles),
-            _champion(snapshot, events, styles),
-            _tile("Samples", f"{snapshot.samples:,}", f"in {counted(snapshot.periods, 'period')}"),
-            _missing(snapshot),
-        ]
-    )
-
-
-def _tile(heading: str, figure: str, detail: str, *, kind: str = "count") -> Html:
-    return tag(f"div.card.tile.{kind}", tag("h2", heading), tag("strong", figure), tag("p", detail))
-
-
-def _best(snapshot: Snapshot, styles: Styles) -> Html:
-    estimate = snapshot.models[snapshot.best]
-    if not estimate.samples:
-        why = undefined_in(snapshot).get(snapshot.best, "nothing scored yet")
-        return _tile("Best now", "–", why, kind="best")
-    detail = f"{quantity_of(snapshot)} {number(estimate.value)}"
-    detail += f", window of {counted(estimate.window, 'period')}"
-    return _tile("Best now", model_name(snapshot.best, styles), detail, kind="best")
-
-
-def _champion(snapshot: Snapshot, events: Sequence[Event], styles: Styles) -> Html:
-    champion = snapshot.champion
-    crowned = [e.period for e in events if e.model == champion and e.previous is not None]
-    details = [f"since period {crowned[-1]:,}" if crowned else "changes only on evidence"]
-    if champion in snapshot.exceeding:
-        details.append("beyond tolerance")
-    elif champion != snapshot.best and snapshot.gaps[champion].samples:
-        details.append(f"gap {number(snapshot.gaps[champion].value, signed=True)}")
-    kind = "champion.alarm" if champion in snapshot.exceeding else "champion"
-    return _tile("Champion", model_name(champion, styles), ", ".join(details), kind=kind)
-
-
-def _missing(snapshot: Snapshot) -> Html:
-    failed = sum(snapshot.failed.values())
-    missing = sum(snapshot.unscored.values()) - failed
-    detail = f"{counted(len(snapshot.silent), 'model')} silent"
-    return _tile(
-        "Missing / failed",
-        f"{missing:,} / {failed:,}",
-        detail if snapshot.silent else "over all models",
-        kind="count.alarm" if snapshot.silent else "count",
-    )
-
-
-def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
+def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
     """The table of models, with each one's gap to the best."""
     incomplete, coverage = any(snapshot.unscored.values()), partial_coverage(snapshot)
     heading = tag(
@@ -73,7 +25,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
         tag("th.name", "model"),
         tag("th", quantity_of(snapshot)),
         tag("th.wide", "95% interval", title="For the average over the window"),
-        tag("th", "window", title="In periods"),
+        tag("th", "window", title="How many recent periods the estimate rests on"),
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
         joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
         tag("th", "coverage", title="Of recent samples") if coverage else "",
@@ -87,7 +39,7 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
         rows.append(
             tag(
                 "tr.focus" if name == focus else "tr",
-                tag("td.name", tag("div", model_name(name, styles), _badges(snapshot, name))),
+                tag("td.name", tag("div", model_name(name, looks), _badges(snapshot, name))),
                 tag("td", number(estimate.value), title=interval(estimate)),
                 tag("td.wide.muted", interval(estimate)),
                 tag("td", f"{estimate.window:,}"),
@@ -102,20 +54,22 @@ def standings(snapshot: Snapshot, styles: Styles, focus: Name | None) -> Html:
                 data_position=positions[name],
             )
         )
-    return tag("table", tag("thead", heading), tag("tbody", *rows), footnote_rows(snapshot, 99))
+    table = "table.crowded" if incomplete or coverage or snapshot.also else "table"
+    return tag(table, tag("thead", heading), tag("tbody", *rows), footnote_rows(snapshot, 99))
 
 
 def _badges(snapshot: Snapshot, name: Name) -> Html:
     return joined(
-        tag("span.badge" if status in ("best", "champion", "tied") else "span.badge.alarm", status)
+        tag(f"span.badge.{status if status in ('best', 'champion', 'tied') else 'alarm'}", status)
         for status in statuses(snapshot, name)
         if status != "best" or snapshot.models[name].samples
     )
 
 
 def _gap_scale(snapshot: Snapshot) -> _Scale:
-    """From a gap to its place in a cell, in percent. One hopeless model runs off the end."""
-    ends = [end for gap in snapshot.gaps.values() for end in (gap.value, gap.low, gap.high)]
+    """From a gap to its place in a cell, in percent. Hopeless models run off the end."""
+    gaps = [snapshot.gaps[name] for name in ranked(snapshot)[:_CONTENDERS]]
+    ends = [end for gap in gaps for end in (gap.value, gap.low, gap.high)]
     sizes = sorted(abs(end) for end in ends if math.isfinite(end) and end)
     reach = 10 * sizes[len(sizes) // 2] if sizes else 1.0
     shown = [0.0, *(max(-reach, min(end, reach)) for end in ends if math.isfinite(end))]
@@ -131,64 +85,73 @@ def _gap_bar(gap: Estimate, scale: _Scale) -> Html:
     return tag("div.gap-bar", tag("b"), style=style, role="img", title=interval(gap))
 
 
-def last_rounds(matches: Sequence[Match], styles: Styles) -> Html:
+def last_rounds(matches: Sequence[Match], looks: Looks) -> Html:
     """The tournament's last rounds, as a tree."""
     if not matches:
         return notice("No matches: it takes two models with data.")
     rounds = min(matches[-1].round, _ROUNDS_IN_TREE)
     late = [match for match in matches if match.round > matches[-1].round - rounds]
-    return tag("div.tree", _branch(late[-1], late, styles), style=f"--rounds:{rounds}")
+    return tag("div.tree", _branch(late[-1], late, looks), style=f"--rounds:{rounds}")
 
 
-def earlier_rounds(matches: Sequence[Match], styles: Styles) -> Html:
+def earlier_rounds(matches: Sequence[Match], looks: Looks) -> Html:
     """The rounds before the tree, as lists."""
     early = [match for match in matches if match.round <= matches[-1].round - _ROUNDS_IN_TREE]
     return joined(
-        tag("section", tag("h3", f"Round {round_number}"), *(_card(m, styles) for m in played))
+        tag("section", tag("h3", f"Round {round_number}"), *(_card(m, looks) for m in played))
         for round_number, played in itertools.groupby(early, lambda match: match.round)
     )
 
 
-def _branch(match: Match, matches: Sequence[Match], styles: Styles) -> Html:
+def _branch(match: Match, matches: Sequence[Match], looks: Looks) -> Html:
     """A match, behind the matches that its two models came from."""
     feeders = []
     for model in (match.first, match.second):
         won = [m for m in matches if m.winner == model and m.round < match.round]
         if won:
             byes = match.round - won[-1].round - 1
-            feeders.append(tag("li", _branch(won[-1], matches, styles), style=f"--byes:{byes}"))
-    return tag("div.branch", tag("ul", *feeders) if feeders else "", _card(match, styles))
+            feeders.append(tag("li", _branch(won[-1], matches, looks), style=f"--byes:{byes}"))
+    return tag("div.branch", tag("ul", *feeders) if feeders else "", _card(match, looks))
 
 
-def _card(match: Match, styles: Styles) -> Html:
+def _card(match: Match, looks: Looks) -> Html:
     lead = tag("small", f"by {number(abs(match.gap.value))}") if match.gap.samples else ""
     sides = (
-        tag("div.winner", model_name(model, styles), lead)
+        tag("div.winner", model_name(model, looks), lead)
         if model == match.winner
-        else tag("div.muted", model_name(model, styles))
+        else tag("div.muted", model_name(model, looks))
         for model in (match.first, match.second)
     )
     detail = f"First minus second: {interval(match.gap) or 'no samples in common'}"
     return tag("div.match", *sides, title=f"Round {match.round}. {detail}")
 
 
-def event_list(events: Sequence[Event], styles: Styles, most: int) -> Html:
-    """The newest events, newest first."""
+def event_list(
+    events: Sequence[Event], looks: Looks, most: int, segments: Mapping[Any, str]
+) -> Html:
+    """The newest events, newest first. Those of `segments` say so, and crowd out no others."""
     if not events:
         return notice("None yet. Changes of champion and crossings of the tolerance show here.")
-    items = [tag("li", _what(event, styles), _when(event)) for event in reversed(events[-most:])]
-    if len(events) > most:
-        items.append(tag("li.muted", counted(len(events) - most, "earlier event")))
+    theirs = [event for event in events if event.segment in segments][-most:]
+    own = [event for event in events if event.segment not in segments][-most:]
+    items = []
+    shown = set(map(id, theirs + own))
+    for event in (event for event in reversed(events) if id(event) in shown):
+        text = segments.get(event.segment)
+        where = "" if text is None else tag("span.muted", "In ", tag("bdi", text), ": ")
+        items.append(tag("li", tag("span", where, _what(event, looks)), _when(event)))
+    if len(events) > len(items):
+        items.append(tag("li.muted", counted(len(events) - len(items), "earlier event")))
     return tag("ol", *items)
 
 
-def _what(event: Event, styles: Styles) -> Html:
-    model, value = model_name(event.model, styles), event.estimate.value
+def _what(event: Event, looks: Looks) -> Html:
+    model, value = model_name(event.model, looks), event.estimate.value
     if event.previous is None:
         if event.kind == "exceeded":
             return tag("span.alarm", model, f" went beyond the tolerance, at {number(value)}")
         return tag("span", model, f" came back within the tolerance, at {number(value)}")
-    previous = model_name(event.previous, styles)
+    previous = model_name(event.previous, looks)
     if event.kind == "promotion":
         return tag("span", model, " promoted over ", previous, f" by {number(abs(value))}")
     return tag("span", model, " replaced ", previous, ", which was silent or removed")

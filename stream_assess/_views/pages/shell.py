@@ -1,21 +1,27 @@
 """The page around a view, live or as a report, and the files that it needs."""
 
 import base64
+import collections
 import datetime as dt
 import functools
+import gzip
 import hashlib
 import importlib.resources
 import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._kernels.layout import Integers
 from ..._values.extras import require
 from ..._values.results import Event, Snapshot, Trace
+from ..._values.segment_names import texts_of
 from ..._values.words import printable
+from ..figures.styles import Palette
+from ..figures.timeline import MOST_DRAWN
 from ..text import caption
+from .headlines import left_out
 from .markup import Html, joined, tag
-from .view import as_message, view
+from .overview import overview
+from .view import Subject, compact_json, looks_of, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
 POLICY = (
@@ -23,6 +29,8 @@ POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 _MOST_EVENTS = 1000
+_SEGMENT_ROWS = 20_000  # that the charts of all segments share
+_FEWEST_ROWS = 30
 
 
 @functools.cache
@@ -43,6 +51,13 @@ def page(*, kind: str, title: str, head: Html, scripts: Html) -> str:
     )
 
 
+def token_page(problem: str, script: Html) -> str:
+    """What a browser gets in place of the live page, until it gives the token."""
+    return string.Template(asset("token.html")).substitute(
+        problem=joined([problem]), style=asset("page.css"), scripts=script
+    )
+
+
 def report_page(
     snapshot: Snapshot,
     trace: Trace,
@@ -53,17 +68,38 @@ def report_page(
     segments: Mapping[Any, tuple[Snapshot, Trace]] | None = None,
     by: str | None = None,
     skipped: Sequence[tuple[int, str]] = (),
-    periods: Integers | None = None,
 ) -> str:
     """A page with its own scripts and data. Traces may be of any length, and are thinned here.
 
     `events` may include the segments'. `by` names the columns that the segments come from.
     `skipped` holds counts of rows, each with its reason as the reader should see it.
     """
-    content = view(snapshot, trace, periods, events, most_events=_MOST_EVENTS)
-    content["panels"]["caption"] = joined([caption(snapshot)])
-    data = Html(as_message(content).replace("<", "\\u003c"))  # so that nothing ends the element
-    sources = [asset(name) for name in ("plotly.js", "draw.js", "report.js")]
+    segments = segments or {}
+    texts = dict(zip(segments, texts_of(list(segments)), strict=True))
+    palette, serials = Palette(), {name: serial for serial, name in enumerate(snapshot.models)}
+    shown = functools.partial(view, zone=zone, by=by, most_events=_MOST_EVENTS)
+    looks = looks_of(whole := Subject(snapshot, trace, events), palette, serials)
+    content = shown(whole, looks, segments=texts, rows=MOST_DRAWN)
+    content["panels"] |= {
+        "caption": joined([caption(snapshot)]),
+        "verdict": joined([snapshot.verdict]),
+        "left-out": left_out(snapshot, skipped),
+    }
+    snapshots = {texts[name]: theirs for name, (theirs, _) in segments.items()}
+    content["overview"] = overview(snapshot, snapshots, looks, by)
+    events_in = collections.defaultdict(list)
+    for event in events:
+        events_in[event.segment].append(event)
+    rows, packed = max(_FEWEST_ROWS, min(_SEGMENT_ROWS // (len(segments) or 1), MOST_DRAWN)), []
+    for name, results in segments.items():
+        part = Subject(*results, events_in[name], texts[name])
+        text = compact_json(shown(part, looks_of(part, palette, serials), segments={}, rows=rows))
+        packed.append(
+            (texts[name], base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
+        )
+    # With no "<", nothing can end the element.
+    data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))
+    sources = [asset(name) for name in ("plotly.js", "theme.js", "draw.js", "report.js")]
     policy = f"{POLICY}; script-src {' '.join(map(_fingerprint, sources))}"
     return page(
         kind="report",

@@ -1,21 +1,23 @@
-"""All that a page shows of one monitor, for draw.js to put in place."""
+"""All that a page shows of one monitor or segment, for draw.js to put in place."""
 
 import base64
+import datetime as dt
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.layout import Integers, Records
+from ..._kernels.layout import Records
 from ..._values.names import Name
 from ..._values.results import Event, Snapshot, Trace, quantity_of
-from ..._values.words import counted
+from ..._values.words import counted, printable
 from ..figures.curves import curves_figure
-from ..figures.styles import label, styles_for
+from ..figures.styles import Figure, Looks, Palette, featured_in, literal, shortened
 from ..figures.timeline import timeline_figure
-from .markup import joined, model_name
-from .panels import earlier_rounds, event_list, last_rounds, standings, tiles
+from .headlines import tiles
+from .markup import joined, model_name, tag
+from .panels import earlier_rounds, event_list, last_rounds, standings
 
 
 class Focus(NamedTuple):
@@ -25,45 +27,80 @@ class Focus(NamedTuple):
     curve: Records
 
 
+class Subject(NamedTuple):
+    """The whole of a monitor, or one segment."""
+
+    snapshot: Snapshot
+    trace: Trace
+    events: Sequence[Event]
+    segment: str | None = None  # its text
+    focus: Focus | None = None
+
+
+def looks_of(subject: Subject, palette: Palette, serials: Mapping[Name, int]) -> Looks:
+    snapshot, trace, events, _, focus = subject
+    wanted = [*([focus.model] if focus else []), snapshot.best, snapshot.champion]
+    past = [name for e in events for name in (e.model, e.previous) if name is not None]
+    styles = palette.styles(serials, featured_in(trace, wanted))
+    return Looks(styles, shortened([*snapshot.models, *past]))
+
+
 def view(
-    snapshot: Snapshot,
-    trace: Trace,
-    periods: Integers | None,
-    events: Sequence[Event],
+    subject: Subject,
+    looks: Looks,
     *,
+    zone: dt.tzinfo,
+    segments: Mapping[Any, str],
+    by: str | None,
+    rows: int,
     most_events: int,
-    focus: Focus | None = None,
 ) -> dict[str, Any]:
     """HTML and figures, each under the id of the element that it fills."""
-    styles, quantity = (
-        styles_for(trace, [focus.model] if focus else []),
-        label(quantity_of(snapshot)),
-    )
+    snapshot, trace, events, segment, focus = subject
+    quantity, others = quantity_of(snapshot), segments if segment is None else {}
+    better = "Higher" if snapshot.higher_is_better else "Lower"
     panels = {
-        "verdict": joined([snapshot.verdict]),
-        "tiles": tiles(snapshot, events, styles),
-        "quantity": joined([snapshot.metric or quantity.capitalize()]),
-        "standings": standings(snapshot, styles, focus.model if focus else None),
-        "last-rounds": last_rounds(snapshot.matches, styles),
-        "earlier-rounds": earlier_rounds(snapshot.matches, styles),
-        "events": event_list(events, styles, most_events),
+        "scope": "",
+        "tiles": tiles(snapshot, [e for e in events if e.segment not in others], looks),
+        "quantity": joined([quantity if snapshot.metric else quantity.capitalize()]),
+        "better": f"{better} is better.",
+        "standings": standings(snapshot, looks, focus.model if focus else None),
+        "last-rounds": last_rounds(snapshot.matches, looks),
+        "earlier-rounds": earlier_rounds(snapshot.matches, looks),
+        "events": event_list(
+            events, looks, most_events, {n: printable(t) for n, t in others.items()}
+        ),
     }
-    figures: dict[str, Any] = {"history": None, "curves": None}
+    if segment is not None:
+        heading = tag("h2", f"{printable(by or 'Segment')}: ", tag("bdi", printable(segment)))
+        panels["scope"] = joined([heading, tag("p", snapshot.verdict)])
+    elif segments:
+        panels["scope"] = tag("h2", "All segments together")
+    figures: dict[str, str | None] = {"history": None, "curves": None}
     if len(trace):
-        figures["history"] = timeline_figure(trace, styles, quantity=quantity, periods=periods)
+        figure = timeline_figure(
+            trace, looks, quantity=literal(quantity), zone=zone, silent=snapshot.silent, rows=rows
+        )
+        figures["history"] = _encoded(figure)
     if focus:
-        window, style = snapshot.models[focus.model].window, styles[focus.model]
-        rests = f" rests on {counted(window, 'period')} (dashed). Dots weigh the windows used."
-        panels["focus"] = joined([model_name(focus.model, styles), rests] if window else [])
+        window, style = snapshot.models[focus.model].window, looks.styles[focus.model]
+        rests = f" is judged on its last {counted(window, 'period')} (dashed)."
+        panels["focus"] = joined([model_name(focus.model, looks), rests] if window else [])
         if len(focus.curve):
-            figures["curves"] = curves_figure(focus.curve, window, style, quantity=quantity)
-    return {"panels": panels, "figures": figures}
+            figure = curves_figure(focus.curve, window, style, quantity=literal(quantity))
+            figures["curves"] = _encoded(figure)
+    return {"panels": panels, "figures": figures, "segment": segment}
 
 
-def as_message(content: dict[str, Any]) -> str:
-    """JSON in which each array stands once, after the content, and numbers stay binary.
+def compact_json(content: object, **options: Any) -> str:
+    return json.dumps(content, allow_nan=False, separators=(",", ":"), **options)
 
-    Writing floats as text would be most of the cost of a message.
+
+def _encoded(figure: Figure) -> str:
+    """JSON in which each array stands once, after the figure, and numbers stay binary.
+
+    Writing floats as text would be most of the cost of a message. A figure stays text within its
+    view, so that a page can tell at once whether it has changed.
     """
     places: dict[int, int] = {}
     arrays: list[object] = []
@@ -78,5 +115,5 @@ def as_message(content: dict[str, Any]) -> str:
             )
         return {"$array": places[id(array)]}
 
-    text = json.dumps(content, default=reference, allow_nan=False, separators=(",", ":"))
-    return f'{{"content":{text},"arrays":{json.dumps(arrays, separators=(",", ":"))}}}'
+    text = compact_json(figure, default=reference)
+    return f'{{"figure":{text},"arrays":{compact_json(arrays)}}}'

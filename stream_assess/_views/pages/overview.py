@@ -1,0 +1,119 @@
+"""All segments at a glance, beginning with those that disagree with the whole."""
+
+import collections
+import enum
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ..._values.names import Name
+from ..._values.results import Snapshot
+from ..._values.verdict import Moment, runner_up
+from ..._values.words import counted, number, printable
+from ..figures.styles import GREY, Looks
+from .headlines import has_leader
+from .markup import Html, joined, model_name, tag
+
+_MANY_SEGMENTS = 20  # among so many, chance alone is likely to pass a 95% test
+_MOST_WINNERS = 8
+
+
+class _Stance(enum.IntEnum):
+    """How a segment stands to the whole's best model, in the order that they are listed."""
+
+    DISAGREES = enum.auto()
+    MAY_DIFFER = enum.auto()
+    AGREES = enum.auto()
+    NO_ANSWER = enum.auto()
+
+
+def _stance(segment: Snapshot, best: Name) -> _Stance:
+    if not has_leader(segment):
+        return _Stance.NO_ANSWER
+    if segment.best == best:
+        return _Stance.AGREES
+    beaten = segment.gaps[best].samples and best not in (*segment.tied, *segment.silent)
+    return _Stance.DISAGREES if beaten else _Stance.MAY_DIFFER
+
+
+def overview(
+    whole: Snapshot, segments: Mapping[str, Snapshot], looks: Looks, by: str | None
+) -> dict[str, Any] | None:
+    """The rows are plain values, of which draw.js lays out only as many as the reader asks for."""
+    if not segments:
+        return None
+    stances = {text: _stance(segment, whole.best) for text, segment in segments.items()}
+    positions = {name: position for position, name in enumerate(whole.models)}
+    rows = []
+    for text in sorted(segments, key=lambda text: (stances[text], -segments[text].samples, text)):
+        segment, stance = segments[text], stances[text]
+        _, lead = runner_up(segment) or (None, math.nan)
+        differs, answered = stance < _Stance.AGREES, stance != _Stance.NO_ANSWER
+        rows.append(
+            [
+                text,
+                printable(text),
+                "" if stance == _Stance.AGREES else stance.name.lower().replace("_", " "),
+                positions[segment.best] if answered else None,
+                number(lead),
+                answered and bool(segment.tied),
+                number(abs(segment.gaps[whole.best].value)) if differs else "",
+                positions[segment.champion],
+                f"{segment.samples:,}",
+                str(Moment(0, segment.last_time)) if segment.last_time else "",
+            ]
+        )
+    best = model_name(whole.best, looks)
+    heading = tag(
+        "tr",
+        tag("th.name", printable(by or "segment")),
+        tag("th.name", "leader"),
+        tag("th", "lead", title="Over the runner-up in that segment"),
+        tag("th.wide", best, " trails by"),
+        tag("th.name.wide", "champion"),
+        tag("th", "samples"),
+        tag("th.wide", "newest sample" if whole.last_time else ""),
+    )
+    return {
+        "summary": joined(
+            [_dissent(collections.Counter(stances.values()), best), _wins(segments, looks)]
+        ),
+        "heading": heading,
+        "names": [model_name(name, looks) for name in whole.models],
+        "rows": rows,
+    }
+
+
+def _dissent(counts: collections.Counter[_Stance], best: Html) -> Html:
+    segments = counted(counts.total(), "segment")
+    if counts[_Stance.NO_ANSWER] == counts.total():
+        return tag("p.dissent", "No segment has an answer yet.")
+    if beaten := counts[_Stance.DISAGREES]:
+        said = [tag("b.alarm", f"In {beaten:,} of {segments}"), " another model clearly beats "]
+    else:
+        said = [tag("b", f"In none of {segments}"), " does another model clearly beat "]
+    said += [best, ", the best overall."]
+    if unsure := counts[_Stance.MAY_DIFFER]:
+        more = " more" if beaten else ""
+        said.append(f" In {unsure:,}{more} another leads, but the data cannot settle it.")
+    caution = ""
+    if beaten and counts.total() >= _MANY_SEGMENTS:
+        caution = "Among so many, a few leads look clear by chance. A champion needs more evidence."
+    return joined([tag("p.dissent", *said), tag("p.hint", caution)])
+
+
+def _wins(segments: Mapping[str, Snapshot], looks: Looks) -> Html:
+    """How many segments each model leads, as bars."""
+    led = [segment for segment in segments.values() if has_leader(segment)]
+    wins = collections.Counter(segment.best for segment in led).most_common()
+    clear = collections.Counter(segment.best for segment in led if not segment.tied)
+    items = []
+    for name, count in wins[:_MOST_WINNERS]:
+        colour = looks.styles[name].colour if name in looks.styles else GREY
+        style = f"--colour:{colour};--all:{count / len(led):.1%};--clear:{clear[name] / count:.1%}"
+        said = tag("span", f"leads {count:,}", tag("small", f", {clear[name]:,} clearly"))
+        items.append(tag("li", model_name(name, looks), said, tag("div", style=style)))
+    if rest := wins[_MOST_WINNERS:]:
+        share = tag("span", f"{sum(count for _, count in rest):,}")
+        items.append(tag("li.muted", counted(len(rest), "other model"), share))
+    return tag("ul.wins", *items)
