@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 from ._engine.core import Core
 from ._monitors.base import core_of
 from ._monitors.readable import Readable, engine_of
-from ._monitors.served import Monitors, exported, named
+from ._monitors.served import Monitors, ServedLog, exported, named, segment_texts, targets
 from ._values.extras import require
 from ._values.names import Name
 from ._values.results import Snapshot
-from ._values.segment_names import texts_of
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -112,12 +111,13 @@ class MonitorCollector:
     def collect(self) -> "list[Metric]":
         """The metrics as they are now."""
         snapshots = []
-        for name, monitor in named(self._monitors).items():
-            core, segments = core_of(monitor), dict(monitor.segments)
-            snapshots.append(({"monitor": name}, _since_load(core, monitor)))
-            for text, segment in zip(texts_of(segments), segments.values(), strict=True):
-                labels = {"monitor": name, "segment": exported(text)}
-                snapshots.append((labels, _since_load(core, segment)))
+        for name, (_, monitor, _, part) in targets(self._monitors).items():
+            core = core_of(monitor)
+            snapshots.append(({"monitor": name}, _since_load(core, part)))
+            if not isinstance(self._monitors, ServedLog):  # whose segments pass for monitors
+                for segment, text in segment_texts(monitor).items():
+                    labels = {"monitor": name, "segment": text}
+                    snapshots.append((labels, _since_load(core, monitor.segments[segment])))
         return list(self._families(snapshots))
 
     def _families(self, snapshots: list[tuple[dict[str, str], Snapshot]]) -> "Iterator[Metric]":
