@@ -7,6 +7,7 @@ from ._monitors.ledger import Ledger
 from ._monitors.metric_monitor import MetricMonitor
 from ._monitors.monitor import Monitor
 from ._monitors.summary import Summary
+from ._reports.one_call import report
 from ._serve import serve
 from ._values.results import Estimate, Event, Match, Snapshot, Trace
 from ._values.rules import DefaultRule, FixedWindow, PaperRule
@@ -27,6 +28,7 @@ __all__ = [
     "assess",
     "compare",
     "replay",
+    "report",
     "select",
     "serve",
     "warm_up",

@@ -16,10 +16,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f".{cmd_name}", __name__), cmd_name
-        )
-        return command
+        members = vars(importlib.import_module(f".{cmd_name}", __name__)).values()
+        return next(member for member in members if isinstance(member, click.Command))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -12,6 +12,8 @@ import click
 import rich.console
 import rich.progress
 
+from ..logs._tally import OptionError
+
 _PATIENCE = 2.0  # seconds before progress shows
 _LINE_EVERY = 5.0  # seconds between lines of progress, where there is no terminal to draw on
 
@@ -39,6 +41,8 @@ def plain_messages() -> Iterator[None]:
             yield
         except BrokenPipeError:
             raise  # click ends quietly
+        except OptionError as error:
+            raise click.UsageError(str(error)) from error
         except (ImportError, MemoryError, OSError, ValueError) as error:
             message = str(error) or "out of memory"
             if isinstance(error, OSError) and error.filename and error.strerror:

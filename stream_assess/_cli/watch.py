@@ -12,15 +12,17 @@ import rich.live
 import rich.text
 
 from .._monitors.base import BaseMonitor
+from .._reports import answers
+from .._reports.plans import check_destinations
 from .._values.words import printable
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
 from ..logs._follow.claims import claimed
 from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher
 from ..logs._request import Request
-from ..logs._traces import ThinnedTrace, TraceWriter, is_parquet
-from . import answers, messages
-from .options import OUTPUT_FILE, Outputs, check_destinations, log_options
+from ..logs._traces import TraceWriter, is_parquet
+from . import messages
+from .options import OUTPUT_FILE, Outputs, log_options
 from .serving import Serving, serve_options
 
 _POLL, _INTERVAL = 0.1, 1.0  # seconds
@@ -71,10 +73,9 @@ def watch(
     check_destinations([outputs.trace, outputs.html, state], [path] if path else [])
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
-    thinned = ThinnedTrace()
-    recorders: list[SegmentRecorder] = [thinned] if outputs.html else []
+    recorders: list[SegmentRecorder] = []
     assessment = Assessment(settings, recorders)
-    render = answers.as_json if outputs.as_json else answers.as_report
+    title = printable(path.name) if path else "standard input"
 
     with _stop_signals() as stopping, contextlib.ExitStack() as stack:
         for option, written in (("--state", state), ("--trace", outputs.trace)):
@@ -88,11 +89,14 @@ def watch(
         show = stack.enter_context(_screen(as_json=outputs.as_json))
         said = {*watcher.tally.odd, *watcher.tally.skipped}
 
+        def findings() -> answers.Findings:
+            return answers.Findings(assessment.overall, settings, watcher.tally, request.by, title)
+
         def update() -> None:
             _say_news(watcher, said)
             publish()
-            if assessment.monitors:
-                show(render(assessment, watcher.tally, by=request.by))
+            if assessment.started:
+                show(answers.as_printed(findings(), as_json=outputs.as_json))
 
         try:
             # Input that ends at once should give a single answer.
@@ -101,13 +105,12 @@ def watch(
         finally:
             save()
         watcher.conclude()
-        if watcher.ended and not (assessment.monitors and assessment.overall.snapshot().samples):
+        if watcher.ended and not (assessment.started and assessment.overall.snapshot().samples):
             _say_news(watcher, said)
             raise click.ClickException("the log ended without a row that could be used")
         update()
-    if outputs.html and assessment.monitors:
-        title = printable(path.name) if path else "standard input"
-        answers.write_page(outputs.html, assessment, thinned, title)
+    if outputs.html and assessment.started:
+        answers.write_page(outputs.html, findings())
 
 
 def _follow(watcher: Watcher, chores: list[_Occasional], stopping: Callable[[], bool]) -> None:
@@ -175,20 +178,23 @@ def _say_news(watcher: Watcher, said: set[str]) -> None:
 
 
 def _dashboard(
-    serving: Serving | None, assessment: Assessment, by: str | None, stack: contextlib.ExitStack
+    serving: Serving | None,
+    assessment: Assessment,
+    by: tuple[str, ...],
+    stack: contextlib.ExitStack,
 ) -> Callable[[], None]:
-    """Serve the monitors that there are. Returns a function that adds those made since."""
+    """Serve the monitor. Returns a function to call until there is one."""
     served: dict[str, BaseMonitor] = {}
-    if serving and by is not None:
+    if serving and by:
         stack.enter_context(serving(served))
-    elif serving and not assessment.monitors:
+    elif serving and not assessment.started:
         messages.note("the dashboard starts with the first row, or at once if --models is given")
 
     def publish() -> None:
-        if serving and by is None and assessment.monitors and not served:
-            stack.enter_context(serving(assessment.overall))
-        for name, monitor in assessment.monitors.items():
-            served[_OVERALL if name is None else f"{by}={name}"] = monitor
+        if assessment.started and not served:
+            served[_OVERALL] = assessment.overall
+            if serving and not by:
+                stack.enter_context(serving(assessment.overall))
 
     publish()
     return publish
@@ -200,14 +206,14 @@ def _trace_to(
     recorders: list[SegmentRecorder],
     stack: contextlib.ExitStack,
     *,
-    by: str | None,
+    by: tuple[str, ...],
 ) -> Callable[[], None]:
     """Record to `path`. Returns a function that saves the trace and the state in step."""
     if is_parquet(path):
         file = stack.enter_context(path.open("wb"))
-        writer = TraceWriter(file, parquet=True, segmented=by is not None)
+        writer = TraceWriter(file, parquet=True, by=by)
         recorders.append(stack.enter_context(contextlib.closing(writer)))
         return watcher.save
-    trace = GrowingTrace(path, watcher, segmented=by is not None)
+    trace = GrowingTrace(path, watcher, by=by)
     recorders.append(stack.enter_context(contextlib.closing(trace)).recorder)
     return trace.save

@@ -54,15 +54,15 @@ def index_times(table: Any) -> Any:
     if not is_pandas(table):
         return None
     levels = map(table.index.get_level_values, range(table.index.nlevels))
-    timed = [level for level in levels if level.dtype.kind == "M" or _holds_dates(level)]
+    timed = [level for level in levels if holds_times(level)]
     if len(timed) > 1:
         names = " and ".join(repr(level.name) for level in timed)
         raise ValueError(f"the index holds more than one time, {names}; pass one of them as t=")
     return timed[0] if timed else None
 
 
-def _holds_dates(index: Any) -> bool:
-    return bool(index.inferred_type in ("period", "date", "datetime"))
+def holds_times(index: Any) -> bool:
+    return bool(index.dtype.kind == "M" or index.inferred_type in ("period", "date", "datetime"))
 
 
 def row_time(row: Any) -> Any:

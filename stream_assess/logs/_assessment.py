@@ -1,35 +1,35 @@
-"""A monitor for a whole log, and one for each of its segments."""
+"""The monitor of a log."""
 
 import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._engine import reading
 from .._engine.capacity import DEFAULT_BUDGET
+from .._engine.core import Core
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
 from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
+from .._monitors.metric_monitor import MetricMonitor
+from .._monitors.monitor import Monitor
 from .._scoring.metrics.coding import MetricScorer
-from .._scoring.metrics.metric_engine import MetricEngine
 from .._values.clock import Period
 from .._values.inputs import as_weights, constant
 from .._values.results import Trace
 from .._values.rules import Rule
-from .._values.verdict import Moment
-from ._cells.labels import matches, suggestions
+from ._cells.labels import Label, matches, suggestions
 from ._samples.gathering import Samples
 from ._tally import LogError, quoted
 
-# Is passed a segment's name (None for the whole log), some periods, and the first one's number.
-SegmentRecorder: TypeAlias = Callable[[str | None, Trace, int], None]
+# Is passed a segment's name (None for the whole log) and some periods.
+SegmentRecorder: TypeAlias = Callable[[Label | None, Trace], None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options of every monitor."""
+    """The options of the monitor."""
 
     period: Period
     rule: Rule
@@ -40,82 +40,35 @@ class Settings:
     margin: float = 0.0
     tolerance: float | None = None
     horizon: int = 1
-    memory_budget: int = DEFAULT_BUDGET  # for all of them together
-
-
-class LogMonitor(BaseMonitor):
-    """A monitor that takes times as the reader has checked them, and steps, which are no times."""
-
-    closes = 0
-
-    def feed(self, samples: Samples, *, stepped: bool) -> None:
-        core, rows = core_of(self), len(samples.micros)
-        times = constant(NO_TIME, rows) if stepped else samples.micros
-        weights = as_weights(samples.weights, rows)
-        table = samples.losses
-        if samples.labels is not None:
-            table = np.column_stack([table, samples.labels])
-        with core.lock:
-            core.add_rows(Rows(table, weights, core.keys(samples.micros), times))
-        core.announce()
-
-    @property
-    def lead(self) -> Moment | None:
-        """Since when the best model has been best."""
-        core = core_of(self)
-        with core.lock:
-            return reading.lead(core.engine.state, core.clock.zone)
-
-    @property
-    def size(self) -> int:
-        """Bytes of state. The trace's buffer is left out, since only what is used takes memory."""
-        first, size = core_of(self).engine, 0
-        for engine in (first, *first.followers):
-            size += sum(array.nbytes for array in engine.state.arrays) - engine.state.trace.nbytes
-            if isinstance(engine, MetricEngine):
-                size += engine.gauge.nbytes
-        return size
+    memory_budget: int = DEFAULT_BUDGET
 
 
 class Assessment:
-    """Keeps monitors in step with a log's models and segments, and feeds them its samples."""
+    """Keeps a monitor in step with a log's models, and feeds it the log's samples."""
+
+    overall: BaseMonitor  # once it has started
 
     def __init__(self, settings: Settings, recorders: Sequence[SegmentRecorder] = ()) -> None:
-        self.settings, self._recorders = settings, recorders
-        self.monitors: dict[str | None, LogMonitor] = {}  # the whole log's is under None
+        self.settings, self._recorders, self.started = settings, recorders, False
 
-    @property
-    def overall(self) -> LogMonitor:
-        return self.monitors[None]
+    def adopt(self, core: Core) -> None:
+        core.fix_horizon(self.settings.horizon)
+        core.record(self._record)
+        self.overall = monitor_around(core, MetricMonitor if self.settings.scorer else Monitor)
+        self.started = True
 
-    @property
-    def segments(self) -> dict[str, LogMonitor]:
-        return {name: monitor for name, monitor in self.monitors.items() if name is not None}
-
-    def adopt(self, segment: str | None, monitor: LogMonitor) -> None:
-        core_of(monitor).fix_horizon(self.settings.horizon)
-        core_of(monitor).record(lambda _, trace: self._record(segment, trace))
-        self.monitors[segment] = monitor
-
-    def _record(self, segment: str | None, trace: Trace) -> None:
-        monitor = self.monitors[segment]
+    def _record(self, segment: Any, trace: Trace) -> None:
         for recorder in self._recorders:
-            recorder(segment, trace, monitor.closes + 1)
-        monitor.closes += len(trace)
+            recorder(segment, trace)
 
-    def prepare(self, models: Sequence[str], segments: Sequence[str]) -> None:
-        """Take on whichever of these models and segments are new."""
-        if not self.monitors:
-            self.adopt(None, self._new_monitor(models))
-        if len(models) > len(self.overall.models):
-            for monitor in self.monitors.values():
-                for model in models[len(monitor.models) :]:
-                    monitor.add(model)
-        for segment in segments[len(self.monitors) - 1 :]:
-            self.adopt(segment, monitor := self._new_monitor(models))
-            self._check_size(monitor.size * len(segments), len(segments))
+    def prepare(self, models: Sequence[str]) -> None:
+        """Take on whichever of these models are new."""
+        if not self.started:
+            self.adopt(self._new_core(models))
+        for model in models[len(self.overall.models) :]:
+            self.overall.add(model)
 
-    def _new_monitor(self, models: Sequence[str]) -> LogMonitor:
+    def _new_core(self, models: Sequence[str]) -> Core:
         settings, champion = self.settings, self.settings.champion
         if champion is not None:
             if not (found := matches(champion, models)):
@@ -128,7 +81,7 @@ class Assessment:
                     f"the baseline {quoted(metric.baseline)} of --metric is not among the models; "
                     f"{suggestions(metric.baseline, models)} (name a late one with --models)"
                 )
-        core = new_core(
+        return new_core(
             models,
             period=settings.period,
             rule=settings.rule,
@@ -141,30 +94,18 @@ class Assessment:
             memory_budget=settings.memory_budget,
             scorer=settings.scorer,
         )
-        return monitor_around(core, LogMonitor)
 
-    def _check_size(self, size: int, segments: int) -> None:
-        if size > self.settings.memory_budget:
-            raise LogError(
-                f"{segments:,} segments of {len(self.overall.models):,} models need over "
-                f"{self.settings.memory_budget >> 20:,} MiB; take fewer with --where or --models, "
-                "or raise --memory-budget"
-            )
-
-    def feed(self, samples: Samples, *, stepped: bool) -> None:
-        self.overall.feed(samples, stepped=stepped)
-        if samples.segments is None:
-            return
-        monitors = list(self.segments.values())
-        order = np.argsort(samples.segments, kind="stable")
-        codes, starts = np.unique(samples.segments[order], return_index=True)
-        size = sum(monitor.size for monitor in monitors)
-        for code, rows in zip(codes, np.split(order, starts[1:]), strict=True):
-            size -= monitors[code].size
-            monitors[code].feed(samples.take(rows), stepped=stepped)
-            size += monitors[code].size
-            self._check_size(size, len(monitors))
+    def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:
+        """Times are taken as the reader has checked them. Steps are no times."""
+        core, count = core_of(self.overall), len(samples.micros)
+        times = constant(NO_TIME, count) if stepped else samples.micros
+        table = samples.losses
+        if samples.labels is not None:
+            table = np.column_stack([table, samples.labels])
+        rows = Rows(table, as_weights(samples.weights, count), core.keys(samples.micros), times)
+        parts = None if samples.segments is None else (segments, samples.segments)
+        core.transact(core.add_rows, rows, parts)
 
     def close(self) -> None:
-        for monitor in self.monitors.values():
-            monitor.close_period()
+        if self.started:
+            self.overall.close_period()

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import duckdb
 import numpy as np
@@ -20,10 +20,13 @@ from .._values.times import as_zone
 from .._values.words import counted, printable
 from . import _database
 from ._blocks import Source
+from ._cells.labels import Label
 from ._cells.moments import as_numbers
+from ._formats.data_frames import Frame, as_frame
 from ._formats.paths import describe_merge, expand
 from ._formats.sources import open_sources
-from ._request import Request
+from ._keywords import in_keywords, naming_keywords
+from ._request import Request, as_request
 from ._samples import gathering
 from ._samples.gathering import Samples
 from ._samples.sifting import Sifter
@@ -31,7 +34,7 @@ from ._samples.spool import Spool
 from ._tally import LogError, Tally, as_log_error
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
-PathLike: TypeAlias = str | os.PathLike[str]
+Logs: TypeAlias = Sequence[Path] | Frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,8 @@ class Batch:
         losses: Samples by models. NaN means unscored.
         time: Seconds since 1970, or the steps' own numbers; None without a time column.
         weight: None without a weight column.
-        segment: Each sample's segment, as text; None without `by`.
+        segment: Each sample's segment, as text, or a tuple of texts if `by` names several
+            columns; None without `by`.
     """
 
     losses: NDArray[np.float64]
@@ -65,16 +69,16 @@ class Log:
 
     def __init__(self, scored: "ScoredLog") -> None:
         self.models: tuple[str, ...] = scored.models
-        self.segments: tuple[str, ...] = scored.segments
+        self.segments: tuple[Label, ...] = scored.segments
         self.skipped: Mapping[str, int] = types.MappingProxyType(scored.tally.skipped)
-        self.notes: tuple[str, ...] = tuple(scored.tally.notes)
+        self.notes: tuple[str, ...] = tuple(map(in_keywords, scored.tally.notes))
         self._scored = scored
 
     def __len__(self) -> int:
         return self._scored.length
 
     def __iter__(self) -> Iterator[Batch]:
-        segments = np.array(self.segments, object)
+        segments = np.fromiter([*self.segments, None], object)  # -1 is past the limit
         for losses, micros, weights, codes, *_ in self._scored.samples():
             time = None if micros[0] == NO_TIME else as_numbers(micros)
             yield Batch(losses, time, weights, None if codes is None else segments[codes])
@@ -87,7 +91,7 @@ class ScoredLog(NamedTuple):
     """All that reading a log found out. `Log` shows users part of it."""
 
     models: tuple[str, ...]
-    segments: tuple[str, ...]
+    segments: tuple[Label, ...]
     stepped: bool
     tally: Tally
     spool: Spool
@@ -102,14 +106,14 @@ class ScoredLog(NamedTuple):
 
 
 def read(
-    logs: PathLike | Iterable[PathLike],
+    logs: Any,
     *,
     time: str | None = None,
     target: str | None = None,
     models: str | Iterable[str] = (),
     loss: str | None = None,
     weight: str | None = None,
-    by: str | None = None,
+    by: str | Iterable[str] | None = None,
     where: Mapping[str, object] | None = None,
     model_column: str | None = None,
     value_column: str | None = None,
@@ -127,8 +131,8 @@ def read(
 ) -> Log:
     """Read prediction logs as `stream-assess report` does; its options are these keywords.
 
-    `logs` are files, folders or globs. `where` maps a column to a value, or to a list of them.
-    What cannot be read raises `LogError`, whose message names the cause.
+    `logs` are files, folders or globs, or one pandas, polars or Arrow frame. `where` maps a column
+    to a value, or to a list of them. What cannot be read raises `LogError`, which names the cause.
 
     >>> import pathlib, tempfile
     >>> import stream_assess as sa
@@ -145,26 +149,37 @@ def read(
     ('new', 0.125)
     """
     options = dict(locals())  # a request has a field for each keyword
-    del options["logs"], options["timezone"]
-    options["models"], options["id_columns"] = _as_texts(models), _as_texts(id_columns)
-    options["where"] = {name: _as_texts(values) for name, values in (where or {}).items()}
-    options["missing"] = None if missing is None else _as_texts(missing)
-    request = Request(**options, zone=as_zone(timezone))
-    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    return Log(read_files(expand([os.fspath(path) for path in paths]), request))
+    with naming_keywords():
+        found = find_logs(options.pop("logs"), options)
+        return Log(read_scored(found, as_request(options, as_zone(timezone))))
 
 
-def _as_texts(values: object) -> tuple[str, ...]:
-    many = isinstance(values, Iterable) and not isinstance(values, str)
-    return tuple(map(str, values if many else [values]))  # type: ignore[call-overload]
+def find_logs(given: Any, options: dict[str, Any]) -> Logs:
+    """The files or the frame that a caller means. A frame may fill in some of the `options`."""
+    paths = [given] if isinstance(given, str | os.PathLike) else given
+    if frame := as_frame(paths, options):
+        options |= frame.implied
+        return frame
+    if isinstance(paths, Iterable) and not hasattr(paths, "ndim"):
+        paths = list(paths)
+    if not isinstance(paths, Iterable) or not all(isinstance(p, str | os.PathLike) for p in paths):
+        raise TypeError(
+            "expected a path, several paths, or one pandas, polars or Arrow frame, "
+            f"not this {type(given).__name__}"
+        )
+    return expand([os.fspath(path) for path in paths])
 
 
-def read_files(
-    files: Sequence[Path], request: Request, progress: Progress = lambda stage, share: None
+def read_scored(
+    logs: Logs, request: Request, progress: Progress = lambda stage, share: None
 ) -> ScoredLog:
     tally, spool = Tally([], lenient=request.skip_bad_rows), Spool()
     with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch:
-        sources = open_sources(files, request, Path(scratch), tally.note)
+        if isinstance(logs, Frame):
+            sources = [logs.source(request)]
+            tally.asides += filter(None, [logs.remark])
+        else:
+            sources = open_sources(logs, request, Path(scratch), tally.note)
         tally.sources = [source.name for source in sources]
         sifter = Sifter(request, sources, tally)
         rows = _scored(sources, request, sifter, tally, progress)

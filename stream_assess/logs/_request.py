@@ -1,9 +1,11 @@
 """What the user has said about a log."""
 
 import codecs
+import csv
 import datetime as dt
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.formulas import named_metric
@@ -15,6 +17,7 @@ from ._tally import LogError, quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
+_SINGLE_COLUMNS = ("time", "target", "weight", "model_column", "value_column")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +32,7 @@ class Request:
     threshold: float | None = None
     positive: str | None = None
     weight: str | None = None
-    by: str | None = None
+    by: tuple[str, ...] = ()
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     model_column: str | None = None
     value_column: str | None = None
@@ -80,6 +83,8 @@ class Request:
         if len(set(self.models)) < len(self.models):
             twice = max(self.models, key=self.models.count)
             raise LogError(f"--models names {quoted(twice)} twice")
+        if len(set(map(folded, self.by))) < len(self.by):
+            raise LogError("--by names one column twice")
         if not self.long and (self.value_column or self.id_columns):
             raise LogError("--value-column and --id-columns go with --model-column")
         if self.unique_ids and not self.id_columns:
@@ -148,8 +153,9 @@ class Request:
     @property
     def roles(self) -> list[str]:
         """The columns that say something about a sample, and are not models."""
-        single = self.time, self.target, self.weight, self.by, self.model_column
-        return [name for name in (*single, *self.id_columns, *self.where) if name is not None]
+        single = self.time, self.target, self.weight, self.model_column
+        many = *self.by, *self.id_columns, *self.where
+        return [name for name in (*single, *many) if name is not None]
 
     @property
     def role_names(self) -> frozenset[str]:
@@ -166,3 +172,49 @@ class Request:
     def header_names(self) -> frozenset[str]:
         """Names by which a header row can be recognised."""
         return self.role_names.union(map(folded, self.value_columns))
+
+
+def as_request(
+    options: Mapping[str, Any], zone: dt.tzinfo, *, needs_dates: bool = False
+) -> Request:
+    """From those of the `options` that are its fields. One value may stand for a list of one."""
+    given = {f.name: options[f.name] for f in fields(Request) if options.get(f.name) is not None}
+    for name in given.keys() & {"models", "by", "id_columns", "missing", "metric"}:
+        given[name] = _as_texts(given[name])
+    for name in given.keys() & {*_SINGLE_COLUMNS, "positive"}:
+        if isinstance(given[name], list):
+            raise TypeError(f"{name} takes one name, not {given[name]!r}")
+        given[name] = str(given[name])
+    if not isinstance(where := given.get("where", {}), Mapping):
+        raise TypeError(
+            f"where must map columns to values, as in {{'region': 'eu'}}, not {where!r}"
+        )
+    given["where"] = {str(name): _as_texts(values) for name, values in where.items()}
+    given["metric"] = tuple(name for text in given.get("metric", ()) for name in _metrics(text))
+    if given.get("delimiter") in ("tab", r"\t"):
+        given["delimiter"] = "\t"
+    return Request(**given, zone=zone, needs_dates=needs_dates)
+
+
+def _as_texts(values: object) -> tuple[str, ...]:
+    many = isinstance(values, Iterable) and not isinstance(values, str)
+    return tuple(map(str, values if many else [values]))  # type: ignore[call-overload]
+
+
+def listed_names(lists: Sequence[str]) -> tuple[str, ...]:
+    """Names between commas; one that holds a comma goes in double quotes."""
+    rows = (next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) for text in lists)
+    return tuple(name.strip() for row in rows for name in row if name.strip())
+
+
+def _metrics(text: str) -> list[str]:
+    """Likewise, but a baseline's name goes on over commas until the next metric."""
+    names: list[str] = []
+    for part in listed_names([text]) if '"' in text else text.split(","):
+        try:
+            named_metric(part)
+        except ValueError:
+            if names and names[-1].strip().lower().startswith("rmae:"):
+                part = f"{names.pop()},{part}"
+        names.append(part)
+    return names

@@ -15,6 +15,10 @@ class LogError(ValueError):
     """A log that cannot be read as asked. The message names the cause."""
 
 
+class OptionError(LogError):
+    """Options that are wrong whatever the log holds."""
+
+
 @contextlib.contextmanager
 def as_log_error(problem: str, *errors: type[Exception]) -> Iterator[None]:
     """Reword a library's errors, whose lines after the first are about its own insides."""

@@ -1,20 +1,19 @@
-"""The history of every close: as a file, or thinned for a figure."""
+"""The history of every close, as a file."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from .._kernels.layout import Integers
 from .._values.results import Trace, long_columns
+from ._cells.labels import Label
 
 SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 2**17
-_MOST_DRAWN = 4096  # periods
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -30,24 +29,26 @@ def is_parquet(path: Path) -> bool:
 class TraceWriter:
     """Writes a row for each period and model. CSV goes on after whatever the file holds."""
 
-    def __init__(self, file: IO[bytes], *, parquet: bool, segmented: bool) -> None:
-        self._file, self._parquet, self._segmented = file, parquet, segmented
+    def __init__(self, file: IO[bytes], *, parquet: bool, by: Sequence[str]) -> None:
+        self._file, self._parquet = file, parquet
+        self._by = ["segment"] if len(by) == 1 else [f"segment_{column}" for column in by]
         self._writer: Any = None
         self._waiting: list[pa.Table] = []
         self._rows = 0
 
-    def __call__(self, segment: str | None, trace: Trace, first_period: int) -> None:
+    def __call__(self, segment: Label | None, trace: Trace) -> None:
         safe = str if self._parquet else spreadsheet_safe
         models = tuple(safe(str(model)) for model in trace.models)
-        columns = long_columns(dataclasses.replace(trace, models=models), first_period)
+        columns = long_columns(dataclasses.replace(trace, models=models))
         table = pa.table(
             {name: pa.array(cells, from_pandas=True) for name, cells in columns.items()}
         )
         if "time" in columns:
             table = table.set_column(1, "time", table["time"].cast(pa.timestamp("us", "UTC")))
-        if self._segmented:
-            name = pa.scalar(segment and safe(segment), pa.string())
-            table = table.add_column(0, "segment", pa.repeat(name, len(table)))
+        parts = segment if isinstance(segment, tuple) else [segment] * len(self._by)
+        for at, (column, part) in enumerate(zip(self._by, parts, strict=True)):
+            name = pa.scalar(part and safe(part), pa.string())
+            table = table.add_column(at, column, pa.repeat(name, len(table)))
         self._waiting.append(table)
         self._rows += len(table)
         if self._rows >= _ROW_GROUP or len(self._waiting) >= 1000:
@@ -70,31 +71,3 @@ class TraceWriter:
         self.flush()
         if self._writer:
             self._writer.close()
-
-
-class ThinnedTrace:
-    """Evenly spaced periods of the whole log's trace, and its last, in bounded memory."""
-
-    def __init__(self) -> None:
-        self.trace: Trace | None = None
-        self.periods: Integers = np.zeros(0, np.int64)
-        self._stride = 1
-
-    def __call__(self, segment: str | None, trace: Trace, first_period: int) -> None:
-        if segment is not None:
-            return
-        periods = np.concatenate([self.periods, first_period + np.arange(len(trace))])
-        while (periods[-1] - periods[0]) // self._stride >= _MOST_DRAWN:
-            self._stride *= 2
-        kept = (periods - periods[0]) % self._stride == 0
-        kept[-1] = True
-        columns: dict[str, Any] = {}
-        for field in dataclasses.fields(Trace)[1:]:
-            new = getattr(trace, field.name)
-            old = getattr(self.trace, field.name) if self.trace else new[:0]
-            if new.ndim == 2:  # models may have joined since
-                filler = 0 if field.name in ("window", "weight") else np.nan
-                joined = (0, 0), (0, new.shape[1] - old.shape[1])
-                old = np.pad(old, joined, constant_values=filler)
-            columns[field.name] = np.concatenate([old, new])[kept]
-        self.trace, self.periods = Trace(trace.models, **columns), periods[kept]

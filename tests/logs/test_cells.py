@@ -62,14 +62,14 @@ def test_what_is_no_number_is_named(tmp_path, cell):
 @pytest.mark.parametrize("cell", ["1.234", "1,234"])
 def test_an_ambiguous_number_asks(tmp_path, cell):
     path = column(tmp_path, [cell], delimiter=";")
-    with pytest.raises(logs.LogError, match=f"'{cell}'.*--decimal"):
+    with pytest.raises(logs.LogError, match=f"'{cell}'.*decimal="):
         logs.read(path)
     readings = {whole(logs.read(path, decimal=mark))[0, 0] for mark in ".,"}
     assert readings == {1.234, 1234}
 
 
 def test_assumed_thousands_are_noted(tmp_path):
-    assert "--decimal" in logs.read(column(tmp_path, ["1,234"])).notes[0]
+    assert "decimal=" in logs.read(column(tmp_path, ["1,234"])).notes[0]
 
 
 def epoch(time):
@@ -141,7 +141,7 @@ def test_what_is_no_time_is_named(tmp_path, cell):
 
 @pytest.mark.parametrize("cells", [["01/02/2024", "03/02/2024"], ["24/01/05", "24/01/06"]])
 def test_ambiguous_dates_ask(tmp_path, cells):
-    with pytest.raises(logs.LogError, match=f"'{cells[0]}' is ambiguous.*--date-order"):
+    with pytest.raises(logs.LogError, match=f"'{cells[0]}' is ambiguous.*date_order="):
         logs.read(column(tmp_path, cells), time="x")
 
 
@@ -151,7 +151,7 @@ def test_other_files_settle_a_date_unless_they_disagree(tmp_path):
     assert times([doubtful, american]) == [dt.datetime(2024, 1, 2), dt.datetime(2024, 1, 20)]
     assert times([american, british]) == [dt.datetime(2024, 1, 20)] * 2
     for paths in ([doubtful, american, british], [american, british, doubtful]):
-        with pytest.raises(logs.LogError, match="--date-order"):
+        with pytest.raises(logs.LogError, match="date_order="):
             logs.read(paths, time="x")
 
 

@@ -157,7 +157,7 @@ def test_a_schedule_among_predictions_is_a_learning_rate(tmp_path):
 
 def test_a_log_of_nothing_but_bookkeeping(tmp_path):
     assert logs.read(write(tmp_path, "a_ms,b_ms\n1,2\n")).models == ("a_ms", "b_ms")
-    with pytest.raises(logs.LogError, match=r"'lr' \(a learning rate\); name one with --models"):
+    with pytest.raises(logs.LogError, match=r"'lr' \(a learning rate\); name one with models="):
         logs.read(write(tmp_path, "epoch,lr\n1,0.1\n"))
 
 

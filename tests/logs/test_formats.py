@@ -173,7 +173,7 @@ def test_small_and_bare_tables(tmp_path, text, models, losses):
 def test_another_encoding_can_be_named(tmp_path):
     path = write(tmp_path, "модель\n1\n".encode("cp1251"))
     assert logs.read(path, encoding="cp1251").models == ("модель",)
-    assert "--encoding" in logs.read(path).notes[0]
+    assert "encoding=" in logs.read(path).notes[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -187,7 +187,7 @@ def test_a_late_stray_byte_leaves_the_rest_utf_8(tmp_path, monkeypatch):
     text = ("city,modèle\n" + "Zürich,1\n" * 1000).encode() + "Zürich,2\n".encode("cp1252")
     log = logs.read(write(tmp_path, text), by="city")
     assert (log.models, log.segments) == (("modèle",), ("Zürich",))
-    assert "--encoding" in log.notes[0]
+    assert "encoding=" in log.notes[0]
 
 
 def test_a_workbook(tmp_path):

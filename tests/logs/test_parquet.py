@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_assess import logs
-from stream_assess.logs._formats import parquet
+from stream_assess.logs._formats import columnar
 from tests.logs.support import whole, write
 
 BY_NAME = pa.map_(pa.string(), pa.float64())
@@ -42,7 +42,7 @@ def test_names_that_differ_only_in_case(tmp_path):
 
 @pytest.mark.parametrize("models", [(), ("p.a", "p.b")])
 def test_a_map_has_a_column_for_each_key(tmp_path, monkeypatch, models):
-    monkeypatch.setattr(parquet, "_ROWS_OF_MAPS", 2)
+    monkeypatch.setattr(columnar, "_ROWS_OF_MAPS", 2)
     cells = pa.array([{"a": 2}, None, {"b": 4, "a": 3}, {}, {"b": 1}], BY_NAME)
     log = logs.read(saved(tmp_path / "log", {"p": cells, "y": [1] * 5}), target="y", models=models)
     assert log.models == ("p.a", "p.b")
@@ -77,7 +77,7 @@ def test_probabilities_of_classes(tmp_path, cells, models):
 def test_a_map_of_too_many_keys_matters_only_if_it_may_hold_models(tmp_path):
     features = pa.array([dict.fromkeys(map(str, range(10_001)), 1.0)], BY_NAME)
     path = saved(tmp_path / "log", {"features": features, "a": [1.0]})
-    with pytest.raises(logs.LogError, match=r"10,000 different keys.*--models"):
+    with pytest.raises(logs.LogError, match=r"10,000 different keys.*models="):
         logs.read(path)
     assert logs.read(path, models="a").models == ("a",)
 

@@ -70,7 +70,7 @@ def test_samples_of_one_time_are_told_apart_by_their_ids(tmp_path):
     options = {"time": "t", "model_column": "model"}
     log = logs.read(write(tmp_path, text), id_columns=["i", "j"], **options)
     np.testing.assert_array_equal(whole(log), [[1, 2], [3, 4], [np.nan, 5]])
-    with pytest.raises(logs.LogError, match=r"row 4: the model 'a' .*row 2\..*--id-columns"):
+    with pytest.raises(logs.LogError, match=r"row 4: the model 'a' .*row 2\..*id_columns="):
         logs.read(write(tmp_path, text), **options)
 
 
@@ -81,7 +81,7 @@ def test_unique_ids_join_rows_that_differ_in_time(tmp_path):
     path = write(tmp_path, as_csv(rows, names=[*LONG_NAMES, "id"]))
     options = {"model_column": "model", "id_columns": "id"}
     assert_reads_as_rows(path, unique_ids=True, **options)
-    assert "--unique-ids" in logs.read(path, time="when", target="actual", **options).notes[-1]
+    assert "unique_ids=" in logs.read(path, time="when", target="actual", **options).notes[-1]
 
 
 def test_models_pick_and_order_the_rows_of_a_long_log(tmp_path):
@@ -107,11 +107,11 @@ def test_labels_that_look_alike_are_noted(tmp_path):
         (as_csv(), {"models": ["a", "zzz"]}, "no column 'zzz'; there are 'when', 'region'"),
         (as_csv(), {"models": ["a", "a"]}, "'a' twice"),
         (as_csv(), {"models": "region"}, "row 2, column 'region': 'North' is not a number"),
-        (as_csv(), {"where": {"region": "West"}}, r"every row .* left out by --where \(40\)"),
-        (as_csv(), {"loss": "log"}, "needs --target"),
+        (as_csv(), {"where": {"region": "West"}}, r"every row .* left out by where= \(40\)"),
+        (as_csv(), {"loss": "log"}, "needs target="),
         (as_csv(), {"loss": "log", "target": "actual"}, "row 2, .*not between 0 and 1"),
-        (as_csv(), {"id_columns": "region"}, "go with --model-column"),
-        (as_csv(), {"time": "when", "model_column": "region"}, "--value-column .*'actual', 'a'"),
+        (as_csv(), {"id_columns": "region"}, "go with model_column="),
+        (as_csv(), {"time": "when", "model_column": "region"}, "value_column= .*'actual', 'a'"),
         (as_csv(), {"encoding": "rot13"}, "unknown encoding"),
         (
             as_csv(as_long(), names=LONG_NAMES),
@@ -155,8 +155,9 @@ def test_a_missing_file(tmp_path):
 
 def test_limits(tmp_path):
     many = "t,name,a\n" + "".join(f"1,n{number},1\n" for number in range(10_001))
-    with pytest.raises(logs.LogError, match="more than 10,000 segments"):
-        logs.read(write(tmp_path, many), time="t", by="name")
+    log = logs.read(write(tmp_path, many), time="t", by="name")
+    assert (len(log), len(log.segments)) == (10_001, 10_000)
+    assert "more than 10,000 segments" in log.notes[0]
     with pytest.raises(logs.LogError, match="more than 500 models"):
         logs.read(write(tmp_path, many), time="t", model_column="name")
     with pytest.raises(logs.LogError, match="row 3: the row is longer than 16 MiB"):

@@ -49,7 +49,7 @@ def test_ways_to_write_one_week(tmp_path, cell, pattern):
 
 
 def test_weeks_that_look_like_months_point_to_the_option(tmp_path):
-    with pytest.raises(logs.LogError, match=r"'2025-13' is not a date.*--time-format"):
+    with pytest.raises(logs.LogError, match=r"'2025-13' is not a date.*time_format="):
         read_times(tmp_path, ["2025-12", "2025-13"])
 
 
@@ -107,5 +107,5 @@ def test_times_in_a_column_named_like_steps(tmp_path):
 
 def test_a_stray_number_among_epoch_times_is_still_bad(tmp_path):
     now = int(dt.datetime(2025, 1, 1, tzinfo=dt.UTC).timestamp())
-    with pytest.raises(logs.LogError, match=r"'0' is not a date.*--time-format takes.*step"):
+    with pytest.raises(logs.LogError, match=r"'0' is not a date.*time_format= takes.*step"):
         read_times(tmp_path, [0, now, now + 60])

@@ -140,7 +140,7 @@ class Watch:
             )
             state = self.log.path.with_name("state")
             self.watcher = watcher.Watcher(self.log.path, request, assessment, state)
-            self.trace = GrowingTrace(self.trace_path, self.watcher, segmented=False)
+            self.trace = GrowingTrace(self.trace_path, self.watcher, by=())
             recorders.append(self.trace.recorder)
 
     def step(self):

@@ -31,7 +31,7 @@ class Session:
 
     def __init__(self, folder, restarts=False, period="2d", **options):
         self.log, self.state, self.restarts = folder / "log.csv", folder / "state", restarts
-        self.request = Request(**{"time": "when", "target": "actual", "by": "region", **options})
+        self.request = Request(**{"time": "when", "target": "actual", "by": ("region",), **options})
         self.settings = Settings(period=period, rule=sa.DefaultRule(), zone=dt.UTC)
         self.log.touch()
         self.watcher = None
@@ -61,13 +61,14 @@ class Session:
         return self.watcher.assessment
 
     def assert_counted_once(self, rows=ROWS):
-        for segment, monitor in self.conclude().monitors.items():
+        overall = self.conclude().overall
+        for segment, monitor in [(None, overall), *overall.segments.items()]:
             own = [row for row in rows if segment in (None, row[1])]
             expected = sa.Monitor(["a", "b"], period="2d")
             expected.update_many(squared_errors(own), t=seconds(own))
             expected.close_period()
             assert monitor.snapshot() == expected.snapshot()
-        assert len(self.watcher.assessment.monitors) == 4
+        assert len(overall.segments) == 3
 
 
 @pytest.fixture(params=[False, True], ids=["running", "restarted"])
@@ -123,7 +124,7 @@ def test_lines_written_in_pieces(tmp_path, restarts, content, options):
 
 
 def test_a_half_written_number_waits(tmp_path):
-    session = Session(tmp_path, period=1, time=None, target=None, by=None)
+    session = Session(tmp_path, period=1, time=None, target=None, by=())
     session.settings = Settings(period=1, rule=sa.FixedWindow(9), zone=dt.UTC)
     session.append("a\n1\n0.")
     session.catch_up()

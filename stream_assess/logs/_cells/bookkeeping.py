@@ -8,6 +8,10 @@ import numpy as np
 from ..._kernels.layout import Floats
 
 CLOCK = "a clock"
+# A cross-validation, as statsforecast, mlforecast and neuralforecast return it. Each cutoff has the
+# same mix of lead times, whereas the newest `ds` has only the longest.
+BACKTEST_COLUMNS = frozenset({"unique_id", "ds", "cutoff", "y"})
+BACKTEST_ROLES = {"time": "cutoff", "target": "y"}
 # Patterns are of a name's words, in lower case with single spaces. This one admits words before.
 _ENDING = r"(.* )?"
 _MEASURE = re.compile(

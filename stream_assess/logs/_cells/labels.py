@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from .._tally import LogError, quoted
 from .numbers import factorised
 
 _MOST_LISTED = 12
+
+Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
@@ -66,9 +69,10 @@ class Codebook:
         self._codes |= {label: code for code, label in enumerate(new, len(self._codes))}
         return np.array([self._codes[label] for label in labels], np.int64)
 
-    def lookalikes(self) -> list[list[str]]:
-        """Groups of labels that differ only in case, spacing or a final full stop."""
-        groups: dict[str, list[str]] = {}
-        for label in self._codes:
-            groups.setdefault(folded(label).rstrip("."), []).append(label)
-        return [group for group in groups.values() if len(group) > 1]
+
+def lookalikes(labels: Iterable[str]) -> list[list[str]]:
+    """Groups of labels that differ only in case, spacing or a final full stop."""
+    groups: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        groups.setdefault(folded(label).rstrip("."), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]

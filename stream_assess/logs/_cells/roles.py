@@ -12,7 +12,7 @@ from ..._values.words import folded, printable
 from .._blocks import Cells
 from .._request import Request
 from .._tally import LogError, Tally, quoted
-from .bookkeeping import CLOCK, bookkeeping
+from .bookkeeping import BACKTEST_COLUMNS, BACKTEST_ROLES, CLOCK, bookkeeping
 from .labels import listing, matches, suggestions
 from .numbers import (
     is_number,
@@ -176,6 +176,8 @@ class ColumnRoles:
             return None
         if holds_others:
             return ""
+        if pa.types.is_temporal(cells.columns[cells.names.index(name)].type):
+            return "times"
         return "text" if len(words) == len(texts) else f"mostly text, such as {quoted(words[0])}"
 
     def _is_of(self, classes: set[Hashable], value: Any) -> bool:
@@ -217,6 +219,12 @@ class ColumnRoles:
             )
         if empty:
             self._tally.note(f"left out for having no values: {listing(empty)}")
+        roles = {"time": self._request.time, "target": self._request.target}
+        if self._seen.keys() >= BACKTEST_COLUMNS and roles != BACKTEST_ROLES:
+            self._tally.plain_choices.append(
+                "this looks like a cross-validation, for which --time cutoff and --target y suit "
+                "best; by 'ds', the newest periods hold only the longest forecasts"
+            )
 
 
 def _is_inside(name: str, objects: Iterable[str]) -> bool:

@@ -1,7 +1,6 @@
-"""What a watch saves: its monitors, and in the same file how far it had got in the log."""
+"""What a watch saves: its monitor, and in the same file how far it had got in the log."""
 
-import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,13 +8,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..._kernels.layout import NO_TIME
-from ..._monitors.base import core_of, monitor_around
+from ..._monitors.base import core_of
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
 from ..._monitors.saving.migrations import Contents, StateFileError, migrated
 from ..._values.clock import as_clock
 from ..._values.times import zone_name
-from .._assessment import Assessment, LogMonitor, Settings
+from .._assessment import Assessment, Settings
 from .._formats.text_files import Dialect
 from .._request import Request
 from .._samples import gathering
@@ -27,7 +26,7 @@ from .rotated import Passed
 from .waiting import Waiting
 
 _FORMAT = 1  # of the "watch" field, which with its arrays rides along in a monitor's state file
-_DECISIVE = ("time", "target", "models", "weight", "by", "where", "model_column", "value_column")
+_DECISIVE = ("time", "target", "models", "weight", "where", "model_column", "value_column")
 _PLAIN = ("row", "files", "newest", "ending", "repeats", "bookmarks")  # fields of a place
 _TALLIED = ("skipped", "odd", "examples")
 
@@ -38,6 +37,7 @@ def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
     options |= {
         name: getattr(settings, name) for name in ("higher_is_better", "margin", "tolerance")
     }
+    options["by"] = request.by if len(request.by) > 1 else next(iter(request.by), None)
     options["where"] = sorted((name, sorted(values)) for name, values in request.where.items())
     if request.missing is not None:
         options["missing"] = sorted({spelling.strip().lower() for spelling in request.missing})
@@ -65,32 +65,6 @@ class Place:
     bookmarks: dict[str, Any] = field(default_factory=dict)  # the owner's
 
 
-def _capture_monitors(assessment: Assessment) -> tuple[Contents, dict[str, Any]]:
-    """The overall monitor with every segment's arrays, and the rest of what they need."""
-    fields, arrays, _ = capture(core_of(assessment.overall))
-    segments = []
-    for index, monitor in enumerate(assessment.segments.values()):
-        contents = capture(core_of(monitor))
-        segments.append(contents.fields)
-        arrays |= {f"segment{index}.{name}": array for name, array in contents.arrays.items()}
-    closes = [monitor.closes for monitor in assessment.monitors.values()]
-    return Contents(fields, arrays), {"segments": segments, "closes": closes}
-
-
-def _restore_monitors(assessment: Assessment, whole: Contents, segments: Sequence[str]) -> None:
-    fields, arrays, version = whole
-    saved, names = fields["watch"], [None, *segments]
-    owned: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-    for key, array in arrays.items():
-        owner, _, name = key.rpartition(".")
-        owned[owner][name] = array
-    for index, own in enumerate([fields, *saved["segments"]]):
-        contents = Contents(own, owned[f"segment{index - 1}" if index else ""], version)
-        monitor = monitor_around(restore(contents, assessment.settings.memory_budget), LogMonitor)
-        monitor.closes = int(saved["closes"][index])
-        assessment.adopt(names[index], monitor)
-
-
 def _trail_fields(trail: Trail) -> dict[str, Any]:
     return {"position": trail.position, "passed": trail.passed, "trusting": trail.trusting}
 
@@ -114,14 +88,13 @@ class Checkpoint(NamedTuple):
         storage.write(self.path, "monitor", lambda: self._contents(place), overwrite=False)
 
     def _contents(self, place: Place) -> Contents:
-        if not self.assessment.monitors:  # so only where the log begins is worth keeping
+        if not self.assessment.started:  # so only where the log begins is worth keeping
             return Contents({"watch": {"format": _FORMAT, **_trail_fields(place.trail)}}, {})
-        (fields, arrays, _), monitors = _capture_monitors(self.assessment)
+        fields, arrays, _ = capture(core_of(self.assessment.overall))
         waiting = self.waiting.rows
         fields["watch"] = {
             "format": _FORMAT,
             "options": _decisive_options(self.request, self.assessment.settings),
-            **monitors,
             **_trail_fields(place.trail),
             **{name: getattr(place, name) for name in _PLAIN},
             "layout": place.dialect,
@@ -153,7 +126,7 @@ class Checkpoint(NamedTuple):
             for name in _TALLIED:
                 setattr(self.tally, name, saved["tally"][name])
             contents = Contents(fields, arrays, whole.version)  # cores migrate as they are restored
-            _restore_monitors(self.assessment, contents, self.sifter.segments.labels)
+            self.assessment.adopt(restore(contents, budget))
             self.waiting.recent = [int(time) for time in saved["waiting_times"]]
             if columns := saved["waiting_columns"]:
                 keys = pa.array(saved["waiting_keys"], pa.string())

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -17,11 +18,11 @@ class GrowingTrace:
     The file is opened for each addition, so it can be renamed or emptied at any time.
     """
 
-    def __init__(self, path: Path, watcher: Watcher, *, segmented: bool) -> None:
+    def __init__(self, path: Path, watcher: Watcher, *, by: Sequence[str]) -> None:
         self._path, self._watcher = path, watcher
         self._unwritten = io.BytesIO()  # a header and rows, or nothing
         self._unwritten.write(watcher.bookmarks.get("unwritten", "").encode())
-        self.recorder = TraceWriter(self._unwritten, parquet=False, segmented=segmented)
+        self.recorder = TraceWriter(self._unwritten, parquet=False, by=by)
         name, size, *digest = watcher.bookmarks.get("trace", (None, 0))
         with path.open("a+b") as file:
             end = file.seek(0, os.SEEK_END)

@@ -66,8 +66,8 @@ class Watcher:
         self.ended = False
         self._feed = self._open(resumed=saved is not None)
         self._beginning, self._feed_files = self._feed.trail, 0
-        if request.models and not assessment.monitors:
-            assessment.prepare(request.models, ())
+        if request.models and not assessment.started:
+            assessment.prepare(request.models)
 
     def _open(self, *, resumed: bool) -> ByteFeed:
         path, place = self._path, self._place
@@ -227,7 +227,7 @@ class Watcher:
             return
         size = gathering.rows_at_a_time(len(self._sifter.models.labels))
         for start in range(0, len(rows), size):
-            started = bool(self.assessment.monitors)
+            started = self.assessment.started
             silent = len(self.assessment.overall.snapshot().silent) if started else 0
             self._feed_monitors(self._waiting.add(rows[start : start + size], silent=silent))
 
@@ -237,8 +237,8 @@ class Watcher:
             samples = gathering.without_leaps(samples, self._place.newest, self.tally)
             self._place.newest = int(samples.micros.max(initial=self._place.newest))
         if samples and len(samples.micros):
-            self.assessment.prepare(self._sifter.models.labels, self._sifter.segments.labels)
-            self.assessment.feed(samples, stepped=stepped)
+            self.assessment.prepare(self._sifter.models.labels)
+            self.assessment.feed(samples, self._sifter.segments.labels, stepped=stepped)
 
     def stop(self) -> None:
         """Read no further. What a pipe has already given up cannot be read again, so take it in."""
@@ -257,6 +257,6 @@ class Watcher:
         if not (self._checkpoint and self._whole):
             return
         place = dataclasses.replace(self._place, trail=self._feed.trail)
-        if not self.assessment.monitors:  # another start, with better options, reads it all again
+        if not self.assessment.started:  # another start, with better options, reads it all again
             place.trail = self._beginning
         self._checkpoint.save(place)

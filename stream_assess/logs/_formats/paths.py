@@ -86,7 +86,7 @@ def describe_merge(
     names = [name for name in spans if not Path(name).name.startswith("part-")]
     pairs = itertools.pairwise(sorted(spans[name] for name in names))
     overlap = any(later[0] < earlier[1] or later[0] == earlier[0] for earlier, later in pairs)
-    kept_apart = request.long or folded(request.by or "") in ("filename", "folder")
+    kept_apart = request.long or any(folded(by) in ("filename", "folder") for by in request.by)
     if kept_apart or not overlap or (request.time is None and len(models) > 1):
         return None
     places = [_places(name) for name in names]

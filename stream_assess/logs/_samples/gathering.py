@@ -54,7 +54,7 @@ def _with_losses(rows: pa.RecordBatch, losses: Floats, time: str) -> Samples:
 
 def by_sample(rows: duckdb.DuckDBPyRelation, request: Request) -> duckdb.DuckDBPyRelation:
     """Long rows, each `sample`'s together. A sample is known by its first row's place."""
-    optional = {"time": not request.unique_ids, "segment": request.by is not None}
+    optional = {"time": not request.unique_ids, "segment": bool(request.by)}
     identity = ", ".join(["key", *(name for name, counts in optional.items() if counts)])
     window = f"OVER (PARTITION BY {identity})"
     start = f"min(time) {window}" if request.unique_ids else "time"

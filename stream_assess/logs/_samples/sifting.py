@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
 from ..._values.words import folded
 from .._blocks import Cells, Choose, Source
-from .._cells.labels import Codebook, distinct, listing, matches, suggestions
+from .._cells.labels import Codebook, distinct, listing, lookalikes, matches, suggestions
 from .._cells.moments import TimeReader
 from .._cells.numbers import as_mask, is_text, parse_number, parse_numbers
 from .._cells.roles import MOST_MODELS, ColumnRoles
@@ -26,10 +26,10 @@ from .._request import Request
 from .._tally import LogError, Tally, quoted
 from .ids import SampleKeys, as_id
 from .predictions import Predicted, PredictionReader
+from .segment_codes import SegmentBook
 from .sieve import Sieve
 
-MOST_SEGMENTS = 10_000
-NO_SEGMENT = "(none)"
+_MOST_MET = 10_000  # names of models kept for suggestions
 
 
 class Sifter:
@@ -42,7 +42,7 @@ class Sifter:
         self._reader = PredictionReader(request, self.columns, tally)
         self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
-        self.segments = Codebook("segments", MOST_SEGMENTS)
+        self.segments = SegmentBook(tally)
         self.times = TimeReader(
             request.zone, request.time_format, request.needs_dates, request.time or ""
         )
@@ -88,7 +88,7 @@ class Sifter:
             sieve.skip(~np.array(fits, bool)[codes], "left out by --where")
         if request.long and request.models:
             texts, codes = distinct(self.columns.get(request.model_column, cells))
-            self._models_met |= dict.fromkeys(texts[: MOST_SEGMENTS - len(self._models_met)])
+            self._models_met |= dict.fromkeys(texts[: _MOST_MET - len(self._models_met)])
             others = [bool(text) and not matches(text, request.models) for text in texts]
             sieve.skip(np.array(others, bool)[codes], "left out by --models")
 
@@ -107,11 +107,9 @@ class Sifter:
         else:
             self.models.encode(self.columns.values)
             rows |= {f"loss{model}": column for model, column in enumerate(losses)}
-        if request.by is not None:
-            texts, codes = distinct(self.columns.get(request.by, cells))
-            rows["segment"] = _encoded(
-                [t or NO_SEGMENT for t in texts], codes, self.segments, sieve
-            )
+        if request.by:
+            columns = [self.columns.get(name, cells) for name in request.by]
+            rows["segment"] = self.segments.encode(columns, sieve.kept)
         for remark in sorted(sieve.remarks, key=lambda remark: remark.first):
             self._tally.add(remark)
         batch = pa.record_batch(rows)
@@ -173,7 +171,7 @@ class Sifter:
         for name in request.models if request.long else ():
             if not matches(name, met):
                 raise LogError(f"no row is of the model {quoted(name)}; {suggestions(name, met)}")
-        for group in (*self.models.lookalikes(), *self.segments.lookalikes()):
+        for group in (*lookalikes(self.models.labels), *self.segments.lookalikes()):
             self._tally.note(f"{listing(group)} look alike, but were kept apart")
 
     def learnt(self) -> dict[str, Any]:
@@ -200,7 +198,7 @@ class Sifter:
             self._reader.coder.recall(learnt["metric"])
         self._sample_keys.exact = learnt["exact_ids"]
         self.models.encode(learnt["models"])
-        self.segments.encode(learnt["segments"])
+        self.segments.recall(learnt["segments"])
         self.times.numbering, self.times.has_dates = learnt["numbering"], learnt["has_dates"]
         for convention, key in ((self._decimal, "decimal"), (self._date_order, "date_order")):
             convention.answers = {0: learnt[key]} if learnt[key] else {}

@@ -1,0 +1,1 @@
+"""The answer from a log, for the commands and for `report`."""

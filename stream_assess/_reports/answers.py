@@ -1,0 +1,220 @@
+"""An assessment as text, as JSON and as a page."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from .._engine import reading
+from .._monitors.base import BaseMonitor, core_of, engine_of
+from .._monitors.following import Cost, Costs
+from .._monitors.saving.files import replacing
+from .._values.results import Event, Snapshot, quantity_of
+from .._values.rules import DefaultRule
+from .._values.segment_names import texts_of
+from .._values.verdict import Moment, runner_up
+from .._values.words import counted, number, printable
+from .._views.pages.shell import report_page
+from .._views.text import aligned, ranked, table_lines
+from ..logs._assessment import Settings
+from ..logs._tally import Tally
+
+_EVENTS_SHOWN = 10
+
+
+class Findings(NamedTuple):
+    """A log's monitor, and the rest of what is told about the log."""
+
+    monitor: BaseMonitor
+    settings: Settings
+    tally: Tally
+    by: tuple[str, ...]
+    title: str
+    costs: Costs | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.tally.plain_choices, *self.tally.notes]
+
+    @property
+    def segments(self) -> list[tuple[Any, Any]]:
+        return sorted(self.monitor.segments.items(), key=lambda item: item[0])
+
+    def lead(self, part: Any) -> Moment | None:
+        """Since when the best model of the monitor, or of a segment, has been best."""
+        zone = self.settings.zone
+        return core_of(self.monitor).locked(lambda: reading.lead(engine_of(part).state, zone))
+
+
+def own_events(part: Any) -> list[Event]:
+    """Those of a monitor without its segments', or those of a segment."""
+    return list(engine_of(part).recent)
+
+
+def _parts(segment: Any) -> list[str]:
+    return [printable(part) for part in (segment if isinstance(segment, tuple) else [segment])]
+
+
+def _indented(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    return (f"  {line}" for line in aligned(rows, sides))
+
+
+def _headline(findings: Findings, snapshot: Snapshot) -> str:
+    """Only under the default rule does a verdict date the lead, but here every rule can."""
+    lead = findings.lead(findings.monitor)
+    if lead is None or isinstance(findings.settings.rule, DefaultRule):
+        return snapshot.verdict
+    return f"{snapshot.verdict} {printable(snapshot.best)} has been best since {lead}."
+
+
+def _describe(event: Event) -> str:
+    model, previous = printable(event.model), printable(str(event.previous))
+    return {
+        "promotion": f"{model} replaced {previous}, better by {number(abs(event.estimate.value))}",
+        "replacement": f"{model} replaced {previous}, which had gone silent",
+        "exceeded": f"{model} went beyond the tolerance, at {number(event.estimate.value)}",
+        "recovered": f"{model} came back within the tolerance, at {number(event.estimate.value)}",
+    }[event.kind]
+
+
+def _event_lines(title: str, events: Sequence[Event], by: Sequence[str] = ()) -> list[str]:
+    shown = []
+    for event in events[-_EVENTS_SHOWN:]:
+        parts = zip(map(printable, by), _parts(event.segment), strict=False)
+        segment = [f"{column}={part}" for column, part in parts]
+        shown.append([str(Moment(event.period, event.time)), *segment, _describe(event)])
+    partial = f" (the last {len(shown)})" if len(shown) < len(events) else ""
+    return (
+        [title + partial, *_indented(shown, "<" * (2 + len(by)))] if shown else [f"{title}: none"]
+    )
+
+
+def _event_sections(findings: Findings) -> Iterator[list[str]]:
+    whole = own_events(findings.monitor)
+    of_segments = [event for event in findings.monitor.events if event.segment is not None]
+    for title, crossing in (("Changes of champion", False), ("Crossings of the tolerance", True)):
+        if not crossing or findings.settings.tolerance is not None:
+            yield _event_lines(title, [e for e in whole if (e.previous is None) == crossing])
+        if some := [e for e in of_segments if (e.previous is None) == crossing]:
+            yield _event_lines(f"{title} by segment", some, findings.by)
+
+
+def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
+    quantity, also, by = quantity_of(overall), list(overall.also), findings.by
+    rows = [[*map(printable, by), "samples", "best", quantity, *map(printable, also), "window"]]
+    rows[0] += ["runner-up", "behind by", "best since", "champion"]
+    for name, segment in findings.segments:
+        snapshot, lead = segment.snapshot(), findings.lead(segment)
+        estimate = snapshot.models[snapshot.best]
+        rival, gap = runner_up(snapshot) or ("-", math.nan)
+        answer = [printable(snapshot.best), number(estimate.value)]
+        answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
+        answer += [f"{estimate.window:,}", printable(rival), number(gap), str(lead)]
+        answer = answer if lead else ["-"] * len(answer)
+        rows.append([*_parts(name), f"{snapshot.samples:,}", *answer, printable(snapshot.champion)])
+    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><><<")]
+
+
+def _cost_lines(costs: Costs, snapshot: Snapshot, horizon: int) -> list[str]:
+    choices = [("the best model", costs.best), ("the champion", costs.champion)]
+    choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
+    choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
+    rows = [[label, number(cost.loss), _coverage(cost)] for label, cost in choices]
+    ahead = "a period" if horizon == 1 else counted(horizon, "period")
+    title = f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead"
+    return [title, *_indented(rows, "<><")]
+
+
+def _coverage(cost: Cost) -> str:
+    """Means over different samples cannot be compared, so say when some are missing."""
+    whole = math.isclose(cost.coverage, 1)
+    return "" if whole else f"on {math.floor(cost.coverage * 1000) / 10:g}% of the samples"
+
+
+def _skipped(tally: Tally) -> list[tuple[int, str]]:
+    return [(n, f"{why}; the first is {tally.examples[why]}") for why, n in tally.skipped.items()]
+
+
+def _skipped_lines(tally: Tally) -> list[str]:
+    rows = [[f"{count:,}", reason] for count, reason in _skipped(tally)]
+    title = f"Skipped: {counted(sum(tally.skipped.values()), 'row')}"
+    return [title, *_indented(rows, "><")]
+
+
+def as_report(findings: Findings) -> str:
+    snapshot, costs = findings.monitor.snapshot(), findings.costs
+    sections: list[Iterable[str]] = [[_headline(findings, snapshot)], table_lines(snapshot)]
+    if findings.by:
+        sections.append(_segment_lines(findings, snapshot))
+    sections += _event_sections(findings)
+    horizon = findings.settings.horizon
+    if costs and snapshot.periods > horizon and len(snapshot.models) > 1:
+        sections.append(_cost_lines(costs, snapshot, horizon))
+    sections.append(_skipped_lines(findings.tally))
+    return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def _monitor_fields(findings: Findings, part: Any) -> dict[str, Any]:
+    lead, fields = findings.lead(part), dict[str, Any](part.snapshot().to_dict())
+    return fields | {
+        "best_since": lead and {"period": lead.period, "time": lead.time and lead.time.isoformat()},
+        "events": [event.to_dict() for event in own_events(part)],
+    }
+
+
+def _cost_fields(cost: Cost) -> dict[str, float | None]:
+    return {"loss": cost.loss if math.isfinite(cost.loss) else None, "coverage": cost.coverage}
+
+
+def as_fields(findings: Findings) -> dict[str, Any]:
+    fields = _monitor_fields(findings, findings.monitor) | {"skipped": dict(findings.tally.skipped)}
+    if costs := findings.costs:
+        fields["following"] = {
+            "best": _cost_fields(costs.best),
+            "champion": _cost_fields(costs.champion),
+            "windows": {str(k): _cost_fields(cost) for k, cost in costs.windows.items()},
+            "models": {name: _cost_fields(cost) for name, cost in costs.models.items()},
+        }
+    if findings.by:
+        segments = findings.segments
+        texts = texts_of([name for name, _ in segments])
+        fields["segments"] = {
+            text: _monitor_fields(findings, segment)
+            | ({"segment": list(name)} if len(findings.by) > 1 else {})
+            for text, (name, segment) in zip(texts, segments, strict=True)
+        }
+    return fields
+
+
+def as_printed(findings: Findings, *, as_json: bool) -> str:
+    """What the commands print."""
+    if as_json:
+        return json.dumps(as_fields(findings), allow_nan=False)
+    return as_report(findings).replace("set the threshold to 0", "pass --threshold 0")
+
+
+def as_page(findings: Findings) -> str:
+    monitor = findings.monitor
+    return report_page(
+        monitor.snapshot(),
+        monitor.history(),
+        monitor.events,
+        title=findings.title,
+        zone=findings.settings.zone,
+        segments={name: (part.snapshot(), part.history()) for name, part in findings.segments},
+        by=", ".join(findings.by) or None,
+        skipped=_skipped(findings.tally),
+    )
+
+
+def output_file(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """A file that appears whole or not at all, unless it is a pipe or a device."""
+    return path.open("wb") if path.exists() and not path.is_file() else replacing(path)
+
+
+def write_page(path: Path, findings: Findings) -> None:
+    page = as_page(findings)
+    with output_file(path) as file:
+        file.write(page.encode())

@@ -1,0 +1,69 @@
+"""Flags or keywords, as what to read and how to assess it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._values.checks import real_number, whole_number
+from .._values.clock import Period, as_clock
+from .._values.rules import Rule, as_rule, rule_spellings
+from .._values.times import MICROSECOND, as_zone
+from ..logs._assessment import Settings
+from ..logs._request import Request, as_request
+from ..logs._tally import OptionError
+from ..logs._traces import SUFFIXES
+
+RULE_CHOICES = " or ".join(", ".join(rule_spellings()).rsplit(", ", 1))
+
+
+def planned(options: Mapping[str, Any]) -> tuple[Request, Settings]:
+    """Check the options now, and not after a long run."""
+    zone, period = as_zone(options["timezone"]), options["period"]
+    tolerance, champion = options["tolerance"], options["champion"]
+    period = None if period is None else _period(period)
+    rule = _rule(options["rule"])
+    request = as_request(options, zone, needs_dates=as_clock(period, zone).timed)
+    if options["higher_is_better"] and request.loss_name:
+        raise OptionError("--higher-is-better is for scores; it cannot go with a loss")
+    if options["higher_is_better"] and request.metric:
+        raise OptionError("each --metric knows its direction; leave out --higher-is-better")
+    if options["trace"] and Path(options["trace"]).suffix.lower() not in SUFFIXES:
+        raise OptionError(f"--trace must name a {' or '.join(SUFFIXES)} file")
+    return request, Settings(
+        period=(MICROSECOND if request.time else 1) if period is None else period,
+        rule=rule,
+        zone=zone,
+        scorer=request.metric_scorer,
+        higher_is_better=bool(options["higher_is_better"]),
+        champion=None if champion is None else str(champion),
+        margin=real_number("--margin", options["margin"], least=0),
+        tolerance=None if tolerance is None else real_number("--tolerance", tolerance),
+        horizon=whole_number("--horizon", options["horizon"]),
+        memory_budget=whole_number("memory_budget", options["memory_budget"]),
+    )
+
+
+def _period(given: Period) -> Period:
+    return int(given) if isinstance(given, str) and given.strip().isdecimal() else given
+
+
+def _rule(text: str | Rule | None) -> Rule:
+    if not isinstance(text, str):
+        return as_rule(text)
+    name, *numbers = text.strip().lower().split(":")
+    for spelling, kind in rule_spellings().items():
+        fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
+        if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):
+            return kind(*map(int, numbers))
+    raise OptionError(f"--rule must be {RULE_CHOICES} with K above 0, not {text!r}")
+
+
+def check_destinations(destinations: Iterable[Path | None], logs: Iterable[Path]) -> None:
+    """Refuse to write into a missing folder, over a log, or twice to one file."""
+    taken = {log.resolve() for log in logs}
+    for path in filter(None, destinations):
+        if path.resolve() in taken:
+            raise OptionError(f"{str(path)!r} is a log or another output; not overwriting it")
+        if not path.resolve().parent.is_dir():
+            raise OptionError(f"cannot write {str(path)!r}: its folder does not exist")
+        taken.add(path.resolve())

@@ -1,0 +1,155 @@
+"""`sa.report`, against the command and against sums done by hand."""
+
+import datetime as dt
+import html
+import inspect
+import json
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import stream_assess as sa
+from stream_assess._cli import main
+from tests.cli.test_report import WIDE, answer, report
+from tests.logs.support import NAMES, as_csv, make_rows, write
+
+ROWS = make_rows(600)
+FRAME = pd.DataFrame(ROWS, columns=NAMES).assign(shop=np.arange(600) % 2)
+ROLES = {"time": "when", "target": "actual", "models": ["a", "b"]}
+
+
+def test_every_flag_is_a_keyword():
+    flags = {option.name for option in main.get_command(None, "report").params}
+    assert set(inspect.signature(sa.report).parameters) == flags - {"as_json", "html"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        (
+            "--period 7 --rule fixed:3 --horizon 2",
+            {"period": 7, "rule": sa.FixedWindow(3), "horizon": 2},
+        ),
+        ("--period 2d --by region", {"period": dt.timedelta(2), "by": "region"}),
+        ("--period 1w --by region --by shop", {"period": "1w", "by": ["region", "shop"]}),
+        ("--where shop=1 --loss absolute", {"where": {"shop": 1}, "loss": "absolute"}),
+        (
+            "--metric rmse,r2 --period 1w --by shop",
+            {"metric": ["rmse", "r2"], "period": "1w", "by": "shop"},
+        ),
+        (
+            "--timezone Asia/Tokyo --champion b --margin 9 --tolerance 3000",
+            {"timezone": "Asia/Tokyo", "champion": "b", "margin": 9, "tolerance": 3000},
+        ),
+    ],
+)
+def test_it_says_what_the_command_says(tmp_path, flags, keywords):
+    FRAME.to_csv(path := tmp_path / "log.csv", index=False)
+    arguments = path, *WIDE, "--models", "a,b", *flags.split()
+    printed = answer(*arguments)
+    for given in (FRAME, pl.from_pandas(FRAME), path):
+        found = sa.report(given, **ROLES, **keywords)
+        assert found.to_dict() == printed
+    assert repr(found).startswith(report(*arguments).stdout.rstrip())
+
+
+def test_segments_of_two_columns_against_their_means(tmp_path):
+    trace = tmp_path / "trace.csv"
+    options = {"period": "1mo", "rule": "fixed:99", "by": ("region", "shop"), "trace": trace}
+    found = sa.report(FRAME, **ROLES, **options)
+    means = ((FRAME.a - FRAME.actual) ** 2).groupby([FRAME.region, FRAME.shop]).mean()
+    written = pd.read_csv(trace, keep_default_na=False, dtype=str).query("model == 'a'")
+    last = written.groupby(["segment_region", "segment_shop"]).value.last().astype(float)
+    entries = {tuple(entry["segment"]): entry for entry in found.to_dict()["segments"].values()}
+    assert list(found.segments) == list(entries) == [(r, str(shop)) for r, shop in means.index]
+    for (region, shop), mean in means.items():
+        segment, name = found.segments[region, shop], (region, str(shop))
+        values = [segment.snapshot.models["a"].value, segment.trace.value[-1, 0], last[name]]
+        assert [*values, entries[name]["models"]["a"]["value"]] == pytest.approx([mean] * 4)
+    assert last["", ""] == found.trace.value[-1, 0] == pytest.approx(means.mean())
+    assert pickle.loads(pickle.dumps(found)).to_dict() == found.to_dict()
+
+
+def test_events_name_their_segment_and_stay_with_it():
+    found = sa.report(FRAME, **ROLES, period="2d", by="region")
+    assert [event.segment for event in found.events] == [None]
+    assert [event.segment for event in found.segments["Süd"].events] == ["Süd"]
+    assert re.search("\n  2024-.* region=Süd +b replaced a", repr(found))
+
+
+def test_a_notebook_shows_the_page_with_dates(tmp_path):
+    found = sa.report(
+        FRAME.set_index("when").rename(columns={"b": "<b>"}), target="actual", by="shop"
+    )
+    found.to_html(tmp_path / "page.html")
+    page, shown = (tmp_path / "page.html").read_text("utf-8"), found._repr_html_()
+    assert html.unescape(re.search('srcdoc="([^"]*)"', shown)[1]) == page
+    assert "<b>" not in shown
+    assert "for the time" in shown.partition("</iframe>")[2]
+    data = json.dumps(json.loads(re.search('<script id="view"[^>]*>(.*?)</script>', page)[1]))
+    assert '"type": "date"' in data
+    assert found.trace.time[-1] == np.datetime64(ROWS[-1][0])
+
+
+def test_the_log_is_never_overwritten(tmp_path):
+    path = write(tmp_path, as_csv())
+    with pytest.raises(ValueError, match="not overwriting"):
+        sa.report(path, trace=path)
+    with pytest.raises(ValueError, match="not overwriting"):
+        sa.report(path).to_html(path)
+    assert path.read_text("utf-8") == as_csv()
+
+
+def cross_validation(first, step):
+    """As statsforecast 2.1 returns it. `Naive` is the better model, but not seven steps ahead."""
+    series, window, lead = np.indices((50, 12, 7)).reshape(3, -1)
+    y, near, far = np.random.default_rng(0).normal(size=(3, len(lead)))
+    cutoff = first + step * window
+    frame = pd.DataFrame({"unique_id": pd.Categorical(series), "ds": cutoff + step * (lead + 1)})
+    frame["cutoff"], frame["y"] = cutoff, y
+    for model, values in {"Naive": y + near * (lead + 1) / 5, "CES": y + 1.1 * far}.items():
+        frame[model] = values
+        for bound in ("lo-80", "lo-97.5", "hi-80", "hi-97.5"):
+            frame[f"{model}-{bound}"] = values + (1 if "hi" in bound else -1)
+    return frame
+
+
+@pytest.mark.parametrize(
+    "clock", [(np.datetime64("2024-01-01", "ns"), np.timedelta64(1, "D")), (170, 1)]
+)
+def test_a_cross_validation_needs_no_keywords(clock):
+    frame = cross_validation(*clock)
+    for given in (frame, frame.set_index("unique_id"), pl.from_pandas(frame)):
+        found = sa.report(given).snapshot
+        assert (list(found.models), found.periods, found.best) == (["Naive", "CES"], 12, "Naive")
+    mae = sa.report(frame, metric="mae", rule="fixed:12", by="unique_id").segments[3].snapshot
+    assert mae.models["CES"].value == pytest.approx(
+        (frame.CES - frame.y).abs()[frame.unique_id == 3].mean()
+    )
+    assert 'time="cutoff" and target="y" suit' in repr(sa.report(frame, time="ds"))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"period": "1d"}, "needs time=$"),
+        ({"loss": "log"}, 'loss="log" needs target=$'),
+        ({"threshold": 1}, 'threshold= goes with metric=, such as metric="f1"'),
+        ({"target": "actual", "higher_is_better": True}, "higher_is_better=True is for scores"),
+        ({"rule": "newest"}, "rule= must be"),
+        ({"rule": 3}, "rule"),
+        ({"horizon": 0}, "horizon= must be"),
+        ({"by": ["shop", "Shop"]}, "by= names one column twice"),
+        ({"time": ["when"]}, "time takes one name"),
+        ({"where": "shop=1"}, "where must map columns to values"),
+        ({"target": "x --time"}, "no column 'x --time'"),
+    ],
+)
+def test_mistakes_name_keywords(keywords, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        sa.report(FRAME, **keywords)
