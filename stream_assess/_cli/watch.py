@@ -11,7 +11,7 @@ import rich.console
 import rich.live
 import rich.text
 
-from .._monitors.base import BaseMonitor
+from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations
 from .._values.words import printable
@@ -20,13 +20,13 @@ from ..logs._follow.claims import claimed
 from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher
 from ..logs._request import Request
+from ..logs._tally import Tally
 from ..logs._traces import TraceWriter, is_parquet
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options
 from .serving import Serving, serve_options
 
 _POLL, _INTERVAL = 0.1, 1.0  # seconds
-_OVERALL = "overall"
 
 
 class _Occasional:
@@ -85,7 +85,7 @@ def watch(
         save = watcher.save
         if outputs.trace:
             save = _trace_to(outputs.trace, watcher, recorders, stack, by=request.by)
-        publish = _dashboard(serving, assessment, request.by, stack)
+        publish = _dashboard(serving, assessment, watcher.tally, request.by, stack)
         show = stack.enter_context(_screen(as_json=outputs.as_json))
         said = {*watcher.tally.odd, *watcher.tally.skipped}
 
@@ -180,23 +180,21 @@ def _say_news(watcher: Watcher, said: set[str]) -> None:
 def _dashboard(
     serving: Serving | None,
     assessment: Assessment,
+    tally: Tally,
     by: tuple[str, ...],
     stack: contextlib.ExitStack,
 ) -> Callable[[], None]:
-    """Serve the monitor. Returns a function to call until there is one."""
-    served: dict[str, BaseMonitor] = {}
-    if serving and by:
-        stack.enter_context(serving(served))
-    elif serving and not assessment.started:
-        messages.note("the dashboard starts with the first row, or at once if --models is given")
+    """Serve the log's monitor. Returns a function that brings what is served up to date."""
+    served = ServedLog(by)
 
     def publish() -> None:
-        if assessment.started and not served:
-            served[_OVERALL] = assessment.overall
-            if serving and not by:
-                stack.enter_context(serving(assessment.overall))
+        served.skipped = answers.skipped_rows(tally)
+        if assessment.started:
+            served.show(assessment.overall)
 
     publish()
+    if serving:
+        stack.enter_context(serving(served))
     return publish
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from .._engine import reading
-from .._monitors.base import BaseMonitor, core_of, engine_of
+from .._monitors.base import BaseMonitor, core_of
 from .._monitors.following import Cost, Costs
+from .._monitors.readable import engine_of
 from .._monitors.saving.files import replacing
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.rules import DefaultRule
@@ -133,12 +134,13 @@ def _coverage(cost: Cost) -> str:
     return "" if whole else f"on {math.floor(cost.coverage * 1000) / 10:g}% of the samples"
 
 
-def _skipped(tally: Tally) -> list[tuple[int, str]]:
+def skipped_rows(tally: Tally) -> list[tuple[int, str]]:
+    """Counts, each with its reason."""
     return [(n, f"{why}; the first is {tally.examples[why]}") for why, n in tally.skipped.items()]
 
 
 def _skipped_lines(tally: Tally) -> list[str]:
-    rows = [[f"{count:,}", reason] for count, reason in _skipped(tally)]
+    rows = [[f"{count:,}", reason] for count, reason in skipped_rows(tally)]
     title = f"Skipped: {counted(sum(tally.skipped.values()), 'row')}"
     return [title, *_indented(rows, "><")]
 
@@ -205,7 +207,7 @@ def as_page(findings: Findings) -> str:
         zone=findings.settings.zone,
         segments={name: (part.snapshot(), part.history()) for name, part in findings.segments},
         by=", ".join(findings.by) or None,
-        skipped=_skipped(findings.tally),
+        skipped=skipped_rows(findings.tally),
     )
 
 
