@@ -65,6 +65,24 @@ def updates(*, read: bool = False, history: int = 0, **options: Any) -> Job:
     return job
 
 
+def segmented(segments: int, period: int | str, rows: int) -> Job:
+    """Every segment has been met before the clock starts. Timed rows come 1,000 a second."""
+    names = [f"shop {n}" if segments else None for n in RNG.integers(segments or 1, size=rows)]
+    times = [1.7e9 + row / 1000 if isinstance(period, str) else None for row in range(2 * rows)]
+
+    def job() -> Callable[[], None]:
+        monitor = sa.Monitor(MODELS, period=period)
+
+        def work(start: int = rows) -> None:
+            for row, t, name in zip(itertools.cycle(ROWS), times[start:], names):
+                monitor.update(row, t=t, segment=name)
+
+        work(0)
+        return work
+
+    return job
+
+
 def adwins() -> Callable[[], None]:
     a, b, c, d, e = (drift.ADWIN() for _ in MODELS)
 
@@ -205,6 +223,11 @@ def contests(lifetime: int) -> Iterator[Contest]:
     peer = "a dict of pending rows and five `MSE`"
     yield Contest(work, peer, 1.5, rows, late_labels, pending_rows)
 
+    for period, many in (1, 10_000), (100, 10_000), (10_000, 120_000), ("1min", 120_000):
+        jobs = (segmented(segments, period, many) for segments in (1000, 0))
+        work = f"`update` with 1,000 segments, `period={period!r}`"
+        yield Contest(work, "the same with none", 3, many, *jobs)
+
     table = RNG.random((4_000_000, 5))
     yield Contest(
         "`update_many`, 4 million rows, periods of 1,000",
@@ -245,16 +268,15 @@ def contests(lifetime: int) -> Iterator[Contest]:
     work = "`update` under `PaperRule(max_window=256)`, periods of 100"
     job = updates(period=100, rule=sa.PaperRule(max_window=256), history=25_600)
     yield Contest(work, rolling, 0.25, rows, job, rolling_means)
-    work, jobs = (
-        f"One more period after {lifetime:,}",
-        map(more_periods, (lifetime, 10_000), [2000] * 2),
-    )
-    yield Contest(work, "one more after 10,000", 3, 2000, *jobs)
+    work, old = f"One more period after {lifetime:,}", more_periods(lifetime, 2000)
+    yield Contest(work, "one more after 10,000", 3, 2000, old, more_periods(10_000, 2000))
 
 
-def print_contests(repeats: int, lifetime: int) -> None:
+def print_contests(repeats: int, lifetime: int, only: str) -> None:
     print("| Work | Time | Peer | Its time | Ratio | At most |\n|---|---|---|---|---|---|")
     for work, peer, required, units, our_job, peer_job in contests(lifetime):
+        if only not in work:
+            continue
         ours, theirs = race(our_job, peer_job, repeats)
         cells = work, duration(ours / units), peer, duration(theirs / units)
         print(f"| {' | '.join(cells)} | {ours / theirs:.2g} | {required} |", flush=True)
@@ -314,10 +336,11 @@ def print_state_and_start(lifetime: int) -> None:
     "--lifetime", default=10_000_000, show_default=True, help="Periods of the old monitor."
 )
 @click.option("--ratios-only", is_flag=True, help="Leave out scaling, latency and start-up.")
-def main(repeats: int, lifetime: int, ratios_only: bool) -> None:
+@click.option("--only", default="", help="Run just the rows whose work has this text.")
+def main(repeats: int, lifetime: int, ratios_only: bool, only: str) -> None:
     sa.warm_up()
-    print_contests(repeats, lifetime)
-    if not ratios_only:
+    print_contests(repeats, lifetime, only)
+    if not (ratios_only or only):
         print_scaling()
         print_latency()
         print_state_and_start(lifetime)

@@ -1,4 +1,5 @@
 # Example Prometheus alert rules for stream_assess. Set the durations to suit your periods.
+# All but the last also fire for segments. Add {segment=""} to a metric to leave them out.
 groups:
   - name: stream_assess
     rules:
@@ -8,14 +9,14 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.monitor }}: champion {{ $labels.model }} is beyond the tolerance"
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: champion {{ $labels.model }} is beyond the tolerance"
 
       - alert: ChampionChanged
         expr: stream_assess_champion == 1 and changes(stream_assess_champion[15m]) > 0
         labels:
           severity: info
         annotations:
-          summary: "{{ $labels.monitor }}: {{ $labels.model }} is the new champion"
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: {{ $labels.model }} is the new champion"
 
       - alert: ModelSilent
         expr: stream_assess_silent == 1
@@ -23,7 +24,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.monitor }}: {{ $labels.model }} has stopped being scored"
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: {{ $labels.model }} has stopped being scored"
 
       - alert: LossesFailing
         expr: >
@@ -33,12 +34,12 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.monitor }}: over 1% of the losses of {{ $labels.model }} are infinite"
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: over 1% of the losses of {{ $labels.model }} are infinite"
 
       - alert: MonitorStalled
-        expr: increase(stream_assess_periods_total[1h]) == 0
+        expr: increase(stream_assess_periods_total{segment=""}[1h]) == 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.monitor }}: no period has closed for an hour"
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: no period has closed for an hour"

@@ -4,14 +4,16 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from .._engine.core import Core
+from .._engine.rearranging import Sums
 from .._monitors.base import core_of
 from .._monitors.monitor import Monitor
-from .._monitors.summary import Summary, sums_of
+from .._monitors.summary import sums_of
 from .._values.checks import whole_number
 from .._values.names import Name
+from .._values.segment_names import as_segments
 from ._columns import Columns
 from ._queries import query_id
 from ._summaries import refuse_counted, summaries_by_segment
@@ -19,6 +21,7 @@ from ._summaries import refuse_counted, summaries_by_segment
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_Parts: TypeAlias = list[tuple[Any, Sums]]  # each with its segment, oldest first
 _log = logging.getLogger("stream_assess")
 
 
@@ -38,6 +41,7 @@ class MonitorSink:
         monitor: Its models name the columns of losses. One without a column goes unscored.
         time: A column of times, as for `summarize`. Without it, timed periods use the present.
         weight: A column of weights.
+        by: A column of text or whole numbers that names each row's segment. Null is none.
         save_to: Where to save the monitor after each batch, before Spark commits the batch.
         name: Tells apart sinks that feed one monitor from one query.
     """
@@ -48,12 +52,13 @@ class MonitorSink:
         *,
         time: str | None = None,
         weight: str | None = None,
+        by: str | None = None,
         save_to: str | os.PathLike[str] | None = None,
         name: str = "",
     ) -> None:
         refuse_counted(core_of(monitor).clock)
         self._monitor, self._time, self._weight = monitor, time, weight
-        self._save_to, self._name = save_to, name
+        self._by, self._save_to, self._name = by, save_to, name
 
     def __call__(self, batch: "DataFrame", batch_id: int) -> None:
         monitor, batch_id = self._monitor, whole_number("batch_id", batch_id, least=0)
@@ -62,11 +67,11 @@ class MonitorSink:
         with _persisted(batch):
             while True:
                 models = monitor.models
-                summaries = self._summarize(batch, models)  # slow, so outside the lock
+                parts = self._summarize(batch, models)  # slow, so outside the lock
                 with core_of(monitor).lock:
                     if set(models) <= set(monitor.models):  # or one was removed meanwhile
                         self._claim_unnamed(bookmark, batch_id)
-                        _count_once(core_of(monitor), summaries, bookmark, batch_id)
+                        _count_once(core_of(monitor), parts, bookmark, batch_id)
                         break
         core_of(monitor).announce()
         if self._save_to is not None:
@@ -79,14 +84,19 @@ class MonitorSink:
         if resumes and bookmark not in bookmarks:
             bookmarks[bookmark] = bookmarks.pop(unnamed)
 
-    def _summarize(self, batch: "DataFrame", models: tuple[Name, ...]) -> list[Summary]:
+    def _summarize(self, batch: "DataFrame", models: tuple[Name, ...]) -> _Parts:
         present = set(batch.columns)
         # With none present, all are asked for, so that the error names one.
         names = tuple(name for name in models if str(name) in present) or models
-        columns = Columns([str(name) for name in names], self._time, self._weight, None)
+        columns = Columns([str(name) for name in names], self._time, self._weight, self._by)
         clock = core_of(self._monitor).clock
         segments = summaries_by_segment(batch, names, columns, clock, one_period=not clock.timed)
-        return next(iter(segments.values()), [])
+        parts = [
+            (None if self._by is None else segment, sums_of(summary))
+            for segment, summaries in segments.items()
+            for summary in summaries
+        ]
+        return sorted(parts, key=lambda part: part[1].time.timestamp() if part[1].time else 0)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -104,12 +114,13 @@ def _persisted(batch: "DataFrame") -> Iterator[None]:
         yield
 
 
-def _count_once(core: Core, summaries: list[Summary], bookmark: str, batch_id: int) -> None:
+def _count_once(core: Core, parts: _Parts, bookmark: str, batch_id: int) -> None:
     """Within one transaction, so that no callback can save half a batch."""
     expected = core.bookmarks.get(bookmark, -1) + 1
     if batch_id < expected:
         return
-    core.add_sums([sums_of(summary) for summary in summaries])
+    segmented = as_segments([segment for segment, _ in parts], len(parts))
+    core.add_sums([sums for _, sums in parts], segmented)
     if not core.timed:
         core.close_period()
     core.bookmarks[bookmark] = batch_id

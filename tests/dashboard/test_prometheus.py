@@ -115,6 +115,22 @@ def test_two_monitors_in_one_process_do_not_collide(start):
         assert f'_estimate{{model="a",monitor="default"}} {value}.0' in client.get("/metrics").text
 
 
+def test_segments_have_series_of_their_own_and_leave_the_wholes_alone():
+    plain, split = sa.Monitor(["a", "b"]), sa.Monitor(["a", "b"])
+    for segment, losses in [("eu", [1, 2]), (("us", 7), [4, 3]), ("", [5, 6]), (None, [0, 9])]:
+        plain.update(losses)
+        split.update(losses, segment=segment)
+    text = generate_latest(registry_of(MonitorCollector(split)))
+    whole = [line for line in text.splitlines() if b"segment=" not in line]
+    assert whole == generate_latest(registry_of(MonitorCollector(plain))).splitlines()
+    [estimates] = [f for f in MonitorCollector(split).collect() if f.name.endswith("_estimate")]
+    found = {
+        s.labels.get("segment"): s.value for s in estimates.samples if s.labels["model"] == "a"
+    }
+    assert found == {None: plain.estimate("a").value, "eu": 1, "us, 7": 4, "''": 5}
+    promtool("check", "metrics", input=text)
+
+
 def test_what_is_removed_is_gone_from_the_next_scrape():
     monitors = {"kept": monitor_of({"a": 1, "b": 2}), "dropped": monitor_of({"c": 1})}
     registry = registry_of(MonitorCollector(monitors))

@@ -54,6 +54,8 @@ def by_signal(rng):
     """One Ctrl-C, or a burst that also strikes the recovery from the first."""
 
     def strike(_, frame):
+        if frame.f_code is strike.__code__:
+            return  # on a busy machine a burst would nest without end
         while frame and not frame.f_globals.get("__name__", "").startswith("stream_assess"):
             if frame.f_globals.get("__name__") == "logging":
                 return  # it could be left with its own lock held, and hang later tests' threads
@@ -86,8 +88,9 @@ class Subject:
     def account(self):
         """All that would be saved."""
         fields, arrays, _ = capture(core_of(self.monitor))
-        for end in ("low", "high"):  # leftovers, until a read asks for the interval
-            arrays["series"]["estimate"][end][arrays["series"]["freshness"] != BOUNDED] = 0
+        for series in [array for name, array in arrays.items() if name.startswith("series")]:
+            for end in ("low", "high"):  # leftovers, until a read asks for the interval
+                series["estimate"][end][series["freshness"] != BOUNDED] = 0
         saved = {name: array.tobytes() for name, array in arrays.items()}
         return repr((fields, self.ledger._ledger.capture(), self.monitor.best)), saved
 
@@ -117,6 +120,7 @@ def new_subjects(rng):
 def calls(rng, monitor, dated):
     """Losses that swap now and then, at times that are mostly in order."""
     now, ids, names = 1.7e9, [], itertools.count()
+    segmented = rng.random() < 0.5
     for turn in itertools.count():
         models = monitor.models
 
@@ -127,21 +131,22 @@ def calls(rng, monitor, dated):
         t = now + HOUR * rng.choices([0, -3, 30, 2000], [30, 3, 1, 0.3])[0]
         when = {"t": t} if dated else {}
         weight = {"w": rng.choice([0, 0.5, 3])} if rng.random() < 0.2 else {}
+        where = {"segment": rng.choice(["eu", "us", turn])} if segmented and turn % 5 else {}
         kind = rng.choices(range(8), [8, 3, 6, 5, 1, 1, 0.4, 0.4])[0]
         if kind == 0:
-            yield "update", [rng.choice([row(), row(), {models[0]: 1.0}])], when | weight
+            yield "update", [rng.choice([row(), row(), {models[0]: 1.0}])], when | weight | where
         elif kind == 1:
             rows = [row() for _ in range(rng.choice([2, 30, 300]))]
             times = now + np.linspace(0, HOUR * min(len(rows) / 2, 20), len(rows))
             now = times[-1]
-            yield "update_many", [rows], ({"t": times} if dated else {}) | weight
+            yield "update_many", [rows], ({"t": times} if dated else {}) | weight | where
         elif kind == 2:
             ids.append(turn)
-            yield "record", [rng.choice([turn] * 9 + ids[:1]), row()], when | weight
+            yield "record", [rng.choice([turn] * 9 + ids[:1]), row()], when | weight | where
         elif kind == 3:
             yield "label", [rng.choice(ids[-4:] or [-1]), 0.0], weight
         elif kind == 4:
-            yield "update_summary", [sa.Summary.of([row()], models=models, **when)], {}
+            yield "update_summary", [sa.Summary.of([row()], models=models, **when)], where
         elif kind == 5:
             yield "close_period", [], {}
         elif kind == 6:

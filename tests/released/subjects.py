@@ -63,6 +63,21 @@ def feed_monitor(monitor, i):
     monitor.update(losses | ({"d": 0.5} if i >= 300 else {}), t=time, w=1 + i % 2)
 
 
+def feed_segments(monitor, i):
+    time, label, predictions = sample(i)
+    losses = [(p - label) ** 2 for p in predictions[:: -1 if i % 4 == 1 else 1]]
+    monitor.update(losses, t=time, segment=["eu", 7, ("us", 1), None][i % 4])
+
+
+def say_segments(monitor):
+    """With the history of each."""
+    return [
+        account(part)
+        | {"history": [part.history().period.tolist(), np.nansum(part.history().mean)]}
+        for part in (monitor, *monitor.segments.values())
+    ]
+
+
 def new_scores(rule):
     options = {"also": ["roc_auc", "macro_f1"], "positive": "yes", "threshold": 0.45}
     return sa.MetricMonitor(["a", "b", "c"], "f1", rule=RULES[rule], period="1min", **options)
@@ -215,6 +230,7 @@ SUBJECTS = {
     ),
     "selector.pickle": Subject(new_selector, feed_selector, say_selector),
     # Since format 4.
+    "segments.npz": Subject(lambda: new_monitor("fixed"), feed_segments, say_segments, 4),
     "scores.npz": Subject(lambda: new_scores("fixed"), feed_scores, account, 4),
     "scores.pickle": Subject(lambda: new_scores("default"), feed_scores, account, 4),
     "ledger_r2.pickle": Subject(

@@ -440,6 +440,23 @@ def test_without_a_duration_each_batch_is_a_period(spark, caplog):
     assert (snapshot.best, snapshot.models["a"].value, snapshot.unscored["new"]) == ("a", 1, 4)
 
 
+def test_a_sink_fills_segments_as_the_rows_would(spark):
+    log, options = drifting_log(), {"period": "1d", "tolerance": 1.2}
+    regions = np.random.default_rng(1).choice(np.array(["eu", "us", None]), len(log["a"]))
+    log["a"] += regions == "eu"
+    monitor, expected = sa.Monitor(MODELS, **options), sa.Monitor(MODELS, **options)
+    sink, table = MonitorSink(monitor, time="t", by="region"), pa.table(log | {"region": regions})
+    for batch_id, start in [(0, 0), (1, 1000), (1, 1000), (2, 2000)]:
+        sink(spread(spark, table.slice(start, 1000)), batch_id)
+    expected.update_many({name: log[name] for name in MODELS}, t=log["t"], segment=regions)
+    for each in monitor, expected:
+        each.close_period()
+    assert set(monitor.segments) == {"eu", "us"}
+    assert monitor.snapshot().samples == len(regions)
+    for name, segment in monitor.segments.items():
+        assert_same(segment, expected.segments[name])
+
+
 def test_without_times_a_batch_falls_in_the_present(spark):
     monitor, before = sa.Monitor(["id"], period="1h"), dt.datetime.now(dt.UTC)
     MonitorSink(monitor)(spark.range(3), 0)
