@@ -133,7 +133,8 @@ def _spellings_and_files_are_learnt(fields: dict[str, Any], arrays: dict[str, Re
 def _metrics_segments_and_history(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     header = arrays["header"] = _with_fields(arrays["header"], stride="<i8")
     header["stride"] = 1
-    arrays["series"] = _with_fields(arrays["series"], news=_floats("count weight mean"))
+    if "news" not in (arrays["series"].dtype.names or ()):  # only format 3 left it out
+        arrays["series"] = _with_fields(arrays["series"], news=_floats("count weight mean"))
     integers = [(name, "<i8") for name in ("window", "best", "champion", "time", "period")]
     point = _floats("value low high mean weight", *integers)
     arrays["chronicle"] = np.zeros((0, len(fields["models"])), point)
