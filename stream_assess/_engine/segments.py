@@ -95,6 +95,11 @@ class Segments:
         numbers[used], steps = self.numbering([names[code] for code in used])
         return numbers[codes], steps
 
+    @property
+    def full(self) -> bool:
+        """Whether new ones would count only overall."""
+        return len(self.engines) >= self._most(len(self.whole.names))
+
     def _most(self, models: int) -> int:
         """How many segments fit the budget beside the whole."""
         each = capacity.lifetime_bytes(self.whole.state, models) * (1 + len(self.whole.followers))

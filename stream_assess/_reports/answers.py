@@ -7,16 +7,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from .._engine import reading
+from .._engine.segments import MOST_SEGMENTS
 from .._monitors.base import BaseMonitor, core_of
 from .._monitors.following import Cost, Costs
-from .._monitors.readable import engine_of
+from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
 from .._values.results import Event, Snapshot, quantity_of
-from .._values.rules import DefaultRule
 from .._values.segment_names import texts_of
 from .._values.verdict import Moment, runner_up
 from .._values.words import counted, number, printable
+from .._views.accounts import all_events, best_since, dated_verdict, own_events
 from .._views.pages.shell import report_page
 from .._views.text import aligned, ranked, table_lines
 from ..logs._assessment import Settings
@@ -37,21 +37,20 @@ class Findings(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.tally.plain_choices, *self.tally.notes]
+        notes, count = [*self.tally.plain_choices, *self.tally.notes], len(self.monitor.segments)
+        if self.by and core_of(self.monitor).segments.full and count < MOST_SEGMENTS:
+            notes.append(
+                f"there is memory for only {counted(count, 'segment')}, so the rows of any later "
+                "ones count only overall; raise --memory-budget"
+            )
+        return notes
 
     @property
-    def segments(self) -> list[tuple[Any, Any]]:
+    def segments(self) -> list[tuple[Any, Readable]]:
         return sorted(self.monitor.segments.items(), key=lambda item: item[0])
 
-    def lead(self, part: Any) -> Moment | None:
-        """Since when the best model of the monitor, or of a segment, has been best."""
-        zone = self.settings.zone
-        return core_of(self.monitor).locked(lambda: reading.lead(engine_of(part).state, zone))
-
-
-def own_events(part: Any) -> list[Event]:
-    """Those of a monitor without its segments', or those of a segment."""
-    return list(engine_of(part).recent)
+    def lead(self, part: Readable) -> Moment | None:
+        return best_since(core_of(self.monitor), part)
 
 
 def _parts(segment: Any) -> list[str]:
@@ -60,14 +59,6 @@ def _parts(segment: Any) -> list[str]:
 
 def _indented(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
     return (f"  {line}" for line in aligned(rows, sides))
-
-
-def _headline(findings: Findings, snapshot: Snapshot) -> str:
-    """Only under the default rule does a verdict date the lead, but here every rule can."""
-    lead = findings.lead(findings.monitor)
-    if lead is None or isinstance(findings.settings.rule, DefaultRule):
-        return snapshot.verdict
-    return f"{snapshot.verdict} {printable(snapshot.best)} has been best since {lead}."
 
 
 def _describe(event: Event) -> str:
@@ -94,7 +85,7 @@ def _event_lines(title: str, events: Sequence[Event], by: Sequence[str] = ()) ->
 
 def _event_sections(findings: Findings) -> Iterator[list[str]]:
     whole = own_events(findings.monitor)
-    of_segments = [event for event in findings.monitor.events if event.segment is not None]
+    of_segments = [event for event in all_events(findings.monitor) if event.segment is not None]
     for title, crossing in (("Changes of champion", False), ("Crossings of the tolerance", True)):
         if not crossing or findings.settings.tolerance is not None:
             yield _event_lines(title, [e for e in whole if (e.previous is None) == crossing])
@@ -147,7 +138,8 @@ def _skipped_lines(tally: Tally) -> list[str]:
 
 def as_report(findings: Findings) -> str:
     snapshot, costs = findings.monitor.snapshot(), findings.costs
-    sections: list[Iterable[str]] = [[_headline(findings, snapshot)], table_lines(snapshot)]
+    verdict = dated_verdict(core_of(findings.monitor), findings.monitor)
+    sections: list[Iterable[str]] = [[verdict], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
     sections += _event_sections(findings)
@@ -158,7 +150,7 @@ def as_report(findings: Findings) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
-def _monitor_fields(findings: Findings, part: Any) -> dict[str, Any]:
+def _monitor_fields(findings: Findings, part: Readable) -> dict[str, Any]:
     lead, fields = findings.lead(part), dict[str, Any](part.snapshot().to_dict())
     return fields | {
         "best_since": lead and {"period": lead.period, "time": lead.time and lead.time.isoformat()},
@@ -198,17 +190,8 @@ def as_printed(findings: Findings, *, as_json: bool) -> str:
 
 
 def as_page(findings: Findings) -> str:
-    monitor = findings.monitor
-    return report_page(
-        monitor.snapshot(),
-        monitor.history(),
-        monitor.events,
-        title=findings.title,
-        zone=findings.settings.zone,
-        segments={name: (part.snapshot(), part.history()) for name, part in findings.segments},
-        by=", ".join(findings.by) or None,
-        skipped=skipped_rows(findings.tally),
-    )
+    skipped = skipped_rows(findings.tally)
+    return report_page(findings.monitor, title=findings.title, by=findings.by, skipped=skipped)
 
 
 def output_file(path: Path) -> AbstractContextManager[IO[bytes]]:

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._monitors.readable import Readable
+from .._values.names import expected
 from .._values.results import ByModel, Event, Snapshot, Trace, renderers
+from .._views.accounts import own_events
 from .._views.pages.markup import joined, tag
 from .._views.pages.shell import framed
 from ..logs._keywords import in_keywords
@@ -18,21 +21,21 @@ from .plans import check_destinations
 class Standing:
     """How the models stand at the end of a log, or of one segment's rows."""
 
-    def __init__(self, monitor: Any) -> None:
+    def __init__(self, monitor: Readable) -> None:
         self._monitor = monitor
 
     @functools.cached_property
     def snapshot(self) -> Snapshot:
-        return self._monitor.snapshot()  # type: ignore[no-any-return]
+        return self._monitor.snapshot()
 
     @functools.cached_property
     def trace(self) -> Trace:
         """The history, which in a long log is coarser with age."""
-        return self._monitor.history()  # type: ignore[no-any-return]
+        return self._monitor.history()
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple(answers.own_events(self._monitor))
+        return own_events(self._monitor)
 
     def __repr__(self) -> str:
         return repr(self.snapshot)
@@ -46,7 +49,10 @@ class _Segments(ByModel[Standing]):
 
     def __getitem__(self, name: Any) -> Standing:
         texts: Any = tuple(map(_as_text, name)) if isinstance(name, tuple) else _as_text(name)
-        return super().__getitem__(texts)
+        if texts not in self._items:
+            advice = expected(texts, self) if self else "pass by= to have segments"
+            raise KeyError(f"no segment is named {name!r}; {advice}")
+        return self._items[texts]
 
     def __repr__(self) -> str:
         return f"<segments {list(self)}>"
@@ -74,6 +80,9 @@ class Report(Standing):
         )
         self.skipped: Mapping[str, int] = ByModel(findings.tally.skipped)
         self.notes = tuple(map(in_keywords, findings.notes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (self._findings, self._logs)  # a segment pickles only with its monitor
 
     def to_dict(self) -> dict[str, Any]:
         """What `stream-assess report --json` prints."""

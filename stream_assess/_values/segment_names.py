@@ -76,7 +76,10 @@ def _listed(column: Any) -> list[Any]:
 
 
 def segment_from_json(saved: Any) -> SegmentName | None:
-    return as_segment(tuple(saved) if isinstance(saved, list) else saved)
+    name = tuple(saved) if isinstance(saved, list) else saved
+    parts = name if isinstance(name, tuple) else [name]
+    of_a_log = parts and all(isinstance(part, str) for part in parts)  # which may be of any length
+    return name if of_a_log else as_segment(name)
 
 
 def texts_of(names: Iterable[SegmentName]) -> list[str]:

@@ -11,11 +11,12 @@ from .._monitors.readable import engine_of
 from .._monitors.served import Monitors, ServedLog, exported, is_lone, named, segment_texts, targets
 from .._values.results import Snapshot
 from .._values.words import counted, printable
+from .._views.accounts import dated_verdict
 from .._views.figures.styles import Palette, shortened
 from .._views.pages.headlines import left_out, waiting_note
 from .._views.pages.markup import joined
 from .._views.pages.overview import overview
-from .._views.pages.view import Focus, Subject, compact_json, looks_of, view
+from .._views.pages.view import Focus, Subject, compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
 _MOST_ROWS = 500
@@ -77,7 +78,7 @@ class LivePage:
     def _content(self, monitor: BaseMonitor, text: str | None, model: str | None) -> dict[str, Any]:
         core, memory = core_of(monitor), self._memories.setdefault(monitor, _Memory())
         log = self._monitors if isinstance(self._monitors, ServedLog) else ServedLog(())
-        texts, by = segment_texts(monitor), ", ".join(log.by) or None
+        texts, by = segment_texts(monitor), log.by
         found = [monitor.segments[name] for name in texts if texts[name] == text]
         if text is not None and not found:
             return {"notice": f"There is no segment named “{printable(text)}” yet."}
@@ -85,16 +86,17 @@ class LivePage:
         # Outside the lock, so that updates go on between one segment and the next.
         behind = memory.renew(monitor, texts)
 
-        def read() -> tuple[Snapshot, Subject, tuple[int, ...], Any]:
+        def read() -> tuple[Snapshot, str, Subject, tuple[int, ...], Any]:
             snapshot = part.snapshot()
             name = next((n for n in snapshot.models if exported(n) == model), snapshot.best)
             focus = Focus(name, reading.curve(engine_of(part).state, core.position(name)))
-            subject = Subject(snapshot, part.history(), part.events, text, focus)
+            subject = subject_of(core, part, text, focus)
             if core.serials != memory.serials:  # the models changed meanwhile
                 memory.renew(monitor, texts)
-            return monitor.snapshot() if found else snapshot, subject, core.serials, core.waiting()
+            verdict = dated_verdict(core, monitor)
+            return monitor.snapshot(), verdict, subject, core.serials, core.waiting()
 
-        whole, subject, serials, waiting = core.locked(read)
+        whole, verdict, subject, serials, waiting = core.locked(read)
         snapshot, zone = subject.snapshot, core.clock.zone
         looks = looks_of(subject, memory.palette, dict(zip(whole.models, serials, strict=True)))
         content = view(
@@ -107,7 +109,7 @@ class LivePage:
             most_events=_MOST_EVENTS,
         )
         content["panels"] |= {
-            "verdict": joined([whole.verdict]),
+            "verdict": joined([verdict]),
             "waiting": joined([waiting_note(core.clock, *waiting)]),
             "left-out": left_out(whole, log.skipped),
             "behind": f"Still catching up with {counted(behind, 'segment')}." if behind else "",
@@ -117,7 +119,7 @@ class LivePage:
             segments[text] = snapshot
         models = {exported(name): looks.labels[name] for name in snapshot.models}
         return content | {
-            "overview": overview(whole, segments, looks, by),
+            "overview": overview(whole, segments, looks, by, full=core.segments.full),
             "model": model if model in models else None,
             "models": list(models.items()),
             "periods": whole.periods,

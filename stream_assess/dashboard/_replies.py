@@ -7,8 +7,9 @@ import numpy as np
 from starlette.exceptions import HTTPException
 
 from .._kernels.layout import Floats, Integers
-from .._monitors.readable import Readable, engine_of
+from .._monitors.readable import Readable
 from .._monitors.served import Monitors, is_lone, segment_texts, targets
+from .._views.accounts import own_events
 from .._views.pages.view import compact_json
 
 
@@ -46,7 +47,7 @@ def _json(
 
 
 def _history(part: Readable) -> dict[str, Any]:
-    trace, events = part.history(), tuple(engine_of(part).recent)
+    trace, events = part.history(), own_events(part)
 
     def names(indices: Integers) -> list[object]:
         return [trace.models[index] if index >= 0 else None for index in indices]

@@ -12,7 +12,7 @@ from sklearn import metrics
 
 import stream_assess as sa
 from stream_assess._cli import main
-from tests.cli.test_report import answer, report
+from tests.cli.test_report import answer, assert_holds, report
 from tests.cli.test_watch import stop, wait_for, watching
 from tests.logs.support import write
 
@@ -42,15 +42,12 @@ def test_a_log_answers_as_a_metric_monitor_does(tmp_path, long):
     flags = "--metric f1,roc_auc --metric recall --period 30 --margin 0.01 --tolerance 0.6"
     found = answer(path, *FLAGS, *flags.split(), *LONG_FLAGS * long)
     assert "following" not in found
-    for fields, rows in ((found, WIDE), (found["segments"]["z"], WIDE[SHOPS == "z"])):
-        monitor = sa.MetricMonitor(
-            ["a", "b"], "f1", also=["roc_auc", "recall"], period=30, margin=0.01, tolerance=0.6
-        )
-        monitor.update_many(rows.y, rows[["a", "b"]], w=rows.w)
-        monitor.close_period()
-        expected = monitor.snapshot().to_dict()
-        assert {key: fields[key] for key in expected} == expected
-        assert fields["events"] == [event.to_dict() for event in monitor.events]
+    monitor = sa.MetricMonitor(
+        ["a", "b"], "f1", also=["roc_auc", "recall"], period=30, margin=0.01, tolerance=0.6
+    )
+    monitor.update_many(WIDE.y, WIDE[["a", "b"]], w=WIDE.w, segment=SHOPS)
+    assert_holds(found, monitor)
+    assert_holds(found["segments"]["z"], monitor.segments["z"], "z")
 
 
 def spelt(no, yes):

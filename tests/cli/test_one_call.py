@@ -14,6 +14,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._cli import main
+from stream_assess.logs._samples import segment_codes
 from tests.cli.test_report import WIDE, answer, report
 from tests.logs.support import NAMES, as_csv, make_rows, write
 
@@ -75,11 +76,30 @@ def test_segments_of_two_columns_against_their_means(tmp_path):
     assert pickle.loads(pickle.dumps(found)).to_dict() == found.to_dict()
 
 
-def test_events_name_their_segment_and_stay_with_it():
-    found = sa.report(FRAME, **ROLES, period="2d", by="region")
+def test_events_name_their_segment_and_are_listed_by_time():
+    rng, days = np.random.default_rng(0), np.arange(300).repeat(2)
+    turned = days > np.tile([200, 100], 300)
+    frame = {"day": np.datetime64("2024-01-01") + days, "region": ["late", "early"] * 300}
+    frame = pd.DataFrame(frame).assign(a=rng.random(600) + 9 * turned, b=rng.random(600) + 1)
+    found = sa.report(frame, time="day", by="region")
     assert [event.segment for event in found.events] == [None]
-    assert [event.segment for event in found.segments["Süd"].events] == ["Süd"]
-    assert re.search("\n  2024-.* region=Süd +b replaced a", repr(found))
+    assert [event.segment for event in found.segments["late"].events] == ["late"]
+    assert re.findall("\n  2024-.* region=(.*?) +b replaced a", repr(found)) == ["early", "late"]
+    with pytest.raises(KeyError, match="such as: early"):
+        found.segments["erly"]
+
+
+def test_segments_past_the_limit_still_tell_a_long_logs_samples_apart(monkeypatch):
+    monkeypatch.setattr(segment_codes, "MOST_SEGMENTS", 2)
+    frame = {"shop": [*"ppqqrrss"], "model": [*"ab" * 4], "loss": range(8), "step": [1] * 8}
+    found = sa.report(frame, time="step", by="shop", model_column="model", value_column="loss")
+    assert (list(found.segments), found.snapshot.samples, found.skipped) == (["p", "q"], 4, {})
+    assert "count only overall" in found.notes[-1]
+
+
+def test_a_segment_of_any_length_is_saved():
+    found = sa.report({"page": ["x" * 2000], "a": [1]}, by="page")
+    assert list(pickle.loads(pickle.dumps(found)).segments) == ["x" * 2000]
 
 
 def test_a_notebook_shows_the_page_with_dates(tmp_path):
@@ -91,8 +111,9 @@ def test_a_notebook_shows_the_page_with_dates(tmp_path):
     assert html.unescape(re.search('srcdoc="([^"]*)"', shown)[1]) == page
     assert "<b>" not in shown
     assert "for the time" in shown.partition("</iframe>")[2]
-    data = json.dumps(json.loads(re.search('<script id="view"[^>]*>(.*?)</script>', page)[1]))
-    assert '"type": "date"' in data
+    data = json.loads(re.search('<script id="view"[^>]*>(.*?)</script>', page)[1])
+    figure = json.loads(data["whole"]["figures"]["history"])["figure"]
+    assert figure["layout"]["xaxis"]["type"] == "date"
     assert found.trace.time[-1] == np.datetime64(ROWS[-1][0])
 
 

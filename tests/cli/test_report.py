@@ -29,17 +29,17 @@ def answer(*arguments, **options):
     return json.loads(result.stdout, parse_constant=pytest.fail)
 
 
-def assert_holds(found, monitor):
+def assert_holds(found, monitor, segment=None):
     expected = monitor.snapshot().to_dict()
     assert {key: found[key] for key in expected} == expected
-    assert found["events"] == [event.to_dict() for event in monitor.events]
+    assert found["events"] == [e.to_dict() for e in monitor.events if e.segment == segment]
 
 
 def monitor_of(rows, **options):
     """The same samples, one by one."""
     monitor = sa.Monitor(["a", "b"], **options)
-    for losses, time in zip(squared_errors(rows), seconds(rows), strict=True):
-        monitor.update(losses, t=time)
+    for row, losses, time in zip(rows, squared_errors(rows), seconds(rows), strict=True):
+        monitor.update(losses, t=time, segment=row[1])
     monitor.close_period()
     return monitor
 
@@ -61,10 +61,10 @@ def monitor_of(rows, **options):
 def test_json_is_the_monitors_snapshot(tmp_path, flags, options):
     rows = make_rows(900)
     found = answer(write(tmp_path, as_csv(rows[::-1])), *WIDE, "--by", "region", *flags.split())
-    assert_holds(found, monitor_of(rows, **options))
+    assert_holds(found, monitor := monitor_of(rows, **options))
     assert list(found["segments"]) == ["NA", "North", "Süd"]
     for name, segment in found["segments"].items():
-        assert_holds(segment, monitor_of([row for row in rows if row[1] == name], **options))
+        assert_holds(segment, monitor.segments[name], name)
 
 
 def test_days_follow_the_zone_across_a_clock_change(tmp_path):
@@ -158,7 +158,6 @@ def test_notes_and_progress_go_to_standard_error(tmp_path, monkeypatch):
         ("--champion actuals", "did you mean 'actual'"),
         ("--margin nan", "--margin must be finite"),
         ("--target actual --higher-is-better", "is for scores"),
-        ("--by when --memory-budget 1", "--memory-budget"),
         ("--trace log.csv", "not overwriting"),
         ("--trace out.txt", ".csv or .parquet"),
         ("--html nowhere/page.html", "folder does not exist"),
@@ -173,6 +172,15 @@ def test_mistakes(tmp_path, monkeypatch, flags, message):
     assert (result.exit_code != 0, result.stdout) == (True, "")
     assert message in result.stderr
     assert all(file.read_text(encoding="utf-8") == as_csv() for file in files)
+
+
+def test_segments_that_do_not_fit_count_overall_and_are_told_of(tmp_path):
+    flags = "--by", "when", "--memory-budget", 1, "--json", "--html", tmp_path / "page.html"
+    result = report(write(tmp_path, as_csv()), "--target", "actual", *flags)
+    found = json.loads(result.stdout)
+    assert found["samples"] == len(ROWS) > len(found["segments"])
+    assert f"memory for only {len(found['segments'])} segments" in result.stderr
+    assert "New ones count only overall" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_parquet_through_a_real_pipe():

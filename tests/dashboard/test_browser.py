@@ -1,6 +1,5 @@
 """The dashboard and the report in headless Chromium."""
 
-import dataclasses
 import math
 import time
 
@@ -235,17 +234,18 @@ def test_metrics_ties_and_long_names_on_a_phone(page, start):
 
 
 def test_the_report_stands_alone(page, tmp_path):
-    losses = {name: [index + 1, index + 2, index + 1] for index, name in enumerate(ODD_NAMES)}
-    trace = dataclasses.replace(sa.replay(losses), period=np.array([1, 500, 1000]))
+    monitor = sa.Monitor(ODD_NAMES, rule=sa.FixedWindow(2))
+    monitor.update_many(np.add.outer([1, 2, 1], range(len(ODD_NAMES))))
     skipped = [(1200, "<b>no label"), (1, "no time")]
-    html = report_page(sa.select(losses), trace, [], title="</title><b>$kind", skipped=skipped)
+    html = report_page(monitor, title="</title><b>$kind", skipped=skipped)
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page).to_have_title("</title><b>$kind")
     expect(page.locator("#history .legendtext")).to_have_text(SHOWN_NAMES)
     expect(page.locator("#standings tbody bdi")).to_have_text(SHOWN_NAMES)
     expect(page.get_by_role("status")).to_be_hidden()
-    assert drawn(page, "history", "[...f._fullData.at(-1).x]") == [1, 500, 1000]
+    assert drawn(page, "history", "[...f._fullData.at(-1).x]") == [1, 2, 3]
+    expect(page.locator("#verdict")).to_contain_text("has been best since period 1.")
     assert page.locator("#history").bounding_box()["width"] > 700
     expect(page.locator("#left-out li")).to_have_text(["1,200 rows: <b>no label", "1 row: no time"])
 

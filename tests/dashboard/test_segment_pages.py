@@ -48,9 +48,7 @@ def test_the_overview_begins_with_those_that_disagree_and_leads_to_each(
     if kind == "live":
         page.goto(start(monitor)[0].url)
     else:
-        segments = {name: (s.snapshot(), s.history()) for name, s in monitor.segments.items()}
-        whole = monitor.snapshot(), monitor.history(), monitor.events
-        (tmp_path / "r.html").write_text(report_page(*whole, title="", segments=segments), "utf-8")
+        (tmp_path / "r.html").write_text(report_page(monitor, title=""), "utf-8")
         page.goto((tmp_path / "r.html").as_uri())
     rows, odd = page.locator("#segment-rows tr"), monitor.segments[ODD]
     expect(rows.get_by_role("button")).to_have_text([ODD, "7", "big"])

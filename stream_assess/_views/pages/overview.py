@@ -3,7 +3,7 @@
 import collections
 import enum
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._values.names import Name
@@ -37,7 +37,12 @@ def _stance(segment: Snapshot, best: Name) -> _Stance:
 
 
 def overview(
-    whole: Snapshot, segments: Mapping[str, Snapshot], looks: Looks, by: str | None
+    whole: Snapshot,
+    segments: Mapping[str, Snapshot],
+    looks: Looks,
+    by: Sequence[str],
+    *,
+    full: bool,
 ) -> dict[str, Any] | None:
     """The rows are plain values, of which draw.js lays out only as many as the reader asks for."""
     if not segments:
@@ -64,22 +69,26 @@ def overview(
             ]
         )
     best = model_name(whole.best, looks)
+    # A small segment is slow to notice that a model has stopped, so it may still lead there.
+    silent = dict.fromkeys(whole.silent, tag("small.alarm", " silent overall"))
+    names = {n: tag("span", model_name(n, looks), silent.get(n, "")) for n in whole.models}
     heading = tag(
         "tr",
-        tag("th.name", printable(by or "segment")),
+        tag("th.name", printable(", ".join(by)) or "segment"),
         tag("th.name", "leader"),
         tag("th", "lead", title="Over the runner-up in that segment"),
-        tag("th.wide", best, " trails by"),
+        tag("th.wide", "best trails by", title="The best overall, in that segment"),
         tag("th.name.wide", "champion"),
         tag("th", "samples"),
         tag("th.wide", "newest sample" if whole.last_time else ""),
     )
+    summary = [_dissent(collections.Counter(stances.values()), best), _wins(segments, names, looks)]
+    if full:
+        summary.append(tag("p.alarm", "There is no room for more. New ones count only overall."))
     return {
-        "summary": joined(
-            [_dissent(collections.Counter(stances.values()), best), _wins(segments, looks)]
-        ),
+        "summary": joined(summary),
         "heading": heading,
-        "names": [model_name(name, looks) for name in whole.models],
+        "names": list(names.values()),
         "rows": rows,
     }
 
@@ -102,7 +111,7 @@ def _dissent(counts: collections.Counter[_Stance], best: Html) -> Html:
     return joined([tag("p.dissent", *said), tag("p.hint", caution)])
 
 
-def _wins(segments: Mapping[str, Snapshot], looks: Looks) -> Html:
+def _wins(segments: Mapping[str, Snapshot], names: Mapping[Name, Html], looks: Looks) -> Html:
     """How many segments each model leads, as bars."""
     led = [segment for segment in segments.values() if has_leader(segment)]
     wins = collections.Counter(segment.best for segment in led).most_common()
@@ -112,7 +121,7 @@ def _wins(segments: Mapping[str, Snapshot], looks: Looks) -> Html:
         colour = looks.styles[name].colour if name in looks.styles else GREY
         style = f"--colour:{colour};--all:{count / len(led):.1%};--clear:{clear[name] / count:.1%}"
         said = tag("span", f"leads {count:,}", tag("small", f", {clear[name]:,} clearly"))
-        items.append(tag("li", model_name(name, looks), said, tag("div", style=style)))
+        items.append(tag("li", names[name], said, tag("div", style=style)))
     if rest := wins[_MOST_WINNERS:]:
         share = tag("span", f"{sum(count for _, count in rest):,}")
         items.append(tag("li.muted", counted(len(rest), "other model"), share))

@@ -1,19 +1,16 @@
 """The page around a view, live or as a report, and the files that it needs."""
 
 import base64
-import collections
-import datetime as dt
 import functools
 import gzip
 import hashlib
 import importlib.resources
 import string
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from ..._monitors.base import BaseMonitor, core_of
+from ..._monitors.served import segment_texts
 from ..._values.extras import require
-from ..._values.results import Event, Snapshot, Trace
-from ..._values.segment_names import texts_of
 from ..._values.words import printable
 from ..figures.styles import Palette
 from ..figures.timeline import MOST_DRAWN
@@ -21,7 +18,7 @@ from ..text import caption
 from .headlines import left_out
 from .markup import Html, joined, tag
 from .overview import overview
-from .view import Subject, compact_json, looks_of, view
+from .view import compact_json, looks_of, subject_of, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
 POLICY = (
@@ -59,44 +56,36 @@ def token_page(problem: str, script: Html) -> str:
 
 
 def report_page(
-    snapshot: Snapshot,
-    trace: Trace,
-    events: Sequence[Event],
+    monitor: BaseMonitor,
     *,
     title: str,
-    zone: dt.tzinfo = dt.UTC,
-    segments: Mapping[Any, tuple[Snapshot, Trace]] | None = None,
-    by: str | None = None,
+    by: Sequence[str] = (),
     skipped: Sequence[tuple[int, str]] = (),
 ) -> str:
-    """A page with its own scripts and data. Traces may be of any length, and are thinned here.
+    """A page with its own scripts and data.
 
-    `events` may include the segments'. `by` names the columns that the segments come from.
-    `skipped` holds counts of rows, each with its reason as the reader should see it.
+    `by` names the columns that the segments come from. `skipped` holds counts of rows, each with
+    its reason as the reader should see it.
     """
-    segments = segments or {}
-    texts = dict(zip(segments, texts_of(list(segments)), strict=True))
-    palette, serials = Palette(), {name: serial for serial, name in enumerate(snapshot.models)}
-    shown = functools.partial(view, zone=zone, by=by, most_events=_MOST_EVENTS)
-    looks = looks_of(whole := Subject(snapshot, trace, events), palette, serials)
+    core, texts, palette = core_of(monitor), segment_texts(monitor), Palette()
+    serials = dict(zip(monitor.models, core.serials, strict=True))
+    shown = functools.partial(view, zone=core.clock.zone, by=by, most_events=_MOST_EVENTS)
+    looks = looks_of(whole := subject_of(core, monitor), palette, serials)
     content = shown(whole, looks, segments=texts, rows=MOST_DRAWN)
     content["panels"] |= {
-        "caption": joined([caption(snapshot)]),
-        "verdict": joined([snapshot.verdict]),
-        "left-out": left_out(snapshot, skipped),
+        "caption": joined([caption(whole.snapshot)]),
+        "verdict": joined([whole.verdict]),
+        "left-out": left_out(whole.snapshot, skipped),
     }
-    snapshots = {texts[name]: theirs for name, (theirs, _) in segments.items()}
-    content["overview"] = overview(snapshot, snapshots, looks, by)
-    events_in = collections.defaultdict(list)
-    for event in events:
-        events_in[event.segment].append(event)
-    rows, packed = max(_FEWEST_ROWS, min(_SEGMENT_ROWS // (len(segments) or 1), MOST_DRAWN)), []
-    for name, results in segments.items():
-        part = Subject(*results, events_in[name], texts[name])
-        text = compact_json(shown(part, looks_of(part, palette, serials), segments={}, rows=rows))
-        packed.append(
-            (texts[name], base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode())
-        )
+    rows = max(_FEWEST_ROWS, min(_SEGMENT_ROWS // (len(texts) or 1), MOST_DRAWN))
+    snapshots, packed = {}, []
+    for name, text in texts.items():
+        part = subject_of(core, monitor.segments[name], text)
+        theirs = shown(part, looks_of(part, palette, serials), segments={}, rows=rows)
+        compressed = gzip.compress(compact_json(theirs).encode(), 6, mtime=0)
+        packed.append((text, base64.b64encode(compressed).decode()))
+        snapshots[text] = part.snapshot
+    content["overview"] = overview(whole.snapshot, snapshots, looks, by, full=core.segments.full)
     # With no "<", nothing can end the element.
     data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))
     sources = [asset(name) for name in ("plotly.js", "theme.js", "draw.js", "report.js")]

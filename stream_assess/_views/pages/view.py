@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._engine.core import Core
 from ..._kernels.layout import Records
+from ..._monitors.readable import Readable
 from ..._values.names import Name
 from ..._values.results import Event, Snapshot, Trace, quantity_of
 from ..._values.words import counted, printable
+from ..accounts import all_events, dated_verdict
 from ..figures.curves import curves_figure
 from ..figures.styles import Figure, Looks, Palette, featured_in, literal, shortened
 from ..figures.timeline import timeline_figure
@@ -33,12 +36,20 @@ class Subject(NamedTuple):
     snapshot: Snapshot
     trace: Trace
     events: Sequence[Event]
-    segment: str | None = None  # its text
-    focus: Focus | None = None
+    verdict: str
+    segment: str | None  # its text
+    focus: Focus | None
+
+
+def subject_of(
+    core: Core, part: Readable, segment: str | None = None, focus: Focus | None = None
+) -> Subject:
+    verdict = dated_verdict(core, part)
+    return Subject(part.snapshot(), part.history(), all_events(part), verdict, segment, focus)
 
 
 def looks_of(subject: Subject, palette: Palette, serials: Mapping[Name, int]) -> Looks:
-    snapshot, trace, events, _, focus = subject
+    snapshot, trace, events, *_, focus = subject
     wanted = [*([focus.model] if focus else []), snapshot.best, snapshot.champion]
     past = [name for e in events for name in (e.model, e.previous) if name is not None]
     styles = palette.styles(serials, featured_in(trace, wanted))
@@ -51,12 +62,12 @@ def view(
     *,
     zone: dt.tzinfo,
     segments: Mapping[Any, str],
-    by: str | None,
+    by: Sequence[str],
     rows: int,
     most_events: int,
 ) -> dict[str, Any]:
     """HTML and figures, each under the id of the element that it fills."""
-    snapshot, trace, events, segment, focus = subject
+    snapshot, trace, events, verdict, segment, focus = subject
     quantity, others = quantity_of(snapshot), segments if segment is None else {}
     better = "Higher" if snapshot.higher_is_better else "Lower"
     panels = {
@@ -72,8 +83,9 @@ def view(
         ),
     }
     if segment is not None:
-        heading = tag("h2", f"{printable(by or 'Segment')}: ", tag("bdi", printable(segment)))
-        panels["scope"] = joined([heading, tag("p", snapshot.verdict)])
+        columns = printable(", ".join(by)) or "Segment"
+        heading = tag("h2", f"{columns}: ", tag("bdi", printable(segment)))
+        panels["scope"] = joined([heading, tag("p", verdict)])
     elif segments:
         panels["scope"] = tag("h2", "All segments together")
     figures: dict[str, str | None] = {"history": None, "curves": None}

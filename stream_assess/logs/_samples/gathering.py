@@ -49,6 +49,7 @@ def _with_losses(rows: pa.RecordBatch, losses: Floats, time: str) -> Samples:
         column(rows, name) if name in rows.schema.names else None
         for name in ("weight", "segment", "label")
     )
+    segments = None if segments is None else segments.clip(-1)  # all past the limit have none
     return Samples(losses, column(rows, time), weights, segments, column(rows, "place"), labels)
 
 

@@ -1,5 +1,6 @@
 """Which segment each row is of."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -7,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ..._engine.segments import MOST_SEGMENTS
 from ..._kernels.layout import Integers
 from .._cells.labels import Label, distinct, lookalikes
 from .._tally import Tally
 
-_MOST = 10_000
 _EMPTY = "(none)"
 
 
 class SegmentBook:
-    """Numbers segments in the order that they first appear. Past the limit, they get -1."""
+    """Numbers segments in the order that they first appear. Past the limit, they are below 0."""
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
@@ -45,12 +46,14 @@ class SegmentBook:
         return found
 
     def _code(self, label: Label) -> int:
-        if label not in self._codes and len(self._codes) == _MOST:
+        if label not in self._codes and len(self._codes) == MOST_SEGMENTS:
             self._tally.note(
-                f"there are more than {_MOST:,} segments, which is the limit, so the rows of "
-                "later ones count only overall; take fewer with --where or another --by"
+                f"there are more than {MOST_SEGMENTS:,} segments, which is the limit, so the rows "
+                "of later ones count only overall; take fewer with --where or another --by"
             )
-            return -1
+            # They still tell the samples of a long log apart.
+            digest = hashlib.blake2b(ascii(label).encode(), digest_size=7).digest()
+            return -1 - int.from_bytes(digest)
         return self._codes.setdefault(label, len(self._codes))
 
     def lookalikes(self) -> list[list[str]]:
