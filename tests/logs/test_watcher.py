@@ -214,7 +214,7 @@ def test_a_file_that_is_not_read_is_named(session, name, remark):
 
 
 def test_one_time_far_ahead_splits_no_later_sample(tmp_path, restarts):
-    options = {"target": None, "by": None, "model_column": "model", "models": ("a", "b")}
+    options = {"target": None, "by": (), "model_column": "model", "models": ("a", "b")}
     session = Session(tmp_path, restarts, period=1, **options)
     session.append("when,model,loss\n2024-01-01,a,1\n2024-01-01,b,1\n2025-01-01,a,1\n")
     for day in range(2, 9):
@@ -226,7 +226,7 @@ def test_one_time_far_ahead_splits_no_later_sample(tmp_path, restarts):
 
 
 def test_a_new_file_with_the_same_rows_is_new(tmp_path, restarts):
-    session = Session(tmp_path, restarts, period=1, time=None, target=None, by=None)
+    session = Session(tmp_path, restarts, period=1, time=None, target=None, by=())
     session.append("a\n1\n1\n")
     session.catch_up()
     session.log.rename(tmp_path / "log.csv.1")
@@ -245,11 +245,12 @@ def test_bad_rows_are_counted_and_passed(session):
 
 
 def test_models_join(tmp_path, restarts):
-    session = Session(tmp_path, restarts, period=1, time=None, target=None, by="s")
+    session = Session(tmp_path, restarts, period=1, time=None, target=None, by=("s",))
     session.append('{"s": "x", "a": 3}\n')
     session.catch_up()
     session.append('{"s": "x", "a": 3, "b": 1}\n')
-    assert {m.estimate("b").value for m in session.conclude().monitors.values()} == {1}
+    whole = session.conclude().overall
+    assert {part.estimate("b").value for part in (whole, *whole.segments.values())} == {1}
 
 
 def test_the_order_of_dates_is_remembered(session):
@@ -309,9 +310,9 @@ def test_what_cannot_be_followed(tmp_path, content, message):
 
 
 def test_the_name_of_the_file_is_a_column(tmp_path):
-    session = Session(tmp_path, by="filename")
+    session = Session(tmp_path, by=("filename",))
     session.append(as_csv())
-    assert list(session.conclude().segments) == ["log"]
+    assert list(session.conclude().overall.segments) == ["log"]
 
 
 def test_a_state_keeps_its_spellings_of_missing(tmp_path):

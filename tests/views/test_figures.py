@@ -51,8 +51,9 @@ def test_a_line_stops_while_its_model_is_silent_but_not_for_a_sparse_one():
     assert snapshot.silent == (0,)
     lines = parts(trace.plot(), "0")
     drawn = [*range(1, 51), *range(151, 281)]
-    for line in lines.values():
-        assert sorted(set(line.x[np.isfinite(line.y)])) == drawn
+    for part, line in lines.items():
+        first = part == "band"  # one sample gives no interval
+        assert sorted(set(line.x[np.isfinite(line.y)])) == drawn[first:]
     assert np.isfinite(parts(trace.plot(), "1")["value"].y).all()
 
 
