@@ -20,7 +20,7 @@ from .._views.pages.view import Focus, Subject, compact_json, looks_of, subject_
 
 _MOST_EVENTS = 30
 _MOST_ROWS = 500
-_RENEWAL = 0.02  # seconds that one message may spend on bringing segments up to date
+_RENEWAL = 0.1  # seconds that one message may spend on bringing segments up to date
 
 
 class _Memory:

@@ -19,6 +19,7 @@ from ._live import LivePage
 from ._replies import snapshot_json
 
 _SHORTEST_LIFE = 0.9  # of a message, in seconds; just under two polls
+_LONGEST_LIFE = 10.0  # or a first message, which reads every segment, would stand for minutes
 _POLL = 0.5
 _KEEP_ALIVE = 15.0
 # A page's stream is then renewed, so an open tab cannot hold up the exit of a server not ours.
@@ -26,8 +27,8 @@ _PAGE_STREAM_LIFE = 10.0
 
 
 def pause_after(work: float, *, least: float) -> float:
-    """How long to rest after so many seconds of work, which held the GIL, to keep it under 2%."""
-    return max(least, 50 * work)
+    """How long to rest after so many seconds of work, which held the GIL, to keep it near 2%."""
+    return min(max(least, 50 * work), _LONGEST_LIFE)
 
 
 class Topic(NamedTuple):

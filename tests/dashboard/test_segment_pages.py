@@ -1,6 +1,8 @@
 """Segments, restarts and proxies, in headless Chromium."""
 
 import contextlib
+import dataclasses
+import json
 import signal
 import socket
 import subprocess
@@ -11,7 +13,10 @@ import pytest
 from playwright.sync_api import expect
 
 import stream_assess as sa
+from stream_assess._monitors.base import core_of
 from stream_assess._views.pages.shell import report_page
+from stream_assess.dashboard._live import LivePage
+from stream_assess.dashboard._streams import pause_after
 from tests.dashboard.support import (
     ODD_NAMES,
     PATIENCE,
@@ -90,6 +95,22 @@ def test_a_thousand_segments_on_a_phone(page, start):
     rows.last.click()
     expect(page.locator("#scope h2")).to_have_text("Segment: store 779")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_costly_message_does_not_freeze_the_page():
+    assert [pause_after(work, least=1) for work in (0.001, 0.1, 30)] == [1, 5, 10]
+
+
+def test_segments_crowd_out_no_event_and_a_leader_that_has_stopped_is_marked():
+    monitor = sa.Monitor(["a", "b", "c"], period=10)
+    feed(monitor, [3, 2, 1], periods=1, segment="small")
+    feed(monitor, [3, 2, np.nan], periods=200)
+    assert (monitor.champion, monitor.segments["small"].best) == ("b", "c")
+    theirs = dataclasses.replace(monitor.events[0], segment="small")
+    core_of(monitor).engine.told.extend([theirs] * 1000)
+    message = json.loads(LivePage(monitor).message(None, None, None))
+    assert "since period" in message["panels"]["tiles"]
+    assert ["silent" in name for name in message["overview"]["names"]] == [False, False, True]
 
 
 @contextlib.contextmanager

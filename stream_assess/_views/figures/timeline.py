@@ -230,7 +230,7 @@ def _band(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Figure
         "line": {"width": 0},
         "hoverinfo": "skip",
         "fill": "toself",
-        "fillcolor": translucent(looks.styles[name].colour, 0.16),
+        "fillcolor": translucent(looks.styles[name].colour, min(0.16, 0.4 / len(looks.styles))),
     }
 
 
