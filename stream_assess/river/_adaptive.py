@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 
 from river import metrics, stats
 
+from .._engine.chronicle import FEWEST_ROWS
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.base import core_of
 from .._monitors.metric_monitor import MetricMonitor
@@ -209,6 +210,8 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
     ) -> None:
         super().__init__(period, rule, timezone)
         self.monitor = Monitor(["mean"], period=period, rule=rule, timezone=timezone)
+        # river's aggregates keep one of these for every group, so its history must be small.
+        core_of(self.monitor).engine.most_rows = FEWEST_ROWS
 
     def update(self, x: float, w: float = 1.0, *, t: Any = None) -> None:
         """Add one value. None and NaN are skipped."""

@@ -61,12 +61,21 @@ def test_rules_results_and_errors_open(folder):
     assert_says(say_values(opened(folder / "values.pickle")), recorded)
 
 
+def assert_watch_goes_on(place, folder, recorded):
+    found = watch(place, TOTAL)
+    if folder.name == "format3":  # its segments closed by themselves, and coverage fades at a close
+        for name, segment in recorded["segments"].items():
+            coverage = found["segments"][name]["coverage"]
+            assert coverage == pytest.approx(segment.pop("coverage"), abs=1e-4)
+    assert_says(found, recorded, redetected=folder.name < "format3")
+
+
 @each_format
 def test_watch_goes_on_from_its_place_with_its_segments(folder, tmp_path):
     shutil.copy(folder / "watch.npz", tmp_path)
     recorded = said(folder, "watch.npz")
     assert [recorded["samples"], *recorded["segments"]] == [TOTAL, "x", "y", "z"]
-    assert_says(watch(tmp_path, TOTAL), recorded, redetected=folder.name < "format3")
+    assert_watch_goes_on(tmp_path, folder, recorded)
 
 
 @each_format
@@ -74,4 +83,4 @@ def test_watch_goes_on_from_a_state_that_a_monitor_saved_again(folder, tmp_path)
     monitor = copy.deepcopy(pickle.loads(pickle.dumps(sa.Monitor.load(folder / "watch.npz"))))
     monitor.save(tmp_path / "watch.npz")
     recorded = said(folder, "watch.npz")
-    assert_says(watch(tmp_path, TOTAL), recorded, redetected=folder.name < "format3")
+    assert_watch_goes_on(tmp_path, folder, recorded)

@@ -108,3 +108,14 @@ def test_rivers_general_checks(thing):
     for check in checks.yield_checks(thing):
         if check.__name__ != "check_tags":  # only estimators have tags
             check(thing.clone())
+
+
+def test_a_mean_stays_small_enough_to_keep_one_for_every_group():
+    mean = AdaptiveMean()
+    for _ in range(2):
+        for value in range(3000):
+            mean.update(value % 7)
+        saved = pickle.dumps(mean)
+        assert len(saved) < 25_000
+        mean = pickle.loads(saved)
+    assert mean.monitor.history().period[-1] == 6000

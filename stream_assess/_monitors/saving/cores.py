@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._engine.capacity import NO_BUDGET
+from ..._engine.chronicle import FEWEST_ROWS
 from ..._engine.core import Core
 from ..._engine.engine import Engine
 from ..._engine.headers import header_for
@@ -64,6 +65,7 @@ def _copy_of(core: Core) -> Contents:
         "bookmarks": copy.deepcopy(core.bookmarks),
         "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
         "segments": segments,
+        "history_rows": engine.most_rows,
         "first_champion": engine.positions[core.segments.first_champion],
         "all_events": events_as_json(engine.told) if segments else None,
     }
@@ -105,6 +107,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
         return Engine(names, states[0], budget, clock.zone)
 
     engine = restored_engine(current, header, budget, len(scorer.metrics) if scorer else 1, around)
+    engine.most_rows = whole_number("history_rows", fields["history_rows"], least=FEWEST_ROWS)
     engine.keep_chronicle()
     all_events = fields["all_events"] and events_from_json(fields["all_events"], clock.zone)
     engine.told.extend(all_events or engine.recent)

@@ -138,7 +138,7 @@ def _metrics_segments_and_history(fields: dict[str, Any], arrays: dict[str, Reco
     integers = [(name, "<i8") for name in ("window", "best", "champion", "time", "period")]
     point = _floats("value low high mean weight", *integers)
     arrays["chronicle"] = np.zeros((0, len(fields["models"])), point)
-    fields.update(metrics=None, segments=[], all_events=None)
+    fields.update(metrics=None, segments=[], all_events=None, history_rows=4096)
     fields["first_champion"] = int(header["champion"][0])
 
 
