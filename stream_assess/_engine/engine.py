@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._kernels import layout
+from .._kernels.cells import cell_kernels
 from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
 from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
 from .._values.inputs import constant
@@ -297,6 +298,7 @@ def _exhaust(calls: Iterator[None]) -> None:
 def warm_up() -> None:
     """Compile the kernels now, or load them from the disk cache. No later call compiles anything.
 
-    Without this, the first monitor or batch function to be used does the same.
+    Without this, the first monitor or batch function to be used compiles those that it needs.
     """
     compiled()
+    cell_kernels()

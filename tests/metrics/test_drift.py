@@ -9,8 +9,8 @@ from river import datasets
 from scipy.stats import norm
 
 import stream_assess as sa
-from stream_assess._scoring.metrics.cell_sums import entries_of
-from stream_assess._scoring.metrics.formulas import Cases, named_metric
+from stream_assess._scoring.metrics.cell_sums import NO_SUMS, with_samples
+from stream_assess._scoring.metrics.formulas import Cases, named_metric, stacked
 from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
 from tests.metrics.support import (
     MODELS,
@@ -38,9 +38,10 @@ def test_a_samples_value_is_the_metric_plus_what_more_of_that_sample_would_do(na
     y, p = numbers(200) if metric.of == "numbers" else scores(200)
     guess = p.T[:1] if metric.of == "numbers" else (p.T[:1] >= 0.5) * 1.0
     terms = metric.terms(Cases(y * 1.0, guess, p.T[:1], abs(p[:, 1] - y), 3.0, False))
+    terms = stacked(terms, guess.shape)
 
     def totals(weights):
-        return entries_of(terms, np.zeros(200, int), weights[None])[0].between(0, 0)
+        return with_samples([NO_SUMS], terms, np.zeros(200, int), weights[None])[0].between(0, 0)
 
     even = np.ones(200)
     values = sample_values(metric, [tangent_at(metric, totals(even), 0)], terms)[0]
@@ -223,3 +224,16 @@ def test_r2_outlives_a_wild_first_label():
     y, p = numbers(6000)
     y[0] = 999_999_999
     assert fed("r2", y, p).estimate("a").value == pytest.approx(1 - 1 / 25, abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [lambda p: p**20, lambda p: p.round(2)], ids=["near 0", "tied"])
+@pytest.mark.parametrize(("name", "within"), [("roc_auc", 0.0005), ("average_precision", 0.003)])
+def test_scores_that_were_thinned_many_times_still_give_their_metric(name, within, scale):
+    y, p = scores(60_000, rate=0.1, skills=(2.5, 4.0))
+    gauge = fed(name, y, p := scale(p))._core.engine.gauge
+    folded = len(y) - gauge.waiting
+    for model, sums in enumerate(gauge.sums):
+        found = evaluated(gauge.metric, sums.between(-(2**63), 2**62))[0]
+        assert len(sums.keys) < folded / 4
+        expected = OF_SCORES[name](y[:folded], p[:folded, model], None)
+        assert found == pytest.approx(expected, abs=within)

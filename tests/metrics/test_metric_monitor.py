@@ -1,6 +1,7 @@
 """What a MetricMonitor takes, what it says when a metric is undefined, and where it can be used."""
 
 import copy
+import io
 import json
 import math
 import pickle
@@ -16,6 +17,7 @@ import stream_assess as sa
 from stream_assess.dashboard import create_app
 from stream_assess.prometheus import MonitorCollector
 from tests.metrics.support import MODELS, classes, numbers, scores, values_of
+from tests.monitors.test_saving import rewrite
 
 Y, P = scores(600)
 FLAGS = P >= 0.5
@@ -267,3 +269,28 @@ def test_every_display_shows_the_other_metrics_by_name():
     with TestClient(create_app(monitor), base_url="http://127.0.0.1") as client:
         served = client.get("/api/snapshot").json()
     assert (served["metric"], served["also"]["r2"]["c"]["value"]) == ("rmae:<b>", r2)
+
+
+@pytest.mark.parametrize(
+    ("member", "field", "spoil"),
+    [
+        ("tangents", "points", lambda counts: [0, counts[0] + counts[1], counts[2]]),
+        ("tangents", "points", lambda counts: [2**63 - 1, 2**63 - 1, counts.sum() + 2]),
+        ("tangents", "entries", lambda counts: [-1, counts[0] + counts[1] + 1, counts[2]]),
+        ("entries", "cell", np.flip),
+        ("points", "cell", np.flip),
+    ],
+)
+def test_sums_that_the_kernels_could_not_trust_are_refused(member, field, spoil, tmp_path):
+    def spoilt(data):
+        records, out = np.load(io.BytesIO(data)), io.BytesIO()
+        records[field] = spoil(records[field])
+        np.save(out, records)
+        return out.getvalue()
+
+    monitor, path = sa.MetricMonitor(MODELS, "roc_auc", period=100), tmp_path / "state.npz"
+    monitor.update_many(Y, P)
+    monitor.save(path)
+    rewrite(path, f"{member}.npy", spoilt)
+    with pytest.raises(ValueError, match="its sums"):
+        sa.MetricMonitor.load(path)

@@ -46,6 +46,16 @@ def gauge_arrays(engine: MetricEngine) -> dict[str, Records]:
     }
 
 
+def _by_model(rows: Records, counts: list[int], fewest: int) -> list[Records]:
+    """Each model's rows, which the kernels take to be there, and in order of their cells."""
+    if sum(counts) != len(rows) or min(counts) < fewest:
+        raise ValueError("its sums do not fit its models")
+    parts = np.split(rows, np.cumsum(counts[:-1], dtype=int))
+    if any((part["cell"][1:] < part["cell"][:-1]).any() for part in parts):
+        raise ValueError("its sums are out of order")
+    return parts
+
+
 def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
     state, models = engine.state, len(engine.names)
     copy_fields(arrays["measures"], state.measures, METRIC_SCHEMA["measures"])
@@ -54,17 +64,17 @@ def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
         copy_fields(arrays[name], _packed(name, len(arrays[name])), METRIC_SCHEMA[name])
         for name in ("gauge", "tangents", "entries", "points", "fresh")
     )
-    counts = len(tangents), tangents["entries"].sum(), tangents["points"].sum()
-    if counts != (models, len(entries), len(points)) or not tangents["points"].min() > 0:
+    if len(tangents) != models:
         raise ValueError("its sums do not fit its models")
+    own_entries = _by_model(entries, tangents["entries"].tolist(), fewest=0)
+    own_points = _by_model(points, tangents["points"].tolist(), fewest=1)
     rows = copy_fields(arrays["fresh_rows"], np.zeros((2, models, len(fresh))), np.dtype("<f8"))
     [(origin, grouped, floor)] = gauge[["origin", "grouped", "floor"]].tolist()
-    own_points = np.split(points, tangents["points"].cumsum()[:-1])
     engine.gauge = Gauge(
         *engine.gauge[:3],
         sums=tuple(
             CellSums(each["key"].copy(), each["cell"].copy(), each["sums"].copy())
-            for each in np.split(entries, tangents["entries"].cumsum()[:-1])
+            for each in own_entries
         ),
         tangents=tuple(
             Tangent._make([*scalars, each["cell"].copy(), each["slopes"].copy()])

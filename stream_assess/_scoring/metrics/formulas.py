@@ -41,6 +41,14 @@ Formula: TypeAlias = Callable[[Floats, Floats, Floats], Slopes]  # of cells, top
 Size: TypeAlias = Callable[[Floats, Floats, Floats], float]  # of the same, without weights
 
 
+def stacked(terms: list[Term], shape: tuple[int, ...]) -> Floats:
+    """As one array of (cell, top, bottom) by models by terms by samples."""
+    out = np.empty((3, shape[0], len(terms), shape[1]))
+    for index, term in enumerate(terms):
+        out[0, :, index], out[1, :, index], out[2, :, index] = term
+    return out
+
+
 def _mean_ratio(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
     ratio = top / bottom
     return (

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.layout import NO_TIME, Floats, Integers, Records, State
-from .cell_sums import NO_SUMS, CellSums, entries_of, regrouped, together
-from .formulas import Cases, Metric, Term
+from ..._kernels.layout import NO_TIME, UNLIMITED, Floats, Integers, Records, State
+from .cell_sums import NO_SUMS, CellSums, Totals, regrouped, with_samples
+from .formulas import Cases, Metric, stacked
 from .tangents import NO_TANGENT, Tangent
 
 ENOUGH_SUPPORT = 15  # such as positives, for a tangent to be trusted
@@ -53,15 +53,14 @@ class Gauge(NamedTuple):
         return sum(array.nbytes for part in (*self.sums, *self.fresh) for array in part)
 
 
-def terms_of(gauge: Gauge, samples: Fresh) -> list[Term]:
+def terms_of(gauge: Gauge, samples: Fresh) -> Floats:
     _, y, scores, weights = samples
     guess = scores if gauge.threshold is None else (scores >= gauge.threshold).astype(float)
     baseline = y
     if gauge.baseline is not None:
         baseline = np.where(weights[gauge.baseline] > 0, abs(scores[gauge.baseline] - y), np.nan)
-    return gauge.metric.terms(
-        Cases(y, guess, scores, baseline, gauge.origin or 0.0, gauge.threshold == 0)
-    )
+    cases = Cases(y, guess, scores, baseline, gauge.origin or 0.0, gauge.threshold == 0)
+    return stacked(gauge.metric.terms(cases), scores.shape)
 
 
 def joined_samples(parts: Sequence[Fresh]) -> Fresh:
@@ -69,15 +68,21 @@ def joined_samples(parts: Sequence[Fresh]) -> Fresh:
 
 
 @np.errstate(all="ignore")
-def fresh_entries(gauge: Gauge, samples: Fresh) -> list[CellSums]:
-    return entries_of(terms_of(gauge, samples), samples.keys, samples.weights)
+def _added(gauge: Gauge, sums: Sequence[CellSums], samples: Fresh) -> tuple[CellSums, ...]:
+    return with_samples(sums, terms_of(gauge, samples), samples.keys, samples.weights)
+
+
+def totals_of(gauge: Gauge, samples: Fresh, models: int) -> list[Totals]:
+    """Of these samples alone, for the first few models."""
+    entries = _added(gauge, [NO_SUMS] * models, samples)
+    return [each.between(-UNLIMITED, UNLIMITED) for each in entries]
 
 
 def _folded(gauge: Gauge) -> Gauge:
     if not gauge.fresh:
         return gauge
-    new = fresh_entries(gauge, joined_samples(gauge.fresh))
-    return gauge._replace(sums=tuple(map(together, gauge.sums, new)), fresh=(), waiting=0)
+    sums = _added(gauge, gauge.sums, joined_samples(gauge.fresh))
+    return gauge._replace(sums=sums, fresh=(), waiting=0)
 
 
 def blocks_in_view(state: State) -> Records:
@@ -90,7 +95,7 @@ def tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
     gauge, header = _folded(gauge), state.header[0]
     if sum(len(sums.keys) for sums in gauge.sums) < 2 * gauge.grouped + 64 * len(gauge.sums):
         return gauge
-    blocks, most = blocks_in_view(state), None
+    blocks, most = blocks_in_view(state), 0
     if gauge.metric.cells == "scores":
         most = _SCORES_KEPT if header["pooled"] else _SCORES_KEPT_EXACTLY
     # A late row that is still on the stage may be about to begin a block.
@@ -101,5 +106,7 @@ def tidied(gauge: Gauge, state: State, aside: list[int]) -> Gauge:
     kept = []
     for sums in gauge.sums:
         in_view = (sums.keys >= first_keys[0]) & (sums.keys <= header["open_key"])
-        kept.append(regrouped(sums.where(in_view | np.isin(sums.keys, aside)), first_keys, most))
+        for key in aside:
+            in_view |= sums.keys == key
+        kept.append(regrouped(sums.where(in_view), first_keys, most))
     return gauge._replace(sums=tuple(kept), grouped=sum(len(sums.keys) for sums in kept))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.layout import Records, State
-from .cell_sums import COUNTED, CellSums, Totals
+from .cell_sums import CellSums, Totals
 from .formulas import Metric
 from .gauge import ENOUGH_SUPPORT, MOST_FRESH, Gauge, blocks_in_view, tidied
 from .tangents import RARE_CLASS, Tangent, evaluated, scale_of, support_of, tangent_at
@@ -81,7 +81,7 @@ class _Past:
                 break
             own = evaluated(self.metric, part)[0] - self.level(shorter)
             values = self.values[:shorter]
-            error = math.sqrt(values["squares"].sum() / values["weight"].sum() / part.size(COUNTED))
+            error = math.sqrt(values["squares"].sum() / values["weight"].sum() / part.samples)
             if abs(own - offset) > error:
                 blocks, totals, offset = shorter, part, own
         return blocks, totals
@@ -95,7 +95,7 @@ class _Past:
         variance = values["squares"].sum() / values["weight"].sum()
         while shorter > 1:
             shorter = min(self.covering(self.spans[shorter - 1] / 2), shorter - 1)
-            if (size := (part := self.totals(shorter)).size(COUNTED)) < _FEWEST_TO_CALIBRATE:
+            if (size := (part := self.totals(shorter)).samples) < _FEWEST_TO_CALIBRATE:
                 break
             newer, whole = evaluated(self.metric, part)[0], evaluated(self.metric, totals)[0]
             cleared = math.isnan(whole) and not math.isnan(newer)
@@ -105,14 +105,14 @@ class _Past:
 
     def without_lapsed(self, blocks: int, totals: Totals) -> tuple[int, Totals]:
         """Reach less far, if a class has stopped occurring. It would count as much as any other."""
-        classes, _, counts = totals.columns(COUNTED)
+        classes, _, counts = totals.counted
         keys, cells, _ = self.sums
         inside = (keys >= self.first_key(blocks)) & (keys <= self.last_key)
         latest = np.full(len(classes), self.first_key(blocks))
         np.maximum.at(latest, classes.searchsorted(cells[inside]), keys[inside])
         absent = (-self.blocks["first_key"]).searchsorted(-latest)  # blocks, for each class
         since = np.append(0, self.values["count"].cumsum())[absent]
-        missed = counts * since / (totals.size(COUNTED) - since) >= _MISSED
+        missed = counts * since / (totals.samples - since) >= _MISSED
         wait = max(_STRAY_WAIT, _STRAY_WAIT_A_CLASS * len(classes))
         lapsed = missed | ((counts < RARE_CLASS) & (since >= wait))
         if not lapsed.any():
@@ -123,10 +123,11 @@ class _Past:
 
     def dry_spell(self, tangent: Tangent) -> int:
         """The blocks in which a model must have flagged nothing to be taken to have stopped."""
-        # One that only ever flagged a few would never have that many due.
-        ample = max(_STRAY_WAIT, _DRY_SHARE * tangent.samples)
-        samples = min(_DRY_FLAGS * tangent.samples / tangent.support, ample)
-        needed = int(self.values["count"].cumsum().searchsorted(samples)) + 1
+        marks = _DRY_FLAGS * tangent.samples / tangent.support, _DRY_SHARE * tangent.samples
+        due, most, least = self.values["count"].cumsum().searchsorted((*marks, _STRAY_WAIT))
+        # One that only ever flagged a few would never have that many due. Its share of the window
+        # is rounded down, or it would mostly take in the oldest block, which holds those few.
+        needed = int(min(due + 1, max(most, least + 1)))
         return min(max(self.covering(_DRY_PERIODS), needed), len(self.blocks))
 
 
@@ -162,8 +163,8 @@ def _measure(
     if metric.can_be_dodged and header["pooled"] and tangent.support:
         # Once it flags nothing its values never change, so the rule would keep the old metric.
         recent = past.totals(dry := past.dry_spell(tangent))
-        patience = min(patience, _STALE_SHARE * recent.size(COUNTED) or patience)
-        if recent.size(COUNTED) and not support_of(metric, recent):
+        patience = min(patience, _STALE_SHARE * recent.samples or patience)
+        if recent.samples and not support_of(metric, recent):
             past.sums = past.sums.where(past.sums.keys >= past.first_key(dry))
             totals, tangent = recent, tangent_at(metric, recent, tangent.since)
 
@@ -187,7 +188,7 @@ def _measure(
         present = past.totals(window) if used > window else totals
         measure["slack"] = _UNSEEN / max(support_of(metric, present), 1)
         if used > window:
-            patience = min(patience, max(_MOST_WHILE_SHAKY, _STALE_SHARE * present.size(COUNTED)))
+            patience = min(patience, max(_MOST_WHILE_SHAKY, _STALE_SHARE * present.samples))
     if metric.cells == "classes" or metric.cancels:
         patience = min(patience, max(_MOST_WHILE_BLIND, len(past.sums.keys) // 10))
     measure["leeway"], measure["reviewed"] = _LEEWAY * estimate["noise"], header["samples"]

@@ -5,18 +5,17 @@ from itertools import compress
 
 import numpy as np
 
-from ..._kernels.layout import UNLIMITED, Floats, State
-from .cell_sums import COUNTED
+from ..._kernels.layout import Floats, State
 from .formulas import Metric
 from .gauge import (
     ENOUGH_SUPPORT,
     MOST_FRESH,
     Fresh,
     Gauge,
-    fresh_entries,
     joined_samples,
     terms_of,
     tidied,
+    totals_of,
 )
 from .tangents import Tangent, divisor_of, sample_values, scale_of, support_of, tangent_at
 
@@ -84,10 +83,8 @@ def _revives(gauge: Gauge, samples: Fresh) -> bool:
     starved = [each.support * len(samples.keys) < each.samples for each in gauge.tangents]
     if not any(starved):
         return False
-    for entries in compress(fresh_entries(gauge, samples), starved):
-        if support_of(gauge.metric, entries.between(-UNLIMITED, UNLIMITED)) >= _REVIVAL:
-            return True
-    return False
+    theirs = compress(totals_of(gauge, samples, len(starved)), starved)
+    return any(support_of(gauge.metric, totals) >= _REVIVAL for totals in theirs)
 
 
 def _probed(gauge: Gauge) -> Gauge:
@@ -97,10 +94,12 @@ def _probed(gauge: Gauge) -> Gauge:
     samples, wanted = joined_samples(gauge.fresh), int(max(_PROBE_SAMPLES, _PROBE_SUPPORT * rarity))
     recent = Fresh._make(array[..., -wanted:] for array in samples)
     floor = int(np.partition(recent.keys, middle := len(recent.keys) // 2)[middle])
-    for entries, tangent in zip(fresh_entries(gauge, recent), gauge.tangents, strict=True):
-        totals = entries.between(-UNLIMITED, UNLIMITED)
+    # What ranks rest on is the labels alone, so one model will do if it has scored them all.
+    alike = gauge.metric.cells == "scores" and recent.weights.all()
+    found = totals_of(gauge, recent, 1 if alike else len(gauge.tangents))
+    for totals, tangent in zip(found, gauge.tangents, strict=False):
         if tangent.support >= ENOUGH_SUPPORT and tangent.since >= gauge.floor and len(totals.cells):
-            expected = totals.size(COUNTED) * tangent.support / tangent.samples
+            expected = totals.samples * tangent.support / tangent.samples
             factor = _PROBE_FACTOR + _SURPRISE / math.sqrt(expected)
             ratio = divisor_of(gauge.metric, totals) / tangent.divisor
             if ratio > factor or (ratio < 1 / factor and expected >= ENOUGH_SUPPORT):
