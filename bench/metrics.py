@@ -15,13 +15,14 @@ from bench.timing import Job, duration, race
 MODELS = list("abcde")
 SKILL, CUT = 2.0, 1.2  # a positive's mean logit, and the logit that is flagged, above a negative's
 PERIODS = (1, 10, 100, 1000)
-RATES = (0.03, 0.3)
+# The share of positives in each half of a stream.
+RATES = {"3% positives": (0.03, 0.03), "30% positives": (0.3, 0.3), "30%, then 2%": (0.3, 0.02)}
 
 
-def classifiers(samples: int, rate: float, seed: int, shared: float = 0.5) -> tuple:
+def classifiers(samples: int, rates: tuple, seed: int, shared: float = 0.5) -> tuple:
     """Labels, and the scores of five equally good models that share some of their noise."""
     rng = np.random.default_rng(seed)
-    y = (rng.random(samples) < rate).astype(int)
+    y = (rng.random(samples) < np.repeat(rates, samples // 2)).astype(int)
     noise = math.sqrt(shared) * rng.normal(size=(samples, 1))
     noise = noise + math.sqrt(1 - shared) * rng.normal(size=(samples, len(MODELS)))
     return y, 1 / (1 + np.exp(CUT - SKILL * y[:, None] - noise))
@@ -40,26 +41,27 @@ def true_value(metric: str, rate: float) -> float:
     return {"f1": f1, "roc_auc": cdf(SKILL / math.sqrt(2)), "rmse": 1.0}[metric]
 
 
-def run(metric: str, rate: float, period: int, seed: int, samples: int) -> tuple[bool, float]:
+def run(metric: str, rates: tuple, period: int, seed: int, samples: int) -> tuple[bool, float]:
     """Whether the champion changed, and the share of intervals that held the truth."""
     shared = (0.0, 0.5, 0.9)[seed % 3]
-    y, p = classifiers(samples, rate, seed, shared) if rate else regressors(samples, seed)
+    y, p = classifiers(samples, rates, seed, shared) if any(rates) else regressors(samples, seed)
     monitor, held = sa.MetricMonitor(MODELS, metric, period=period), []
     for part in np.split(np.arange(samples), 10):
         monitor.update_many(y[part], p[part])
-        if metric in ("f1", "roc_auc", "rmse"):
+        if metric in ("f1", "roc_auc", "rmse") and rates[0] == rates[1]:
             found = monitor.snapshot().models.values()
-            held += [each.low <= true_value(metric, rate) <= each.high for each in found]
+            held += [each.low <= true_value(metric, rates[0]) <= each.high for each in found]
     return bool(monitor.events), np.mean(held) if held else math.nan
 
 
-def steady_streams(names: list[str], periods: list[int], runs: int) -> None:
+def equal_models(names: list[str], periods: list[int], runs: int) -> None:
     alarms, covered = {}, {}
     for metric in names:
-        for rate in (0,) if metric in ("rmse", "r2", "wape") else RATES:
-            row = f"`{metric}`" + (f", {rate:.0%} positives" if rate else "")
+        kinds = {"normal errors": (0, 0)} if metric in ("rmse", "r2", "wape") else RATES
+        for kind, rates in kinds.items():
+            row = f"`{metric}`, {kind}"
             found = [
-                np.mean([run(metric, rate, period, seed, 10_000) for seed in range(runs)], axis=0)
+                np.mean([run(metric, rates, period, seed, 10_000) for seed in range(runs)], axis=0)
                 for period in periods
             ]
             alarms[row] = [f"{share:.1%}" for share, _ in found]
@@ -70,8 +72,8 @@ def steady_streams(names: list[str], periods: list[int], runs: int) -> None:
     print_table("Intervals that hold the truth", columns, covered)
 
 
-def speed(repeats: int) -> None:
-    y, p = classifiers(30_000, 0.3, 0)
+def speed(periods: list[int], repeats: int) -> None:
+    y, p = classifiers(30_000, RATES["30% positives"], 0)
     labels, scores, flags = y.tolist(), p.tolist(), (p >= 0.5).tolist()
 
     def ours(metric: str, period: int) -> Job:
@@ -107,7 +109,7 @@ def speed(repeats: int) -> None:
         "roc_auc": ("`RollingROCAUC`s", lambda: metrics.RollingROCAUC(1000), scores),
     }
     table = {}
-    for period in (100, 1):
+    for period in periods:
         for metric, (name, make, rows) in peers.items():
             mine, its = race(ours(metric, period), theirs(make, rows, period), repeats)
             cells = [f"Five {name}", duration(mine / len(labels)), f"{mine / its:.2f}"]
@@ -122,9 +124,9 @@ def speed(repeats: int) -> None:
 @click.option("--repeats", default=5, help="Of each timing; 0 leaves them out.")
 def main(names: list[str], periods: list[int], runs: int, repeats: int) -> None:
     if runs:
-        steady_streams(names, periods, runs)
+        equal_models(names, periods, runs)
     if repeats:
-        speed(repeats)
+        speed(periods, repeats)
 
 
 if __name__ == "__main__":

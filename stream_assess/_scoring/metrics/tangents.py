@@ -79,7 +79,7 @@ _OF_A_MEAN = 0.0, np.zeros(1), np.array([[1.0, 0.0]])  # gives the top, with no 
 
 def sample_values(metric: Metric, tangents: Sequence[Tangent], terms: Floats) -> Floats:
     """The metric plus each sample's influence on it, models by samples."""
-    values, influence = np.empty(terms.shape[1::2]), cell_kernels().influence
+    values, influence = np.empty((len(tangents), terms.shape[-1])), cell_kernels().influence
     places = np.empty(values.shape[1], np.int64)
     for model, each in enumerate(tangents):
         tangent = _OF_A_MEAN if metric.is_mean else (each.value, each.cells, each.slopes)
