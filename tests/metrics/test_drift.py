@@ -10,7 +10,7 @@ from scipy.stats import norm
 
 import stream_assess as sa
 from stream_assess._scoring.metrics.cell_sums import NO_SUMS, with_samples
-from stream_assess._scoring.metrics.formulas import Cases, named_metric, stacked
+from stream_assess._scoring.metrics.formulas import Cases, named_metric, stack_terms
 from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
 from tests.metrics.support import (
     MODELS,
@@ -38,7 +38,7 @@ def test_a_samples_value_is_the_metric_plus_what_more_of_that_sample_would_do(na
     y, p = numbers(200) if metric.of == "numbers" else scores(200)
     guess = p.T[:1] if metric.of == "numbers" else (p.T[:1] >= 0.5) * 1.0
     terms = metric.terms(Cases(y * 1.0, guess, p.T[:1], abs(p[:, 1] - y), 3.0, False))
-    terms = stacked(terms, guess.shape)
+    terms = stack_terms(terms, guess.shape)
 
     def totals(weights):
         return with_samples([NO_SUMS], terms, np.zeros(200, int), weights[None])[0].between(0, 0)

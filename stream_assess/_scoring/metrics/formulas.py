@@ -41,7 +41,7 @@ Formula: TypeAlias = Callable[[Floats, Floats, Floats], Slopes]  # of cells, top
 Size: TypeAlias = Callable[[Floats, Floats, Floats], float]  # of the same, without weights
 
 
-def stacked(terms: list[Term], shape: tuple[int, ...]) -> Floats:
+def stack_terms(terms: list[Term], shape: tuple[int, ...]) -> Floats:
     """As one array of (cell, top, bottom) by models by terms by samples."""
     out = np.empty((3, shape[0], len(terms), shape[1]))
     for index, term in enumerate(terms):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._kernels.layout import NO_TIME, UNLIMITED, Floats, Integers, Records, State
 from .cell_sums import NO_SUMS, CellSums, Totals, regrouped, with_samples
-from .formulas import Cases, Metric, stacked
+from .formulas import Cases, Metric, stack_terms
 from .tangents import NO_TANGENT, Tangent
 
 ENOUGH_SUPPORT = 15  # such as positives, for a tangent to be trusted
@@ -60,7 +60,7 @@ def terms_of(gauge: Gauge, samples: Fresh) -> Floats:
     if gauge.baseline is not None:
         baseline = np.where(weights[gauge.baseline] > 0, abs(scores[gauge.baseline] - y), np.nan)
     cases = Cases(y, guess, scores, baseline, gauge.origin or 0.0, gauge.threshold == 0)
-    return stacked(gauge.metric.terms(cases), scores.shape)
+    return stack_terms(gauge.metric.terms(cases), scores.shape)
 
 
 def joined_samples(parts: Sequence[Fresh]) -> Fresh:
