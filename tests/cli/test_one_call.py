@@ -117,6 +117,11 @@ def test_a_notebook_shows_the_page_with_dates(tmp_path):
     assert found.trace.time[-1] == np.datetime64(ROWS[-1][0])
 
 
+def test_the_page_dates_the_lead_under_any_rule():
+    found = sa.report({"a": [1, 1, 9], "b": [2, 2, 2]}, rule="fixed:1")
+    assert "b has been best since period 3." in found._repr_html_()
+
+
 def test_the_log_is_never_overwritten(tmp_path):
     path = write(tmp_path, as_csv())
     with pytest.raises(ValueError, match="not overwriting"):

@@ -245,7 +245,6 @@ def test_the_report_stands_alone(page, tmp_path):
     expect(page.locator("#standings tbody bdi")).to_have_text(SHOWN_NAMES)
     expect(page.get_by_role("status")).to_be_hidden()
     assert drawn(page, "history", "[...f._fullData.at(-1).x]") == [1, 2, 3]
-    expect(page.locator("#verdict")).to_contain_text("has been best since period 1.")
     assert page.locator("#history").bounding_box()["width"] > 700
     expect(page.locator("#left-out li")).to_have_text(["1,200 rows: <b>no label", "1 row: no time"])
 
