@@ -12,7 +12,6 @@ from .chronicle import FEWEST_ROWS
 
 DEFAULT_BUDGET, NO_BUDGET = 2**30, 2**62
 _MOST_POINTS = 2**19  # in a chronicle
-_WORKSPACE = layout.OUTLINE.itemsize + layout.MOST_WINDOWS * layout.WINDOW.itemsize
 _LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
@@ -60,8 +59,12 @@ def _lifetime_slots(state: State) -> int:
 
 def lifetime_bytes(state: State, models: int) -> int:
     """What a state like this will come to need with the smallest chronicle, as far as is known."""
-    chronicle = FEWEST_ROWS * models * layout.POINT.itemsize
-    return _bytes_needed(models, _lifetime_slots(state)) + _WORKSPACE + chronicle
+    fixed = state.header, state.outline, state.windows, state.recount, state.labels
+    by_model = state.models, state.measures, state.seeds, state.bracket, state.events
+    each = FEWEST_ROWS * layout.POINT.itemsize + sum(array.itemsize for array in by_model)
+    kept = len(state.kept) * layout.FORECASTS.itemsize * models * (models + 1) // 2
+    rest = sum(array.nbytes for array in fixed) + models * each + kept
+    return _bytes_needed(models, _lifetime_slots(state)) + rest
 
 
 def chronicle_rows(state: State, models: int, budget: int, most: int) -> int:
@@ -86,9 +89,10 @@ def check_budget(header: Record, models: int, slots: int, budget: int) -> None:
 def slots_for(header: Record, models: int, periods: int, budget: int, slots: int = 0) -> int:
     """How many slots to have in place of `slots`, to make room for this many more periods."""
     if header["coarsened"]:
-        least = wanted = _coarsened_slots(
-            int(header["periods"] + header["late_periods"]) + periods + 1
-        )
+        life = int(header["periods"] + header["late_periods"]) + periods + 1
+        least = wanted = _coarsened_slots(life)
+        if header["led"]:  # segments are many and young, and to grow costs several closes
+            wanted = max(least, _coarsened_slots(min(4 * life + 64, _LIFETIME)))
     else:
         limit = int(header["limit"])
         least = min(int(header["blocks"]) + periods + _SPARE, limit + 1)

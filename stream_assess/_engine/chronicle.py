@@ -44,11 +44,12 @@ def _density(life: int, rows: int) -> int:
 
 def with_room(state: State, most: int) -> State:
     """The same state with room in its chronicle for another row, and for at most `most`."""
-    used, stride = state.header[["chronicled", "stride"]].item()
+    used, stride, led = state.header[["chronicled", "stride", "led"]].item()
     rows = state.chronicle[:used].reshape(-1, len(state.models))
     if used >= most:
         rows = thinned(rows, most, stride)[-(most - 1) :]
-    chronicle = np.zeros((min(max(2 * len(rows), FIRST_ROWS), most), len(state.models)), POINT)
+    wanted = max(2 * len(rows), FEWEST_ROWS if led else FIRST_ROWS)
+    chronicle = np.zeros((min(wanted, most), len(state.models)), POINT)
     chronicle[: len(rows)] = rows
     header = state.header.copy()
     header["chronicled"] = len(rows)

@@ -58,6 +58,7 @@ class Engine:
     segment: SegmentName | None = None
     horizon = 1
     most_rows = chronicle.MOST_ROWS  # of its chronicle, if the budget allows
+    lent = 0  # bytes of its share that are for segments, and so not for its chronicle
 
     def __init__(
         self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
@@ -90,7 +91,13 @@ class Engine:
         return reading.trace(self.names, chronicle.up_to_date(self.state, self._chronicle_rows()))
 
     def _chronicle_rows(self) -> int:
-        return capacity.chronicle_rows(self.state, len(self.names), self.share, self.most_rows)
+        share = self.share - self.lent
+        return capacity.chronicle_rows(self.state, len(self.names), share, self.most_rows)
+
+    def trim_chronicle(self) -> None:
+        """Thin it, if it is longer than it may now be."""
+        if len(self.state.chronicle) > self._chronicle_rows():
+            self.keep_chronicle()
 
     def keep_chronicle(self) -> None:
         """Begin it, or make room in it for another row."""
@@ -126,8 +133,7 @@ class Engine:
             follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
             self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
-            if len(self.state.chronicle) > self._chronicle_rows():
-                self.keep_chronicle()
+            self.trim_chronicle()
         return capacity.room(self.state) - len(self.aside)
 
     def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
@@ -173,16 +179,21 @@ class Engine:
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
         self.state.header["due_key"] = self.aside[0].key if self.aside else NEVER
 
+    @property
+    def newest_key(self) -> int:
+        """That of the newest period in its history."""
+        blocks = self.state.blocks[: self.state.header[0]["blocks"]]
+        return int(blocks["last_key"].max(initial=-layout.UNLIMITED))
+
     def closing_up_to(self, key: int) -> Plan:
-        """Close a segment's period, having set it aside if it lies beyond the whole's key."""
+        """Close a segment's period, having set it aside if it lies beyond the whole's newest."""
         header = self.state.header[0]
         ahead = header["open_rows"] and header["open_key"] > key
         aside = (*self.running(_NO_ROWS, 0, DRAIN), self._setting_aside) if ahead else ()
         return *aside, *self.running(_NO_ROWS, 0, CLOSE)
 
     def _setting_aside(self) -> Plan:
-        header = self.state.header[0]
-        newest = self.state.blocks["last_key"][: header["blocks"]].max(initial=-layout.UNLIMITED)
+        header, newest = self.state.header[0], self.newest_key
         errand = storing(header, "crept_key", newest + 1), storing(header, "errand", SET_ASIDE)
         return *errand, self._running_errand
 

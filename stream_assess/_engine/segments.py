@@ -65,7 +65,7 @@ class Segments:
 
     def numbering(self, names: Sequence[SegmentName]) -> tuple[list[int], Plan]:
         """Each name's number, which is 0 past the limit, and the steps that admit the new ones."""
-        if self._bytes > self.whole.budget:
+        if self.engines and self._bytes > self.whole.budget:
             raise ValueError(
                 f"{len(self.engines):,} segments take {self._bytes:,} bytes, over the memory "
                 f"budget of {self.whole.budget:,}; keep fewer periods or raise memory_budget"
@@ -135,8 +135,10 @@ class Segments:
         """Follow the whole, which has just run these rows."""
         (key, filled, samples), now = self._seen, self._progress()
         if self._timed:
+            # After one mistaken time, the period that is now open may be another.
+            last = min(now[0], self.whole.newest_key + 1) if self.whole.aside else now[0]
             keys = rows.keys[:stop]
-            key, epochs = _epochs(keys, key, filled, now[0])
+            key, epochs = _epochs(keys, key, filled, last)
         else:
             keys = epochs = key + (filled + np.arange(stop)) // (self._count or filled + stop + 1)
         numbers = np.zeros(stop, np.int64) if numbers is None else numbers
@@ -225,10 +227,10 @@ class Segments:
     def _running(self, rows: Rows, runs: list[tuple[int, int, int]], order: int) -> Plan:
         engines, steps = self._numbered, list[Step]()
         wary = order == CLOSE and self.whole.aside
+        newest = self.whole.newest_key if wary else 0
         for number, start, stop in runs:
             steps += engines[number].feeding(rows, start, stop, WAIT if wary else order)
             if wary:
-                newest = int(self.whole.state.header[0]["open_key"])
                 for member in (engines[number], *engines[number].followers):
                     steps.append(partial(member.closing_up_to, newest))
         return steps
@@ -244,15 +246,19 @@ class Segments:
             self._weigh()
 
     def _weigh(self) -> None:
-        """Count the bytes, and share out what is spare among the chronicles."""
+        """Share out what is spare among the chronicles, and count the bytes."""
+        whole, models = self.whole, len(self.whole.names)
         members = [each for engine in self._numbered for each in (engine, *engine.followers)]
-        self._bytes, self._unweighed = sum(each.nbytes for each in members), 0
-        models = len(self.whole.names)
-        share = self.whole.budget // (2 * len(members))  # they may double before the next count
-        rows = capacity.chronicle_rows(self.whole.state, models, share, chronicle.MOST_SEGMENT_ROWS)
+        share = whole.budget // (2 * len(members))  # they may double before the next count
+        rows = capacity.chronicle_rows(whole.state, models, share, chronicle.MOST_SEGMENT_ROWS)
         for engine in self._numbered[1:]:
             engine.most_rows = self._most_rows = rows
-        if self._bytes > self.whole.budget:
+            if len(engine.state.chronicle) > rows:
+                engine.keep_chronicle()
+        whole.lent = len(self.engines) * max(share, capacity.lifetime_bytes(whole.state, models))
+        whole.trim_chronicle()
+        self._bytes, self._unweighed = sum(each.nbytes for each in members), 0
+        if self._bytes > whole.budget:
             self.packers.clear()
 
     def changing_models(self, names: Sequence[Name]) -> Plan:
@@ -263,7 +269,8 @@ class Segments:
                 f"budget of {self.whole.budget:,} bytes; remove a model or raise memory_budget"
             )
         changes = (partial(engine.changing_models, names) for engine in self.engines.values())
-        return self.flushing, *changes, partial(self._inherit, names), self.packers.clear
+        inherit = partial(self._inherit, names)
+        return self.flushing, *changes, inherit, self.packers.clear, self._weigh
 
     def _inherit(self, names: Sequence[Name]) -> None:
         if self.first_champion not in names:

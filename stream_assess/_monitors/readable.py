@@ -58,7 +58,8 @@ class Readable:
     def history(self) -> Trace:
         """What was said over the monitor's whole life, in rows that are coarser with age.
 
-        It holds the newest period and every change of champion. `period` numbers its rows.
+        It holds the newest period and the newest changes of champion, up to 1,024 of them.
+        `period` numbers its rows.
         """
         return self._core.locked(self._engine.history)
 

@@ -12,6 +12,7 @@ from .inputs import constant
 
 SegmentName: TypeAlias = str | int | tuple[str | int, ...]
 _LONGEST = 1000  # characters
+_MOST_PARTS = 8  # of a tuple that is taken for a name, though it has one for each sample
 
 
 class Segmented(NamedTuple):
@@ -45,6 +46,10 @@ def _as_part(name: Any) -> str | int | None:
 
 def as_segments(column: Any, samples: int) -> Segmented | None:
     """From one name for all samples, a column of names, or several columns, which make tuples."""
+    if isinstance(column, np.ndarray) and not column.ndim:
+        column = column.item()
+    if isinstance(column, tuple) and len(column) == samples > _MOST_PARTS:
+        raise TypeError("a tuple names one segment; for a segment for each sample, pass a list")
     if isinstance(column, str | bytes | tuple) or not isinstance(column, Iterable):
         name = as_segment(column)
         return None if name is None else Segmented([name], constant(0, samples))
@@ -57,8 +62,8 @@ def as_segments(column: Any, samples: int) -> Segmented | None:
         cells = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
     if len(cells) != samples:
         raise ValueError(f"expected {samples} segments, one for each sample, not {len(cells)}")
-    if cells and type(cells[0]) is list:
-        cells = [cell[0] if len(cell) == 1 else tuple(cell) for cell in cells]
+    if list in map(type, cells):
+        cells = [_of_row(cell) if type(cell) is list else cell for cell in cells]
     try:
         different = dict.fromkeys(cells)
     except TypeError:  # `as_segment` will name the one that cannot be hashed
@@ -68,6 +73,10 @@ def as_segments(column: Any, samples: int) -> Segmented | None:
         name = as_segment(cell)
         different[cell] = -1 if name is None else places.setdefault(name, len(places))
     return Segmented(list(places), np.fromiter(map(different.get, cells), np.int64, samples))
+
+
+def _of_row(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else tuple(parts)
 
 
 def _listed(column: Any) -> list[Any]:

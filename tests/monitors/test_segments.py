@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import stream_assess as sa
+from stream_assess._monitors.base import core_of
 
 MODELS = ["a", "b", "c"]
 NAMES = ["eu", "us", 7, ("eu", 1), None]
@@ -171,6 +172,22 @@ def test_a_mistyped_year_stalls_no_segment(batch):
     assert monitor.segments["us"].snapshot().samples == segments.count("us")
 
 
+@pytest.mark.parametrize("batch", [1, 23, 200])
+def test_a_clock_that_is_wrong_again_and_again_stalls_no_segment(batch):
+    losses, _, times = stream(800)
+    wrong = np.arange(95, 700, 100)
+    times[wrong] += 365 * 24 * HOUR
+    monitor = sa.Monitor(MODELS, period="1h")
+    for start in range(0, 800, batch):
+        part = slice(start, start + batch)
+        monitor.update_many(losses[part], t=times[part], segment="eu")
+    monitor.close_period()
+    whole, snapshot = monitor.snapshot(), monitor.segments["eu"].snapshot()
+    assert snapshot.misdated == whole.misdated == len(wrong)
+    assert (snapshot.periods, snapshot.samples) == (whole.periods, whole.samples)
+    assert snapshot.last_time == whole.last_time
+
+
 def test_metrics_and_late_labels_have_segments(tmp_path):
     from sklearn.metrics import f1_score, roc_auc_score
 
@@ -219,6 +236,18 @@ def test_any_column_names_segments_and_its_gaps_count_only_overall(column):
     assert monitor.snapshot().samples == 4
 
 
+def test_a_column_is_never_taken_for_a_name_nor_a_name_for_a_column():
+    monitor = sa.Monitor(["a"])
+    with pytest.raises(TypeError, match="pass a list"):
+        monitor.update_many(np.ones(10), segment=("eu", "us") * 5)
+    monitor.update_many([1, 2], segment=("eu", 1))
+    monitor.update_many([1, 2], segment=np.array("eu"))
+    monitor.update_many([1, 2, 3], segment=pl.Series([None, ["us", "web"], None]))
+    monitor.update_many([1, 2], segment=[["us", "web"], None])
+    sizes = {name: each.snapshot().samples for name, each in monitor.segments.items()}
+    assert sizes == {("eu", 1): 2, "eu": 2, ("us", "web"): 2}
+
+
 def test_a_refused_sample_leaves_no_segment():
     monitor = sa.Monitor(MODELS)
     for segment in (0.5, ["eu"], b"eu", (), ("eu", ("us",))):
@@ -243,6 +272,21 @@ def test_segments_past_the_limit_count_overall_with_a_warning(caplog):
     assert "counts only overall" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("rule", "horizon", "names", "budget"),
+    [(None, 1, 5, 10**6), (None, 3, 99, 10**6), (sa.FixedWindow(5), 1, 150, 5 * 10**6)],
+)
+def test_histories_make_way_so_that_admitted_segments_fit(rule, horizon, names, budget):
+    options = {"rule": rule, "horizon": horizon, "memory_budget": budget}
+    monitor, rng = sa.Monitor(MODELS, period="1min", **options), np.random.default_rng(0)
+    for number, part in enumerate(np.split(np.arange(24_000), 12)):
+        segments = part % (names if number > 1 else 2)  # the first two have long histories by then
+        monitor.update_many(rng.random((2000, 3)), t=1.7e9 + 60 * part, segment=segments)
+    core = core_of(monitor)
+    assert sum(each.nbytes for each in (core.engine, *core.segments.engines.values())) <= budget
+    assert monitor.history().period[[0, -1]].tolist() == [1, 23_999]
+
+
 def test_segments_that_outgrow_the_budget_refuse_more():
     monitor = sa.Monitor(MODELS, rule=sa.PaperRule(bound=1), memory_budget=2 * 10**6)
 
@@ -252,3 +296,6 @@ def test_segments_that_outgrow_the_budget_refuse_more():
 
     with pytest.raises(ValueError, match="memory budget"):
         feed()
+    monitor.remove("c")
+    monitor.update([1, 2], segment=0)
+    assert monitor.segments[0].snapshot().samples > 1
