@@ -186,15 +186,19 @@ def _dashboard(
 ) -> Callable[[], None]:
     """Serve the log's monitor. Returns a function that brings what is served up to date."""
     served = ServedLog(by)
+    if serving and not (by or assessment.started):
+        messages.note("the dashboard starts with the first row, or at once if --models is given")
 
     def publish() -> None:
+        nonlocal serving
         served.skipped = answers.skipped_rows(tally)
         if assessment.started:
             served.show(assessment.overall)
+        if serving and (by or served):  # a lone monitor's routes answer once the address is out
+            stack.enter_context(serving(served))
+            serving = None
 
     publish()
-    if serving:
-        stack.enter_context(serving(served))
     return publish
 
 

@@ -111,7 +111,7 @@ def test_probabilities_of_classes():
 
 
 def test_segments_of_several_columns_up_to_the_limit(monkeypatch):
-    monkeypatch.setattr(segment_codes, "_MOST", 3)
+    monkeypatch.setattr(segment_codes, "MOST_SEGMENTS", 3)
     frame = pl.DataFrame({"r": ["x", "y", None, "x", "y"], "n": [1, 1, 2, 1, 2], "a": 1.0})
     log = logs.read(frame, by=["r", "n"])
     named = [("x", "1"), ("y", "1"), ("(none)", "2")]

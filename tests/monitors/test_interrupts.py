@@ -5,6 +5,7 @@ For a long run: INTERRUPTED_SEQUENCES=1000 pytest tests/monitors/test_interrupts
 
 import contextlib
 import copy
+import gc
 import itertools
 import os
 import random
@@ -64,12 +65,14 @@ def by_signal(rng):
             raise KeyboardInterrupt
 
     before = signal.signal(signal.SIGALRM, strike)
+    gc.disable()  # hypothesis has a callback on it, in which an interrupt is lost
     signal.setitimer(signal.ITIMER_REAL, 10 ** rng.uniform(-5.5, -3.7), rng.choice([0, 5e-5]))
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+        gc.enable()
 
 
 class Subject:
