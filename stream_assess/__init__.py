@@ -1,16 +1,9 @@
 """How good each model is right now, and which is best, while the data drifts."""
 
-from . import _old_paths, _views  # noqa: F401  (each registers what it holds)
-from ._engine import warm_up
-from ._monitors.batch import assess, compare, replay, select
-from ._monitors.ledger import Ledger
-from ._monitors.metric_monitor import MetricMonitor
-from ._monitors.monitor import Monitor
-from ._monitors.summary import Summary
-from ._reports.one_call import report
-from ._serve import serve
-from ._values.results import Estimate, Event, Match, Snapshot, Trace
-from ._values.rules import DefaultRule, FixedWindow, PaperRule
+import importlib
+import typing
+
+from . import _old_paths  # noqa: F401  (registers the names that old pickles use)
 
 __all__ = [
     "DefaultRule",
@@ -33,3 +26,39 @@ __all__ = [
     "serve",
     "warm_up",
 ]
+
+if typing.TYPE_CHECKING:
+    from ._engine import warm_up
+    from ._monitors.batch import assess, compare, replay, select
+    from ._monitors.ledger import Ledger
+    from ._monitors.metric_monitor import MetricMonitor
+    from ._monitors.monitor import Monitor
+    from ._monitors.summary import Summary
+    from ._reports.one_call import report
+    from ._serve import serve
+    from ._values.results import Estimate, Event, Match, Snapshot, Trace
+    from ._values.rules import DefaultRule, FixedWindow, PaperRule
+else:  # imported at first use, so that `client` can do without numba
+    _HOMES = (
+        "._engine",
+        "._monitors.batch",
+        "._monitors.ledger",
+        "._monitors.metric_monitor",
+        "._monitors.monitor",
+        "._monitors.summary",
+        "._reports.one_call",
+        "._serve",
+        "._values.results",
+        "._values.rules",
+    )
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        for home in _HOMES:
+            members = vars(importlib.import_module(home, __name__))
+            globals().update({each: members[each] for each in __all__ if each in members})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

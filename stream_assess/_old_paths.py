@@ -20,7 +20,7 @@ _MOVED_MODULES = {
 }
 # Whatever needs river or an extra goes here, since pickle may ask every module for any name.
 _MOVED_NAMES = {
-    "_ledger.Entry": "_monitors.backlog.Entry",
+    "_ledger.Entry": "_monitors.grading.Entry",
     "river._matching.MatchingLedger": "river._matcher.Matcher",
     "river._matching._Call": "river._matcher._Call",
     "sklearn._history.History": "sklearn._kept.KeptSamples",

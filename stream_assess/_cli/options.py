@@ -1,4 +1,4 @@
-"""The options that `report` and `watch` share."""
+"""The options that commands share."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from .._values.extras import require
 from ..logs._assessment import Settings
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request, listed_names
 from .messages import plain_messages
+from .serving import with_all
 
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -32,21 +33,7 @@ def _flag(flag: str, help: str, *name: str) -> Any:
     return click.option(flag, *name, is_flag=True, help=help)
 
 
-_OPTIONS = (
-    _option("--time", "COLUMN", "When each sample happened."),
-    _option("--target", "COLUMN", "The true value. With it, the models' values are predictions."),
-    _option(
-        "--models",
-        "A,B,...",
-        "Default: the other columns of values, bookkeeping aside.",
-        multiple=True,
-    ),
-    _option(
-        "--loss",
-        "LOSS",
-        "squared (the default with --target), absolute, zero-one, log, brier or pinball:Q. "
-        "Given without --target, it makes the values errors: prediction minus truth.",
-    ),
+_OF_METRICS = (
     _option(
         "--metric",
         "NAME,...",
@@ -62,6 +49,40 @@ _OPTIONS = (
         type=float,
     ),
     _option("--positive", "CLASS", "For --metric: the positive class, unless it is 1 or true."),
+)
+_OF_MONITORS = (
+    _option("--rule", "RULE", f"{RULE_CHOICES}.", default="default"),
+    _option("--timezone", "ZONE", "Of periods, and of times without one. [UTC]", default="UTC"),
+    _flag("--higher-is-better", "The values are scores, such as accuracy."),
+    _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
+    _option("--margin", "X", "How much better a new champion must be.", default=0.0),
+    _option(
+        "--tolerance", "X", "Report models whose loss or metric is worse than this.", type=float
+    ),
+    _option(
+        "--memory-budget",
+        "MIB",
+        f"The most that the monitor and its segments may take. [{DEFAULT_BUDGET >> 20}]",
+        type=click.IntRange(1, 2**40),
+        default=DEFAULT_BUDGET >> 20,
+    ),
+)
+_OPTIONS = (
+    _option("--time", "COLUMN", "When each sample happened."),
+    _option("--target", "COLUMN", "The true value. With it, the models' values are predictions."),
+    _option(
+        "--models",
+        "A,B,...",
+        "Default: the other columns of values, bookkeeping aside.",
+        multiple=True,
+    ),
+    _option(
+        "--loss",
+        "LOSS",
+        "squared (the default with --target), absolute, zero-one, log, brier or pinball:Q. "
+        "Given without --target, it makes the values errors: prediction minus truth.",
+    ),
+    *_OF_METRICS,
     _option(
         "--period",
         "PERIOD",
@@ -85,14 +106,7 @@ _OPTIONS = (
         multiple=True,
     ),
     _flag("--unique-ids", "The ids alone identify a sample, whose rows may differ in time."),
-    _option("--rule", "RULE", f"{RULE_CHOICES}.", default="default"),
-    _option("--timezone", "ZONE", "Of periods, and of times without one. [UTC]", default="UTC"),
-    _flag("--higher-is-better", "The values are scores, such as accuracy."),
-    _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
-    _option("--margin", "X", "How much better a new champion must be.", default=0.0),
-    _option(
-        "--tolerance", "X", "Report models whose loss or metric is worse than this.", type=float
-    ),
+    *_OF_MONITORS,
     _option(
         "--horizon",
         "PERIODS",
@@ -120,13 +134,6 @@ _OPTIONS = (
     ),
     _option("--delimiter", "CHARACTER", "What separates cells; 'tab' for a tab."),
     _option("--encoding", "NAME", "For text that is not UTF-8, UTF-16 or Windows-1252."),
-    _option(
-        "--memory-budget",
-        "MIB",
-        f"The most that the monitor and its segments may take. [{DEFAULT_BUDGET >> 20}]",
-        type=click.IntRange(1, 2**40),
-        default=DEFAULT_BUDGET >> 20,
-    ),
 )
 
 
@@ -150,9 +157,11 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
             own = {name: options[name] for name in options.keys() - shared}
             command(request=request, settings=settings, outputs=outputs, **own)
 
-    for option in reversed(_OPTIONS):
-        option(with_options)
-    return with_options
+    return with_all(_OPTIONS, with_options)
+
+
+def monitor_options(command: Callable[..., None]) -> Callable[..., None]:
+    return with_all((*_OF_METRICS, *_OF_MONITORS), command)
 
 
 def _conditions(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:

@@ -2,23 +2,22 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 from click.core import ParameterSource
 
 from .._monitors.served import Monitors
-from .._serve import DEFAULT_HOST, DEFAULT_PORT, checked_address, serve
+from .._serve import DEFAULT_HOST, DEFAULT_PORT, checked_address
 
 if TYPE_CHECKING:
-    from ..dashboard._server import Server
+    from ..dashboard._server import Address, Server
 
 Serving: TypeAlias = Callable[[Monitors], "Server"]
 
 _SETTINGS = ("host", "port", "token", "allow_unauthenticated")
 _OPTIONS = (
-    click.option("--serve", is_flag=True, help="Show the live dashboard."),
     click.option("--host", default=DEFAULT_HOST, show_default=True, help="Where it listens."),
     click.option(
         "--port",
@@ -32,14 +31,31 @@ _OPTIONS = (
         "--token",
         envvar="STREAM_ASSESS_TOKEN",
         show_envvar=True,
-        help="A secret that its readers must give.",
+        help="A secret that every request must give.",
     ),
     click.option(
         "--allow-unauthenticated",
         is_flag=True,
-        help="Let other machines read it without a token.",
+        help="Let other machines use it without a token.",
     ),
 )
+
+
+def with_all(options: Sequence[Any], command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(options):
+        option(command)
+    return command
+
+
+def address_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the server's settings, and pass them to the command as `listen`."""
+
+    @functools.wraps(command)
+    def with_address(*arguments: Any, **options: Any) -> None:
+        listen = {name: options.pop(name) for name in _SETTINGS}
+        command(*arguments, listen=listen, **options)
+
+    return with_all(_OPTIONS, with_address)
 
 
 def serve_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,19 +64,16 @@ def serve_options(command: Callable[..., None]) -> Callable[..., None]:
     That is None, or a function that starts the dashboard and prints its address.
     """
 
+    @click.option("--serve", is_flag=True, help="Show the live dashboard.")
+    @address_options
     @functools.wraps(command)
-    def with_serving(*arguments: Any, **options: Any) -> None:
-        settings = {name: options.pop(name) for name in _SETTINGS}
-        if options.pop("serve"):
-            with _as_click_errors():  # now, before the command does any long work
-                checked_address(**settings)
-            command(*arguments, serving=functools.partial(_start, **settings), **options)
+    def with_serving(*arguments: Any, serve: bool, listen: dict[str, Any], **options: Any) -> None:
+        if serve:  # the address is checked now, before the command does any long work
+            start = functools.partial(listening, address=permitted(**listen), token=listen["token"])
         else:
             refuse_without_serve(*_SETTINGS)
-            command(*arguments, serving=None, **options)
+        command(*arguments, serving=start if serve else None, **options)
 
-    for option in reversed(_OPTIONS):
-        option(with_serving)
     return with_serving
 
 
@@ -70,10 +83,19 @@ def refuse_without_serve(*parameters: str) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --serve")
 
 
-def _start(monitors: Monitors, **settings: Any) -> "Server":
+def permitted(**listen: Any) -> "Address":
     with _as_click_errors():
-        server = serve(monitors, **settings)
-    query = "?token=YOUR_TOKEN" if settings["token"] else ""
+        return checked_address(**listen)
+
+
+def listening(
+    monitors: Monitors, address: "Address", token: str | None, more: Sequence[Any] = ()
+) -> "Server":
+    from ..dashboard._server import Server
+
+    with _as_click_errors():
+        server = Server(monitors, address, token, more)
+    query = "?token=YOUR_TOKEN" if token else ""
     click.echo(f"Dashboard at {server.url}/{query}", err=True)
     return server
 

@@ -1,7 +1,6 @@
 """`stream-assess watch`: the answer from a growing log, kept up to date."""
 
 import contextlib
-import signal
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,12 +10,12 @@ import rich.console
 import rich.live
 import rich.text
 
+from .._monitors.saving.claims import claimed
 from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations
 from .._values.words import printable
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
-from ..logs._follow.claims import claimed
 from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher
 from ..logs._request import Request
@@ -25,6 +24,7 @@ from ..logs._traces import TraceWriter, is_parquet
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options
 from .serving import Serving, serve_options
+from .stopping import stop_signals
 
 _POLL, _INTERVAL = 0.1, 1.0  # seconds
 
@@ -77,7 +77,7 @@ def watch(
     assessment = Assessment(settings, recorders)
     title = printable(path.name) if path else "standard input"
 
-    with _stop_signals() as stopping, contextlib.ExitStack() as stack:
+    with stop_signals() as stopping, contextlib.ExitStack() as stack:
         for option, written in (("--state", state), ("--trace", outputs.trace)):
             if written:
                 stack.enter_context(claimed(written, option))
@@ -123,21 +123,6 @@ def _follow(watcher: Watcher, chores: list[_Occasional], stopping: Callable[[], 
         if not (busy or watcher.ended):
             time.sleep(_POLL)
     watcher.stop()
-
-
-@contextlib.contextmanager
-def _stop_signals() -> Iterator[Callable[[], bool]]:
-    """Only take note of a signal, so that it never lands between a row and the position."""
-    received: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)  # under nohup it stays ignored
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
-    try:
-        yield lambda: bool(received)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

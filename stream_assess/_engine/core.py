@@ -1,6 +1,7 @@
 """The one way into a monitor's state."""
 
 import datetime as dt
+import itertools
 import logging
 import os
 import threading
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from .._kernels.entries import CLOSE, WAIT
-from .._kernels.layout import NO_TIME, Integers, Records
+from .._kernels.layout import NO_TIME, Floats, Integers, Records
 from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leaps
 from .._values.frames import index_times, row_time
@@ -21,11 +22,12 @@ from .._values.names import Name, position_of
 from .._values.results import Event, Trace
 from .._values.rules import Rule
 from .._values.segment_names import Segmented, SegmentName, as_segment
-from .._values.times import as_datetime, as_micros, as_micros_array
+from .._values.times import as_datetime, as_micros, times_of_samples
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows
 from .intake import Intake
+from .journal import Plan, Step
 from .rearranging import Sums
 from .segments import Segments
 
@@ -129,6 +131,23 @@ class Core:
             self.engine.set_horizon(periods)
             self._delay = periods
 
+    def vouch(self, time: int) -> None:
+        """A label is not far ahead if the predictions have got as far."""
+        self.engine.state.header["vouched_time"] = time
+
+    def progress_over(self, times: Integers) -> tuple[Integers, Floats]:
+        """Before each of some rows, the periods that will have closed, and their usual size."""
+        header, places = self.engine.state.header[0], np.arange(len(times))
+        periods, filled, count = header["periods"], header["open_rows"], self.clock.count
+        if count:
+            return periods + (filled + places) // count, constant(float(count), len(times))
+        keys = self.keys(times)
+        newest = np.maximum.accumulate(np.r_[header["open_key"] if filled else keys[0], keys])
+        closes = np.r_[False, newest[1:-1] != newest[:-2]] & self.timed  # by the row before
+        samples = header["samples"] + np.maximum.accumulate(closes * (filled + places - 1))
+        periods = periods + np.cumsum(closes)
+        return periods, samples.clip(1) / periods.clip(1)
+
     def record(self, recorder: Callable[[SegmentName | None, Trace], None]) -> None:
         """From now on, pass `recorder` each segment and a trace of its closes, a few at a time."""
 
@@ -162,9 +181,7 @@ class Core:
             self.intake.check_time(time := self.time_of(t))
             key = int(self.clock.keys(time)) if self.timed else 0
             return constant(key, samples), constant(time, samples)
-        times = as_micros_array(t, self.clock.zone)
-        if len(times) != samples:
-            raise ValueError(f"expected {samples} times, one for each sample, not {len(times)}")
+        times = times_of_samples(t, samples, self.clock.zone)
         refuse_leaps(times, self.intake.newest_time)
         return self.keys(times), times
 
@@ -183,12 +200,12 @@ class Core:
             segment = as_segment(segment)
         self.intake.add(losses, w, time, (), segment)
 
-    def add_rows(self, rows: Rows, segmented: Segmented | None = None) -> None:
-        """Fold in rows that are checked and placed, or raise and fold in none."""
+    def add_rows(self, rows: Rows, segmented: Segmented | None = None, first: Plan = ()) -> None:
+        """Take these steps and fold in rows that are checked and placed, or raise and do none."""
         self.intake.flush()
         self.engine.reserve(self._periods_among(rows.keys))
         (numbers, admitting), stop = self.segments.placing(segmented), len(rows.keys)
-        steps = [*admitting, *self.engine.feeding(rows, 0, stop, WAIT)]
+        steps: list[Step] = [*first, *admitting, partial(self.engine.feeding, rows, 0, stop, WAIT)]
         if admitting or self.segments.engines:
             steps.append(partial(self.segments.taking, rows, stop, numbers))
         self.journal.commit(*steps, self.intake.resume)
@@ -226,13 +243,17 @@ class Core:
     def close_period(self) -> None:
         self.journal.commit(partial(self.intake.flushing, CLOSE), self.intake.resume)
 
+    def serials_of(self, names: Iterable[Name]) -> tuple[int, ...]:
+        """Theirs, or for new models those that they would get."""
+        known = dict(zip(self.engine.names, self.serials, strict=True))
+        new = itertools.count(self.next_serial)
+        return tuple(known[name] if name in known else next(new) for name in names)
+
     def set_models(self, names: Sequence[Name]) -> None:
         """Add or drop models; those that stay must keep their order."""
         self.intake.flush()
-        serials = dict(zip(self.engine.names, self.serials, strict=True))
-        new = [name for name in names if name not in serials]
-        serials |= {name: self.next_serial + index for index, name in enumerate(new)}
-        numbers = tuple(serials[name] for name in names), self.next_serial + len(new)
+        serials = self.serials_of(names)
+        numbers = serials, max(self.next_serial, max(serials) + 1)
         steps = *self.engine.changing_models(names), *self.segments.changing_models(names)
         self.journal.commit(*steps, partial(self._renumber, *numbers))
 

@@ -1,54 +1,38 @@
 """Predictions that wait for their labels, for ledgers and for river's tournaments."""
 
 import collections
-import datetime as dt
+import dataclasses
 import heapq
-import math
-import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._engine.journal import Plan, Step, storing
+from .._engine.journal import Plan, Step
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import is_missing
-from .._scoring.metrics.metric_engine import MetricEngine
-from .._scoring.scorer import LossFunction, Scorer
-from .._values.checks import real_number, whole_number
-from .._values.clock import as_clock, now
+from .._scoring.scorer import LossFunction
+from .._values.checks import for_each, whole_number
 from .._values.frames import row_time
-from .._values.inputs import as_weight
+from .._values.inputs import as_weights, cells_of
 from .._values.notices import Notices
-from .._values.segment_names import SegmentName, as_segment
-from .._values.times import DAY, SECOND, as_micros
-from .base import core_of
+from .._values.segment_names import as_segment, segment_of_each
+from .._values.times import as_micros, micros_of_each
+from .grading import Age, Entry, Grader, Pace, add_graded
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
-Age = str | dt.timedelta | float | None
-
-DEFAULT_LOSS = "squared"
 MAX_PENDING = 100_000
 COUNTS = ("expired", "repeated", "unknown")
-_DELAY_MEMORY = 128  # labels
-_LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
-_TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
+RECORDED_AGAIN = "the id %r was recorded again, to no effect"
+LABELLED_AGAIN = "the id %r was labelled again, to no effect"
+UNKNOWN_ID = "a label came for the unknown id %r"
+NO_LABEL = "a prediction expired with no label, past %s"
 
 
-class Entry(NamedTuple):
-    serials: tuple[int, ...]  # of the models that made the predictions
-    predictions: list[Any]
-    weight: float
-    time: int  # as given, or NO_TIME
-    recorded: int  # by the wall clock, where periods need a time and none was given
-    born: int  # what its age counts from, where there is a max_age
-    number: int = 0  # among the predictions, from 1; 0 if that is not known
-    closed: int = 0  # periods, when it was made
-    segment: SegmentName | None = None
-
-
-class Backlog:
+class Backlog(Grader):
     """Entries by id. The core's lock guards it too, so that the two are saved in step.
 
     Its changes go through the core's journal, so each method that is a step can be called twice.
@@ -63,18 +47,13 @@ class Backlog:
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
     ) -> None:
-        self.monitor, self.core, self.scorer = monitor, core_of(monitor), Scorer(loss)
-        self.loss = loss if self.scorer.name is None else self.scorer.name
-        if isinstance(self.core.engine, MetricEngine):
-            if self.scorer.name != DEFAULT_LOSS:
-                raise ValueError("a MetricMonitor scores by its own metric; leave loss out")
-            self.scorer = self.core.engine.scorer
-        elif self.scorer.name and self.core.higher_is_better:
+        super().__init__(monitor, loss, max_age)
+        if self.scorer.name and self.core.higher_is_better and not self.core.engine.labelled:
             raise ValueError(
                 f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
                 "the worst model; drop that option, or pass a function that gives a score"
             )
-        self.max_pending, self.max_age = whole_number("max_pending", max_pending), _as_age(max_age)
+        self.max_pending = whole_number("max_pending", max_pending)
         self.entries: collections.OrderedDict[Hashable, Entry] = collections.OrderedDict()
         self.labelled: collections.OrderedDict[Hashable, None] = collections.OrderedDict()
         self.counts = Notices()
@@ -82,9 +61,6 @@ class Backlog:
         # pending are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
-        self._newest_time = self._latest_time = self._present = NO_TIME
-        self.recorded = self._delays = self._strays = 0
-        self._log_delay = 0.0  # a mean of logarithms, which a few stragglers hardly move
 
     @property
     def pending(self) -> int:
@@ -104,32 +80,67 @@ class Backlog:
         self.settle(sample_id, y, t, w)
         return True
 
+    def record_many(self, ids: Any, predictions: Any, t: Any, w: Any, segment: Any) -> None:
+        core, ids, pace = self.core, _as_ids(ids), dataclasses.replace(self.pace)
+        rows = self.scorer.rows(predictions, core.engine.positions)
+        if len(rows) != len(ids):
+            raise ValueError(f"there are {len(ids)} ids, but predictions for {len(rows)}")
+        times = micros_of_each(core.times_of(predictions, t), len(ids), core.clock.zone)
+        rest = as_weights(w, len(ids)).tolist(), segment_of_each(segment, len(ids))
+        fresh = [first and not self._knows(i) for i, first in zip(ids, firsts(ids), strict=True)]
+        entries = self.dated_many(pace, core.serials, fresh, rows, times, *rest)
+        new = dict(compress(zip(ids, entries, strict=True), fresh))
+        repeats = [each for each, is_fresh in zip(ids, fresh, strict=True) if not is_fresh]
+        noting = self._noting("repeated", RECORDED_AGAIN, repeats)
+        core.journal.commit(partial(self._enter_many, new, pace), *noting, self._expiring)
+
+    def label_many(self, ids: Any, y: Any) -> NDArray[np.bool_]:
+        ids, labels, pace = _as_ids(ids), cells_of(y, "y"), dataclasses.replace(self.pace)
+        if len(labels) != len(ids):
+            raise ValueError(f"there are {len(ids)} ids, but {len(labels)} labels")
+        pairs = zip(ids, firsts(ids), strict=True)
+        found = [self.entries.get(each) if first else None for each, first in pairs]
+        strays = [each for each, entry in zip(ids, found, strict=True) if not entry]
+        unknown = [each for each in strays if not self._knows(each)]
+        noting = (
+            *self._noting("unknown", UNKNOWN_ID, unknown),
+            *self._noting("repeated", LABELLED_AGAIN, list(filter(self._knows, strays))),
+        )
+        if entries := list(filter(None, found)):
+            self.core.intake.flush()
+            with self.scorer.tentatively():
+                grades = for_each("y", lambda e, y: e and self.grade(e, y), found, labels)
+                graded = self.gathered(pace, entries, list(filter(None, grades)))
+            retire = partial(self._retire_many, list(compress(ids, found)), pace)
+            add_graded(self.core, graded, retire, *noting)
+        else:
+            self.core.journal.commit(*noting)
+        return np.array(list(map(bool, found)), bool)
+
+    def _knows(self, sample_id: Hashable) -> bool:
+        return sample_id in self.entries or sample_id in self.labelled
+
+    def _noting(self, kind: str, message: str, ids: Sequence[Hashable]) -> Plan:
+        total = self.counts[kind] + len(ids)
+        return [partial(self.counts.reach, kind, total, message, ids[0])] if ids else []
+
     def entry(
         self, serials: tuple[int, ...], row: list[Any], t: Any, w: float, segment: Any = None
     ) -> Entry:
-        core = self.core
-        time = recorded = born = NO_TIME
-        if t is not None:
-            time = born = as_micros(t, core.clock.zone)
-            core.intake.check_time(time, self._newest_time)
-        elif core.timed or self.max_age:
-            born = now()
-            recorded = born if core.timed else NO_TIME
-        if t is None and self._newest_time != NO_TIME:
-            born = self._newest_time  # beside times that are given, the wall clock says nothing
-        closed = core.engine.state.header["periods"].item()
+        time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
         segment = None if segment is None else as_segment(segment)
-        return Entry(serials, row, w, time, recorded, born, self.recorded + 1, closed, segment)
+        return self.dated(self.pace, serials, row, time, w, segment)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         if not isinstance(sample_id, self._own_ids):
             check_id(sample_id)
         if sample_id in self.entries or sample_id in self.labelled:
-            self.counts.note("repeated", "the id %r was recorded again, to no effect", sample_id)
+            self.counts.note("repeated", RECORDED_AGAIN, sample_id)
             return
-        enter = partial(self._enter, sample_id, entry, self.recorded + 1)
+        enter = partial(self._enter, sample_id, entry, self.pace.recorded + 1)
         if self.max_age:
-            age = partial(self._note_birth, sample_id, entry.born, *self._present_after(entry.born))
+            present = self.pace.present_after(entry.born, self.max_age)
+            age = partial(self._note_birth, sample_id, entry.born, *present)
             self.core.journal.commit(enter, age, self._expiring)
         elif len(self.entries) >= self.max_pending:
             self.core.journal.commit(enter, self._expiring)
@@ -137,29 +148,24 @@ class Backlog:
             self.core.journal.commit(enter)
 
     def _enter(self, sample_id: Hashable, entry: Entry, recorded: int) -> None:
-        self.entries[sample_id], self.recorded = entry, recorded
-        time = entry.time
-        self._latest_time = entry.recorded if time == NO_TIME else time
-        if time > self._newest_time:
-            self._newest_time = time
+        self.entries[sample_id] = entry
+        self.pace.note_entry(entry, recorded)
+
+    def _enter_many(self, entries: dict[Hashable, Entry], pace: Pace) -> None:
+        self.entries.update(entries)
+        self.pace = pace
+        for sample_id, entry in entries.items() if self.max_age else ():
+            self._note_birth(sample_id, entry.born, pace.present, pace.strays)
 
     def _note_birth(self, sample_id: Hashable, born: int, present: int, strays: int) -> None:
-        self._present, self._strays = present, strays
+        self.pace.present, self.pace.strays = present, strays
         self._serial += 1
         heapq.heappush(self._births, (born, self._serial, sample_id))
-
-    def _present_after(self, born: int) -> tuple[int, int]:
-        """Ages count from the newest time, unless those that follow show it to be a mistake."""
-        leaps = self._present != NO_TIME and born > self._present + self.max_age + _LEAP
-        strays = self._strays + 1 if leaps or born < self._present - self.max_age else 0
-        if strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
-            return born, 0
-        return self._present if leaps else max(self._present, born), strays
 
     def _expiring(self) -> Plan:
         """Drop one entry that is too old or too many, and look again."""
         expired = self.counts["expired"]
-        while self._births and self._births[0][0] < self._present - self.max_age:
+        while self._births and self._births[0][0] < self.pace.present - self.max_age:
             born, _, sample_id = self._births[0]
             if sample_id in self.entries and self.entries[sample_id].born == born:
                 return partial(self._expire, sample_id, "max_age", expired), self._expiring
@@ -167,7 +173,8 @@ class Backlog:
         if len(self._births) > 2 * len(self.entries) + 64:
             self._sort_births()
         if len(self.entries) > self.max_pending:
-            return (partial(self._expire, next(iter(self.entries)), "max_pending", expired),)
+            oldest = next(iter(self.entries))
+            return partial(self._expire, oldest, "max_pending", expired), self._expiring
         return ()
 
     def _sort_births(self) -> None:
@@ -179,7 +186,7 @@ class Backlog:
         if sample_id in self.entries:
             self.release(sample_id)
         if self.counts["expired"] == expired_before:
-            self.counts.note("expired", "a prediction expired with no label, past %s", limit)
+            self.counts.note("expired", NO_LABEL, limit)
 
     def settle(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> None:
         self.score(self.entries[sample_id], y, t, w, partial(self._retire, sample_id))
@@ -188,6 +195,13 @@ class Backlog:
         if sample_id in self.entries:
             self.release(sample_id)
         self.remember(sample_id)
+
+    def _retire_many(self, ids: Sequence[Hashable], pace: Pace) -> None:
+        for sample_id in ids:
+            if sample_id in self.entries:
+                self.remember(sample_id)
+                self.release(sample_id)
+        self.pace = pace
 
     def release(self, sample_id: Hashable) -> None:
         del self.entries[sample_id]
@@ -199,71 +213,39 @@ class Backlog:
 
     def note_stray(self, sample_id: Hashable) -> None:
         if sample_id in self.labelled:
-            self.counts.note("repeated", "the id %r was labelled again, to no effect", sample_id)
+            self.counts.note("repeated", LABELLED_AGAIN, sample_id)
         else:
-            self.counts.note("unknown", "a label came for the unknown id %r", sample_id)
+            self.counts.note("unknown", UNKNOWN_ID, sample_id)
 
     def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
         """Give the core one row and take these steps with it, or raise and do neither."""
-        core = self.core
-        serials, predictions, weight, time, recorded, _, number, _, segment = entry
-        if serials is not core.serials and serials != core.serials:
-            by_serial = dict(zip(serials, predictions, strict=True))
-            predictions = [by_serial.get(serial) for serial in core.serials]
-        losses = self.scorer.losses(predictions, y, core.serials)
-        if w is not None:
-            weight = as_weight(w)
-        if time == NO_TIME:
-            time = recorded if t is None and recorded != NO_TIME else core.time_of(t)
-        if number:
-            delays, log_delay = self._delay_after(self._delay_of(entry))
-            steps += (partial(self._set_delay, delays, log_delay),)
-        if core.timed:  # a label is not far ahead if the predictions have got as far
-            steps += (storing(core.engine.state.header, "vouched_time", self._latest_time),)
-        core.intake.add(losses, weight, time, steps, segment)
-
-    def _delay_of(self, entry: Entry) -> float:
-        """The periods from the newest that was labelled when a prediction was made, to its own."""
-        if entry.number >= self.recorded:
-            return 1.0
-        header, closed = self.core.engine.state.header, entry.closed
-        periods: int = header["periods"].item()
-        if periods == closed:
-            return 1.0
-        size: float = self.core.clock.count or header["samples"].item() / periods
-        # Either count alone can mislead: some predictions get no label, and some labels are
-        # worked off long after the last prediction. The first labels have only one to go by.
-        since = (self.recorded - entry.number) / size
-        return 1.0 + (periods - closed if closed and periods - closed < since else since)
+        core, pace = self.core, self.pace
+        losses, weight, time = self.grade(entry, y, t, w)
+        if entry.number:
+            delay = 1.0 if entry.number >= pace.recorded else pace.delay_of(entry, *self.progress())
+            steps += (partial(self._set_delay, *pace.delay_after(delay)),)
+        if core.timed:
+            steps += (partial(core.vouch, pace.latest_time),)
+        core.intake.add(losses, weight, time, steps, entry.segment)
 
     def note_delay(self, periods: float) -> None:
-        self._set_delay(*self._delay_after(periods))
+        self._set_delay(*self.pace.delay_after(periods))
 
-    def _delay_after(self, periods: float) -> tuple[int, float | None]:
-        """The count of delays, and their new mean unless labels have always been prompt."""
-        delays = self._delays + 1
-        if periods <= 1 and self._log_delay <= 0:
-            return delays, None
-        step = math.log(periods) - self._log_delay
-        return delays, self._log_delay + step / (
-            delays if delays < _DELAY_MEMORY else _DELAY_MEMORY
-        )
-
-    def _set_delay(self, delays: int, log_delay: float | None) -> None:
-        self._delays = delays
-        if log_delay is not None:
-            self._log_delay = log_delay
-            self.core.note_delay(round(math.exp(log_delay)))
+    def _set_delay(self, delays: int, log_delay: float) -> None:
+        self.pace.delays, self.pace.log_delay = delays, log_delay
+        if log_delay > 0:
+            self.core.note_delay(self.pace.delay)
 
     def capture(self) -> dict[str, Any]:
         """A copy of all but the monitor and the loss."""
+        pace = self.pace
         return {
             "max_pending": self.max_pending,
             "max_age": self.max_age,
-            "newest_time": self._newest_time,
-            "latest_time": self._latest_time,
-            "present": [self._present, self._strays],
-            "delay": [self._log_delay, self._delays, self.recorded],
+            "newest_time": pace.newest_time,
+            "latest_time": pace.latest_time,
+            "present": [pace.present, pace.strays],
+            "delay": [pace.log_delay, pace.delays, pace.recorded],
             "counts": {name: self.counts[name] for name in COUNTS},
             "pending": [(sample_id, *entry) for sample_id, entry in self.entries.items()],
             "labelled": list(self.labelled),
@@ -273,11 +255,9 @@ class Backlog:
     def restore(self, fields: dict[str, Any]) -> None:
         self.max_pending = whole_number("max_pending", fields["max_pending"])
         self.max_age = whole_number("max_age", fields["max_age"], least=0)
-        self._newest_time = int(fields["newest_time"])
-        self._latest_time = int(fields["latest_time"])
-        self._present, self._strays = map(int, fields["present"])
         log_delay, delays, recorded = fields["delay"]
-        self._log_delay, self._delays, self.recorded = float(log_delay), int(delays), int(recorded)
+        whole = recorded, fields["newest_time"], fields["latest_time"], *fields["present"], delays
+        self.pace = Pace(*map(int, whole), log_delay=float(log_delay))  # type: ignore[misc]
         self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
         self.entries.update((sample_id, Entry(*entry)) for sample_id, *entry in fields["pending"])
         self.labelled.update(dict.fromkeys(fields["labelled"]))
@@ -347,20 +327,13 @@ def check_id(sample_id: Hashable) -> None:
         raise ValueError(f"the id is missing ({sample_id!r})")
 
 
-def _as_age(age: Age) -> int:
-    """In microseconds; 0 for no limit."""
-    if age is None:
-        return 0
-    try:
-        if isinstance(age, numbers.Real) and not isinstance(age, np.timedelta64):
-            micros = round(real_number("max_age", age) * SECOND)
-        else:
-            micros = as_clock(age, "UTC").micros
-    except (TypeError, ValueError):
-        micros = 0
-    if micros <= 0:
-        raise ValueError(
-            "max_age must be a positive duration of fixed length, such as '90min', '30d', "
-            f"a timedelta or a number of seconds, not {age!r}"
-        )
-    return min(micros, 2**61)
+def _as_ids(column: Any) -> list[Hashable]:
+    ids = cells_of(column, "ids")
+    for_each("ids", check_id, ids)
+    return ids
+
+
+def firsts(ids: Sequence[Hashable]) -> list[bool]:
+    """Whether each is the first of its kind."""
+    places = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
+    return [places[each] == place for place, each in enumerate(ids)]

@@ -5,11 +5,15 @@ import os
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
-from .backlog import COUNTS, DEFAULT_LOSS, MAX_PENDING, Age, Backlog, Counted
+from .backlog import COUNTS, MAX_PENDING, Backlog, Counted
 from .base import monitor_around
+from .grading import DEFAULT_LOSS, Age
 from .metric_monitor import MetricMonitor
 from .monitor import Monitor
 from .saving import storage
@@ -80,6 +84,20 @@ class Ledger(Counted):
         they are still pending.
         """
         return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
+
+    def record_many(
+        self, ids: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None
+    ) -> None:
+        """Hold many samples' predictions, as samples by models. If any is refused, all are.
+
+        `ids` is a column, or a frame of several, which make tuples. The rest is as for
+        `Monitor.update_many`.
+        """
+        self._ledger.core.transact(self._ledger.record_many, ids, predictions, t, w, segment)
+
+    def label_many(self, ids: Any, y: Any) -> NDArray[np.bool_]:
+        """Score many ids, and say of each whether it was pending. If any is refused, all are."""
+        return self._ledger.core.transact(self._ledger.label_many, ids, y)
 
     @property
     def monitor(self) -> Any:

@@ -7,7 +7,7 @@ from .._engine import reading
 from .._engine.core import Core
 from .._engine.engine import Engine
 from .._values.names import Name, expected
-from .._values.results import Estimate, Event, Snapshot, Trace, renderers
+from .._values.results import Estimate, Event, Snapshot, Trace, views
 from .._values.segment_names import SegmentName
 
 
@@ -67,7 +67,7 @@ class Readable:
         return repr(self.snapshot())
 
     def _repr_html_(self) -> str:
-        return str(renderers["html"](self.snapshot()))
+        return str(views().as_html(self.snapshot()))
 
 
 class BySegment(Mapping[Any, Readable]):

@@ -9,7 +9,7 @@ from .readable import Readable
 
 Monitors: TypeAlias = BaseMonitor | Mapping[Any, BaseMonitor]
 
-_LONE_NAME = "default"
+LONE_NAME = "default"
 
 
 class ServedLog(dict[str, BaseMonitor]):
@@ -20,7 +20,7 @@ class ServedLog(dict[str, BaseMonitor]):
         self.skipped: Sequence[tuple[int, str]] = ()  # counts of rows, each with its reason
 
     def show(self, monitor: BaseMonitor) -> None:
-        self["overall" if self.by else _LONE_NAME] = monitor
+        self["overall" if self.by else LONE_NAME] = monitor
 
 
 class Target(NamedTuple):
@@ -45,7 +45,7 @@ def exported(name: object) -> str:
 def named(monitors: Monitors) -> dict[str, BaseMonitor]:
     """The monitors that there are at this moment, by name."""
     if isinstance(monitors, BaseMonitor):
-        return {_LONE_NAME: monitors}
+        return {LONE_NAME: monitors}
     if not isinstance(monitors, Mapping):
         raise TypeError(
             f"expected a Monitor or a mapping of names to monitors, not {type(monitors).__name__}"

@@ -18,7 +18,7 @@ from .._values.verdict import Moment, runner_up
 from .._values.words import counted, number, printable
 from .._views.accounts import all_events, best_since, dated_verdict, own_events
 from .._views.pages.shell import report_page
-from .._views.text import aligned, ranked, table_lines
+from .._views.text import aligned, event_sentence, ranked, table_lines
 from ..logs._assessment import Settings
 from ..logs._tally import Tally
 
@@ -61,22 +61,12 @@ def _indented(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
     return (f"  {line}" for line in aligned(rows, sides))
 
 
-def _describe(event: Event) -> str:
-    model, previous = printable(event.model), printable(str(event.previous))
-    return {
-        "promotion": f"{model} replaced {previous}, better by {number(abs(event.estimate.value))}",
-        "replacement": f"{model} replaced {previous}, which had gone silent",
-        "exceeded": f"{model} went beyond the tolerance, at {number(event.estimate.value)}",
-        "recovered": f"{model} came back within the tolerance, at {number(event.estimate.value)}",
-    }[event.kind]
-
-
 def _event_lines(title: str, events: Sequence[Event], by: Sequence[str] = ()) -> list[str]:
     shown = []
     for event in events[-_EVENTS_SHOWN:]:
         parts = zip(map(printable, by), _parts(event.segment), strict=False)
         segment = [f"{column}={part}" for column, part in parts]
-        shown.append([str(Moment(event.period, event.time)), *segment, _describe(event)])
+        shown.append([str(Moment(event.period, event.time)), *segment, event_sentence(event)])
     partial = f" (the last {len(shown)})" if len(shown) < len(events) else ""
     return (
         [title + partial, *_indented(shown, "<" * (2 + len(by)))] if shown else [f"{title}: none"]

@@ -20,8 +20,8 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, Settings]:
     """Check the options now, and not after a long run."""
     zone, period = as_zone(options["timezone"]), options["period"]
     tolerance, champion = options["tolerance"], options["champion"]
-    period = None if period is None else _period(period)
-    rule = _rule(options["rule"])
+    period = None if period is None else spelt_period(period)
+    rule = spelt_rule(options["rule"])
     request = as_request(options, zone, needs_dates=as_clock(period, zone).timed)
     if options["higher_is_better"] and request.loss_name:
         raise OptionError("--higher-is-better is for scores; it cannot go with a loss")
@@ -43,11 +43,11 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, Settings]:
     )
 
 
-def _period(given: Period) -> Period:
+def spelt_period(given: Period) -> Period:
     return int(given) if isinstance(given, str) and given.strip().isdecimal() else given
 
 
-def _rule(text: str | Rule | None) -> Rule:
+def spelt_rule(text: str | Rule | None) -> Rule:
     if not isinstance(text, str):
         return as_rule(text)
     name, *numbers = text.strip().lower().split(":")

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._monitors.readable import Readable
 from .._values.names import expected
-from .._values.results import ByModel, Event, Snapshot, Trace, renderers
+from .._values.results import ByModel, Event, Snapshot, Trace, views
 from .._views.accounts import own_events
 from .._views.pages.markup import joined, tag
 from .._views.pages.shell import framed
@@ -41,7 +41,7 @@ class Standing:
         return repr(self.snapshot)
 
     def _repr_html_(self) -> str | None:
-        return str(renderers["html"](self.snapshot))
+        return str(views().as_html(self.snapshot))
 
 
 class _Segments(ByModel[Standing]):

@@ -1,15 +1,17 @@
 """The one way from labels and predictions to losses, for ledgers, river, scikit-learn and logs."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from math import inf, isfinite, nan
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from .._kernels.layout import Floats
-from .._values.inputs import as_floats, as_loss, is_labelled_row
+from .._values.checks import for_each
+from .._values.inputs import aligned_rows, as_floats, as_loss, is_labelled_row, rows_of_cells
 from .._values.names import Name, position_of
 from .._values.notices import Notices
 from .classes import LABELS, Classes
@@ -48,6 +50,24 @@ class Scorer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         Scorer.__init__(self, state["name"] or state["_loss"])
         self.classes.recall(state.get("classes", [[]]))
+
+    def learnt(self) -> dict[str, Any]:
+        """What later scores depend on, as JSON."""
+        return {"classes": self.classes.learnt()}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self.classes.recall(learnt["classes"])
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """Learn nothing from samples that are refused."""
+        learnt = self.learnt()
+        try:
+            yield
+        except BaseException:
+            self.classes = Classes(self._warn)
+            self.recall(learnt)
+            raise
 
     def keyed_column(self, predictions: Any, y: Any) -> Floats:
         """A named loss on many samples, whose classes are given by `class_number`.
@@ -105,6 +125,14 @@ class Scorer:
             if type(value) is not float:
                 return list(map(self._kept, row, positions))
         return row
+
+    def rows(self, table: Any, positions: Mapping[Name, int]) -> list[list[Any]]:
+        """Such a row for each of many samples."""
+        table = list(table) if isinstance(table, Iterator) else table
+        if self._of_numbers:
+            with contextlib.suppress(TypeError, ValueError):  # a row will show what is amiss
+                return aligned_rows(table, positions).tolist()  # type: ignore[no-any-return]
+        return for_each("predictions", lambda row: self.row(row, positions), rows_of_cells(table))
 
     def _kept(self, value: Any, model: Name) -> Any:
         if type(value) is float:
@@ -168,6 +196,10 @@ class Scorer:
         if count & (count - 1) == 0 and count > 2:  # the 4th, the 8th, the 16th and so on
             classes.review(count)
         return keyed, label
+
+    def check_label(self, y: Any) -> None:
+        """Refuse a label that no prediction could be scored against."""
+        self._label(y)
 
     def _label(self, y: Any) -> Any:
         if self.name is not None and isinstance(y, np.ndarray):

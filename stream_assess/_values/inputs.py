@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,6 +159,26 @@ def rows_of_cells(table: Any) -> list[Any]:
         column.to_pylist() if hasattr(column, "to_pylist") else column for _, column in columns
     )
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def cells_of(column: Any, owner: str) -> list[Any]:
+    """A column as plain values. Several columns, or rows that are lists, make tuples."""
+    unordered = isinstance(column, Mapping | set | frozenset | str | bytes)
+    if unordered or not (isinstance(column, Iterable) or hasattr(column, "columns")):
+        raise TypeError(f"{owner} must be a column, not a {type(column).__name__}")
+    if (columns := columns_of(column)) is None:
+        cells = _listed(column)
+    else:
+        parts = [_listed(part) for _, part in columns]
+        cells = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    if list not in map(type, cells):
+        return cells
+    return [c if type(c) is not list else c[0] if len(c) == 1 else tuple(c) for c in cells]
+
+
+def _listed(column: Any) -> list[Any]:
+    methods = (getattr(column, name, None) for name in ("to_pylist", "to_list", "tolist"))
+    return list(next(filter(None, methods), lambda: column)())
 
 
 def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:

@@ -10,6 +10,10 @@ _log = logging.getLogger("stream_assess")
 class Notices(collections.Counter[Hashable]):
     def note(self, kind: Hashable, message: str, *values: object) -> None:
         """Count one more of its kind, and log the 1st, the 10th, the 100th and so on."""
-        self[kind] = count = self[kind] + 1
-        if str(count).rstrip("0") == "1":
+        self.reach(kind, self[kind] + 1, message, *values)
+
+    def reach(self, kind: Hashable, count: int, message: str, *values: object) -> None:
+        """The same for several at once, which bring the total to `count`."""
+        before, self[kind] = self[kind], count
+        if count > before and (not before or len(str(count)) > len(str(before))):
             _log.warning(f"{message} (%d so far)", *values, count)

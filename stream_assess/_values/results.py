@@ -2,8 +2,9 @@
 
 import dataclasses
 import datetime as dt
+import importlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -17,8 +18,10 @@ from .words import printable
 
 Value = TypeVar("Value")
 
-# How results show themselves. `_views` fills this in, since it builds on this module.
-renderers: dict[str, Callable[..., Any]] = {}
+
+def views() -> Any:
+    """How results show themselves. It builds on this module, so it is imported only when used."""
+    return importlib.import_module(".._views", __package__)
 
 
 class ByModel(Mapping[Any, Value]):
@@ -180,10 +183,10 @@ class Snapshot(_Result):
     undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
 
     def __repr__(self) -> str:
-        return str(renderers["text"](self))
+        return str(views().as_text(self))
 
     def _repr_html_(self) -> str:
-        return str(renderers["html"](self))
+        return str(views().as_html(self))
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each model."""
@@ -267,7 +270,7 @@ class Trace:
         >>> [line.name for line in figure.data if line.showlegend]
         ['old', 'new']
         """
-        return renderers["figure"](self, highlight)
+        return views().plot(self, highlight)
 
 
 def long_columns(trace: Trace, first_period: int | None = None) -> dict[str, Any]:

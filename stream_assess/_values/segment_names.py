@@ -1,14 +1,13 @@
 """Segment names: text, whole numbers, or tuples of them."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._kernels.layout import Integers
-from .frames import columns_of
-from .inputs import constant
+from .inputs import cells_of, constant
 
 SegmentName: TypeAlias = str | int | tuple[str | int, ...]
 _LONGEST = 1000  # characters
@@ -53,17 +52,9 @@ def as_segments(column: Any, samples: int) -> Segmented | None:
     if isinstance(column, str | bytes | tuple) or not isinstance(column, Iterable):
         name = as_segment(column)
         return None if name is None else Segmented([name], constant(0, samples))
-    if isinstance(column, Mapping | set | frozenset):
-        raise TypeError(f"segment must be a name or a column, not a {type(column).__name__}")
-    if (columns := columns_of(column)) is None:
-        cells = _listed(column)
-    else:
-        parts = [_listed(part) for _, part in columns]
-        cells = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    cells = cells_of(column, "segment")
     if len(cells) != samples:
         raise ValueError(f"expected {samples} segments, one for each sample, not {len(cells)}")
-    if list in map(type, cells):
-        cells = [_of_row(cell) if type(cell) is list else cell for cell in cells]
     try:
         different = dict.fromkeys(cells)
     except TypeError:  # `as_segment` will name the one that cannot be hashed
@@ -75,13 +66,11 @@ def as_segments(column: Any, samples: int) -> Segmented | None:
     return Segmented(list(places), np.fromiter(map(different.get, cells), np.int64, samples))
 
 
-def _of_row(parts: list[Any]) -> Any:
-    return parts[0] if len(parts) == 1 else tuple(parts)
-
-
-def _listed(column: Any) -> list[Any]:
-    methods = (getattr(column, name, None) for name in ("to_pylist", "to_list", "tolist"))
-    return list(next(filter(None, methods), lambda: column)())
+def segment_of_each(column: Any, samples: int) -> list[SegmentName | None]:
+    if (segmented := as_segments(column, samples)) is None:
+        return [None] * samples
+    names = [*segmented.names, None]
+    return [names[code] for code in segmented.codes.tolist()]
 
 
 def segment_from_json(saved: Any) -> SegmentName | None:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -111,6 +111,20 @@ def as_micros_array(times: Any, zone: dt.tzinfo) -> Integers:
         return np.require(wall, requirements="A")
     offsets: Integers = _offsets(wall, zone, lambda naive: naive.replace(tzinfo=zone))
     return wall - offsets
+
+
+def micros_of_each(t: Any, samples: int, zone: dt.tzinfo) -> list[int]:
+    """From no time, one for all samples, or a column."""
+    if isinstance(t, str) or not isinstance(t, Iterable):
+        return [NO_TIME if t is None else as_micros(t, zone)] * samples
+    return times_of_samples(t, samples, zone).tolist()  # type: ignore[no-any-return]
+
+
+def times_of_samples(column: Any, samples: int, zone: dt.tzinfo) -> Integers:
+    times = as_micros_array(column, zone)
+    if len(times) != samples:
+        raise ValueError(f"expected {samples} times, one for each sample, not {len(times)}")
+    return times
 
 
 def _check_range(micros: Any, originals: Any) -> None:

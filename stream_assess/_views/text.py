@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from .._values.names import Name
-from .._values.results import Estimate, Snapshot, quantity_of, undefined_in
+from .._values.results import Estimate, Event, Snapshot, quantity_of, undefined_in
 from .._values.words import counted, number, printable
 from .pages.markup import Html, tag
 
@@ -92,6 +92,16 @@ def footnotes(snapshot: Snapshot) -> list[str]:
             f"{printable(metric)} is undefined for {models}: {next(iter(reasons.values()))}."
         )
     return notes
+
+
+def event_sentence(event: Event) -> str:
+    model, previous = printable(event.model), printable(str(event.previous))
+    return {
+        "promotion": f"{model} replaced {previous}, better by {number(abs(event.estimate.value))}",
+        "replacement": f"{model} replaced {previous}, which had gone silent",
+        "exceeded": f"{model} went beyond the tolerance, at {number(event.estimate.value)}",
+        "recovered": f"{model} came back within the tolerance, at {number(event.estimate.value)}",
+    }[event.kind]
 
 
 def _width(text: str) -> int:

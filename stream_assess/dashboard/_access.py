@@ -13,14 +13,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
-def check_token(token: object) -> None:
-    """Refuse a token that is empty, or that a header cannot carry. Messages never show it."""
-    if token is not None and not isinstance(token, str):
-        raise TypeError(f"token must be text, not {type(token).__name__}")
-    if token is not None and not re.fullmatch(r"[!-~]+", token):
-        raise ValueError("token must be one or more printable ASCII characters, without spaces")
-
-
 def token_problem(request: Request, token: str | None) -> str | None:
     """Why the request may not read the dashboard, if it may not."""
     if token is None:

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
@@ -13,16 +13,17 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Route
 
 from .._monitors.served import Monitors, named
+from .._values.checks import check_token
 from .._views.pages.markup import Html, joined, tag
 from .._views.pages.shell import POLICY, asset, page, token_page
 from ..prometheus import MonitorCollector
-from ._access import CHALLENGE, check_token, demand_token, token_problem
+from ._access import CHALLENGE, demand_token, token_problem
 from ._replies import history_json, snapshot_json
 from ._streams import Streams, Topic
 
 _LIVE_SCRIPTS = ("theme.js", "plotly.js", "draw.js", "live.js")
 _TOKEN_SCRIPTS = ("theme.js", "token.js")
-_HEADERS = {
+HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": f"{POLICY}; script-src 'self'; connect-src 'self'",
     "Referrer-Policy": "no-referrer",  # the address may hold the token
@@ -48,7 +49,7 @@ def create_app(monitors: Monitors, *, token: str | None = None) -> Starlette:
     return app_for(Streams(monitors), token)
 
 
-def app_for(streams: Streams, token: str | None) -> Starlette:
+def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> Starlette:
     monitors, registry = streams.monitors, CollectorRegistry()
     registry.register(MonitorCollector(monitors))
 
@@ -56,16 +57,16 @@ def app_for(streams: Streams, token: str | None) -> Starlette:
     def index(request: Request) -> Response:
         if problem := token_problem(request, token):
             asking = token_page(problem, _scripts(_TOKEN_SCRIPTS))
-            return HTMLResponse(asking, 401, _HEADERS | CHALLENGE)
+            return HTMLResponse(asking, 401, HEADERS | CHALLENGE)
         live = page(
             kind="live", title="stream-assess", head=Html(), scripts=_scripts(_LIVE_SCRIPTS)
         )
-        return HTMLResponse(live, headers=_HEADERS)
+        return HTMLResponse(live, headers=HEADERS)
 
     def as_json(reply: Callable[..., str], request: Request) -> Response:
         demand_token(request, token)
         body = reply(monitors, *map(request.query_params.get, ("monitor", "segment")))
-        return Response(body, headers=_HEADERS, media_type="application/json")
+        return Response(body, headers=HEADERS, media_type="application/json")
 
     async def stream(request: Request) -> Response:
         demand_token(request, token)
@@ -76,14 +77,14 @@ def app_for(streams: Streams, token: str | None) -> Starlette:
         first = await streams.newest(topic)
         return StreamingResponse(
             streams.follow(topic, first) if request.method == "GET" else (),
-            headers=_HEADERS | {"X-Accel-Buffering": "no"},  # or nginx would hold events back
+            headers=HEADERS | {"X-Accel-Buffering": "no"},  # or nginx would hold events back
             media_type="text/event-stream",
         )
 
     def metrics(request: Request) -> Response:
         demand_token(request, token)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(registry), headers=_HEADERS | {"Content-Type": content_type})
+        return Response(encode(registry), headers=HEADERS | {"Content-Type": content_type})
 
     return Starlette(
         routes=[
@@ -94,19 +95,20 @@ def app_for(streams: Streams, token: str | None) -> Starlette:
             Route("/metrics", metrics),
             Route("/healthz", _health),
             Route("/static/{name}", _script),
+            *more,
         ]
     )
 
 
 async def _health(request: Request) -> Response:
-    return PlainTextResponse("ok", headers=_HEADERS)
+    return PlainTextResponse("ok", headers=HEADERS)
 
 
 def _script(request: Request) -> Response:
     name = request.path_params["name"]
     if name not in _LIVE_SCRIPTS + _TOKEN_SCRIPTS:
         raise HTTPException(404)
-    headers = _HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
+    headers = HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
     return Response(asset(name), headers=headers, media_type="text/javascript")
 
 

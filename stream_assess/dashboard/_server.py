@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 import socket
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import uvicorn
+from starlette.routing import Route
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from .._monitors.served import Monitors, named
-from .._values.checks import whole_number
-from ._access import check_token, is_loopback, local_only
+from .._values.checks import check_token, whole_number
+from ._access import is_loopback, local_only
 from ._app import app_for
 from ._streams import Streams
 
@@ -69,14 +71,16 @@ class Server:
         url: Its address, without a final slash or the token.
     """
 
-    def __init__(self, monitors: Monitors, address: Address, token: str | None) -> None:
+    def __init__(
+        self, monitors: Monitors, address: Address, token: str | None, more: Sequence[Route] = ()
+    ) -> None:
         named(monitors)  # refused before anything is opened
         listener = _listen(address)
         ip, port, *_ = listener.getsockname()
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(ip, ip)
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
         self._streams = Streams(monitors)
-        app = app_for(self._streams, token)
+        app = app_for(self._streams, token, more)
         config = uvicorn.Config(
             local_only(app, address.host) if is_loopback(address.place[0]) else app,
             http=_Connection,

@@ -190,7 +190,7 @@ def as_request(
             f"where must map columns to values, as in {{'region': 'eu'}}, not {where!r}"
         )
     given["where"] = {str(name): _as_texts(values) for name, values in where.items()}
-    given["metric"] = tuple(name for text in given.get("metric", ()) for name in _metrics(text))
+    given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
     if given.get("delimiter") in ("tab", r"\t"):
         given["delimiter"] = "\t"
     return Request(**given, zone=zone, needs_dates=needs_dates)
@@ -207,7 +207,7 @@ def listed_names(lists: Sequence[str]) -> tuple[str, ...]:
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
-def _metrics(text: str) -> list[str]:
+def metric_names(text: str) -> list[str]:
     """Likewise, but a baseline's name goes on over commas until the next metric."""
     names: list[str] = []
     for part in listed_names([text]) if '"' in text else text.split(","):

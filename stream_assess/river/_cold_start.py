@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .._monitors.backlog import Backlog, Entry
+from .._monitors.backlog import Backlog
+from .._monitors.grading import Entry
 from .._monitors.metric_monitor import MetricMonitor
 from .._values.names import Name
 from ._counterparts import monitor_of
@@ -19,12 +20,12 @@ class ColdStart:
     """
 
     def __init__(self, backlog: Backlog, panel: Panel) -> None:
-        self._cold_predictions, self._labels = backlog.recorded, 0
+        self._cold_predictions, self._labels = backlog.pace.recorded, 0
         self._rehearsal = monitor_of(
             backlog.monitor.models,
             panel.counterpart,
             higher_is_better=backlog.core.higher_is_better,
-            horizon=max(backlog.recorded, 1),
+            horizon=max(backlog.pace.recorded, 1),
         )
 
     @property

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._engine.journal import Step
 from .._kernels.layout import NO_TIME
-from .._monitors.backlog import Backlog, Entry
+from .._monitors.backlog import Backlog
+from .._monitors.grading import Entry
 from .._values.inputs import as_weight
 from .._values.names import Name
 from ._callers import is_for_a_bandit, is_for_a_wrapper
@@ -233,7 +234,7 @@ class Matcher(Backlog):
             last, time = self._last_call
             if last.features == features and time == entry.time:
                 last.echoes += 1
-                self.recorded += 1
+                self.pace.recorded += 1
                 return
         self._calls += 1
         call = _Call(features, self._calls, self._labels)
@@ -302,7 +303,7 @@ class Matcher(Backlog):
 
     def _is_in_a_prompt_bandit(self) -> bool:
         """A bandit serves one model and may teach another, which then has to predict."""
-        prompt = self._timing is not Timing.UNKNOWN and self._log_delay <= 0
+        prompt = self._timing is not Timing.UNKNOWN and self.pace.log_delay <= 0
         return prompt and is_for_a_bandit()
 
     def _warn_once(self, message: str, depth: int = 5) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from river import base, metrics
 
-from .._monitors.backlog import DEFAULT_LOSS
+from .._monitors.grading import DEFAULT_LOSS
 from .._scoring.losses import named_loss
 from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import LossFunction, Scorer

@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
-from .._monitors.backlog import MAX_PENDING, Age
+from .._monitors.backlog import MAX_PENDING
+from .._monitors.grading import Age
 from .._scoring.scorer import LossFunction, finite_label, known_label
 from .._values.clock import Period
 from .._values.inputs import as_weight

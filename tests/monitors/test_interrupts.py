@@ -105,7 +105,7 @@ class Subject:
             ["samples", "open_rows", "late_rows", "misdated", "periods"]
         ].item()
         rows = sum(counts) + len(core.intake.waiting)
-        return models, ledger, rows, periods, counts[0], self.ledger._ledger.recorded
+        return models, ledger, rows, periods, counts[0], self.ledger._ledger.pace.recorded
 
 
 def new_subjects(rng):
@@ -270,7 +270,7 @@ def test_an_interrupted_save_leaves_a_whole_file_and_no_lock(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize(
     ("call", "within", "samples"),
-    [("save", "_pack", 2), ("save", "_copy_of", 2), ("update", "advance", 3)],
+    [("save", "pack_state", 2), ("save", "_copy_of", 2), ("update", "advance", 3)],
 )
 def test_a_child_goes_on_from_a_fork_within_another_threads_call(tmp_path, call, within, samples):
     monitor, reached, forked = sa.Monitor(["a"]), threading.Event(), threading.Event()

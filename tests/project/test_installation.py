@@ -33,10 +33,16 @@ def run(program, **options):
 
 
 def test_the_core_imports_no_optional_library():
-    loaded = run("import sys, stream_assess; print(*sys.modules)")
+    loaded = run("import sys; from stream_assess import *; print(*sys.modules)")
     assert "numba" in loaded
     heavy = {"river", "narwhals", "pandas", "duckdb", "pyarrow", "plotly", "starlette", "click"}
     assert heavy.isdisjoint(loaded)
+
+
+def test_the_client_loads_no_engine():
+    loaded = run("import sys; from stream_assess import client; print(*sys.modules)")
+    assert "httpx" in loaded
+    assert {"numba", "duckdb", "pyarrow", "starlette"}.isdisjoint(loaded)
 
 
 def test_lists_dicts_and_arrays_load_no_frame_library():

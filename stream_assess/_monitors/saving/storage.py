@@ -9,11 +9,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from ..._engine.capacity import DEFAULT_BUDGET
-from ..._kernels.layout import Records
 from ..._values.checks import whole_number
 from .files import replacing
 from .migrations import Contents, StateFileError, refuse_newer
@@ -56,16 +56,17 @@ def write(
 
 
 def _write(path: str | os.PathLike[str], kind: str, contents: Contents, *, overwrite: bool) -> None:
-    target, (fields, arrays, version) = Path(path).resolve(), contents
-    header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
+    target, arrays = Path(path).resolve(), contents.arrays
     if not overwrite and target.is_file() and target.stat().st_size:
         size = sum(array.nbytes for array in arrays.values())
         _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
     with replacing(path) as file:
-        _pack(file, header, arrays)
+        pack_state(file, kind, contents)
 
 
-def _pack(file: io.BufferedWriter, header: str, arrays: dict[str, Records]) -> None:
+def pack_state(file: IO[bytes], kind: str, contents: Contents) -> None:
+    fields, arrays, version = contents
+    header = json.dumps({"format": version, "kind": kind, "fields": fields}, allow_nan=False)
     archive = zipfile.ZipFile(file, "w")
     try:
         archive.writestr(_HEADER, header)
@@ -92,7 +93,7 @@ def opened(path: str | os.PathLike[str], kind: str, budget: int | None) -> Itera
     """A file's contents. Whatever goes wrong while they are used is reported as damage to it."""
     budget = DEFAULT_BUDGET if budget is None else whole_number("memory_budget", budget)
     with Path(path).open("rb") as file, damage_to(path, kind):
-        yield _unpack(file, kind, budget)
+        yield unpack_state(file, kind, budget)
 
 
 @contextlib.contextmanager
@@ -107,7 +108,7 @@ def damage_to(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
         ) from error
 
 
-def _unpack(file: io.BufferedReader, kind: str, budget: int) -> Contents:
+def unpack_state(file: IO[bytes], kind: str, budget: int) -> Contents:
     with zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
         if size > budget:

@@ -10,7 +10,7 @@ from ..._kernels.layout import LARGEST_LOSS, Floats
 from ..._values.checks import real_number
 from ..._values.inputs import aligned_rows, rows_of_cells
 from ..._values.names import Name
-from ..classes import LABELS, Classes, class_key, class_number
+from ..classes import LABELS, class_key, class_number
 from ..losses import are_probabilities, is_missing, likeliest
 from ..scorer import Scorer
 from .formulas import Metric, named_metric
@@ -52,11 +52,11 @@ class MetricScorer(Scorer):
 
     def learnt(self) -> dict[str, Any]:
         known = {"negative": self.negative, "scoring": sorted(self.scoring)}
-        return known | {"numbered": self._numbered, "classes": self.classes.learnt()}
+        return known | {"numbered": self._numbered} | super().learnt()
 
     def recall(self, learnt: dict[str, Any]) -> None:
         self.negative, self.scoring = learnt["negative"], set(learnt["scoring"])
-        self.classes.recall(learnt["classes"])
+        super().recall(learnt)
         self._numbered, self._plain_labels = learnt["numbered"], {}
 
     def plain_row(self, y: Any, predictions: Any) -> list[float] | None:
@@ -86,13 +86,8 @@ class MetricScorer(Scorer):
         self, y: Any, predictions: Any, positions: Mapping[Name, int], models: Sequence[int]
     ) -> Floats:
         """Such a row for each of many samples. If any is refused, nothing is learnt from them."""
-        learnt = self.learnt()
-        try:
+        with self.tentatively():
             return self._table(_as_labels(y), predictions, positions, models)
-        except BaseException:
-            self.classes = Classes(self._warn)
-            self.recall(learnt)
-            raise
 
     def _table(
         self, y: Any, predictions: Any, positions: Mapping[Name, int], models: Sequence[int]
@@ -142,6 +137,9 @@ class MetricScorer(Scorer):
         if self.cut is None:
             return not self.of_classes
         return self.cut > 1 or (self.cut > 0 and not self._numbered)
+
+    def check_label(self, y: Any) -> None:
+        self.label_code(y)
 
     def label_code(self, y: Any) -> float:
         y = y if type(y) is int and self.of_classes else self._label(y)

@@ -21,7 +21,7 @@ else:
 
 
 @contextlib.contextmanager
-def claimed(path: Path, option: str) -> Iterator[None]:
+def claimed(path: Path, option: str, command: str = "watch") -> Iterator[None]:
     """Hold a lock that ends with the process. It is on a file of its own, as `path` is replaced."""
     target = path.resolve()
     lock = target.with_name(f".{target.name}.lock")
@@ -31,7 +31,7 @@ def claimed(path: Path, option: str) -> Iterator[None]:
                 _lock(file.fileno())
             except (BlockingIOError, PermissionError):
                 raise OSError(
-                    f"another `stream-assess watch` is using {printable(str(path))}; "
+                    f"another `stream-assess {command}` is using {printable(str(path))}; "
                     f"stop it, or give another {option}"
                 ) from None
             except OSError:  # some network disks have no locks

@@ -1,0 +1,201 @@
+"""One named monitor's ledger, with its ids on disk."""
+
+import dataclasses
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from .._kernels.layout import NO_TIME
+from .._monitors.backlog import LABELLED_AGAIN, NO_LABEL, RECORDED_AGAIN, UNKNOWN_ID, firsts
+from .._monitors.grading import Entry, Grade, Graded, Pace
+from .._values.checks import for_each
+from .._values.clock import now
+from .._values.inputs import as_row
+from .._values.notices import Notices
+from .._values.results import Event
+from .._values.segment_names import as_segments
+from .._values.times import as_datetime
+from .bodies import Posted, models_with
+from .changes import change_of_rows
+from .kept_monitor import KeptMonitor
+from .queues import Held, Label, Queue, Queues
+from .store import Store
+from .terms import Terms
+
+_FEWEST_REMEMBERED = 100_000  # ids, so that a retry is recognised however low max_pending is
+_COUNTS = ("scored", "expired", "repeated", "unknown", "refused")
+
+
+class Book:
+    """Each verb runs in a transaction. It raises `BadRowsError` only before it changes anything."""
+
+    def __init__(self, store: Store, terms: Terms, name: str) -> None:
+        self._store, self._terms, self.name = store, terms, name
+        self._number, fields = store.book(name)
+        self.queues, self.counts = Queues(store.database, self._number), Notices()
+        self.events: list[Event] = []  # since they were last taken
+        self.kept: KeptMonitor | None = None  # labels may come before any model has
+        self._rosters = [tuple(serials) for serials in fields.get("rosters", ())]
+        if fields:
+            self.queues.sizes, self.queues.turn = fields["sizes"], fields["turn"]
+            self.counts.update(fields["counts"])
+        if "pace" in fields:
+            kept = self._adopt(KeptMonitor(store, self._number, terms))
+            kept.pace = Pace(**fields["pace"])
+            kept.scorer.recall(fields["learnt"])
+
+    def _adopt(self, kept: KeptMonitor) -> KeptMonitor:
+        self.kept, kept.monitor.on_event = kept, self.events.append
+        return kept
+
+    def save(self) -> None:
+        fields: dict[str, Any] = {"sizes": self.queues.sizes, "turn": self.queues.turn}
+        fields |= {"counts": self.counts, "rosters": self._rosters}
+        if kept := self.kept:
+            fields |= {"pace": dataclasses.asdict(kept.pace), "learnt": kept.scorer.learnt()}
+        self._store.keep_book(self._number, self.name, fields)
+
+    def standing(self) -> dict[str, Any]:
+        kept, sizes = self.kept, self.queues.sizes
+        return {
+            "best": kept and kept.monitor.best,
+            "champion": kept and kept.monitor.champion,
+            "pending": sizes[Queue.PENDING],
+            "early": sizes[Queue.EARLY],
+            **{name: self.counts[name] for name in _COUNTS},
+        }
+
+    def record(self, rows: Posted) -> int:
+        """Returns how many of the rows are new, as the other verbs do."""
+        kept, positions = self._with_models(rows, "predictions")
+        predictions = for_each("predictions", lambda v: kept.scorer.row(v, positions), rows.values)
+        known = self.queues.find(rows.ids)
+        early = {i: known.pop(i) for i, held in [*known.items()] if held.queue == Queue.EARLY}
+        fresh, pace = _fresh(rows.ids, known), dataclasses.replace(kept.pace)
+        serials = kept.core.serials_of(positions)
+        entries = kept.dated_many(pace, serials, fresh, predictions, *rows[2:])
+
+        self._adopt(kept).set_models(list(positions))
+        kept.pace = pace
+        if self._rosters[-1:] != [serials]:
+            self._rosters.append(serials)
+        new = dict(compress(zip(rows.ids, entries, strict=True), fresh))
+        self.queues.move([held.place for held in early.values()], Queue.EARLY, None)
+        self.queues.add_entries(new, len(self._rosters) - 1, now())
+        if early:
+            self._settle_early(kept, {i: held.label() for i, held in early.items()})
+        self._note_others("repeated", RECORDED_AGAIN, rows.ids, fresh)
+        self._expire()
+        return len(new)
+
+    def _settle_early(self, kept: KeptMonitor, labels: dict[str, Label]) -> None:
+        """A label that proves not to fit its predictions is not their sender's fault."""
+        pending, settled = self.queues.find(list(labels)), []
+        for sample_id, held in sorted(pending.items(), key=lambda item: item[1].place):
+            try:
+                settled.append(self._graded(kept, held, labels[sample_id]))
+            except (OverflowError, TypeError, ValueError) as error:
+                self.counts.note("refused", "the label of %r was dropped: %s", sample_id, error)
+        self._settle(kept, settled)
+
+    def label(self, rows: Posted) -> int:
+        known, kept = self.queues.find(rows.ids), self.kept
+        scorer = kept.scorer if kept else self._terms.scorer()
+        fresh = _fresh(rows.ids, {i for i, held in known.items() if held.queue != Queue.PENDING})
+        early, settled = {}, []
+
+        def take(is_fresh: bool, sample_id: str, label: Label) -> None:
+            if kept and is_fresh and sample_id in known:
+                settled.append(self._graded(kept, known[sample_id], label))
+            elif is_fresh:
+                scorer.check_label(label.y)
+                early[sample_id] = label
+
+        with scorer.tentatively():
+            for_each("y", take, fresh, rows.ids, map(Label, *rows[1:]))
+
+        if early:
+            present = kept.pace.present if kept else NO_TIME
+            self.queues.add_labels(early, None if present == NO_TIME else present)
+        if kept:
+            self._settle(kept, settled)
+        late = [i in known and known[i].queue == Queue.EXPIRED for i in rows.ids]
+        self._note_others("unknown", UNKNOWN_ID, rows.ids, [not each for each in late])
+        self._note_others("repeated", LABELLED_AGAIN, rows.ids, list(map(max, fresh, late)))
+        self._expire()
+        return sum(fresh)
+
+    def _graded(self, kept: KeptMonitor, held: Held, label: Label) -> tuple[int, Entry, Grade]:
+        entry = held.entry(self._rosters)
+        if entry.segment is None and label.segment is not None:
+            entry = entry._replace(segment=label.segment)
+        t = as_datetime(label.time, kept.core.clock.zone)
+        return held.place, entry, kept.grade(entry, label.y, t, label.weight)
+
+    def _settle(self, kept: KeptMonitor, settled: Sequence[tuple[int, Entry, Grade]]) -> None:
+        if settled:
+            places, entries, grades = zip(*settled, strict=True)
+            kept.change(change_of_rows(kept.gathered(kept.pace, entries, grades)))
+            self.counts["scored"] += self.queues.move(places, Queue.PENDING, Queue.LABELLED)
+
+    def update(self, rows: Posted) -> int:
+        kept, positions = self._with_models(rows, "losses")
+        core, newest, default = kept.core, NO_TIME, kept.core.time_of(None)
+        losses = for_each("losses", lambda values: as_row(values, positions), rows.values)
+
+        def believed(time: int) -> int:
+            nonlocal newest
+            core.intake.check_time(time := default if time == NO_TIME else time, newest)
+            newest = max(newest, time)
+            return time
+
+        times = for_each("t", believed, rows.times)
+        known = self.queues.find(list(filter(None, rows.ids)), Queue.LOSSES)
+        fresh = [new or i is None for i, new in zip(rows.ids, _fresh(rows.ids, known), strict=True)]
+
+        self._adopt(kept).set_models(list(positions))
+        if count := sum(fresh):
+            table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
+            segments = as_segments(list(compress(rows.segments, fresh)), count)
+            kept.change(change_of_rows(Graded(table, weights, moments, segments)))
+            self.queues.add_losses(filter(None, compress(rows.ids, fresh)))
+            self.counts["scored"] += count
+        self._note_others("repeated", RECORDED_AGAIN, rows.ids, fresh)
+        self._expire()
+        return count
+
+    def _with_models(self, rows: Posted, field: str) -> tuple[KeptMonitor, dict[Any, int]]:
+        """The monitor, or a new one, and the positions that its models are about to have."""
+        known = self.kept.core.engine.names if self.kept else self._terms.first_models
+        models = models_with(known, rows, field)
+        kept = self.kept or KeptMonitor(self._store, self._number, self._terms, models)
+        return kept, {name: position for position, name in enumerate(models)}
+
+    def _note_others(self, kind: str, message: str, ids: Sequence[str], fine: list[bool]) -> None:
+        if others := fine.count(False):
+            self.counts.reach(kind, self.counts[kind] + others, message, ids[fine.index(False)])
+
+    def _expire(self) -> None:
+        queues, most, kept = self.queues, self._terms.max_pending, self.kept
+        if kept and kept.max_age and kept.pace.present != NO_TIME:
+            oldest = kept.pace.present - kept.max_age
+            for queue in (Queue.PENDING, Queue.EARLY):
+                self._give_up(queue, queues.born_before(queue, oldest), "--max-age")
+        for queue in (Queue.PENDING, Queue.EARLY):
+            self._give_up(queue, queues.beyond(queue, most), "--max-pending")
+        for queue in (Queue.LABELLED, Queue.EXPIRED, Queue.LOSSES):
+            queues.move(queues.beyond(queue, max(most, _FEWEST_REMEMBERED)), queue, None)
+
+    def _give_up(self, queue: Queue, places: Sequence[int], limit: str) -> None:
+        if queue is Queue.PENDING:
+            kind, message, target = "expired", NO_LABEL, Queue.EXPIRED
+        else:
+            kind, message, target = "unknown", "a label expired with no prediction, past %s", None
+        total = self.counts[kind] + self.queues.move(places, queue, target)
+        self.counts.reach(kind, total, message, limit)
+
+
+def _fresh(ids: Sequence[str], known: Any) -> list[bool]:
+    return [first and each not in known for each, first in zip(ids, firsts(ids), strict=True)]

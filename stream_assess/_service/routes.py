@@ -1,0 +1,83 @@
+"""The routes that the service adds to the dashboard's."""
+
+import asyncio
+import functools
+import sqlite3
+import urllib.parse
+from collections.abc import Awaitable
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from .._monitors.served import LONE_NAME
+from .._values.checks import BadRowsError
+from .._views.pages.view import compact_json
+from ..dashboard._access import demand_token
+from ..dashboard._app import HEADERS
+from .bodies import MOST_BYTES, RefusalError
+from .service import FAILURES, Service
+
+_FIELDS = {"predictions": "predictions", "labels": "y", "losses": "losses"}  # by route
+
+
+def service_routes(service: Service, token: str | None) -> list[Route]:
+    async def write(field: str, request: Request) -> object:
+        _refuse_web_pages(request)
+        name, body = request.query_params.get("monitor", LONE_NAME), await _body_of(request)
+        return await asyncio.wrap_future(service.submit(service.write, name, field, body))
+
+    async def read(request: Request) -> object:
+        name = request.query_params.get("monitor")
+        return await asyncio.wrap_future(service.submit(service.standing, name))
+
+    async def answer(field: str | None, request: Request) -> Response:
+        demand_token(request, token)
+        status, content = await _outcome(service, write(field, request) if field else read(request))
+        return Response(compact_json(content), status, HEADERS, "application/json")
+
+    writes = (
+        Route(f"/api/{name}", functools.partial(answer, field), methods=["POST"], name=name)
+        for name, field in _FIELDS.items()
+    )
+    return [*writes, Route("/api/ledger", functools.partial(answer, None), name="ledger")]
+
+
+async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, object]:
+    try:
+        return 200, await work
+    except RefusalError as error:
+        return error.status, {"error": str(error)}
+    except BadRowsError as error:
+        where = {"row": error.rows[0], "field": error.field or None, "bad_rows": error.rows}
+        return 422, {"error": str(error), **where}
+    except FAILURES as error:
+        service.note_failure(error)
+        full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        cause = str(error).replace("memory_budget", "--memory-budget") or "out of memory"
+        return 507 if full else 503, {"error": f"no row was taken, so send them again: {cause}"}
+
+
+def _refuse_web_pages(request: Request) -> None:
+    """Browsers name a page's origin, and ask before they send JSON to another."""
+    origin = request.headers.get("origin")
+    if origin is not None and urllib.parse.urlsplit(origin).netloc != request.headers.get("host"):
+        raise RefusalError(403, "a web page on another origin may not write")
+    kind = request.headers.get("content-type", "application/json")
+    if kind.partition(";")[0].strip().lower() != "application/json":
+        raise RefusalError(415, "send the header 'Content-Type: application/json'")
+
+
+async def _body_of(request: Request) -> bytes:
+    too_large = RefusalError(413, f"the body is over {MOST_BYTES >> 20} MiB, the limit")
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for part in request.stream():
+            body += part
+            if len(body) > MOST_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise RefusalError(400, "the body was cut short") from None
+    return bytes(body)

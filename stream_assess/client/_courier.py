@@ -1,0 +1,202 @@
+"""The rows that wait to be sent, and the thread that sends them."""
+
+import json
+import os
+import random
+import threading
+import time
+import uuid
+import weakref
+from itertools import count
+from typing import Any
+
+import httpx
+
+from .._values.notices import Notices
+
+_BATCH = 2000  # rows
+_PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads
+_TIMEOUTS = httpx.Timeout(30.0, connect=2.0).as_dict()
+PATIENCE = 10.0  # seconds that the last rows get at a close, or when the program ends
+_couriers = weakref.WeakSet["Courier"]()
+
+Row = dict[str, Any]
+
+
+class _NotNowError(Exception):
+    """An answer that does not blame the rows."""
+
+
+class Courier:
+    """A row stays in its queue until the service has taken or refused it."""
+
+    def __init__(self, url: str, token: str | None, monitor: str, most: int) -> None:
+        self._url, self._monitor, self._most = url.rstrip("/"), monitor, most
+        self._headers = {"Content-Type": "application/json"}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self.standing: dict[str, Any] = {}  # as the service last gave it
+        self._deadline: float | None = None  # once it is closing
+        self.begin_afresh()
+        _couriers.add(self)
+
+    def begin_afresh(self) -> None:
+        """Also in a child process, which leaves its parent's rows to the parent."""
+        self.predictions: list[Row] = []
+        self.labels: list[Row] = []
+        self.losses: list[Row] = []
+        self.ids = map(f"{uuid.uuid4().hex}-{{}}".format, count())  # for rows of losses
+        self.notices = Notices()
+        self._waiters: list[threading.Event] = []
+        self._wake, self._lock = threading.Event(), threading.RLock()
+        self._thread: threading.Thread | None = None
+
+    @property
+    def queued(self) -> int:
+        return len(self.predictions) + len(self.labels) + len(self.losses)
+
+    def put(self, queue: list[Row], row: Row) -> None:
+        if self._deadline is not None:
+            self._drop(1, "the client is closed")
+        elif self.queued >= self._most:
+            self._drop(1, f"{self._most:,} wait already, which is max_queued")
+        else:
+            queue.append(row)
+            if not self._thread:
+                self.start()
+
+    def _drop(self, rows: int, cause: str) -> None:
+        """The first for each cause is logged, whatever came before."""
+        with self._lock:
+            self.notices["dropped"] += rows
+            kind = cause.partition(":")[0]
+            self.notices.reach(kind, self.notices[kind] + rows, "rows were dropped, as %s", cause)
+
+    def start(self) -> None:
+        with self._lock:
+            if not self._thread and self._deadline is None:
+                # No daemon, so that the last rows go even from a process that skips `atexit`.
+                thread = threading.Thread(target=self._run, name=__name__, daemon=False)
+                self._thread = thread
+                thread.start()
+
+    def flush(self, timeout: float) -> bool:
+        if self._deadline is not None:
+            return not self.queued
+        self._waiters.append(done := threading.Event())
+        self.start()
+        self._wake.set()
+        sent = done.wait(timeout)
+        self._waiters.remove(done)
+        return sent
+
+    def stop(self, timeout: float) -> None:
+        """Send what is left within this time, without waiting for that."""
+        if self._deadline is None:
+            self._deadline = time.monotonic() + timeout
+        self._wake.set()
+
+    def close(self, timeout: float) -> None:
+        self.stop(timeout)
+        if self._thread:
+            self._thread.join(timeout + 1)
+
+    def _run(self) -> None:
+        pause, read_at = 0.0, 0.0
+        # httpx's own client would log every request in the application's log.
+        with httpx.HTTPTransport() as self._transport:
+            while self._deadline is None or (self.queued and time.monotonic() < self._deadline):
+                self._wake.clear()
+                waiters = self._waiters.copy()
+                try:
+                    self._send_all()
+                    if self._deadline is None and (waiters or time.monotonic() >= read_at):
+                        self._read()
+                        read_at = time.monotonic() + _POLL
+                    for done in waiters:
+                        done.set()
+                    pause = _PAUSE
+                except Exception as error:  # whatever it was, the rows are still there to retry
+                    self.notices.note("retries", "the service will be tried again: %r", error)
+                    pause = min(2 * max(pause, _PAUSE), _LONGEST_PAUSE) * random.uniform(0.7, 1)
+                self._rest(pause)
+        if self.queued:
+            self._drop(self.queued, "the service had not taken them when the client closed")
+            del self.predictions[:], self.labels[:], self.losses[:]
+
+    def _rest(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._deadline is None and time.monotonic() < until and not self._wake.wait(_PAUSE):
+            if _program_has_ended():
+                self.stop(PATIENCE)
+        if self._deadline is not None and seconds > _PAUSE:
+            time.sleep(_PAUSE)
+
+    def _send_all(self) -> None:
+        """Only the rows that there are now, so that no queue starves the others."""
+        queues = {"predictions": self.predictions, "labels": self.labels, "losses": self.losses}
+        for route, queue, left in [(route, queue, len(queue)) for route, queue in queues.items()]:
+            size = _BATCH
+            while left:
+                rows = queue[: min(size, left)]
+                reply = self._ask("POST", route, json.dumps(rows, separators=(",", ":")))
+                if reply.status_code == 413 and len(rows) > 1:
+                    size = len(rows) // 2
+                    continue
+                kept = self._after(reply, rows)
+                queue[: len(rows)] = kept
+                left -= len(rows) - len(kept)
+
+    def _after(self, reply: httpx.Response, rows: list[Row]) -> list[Row]:
+        """Those to send again, since a bad row has its whole request refused."""
+        if reply.status_code == 413:
+            self._drop(1, "a row is too large for the service")
+        elif reply.status_code == 422:
+            refusal = reply.json()
+            bad = set(refusal.get("bad_rows") or range(len(rows)))
+            cause = refusal["error"].removeprefix(f"row {min(bad)}, ")
+            self._drop(len(bad), f"the service refuses them: id {rows[min(bad)]['id']!r}, {cause}")
+            return [row for place, row in enumerate(rows) if place not in bad]
+        elif reply.status_code != 200 or "taken" not in reply.json():
+            raise _NotNowError(f"{reply.status_code} {reply.text:.200}")
+        return []
+
+    def _read(self) -> None:
+        reply = self._ask("GET", "ledger", None)
+        if reply.status_code == 200:
+            self.standing = reply.json()
+        elif reply.status_code != 404:  # as for a monitor that has yet to get a row
+            raise _NotNowError(f"{reply.status_code} {reply.text:.200}")
+
+    def _ask(self, method: str, route: str, body: str | None) -> httpx.Response:
+        timeouts = _TIMEOUTS
+        if self._deadline is not None:
+            timeouts = httpx.Timeout(max(self._deadline - time.monotonic(), _PAUSE)).as_dict()
+        request = httpx.Request(
+            method,
+            f"{self._url}/api/{route}",
+            params={"monitor": self._monitor},
+            headers=self._headers,
+            content=body,
+            extensions={"timeout": timeouts},
+        )
+        reply = self._transport.handle_request(request)
+        try:
+            reply.read()
+        finally:
+            reply.close()
+        return reply
+
+
+def _program_has_ended() -> bool:
+    """Whether only couriers keep it alive."""
+    threads = threading.enumerate()
+    return not any(t.is_alive() and not t.daemon and t.name != __name__ for t in threads)
+
+
+def _forget_parents_rows() -> None:
+    for courier in _couriers:
+        courier.begin_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_rows)
