@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import sqlite3
-import urllib.parse
 from collections.abc import Awaitable
 
 from starlette.requests import ClientDisconnect, Request
@@ -61,7 +60,7 @@ async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, obje
 def _refuse_web_pages(request: Request) -> None:
     """Browsers name a page's origin, and ask before they send JSON to another."""
     origin = request.headers.get("origin")
-    if origin is not None and urllib.parse.urlsplit(origin).netloc != request.headers.get("host"):
+    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
         raise RefusalError(403, "a web page on another origin may not write")
     kind = request.headers.get("content-type", "application/json")
     if kind.partition(";")[0].strip().lower() != "application/json":

@@ -1,5 +1,6 @@
 """The rows that wait to be sent, and the thread that sends them."""
 
+import codecs
 import json
 import os
 import random
@@ -36,6 +37,10 @@ class Courier:
         self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self.standing: dict[str, Any] = {}  # as the service last gave it
         self._deadline: float | None = None  # once it is closing
+        # Whatever the thread would import is imported now, since a fork could cut that short.
+        self._tls = httpx.create_ssl_context()
+        httpx.HTTPTransport(verify=self._tls).close()
+        codecs.lookup("idna")
         self.begin_afresh()
         _couriers.add(self)
 
@@ -81,7 +86,7 @@ class Courier:
 
     def flush(self, timeout: float) -> bool:
         if self._deadline is not None:
-            return not self.queued
+            return False
         self._waiters.append(done := threading.Event())
         self.start()
         self._wake.set()
@@ -98,12 +103,19 @@ class Courier:
     def close(self, timeout: float) -> None:
         self.stop(timeout)
         if self._thread:
-            self._thread.join(timeout + 1)
+            self._thread.join(timeout + 2 * _PAUSE)
+        self._give_up()  # its thread may still be waiting for an answer
+
+    def _give_up(self) -> None:
+        with self._lock:
+            if left := self.queued:
+                self.predictions, self.labels, self.losses = [], [], []
+                self._drop(left, "the service had not taken them when the client closed")
 
     def _run(self) -> None:
         pause, read_at = 0.0, 0.0
         # httpx's own client would log every request in the application's log.
-        with httpx.HTTPTransport() as self._transport:
+        with httpx.HTTPTransport(verify=self._tls) as self._transport:
             while self._deadline is None or (self.queued and time.monotonic() < self._deadline):
                 self._wake.clear()
                 waiters = self._waiters.copy()
@@ -119,9 +131,7 @@ class Courier:
                     self.notices.note("retries", "the service will be tried again: %r", error)
                     pause = min(2 * max(pause, _PAUSE), _LONGEST_PAUSE) * random.uniform(0.7, 1)
                 self._rest(pause)
-        if self.queued:
-            self._drop(self.queued, "the service had not taken them when the client closed")
-            del self.predictions[:], self.labels[:], self.losses[:]
+        self._give_up()
 
     def _rest(self, seconds: float) -> None:
         until = time.monotonic() + seconds

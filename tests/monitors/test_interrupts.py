@@ -84,7 +84,7 @@ class Subject:
         self.ledger = sa.Ledger(self.monitor, loss="absolute", **limits)
 
     def take(self, name, arguments, keywords):
-        owner = self.ledger if name in ("record", "label") else self.monitor
+        owner = self.ledger if name.startswith(("record", "label")) else self.monitor
         with contextlib.suppress(ValueError):  # as for a summary that would overfill its period
             getattr(owner, name)(*arguments, **keywords)
 
@@ -135,7 +135,7 @@ def calls(rng, monitor, dated):
         when = {"t": t} if dated else {}
         weight = {"w": rng.choice([0, 0.5, 3])} if rng.random() < 0.2 else {}
         where = {"segment": rng.choice(["eu", "us", turn])} if segmented and turn % 5 else {}
-        kind = rng.choices(range(8), [8, 3, 6, 5, 1, 1, 0.4, 0.4])[0]
+        kind = rng.choices(range(10), [8, 3, 6, 5, 1, 1, 0.4, 0.4, 1, 1])[0]
         if kind == 0:
             yield "update", [rng.choice([row(), row(), {models[0]: 1.0}])], when | weight | where
         elif kind == 1:
@@ -154,8 +154,14 @@ def calls(rng, monitor, dated):
             yield "close_period", [], {}
         elif kind == 6:
             yield "add", [next(names)], {}
-        else:
+        elif kind == 7:
             yield "remove", [rng.choice(models)], {}
+        elif kind == 8:
+            ids += [turn, turn + 0.25, turn + 0.5]
+            some = [*ids[-3:], ids[0]]
+            yield "record_many", [some, [row() for _ in some]], when | weight | where
+        else:
+            yield "label_many", [[-1, *ids[-5:]], [0.0] * (1 + len(ids[-5:]))], {}
 
 
 def is_free(lock):

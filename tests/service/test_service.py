@@ -1,0 +1,334 @@
+"""The routes, against a ledger in memory and against sums worked out by hand."""
+
+import json
+import math
+import random
+import time
+
+import numpy as np
+import pytest
+
+import stream_assess as sa
+from stream_assess._service import book
+from tests.service.support import START, in_parts, in_process, stream
+from tests.test_released_states import assert_says
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "models.db"
+
+
+def give_to(ledger, row):
+    for model in row["predictions"].keys() - ledger.monitor.models:
+        ledger.monitor.add(model)
+    segment = tuple(row["segment"]) if isinstance(row["segment"], list) else row["segment"]
+    ledger.record(row["id"], row["predictions"], t=row["t"], w=row["w"], segment=segment)
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"period": 10, "loss": "brier"},
+        {"period": "5min", "loss": "log", "tolerance": 0.7},
+        {"period": 25, "metric": ["f1", "roc_auc"]},
+    ],
+)
+def test_it_says_what_a_ledger_says_across_restarts(path, terms, crash):
+    options = {"period": terms["period"], "horizon": 2, "tolerance": terms.get("tolerance")}
+    if "metric" in terms:
+        ledger = sa.Ledger(sa.MetricMonitor(["a", "b"], "f1", also=["roc_auc"], **options))
+    else:
+        ledger = sa.Ledger(sa.Monitor(["a", "b"], **options), loss=terms["loss"])
+    predictions, labels = (in_parts(rows, 100) for rows in stream(1500))
+    for turns in in_parts(range(1, 15), 5):
+        with in_process(path, crash=crash, horizon=2, **terms) as running:
+            for turn in turns:
+                for route, rows in (
+                    ("predictions", predictions[turn]),
+                    ("labels", labels[turn - 1]),
+                ):
+                    running.post(route, rows)
+                for row in predictions[turn]:
+                    give_to(ledger, row)
+                for row in labels[turn - 1]:
+                    ledger.label(row["id"], row["y"])
+    with in_process(path) as running:  # which remembers its options
+        monitor = ledger.monitor
+        assert_says(running.get("snapshot"), monitor.snapshot().to_dict())
+        expected = monitor.segments["us", 1].snapshot().to_dict()
+        assert_says(running.get("snapshot", segment="us, 1"), expected)
+        events = [event.to_dict() for event in monitor.events if event.segment is None]
+        assert events
+        assert_says(running.get("history")["events"], events)
+        counts = {"pending": 100, "early": 100, "scored": 1300, "best": monitor.best}
+        assert running.get("ledger").items() >= counts.items()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_in_any_order_and_sent_again_count_once(path, seed):
+    rng, (predictions, labels) = random.Random(seed), stream(300, seed)
+    requests = [
+        (route, [*part, *rng.sample(part, 2)])
+        for route, rows in (("predictions", predictions), ("labels", labels))
+        for part in in_parts(rng.sample(rows, len(rows)), 20)
+    ] * 2
+    rng.shuffle(requests)
+    taken = 0
+    for some in in_parts(requests, 25):
+        with in_process(path, crash=rng.random() < 0.7, rule="fixed:1000") as running:
+            taken += sum(running.post(*request)["taken"] for request in some)
+            found, counts = running.service.monitors, running.get("ledger")
+    assert (taken, counts["scored"], counts["pending"], counts["early"]) == (600, 300, 0, 0)
+    assert counts["repeated"] == 60 * 22 - 600
+    for model in "abc":
+        pairs = zip(predictions, labels, strict=True)
+        scored = [(p, row["y"]) for p, row in pairs if model in p["predictions"]]
+        errors = [(p["predictions"][model] - y) ** 2 for p, y in scored]
+        mean = np.average(errors, weights=[p["w"] for p, _ in scored])
+        assert found["default"].estimate(model).value == pytest.approx(mean)
+
+
+def test_losses_named_monitors_and_metrics(path):
+    with in_process(path, rule="fixed:9") as running:
+        assert running.http.get("/").status_code == 200
+        assert running.post("labels", []) == {"taken": 0, "ignored": 0}
+        assert running.http.get("/api/ledger").json() == {}
+        rows = [{"id": 7, "losses": {"a": 1}}, {"losses": {"a": 2, "b": None}}]
+        assert running.post("losses", rows, monitor="x&y") == {"taken": 2, "ignored": 0}
+        assert running.post("losses", rows, monitor="x&y") == {"taken": 1, "ignored": 1}
+        running.post("predictions", [{"id": "7", "predictions": {"b": 1}}], monitor="x&y")
+        running.post("labels", [{"id": 7.0, "y": 4, "w": 2, "segment": "eu"}], monitor="x&y")
+        running.post("losses", [{"id": 7, "losses": {"z": 0}}])
+        models = running.get("snapshot", "x&y")["models"]
+        assert [models[name]["value"] for name in "ab"] == pytest.approx([5 / 3, 9])
+        assert running.get("snapshot", "x&y", segment="eu")["samples"] == 1
+        assert list(running.http.get("/api/snapshot").json()) == ["x&y", "default"]
+        assert 'estimate{model="b",monitor="x&y"} 9.0' in running.http.get("/metrics").text
+
+
+def test_classes_and_probabilities_wait_on_disk_unchanged(path):
+    by_class = {"a": {"cat": 0.25, "dog": 0.75}, "b": None}
+    with in_process(path, loss="log", rule="fixed:9") as running:
+        rows = [
+            {"id": 1, "predictions": by_class},
+            {"id": 2, "predictions": {"b": [0.2, 0.3, 0.5]}},
+        ]
+        running.post("predictions", rows)
+    with in_process(path) as running:
+        running.post("labels", [{"id": 1, "y": "cat"}, {"id": 2, "y": 2}])
+        values = [each["value"] for each in running.get("snapshot")["models"].values()]
+        assert values == pytest.approx([math.log(4), math.log(2)])
+
+
+GOOD = {"id": "good", "predictions": {"a": 1, "new": 2}, "t": START}
+MISTAKES = [
+    ("predictions", {"predictions": {"a": 1}}, "id", "missing"),
+    ("predictions", GOOD | {"id": 1.5}, "id", "text or a whole number"),
+    ("predictions", GOOD | {"id": "x" * 201}, "id", "over 200 characters"),
+    ("predictions", GOOD | {"id": "\ud800"}, "id", "surrogates"),
+    ("predictions", {"id": 2}, "predictions", "missing"),
+    ("predictions", GOOD | {"predictions": [1, 2]}, "predictions", "by model"),
+    ("predictions", GOOD | {"predictions": {"a": "high"}}, "predictions", "'a' must be a number"),
+    ("predictions", GOOD | {"predictions": {"a": [[[1]]]}}, "predictions", "plain numbers"),
+    ("predictions", GOOD | {"predictions": {"a": [0] * 1001}}, "predictions", "1,000 classes"),
+    ("predictions", GOOD | {"predictions": {"": 1}}, "predictions", "1 to 200 characters"),
+    (
+        "predictions",
+        GOOD | {"predictions": dict.fromkeys(map(str, range(99)))},
+        "predictions",
+        "100",
+    ),
+    ("predictions", GOOD | {"t": "yesterday"}, "t", "ISO 8601"),
+    ("predictions", GOOD | {"t": START * 1000}, "t", "seconds since 1970"),
+    ("predictions", GOOD | {"t": "2099-01-01"}, "t", "ten years"),
+    ("predictions", GOOD | {"w": -1}, "w", "between 0"),
+    ("predictions", GOOD | {"segment": 0.5}, "segment", "whole number"),
+    ("predictions", GOOD | {"segmnet": "eu"}, "segmnet", "segment"),
+    ("predictions", 3, None, "JSON object"),
+    ("labels", {"id": "new", "y": None}, "y", "missing"),
+    ("labels", {"id": "new", "y": math.nan}, "y", "missing"),
+    ("labels", {"id": "new", "y": "n/a"}, "y", "must be a number"),
+    ("labels", {"id": "second", "y": 10**400}, "y", "finite"),
+    ("losses", {"losses": {"a": {"x": 1}}}, "losses", "must be a number"),
+    ("losses", {"losses": {"a": 1}, "t": "2099-01-01"}, "t", "ten years"),
+]
+
+
+def test_a_bad_row_is_named_and_its_request_changes_nothing(path):
+    losses = {"losses": {"new": 1}, "t": START}
+    good = {"predictions": GOOD, "labels": {"id": "first", "y": 1}, "losses": losses}
+    with in_process(path) as running:
+        running.post(
+            "predictions", [{"id": i, "predictions": {"a": 1}} for i in ("first", "second")]
+        )
+        before = running.get("ledger"), running.get("snapshot")
+        for route, row, field, message in MISTAKES:
+            for monitor in ("default", "other"):
+                body = json.dumps([good[route], row, row])
+                reply = running.http.post(f"/api/{route}?monitor={monitor}", content=body)
+                assert reply.status_code == 422, (row, reply.text)
+                refusal = reply.json()
+                assert (refusal["row"], refusal["field"], refusal["bad_rows"][0]) == (1, field, 1)
+                assert refusal["error"].startswith("row 1")
+                assert message in refusal["error"]
+        assert (running.get("ledger"), running.get("snapshot")) == before
+        assert list(running.http.get("/api/ledger").json()) == ["default"]
+
+
+def test_limits_of_a_request(path):
+    def endless():
+        yield from [b" " * 2**16] * 65
+
+    bodies = [
+        (b"[" * 10**6, 400, "nested"),
+        (b"[{'id': 1}]", 400, "not JSON"),
+        (b"\xff\xfe\xfd", 400, "not JSON"),
+        (b'{"id": 1, "y": 1}', 400, "list of rows"),
+        (b"[" + b"{}," * 10_000 + b"{}]", 413, "10,000"),
+        (b" " * (4 * 2**20 + 1), 413, "4 MiB"),
+        (endless(), 413, "4 MiB"),
+    ]
+    with in_process(path) as running:
+        for body, status, message in bodies:
+            reply = running.http.post("/api/labels", content=body)
+            assert (reply.status_code, message in reply.json()["error"]) == (status, True)
+        labels = [{"id": i, "y": 1} for i in range(10_000)]
+        assert running.post("labels", labels)["taken"] == 10_000
+        for number in range(99):
+            running.post("labels", labels[:1], monitor=number)
+        assert "100 monitors" in running.post("labels", labels[:1], 422, monitor="more")["error"]
+        assert "name" in running.post("labels", labels[:1], 422, monitor="")["error"]
+
+
+def test_an_early_label_that_does_not_fit_leaves_its_prediction_waiting(path, caplog):
+    with in_process(path, loss="log") as running:
+        running.post("labels", [{"id": 1, "y": 3}, {"id": 2, "y": 1}])
+        running.post("predictions", [{"id": i, "predictions": {"a": 0.5}} for i in (1, 2)])
+        assert running.get("ledger").items() >= {"refused": 1, "scored": 1, "pending": 1}.items()
+        assert "the label of '1' was dropped" in caplog.text
+        running.post("labels", [{"id": 1, "y": 0}])
+        assert running.get("ledger")["scored"] == 2
+
+
+def test_a_refused_label_teaches_a_metric_nothing(path):
+    with in_process(path, metric=["f1", "accuracy"], positive="yes") as running:
+        running.post("predictions", [{"id": i, "predictions": {"a": 0.9}} for i in (1, 2)])
+        running.post("labels", [{"id": 1, "y": "maybe"}, {"id": 2, "y": "no"}], 422)
+        running.post("labels", [{"id": 1, "y": "yes"}, {"id": 2, "y": "no"}])
+        assert "not losses" in running.post("losses", [{"losses": {"a": 1}}], 422)["error"]
+
+
+def test_who_may_write(path):
+    rows = [{"losses": {"a": 1}}]
+    with in_process(path, token="secret") as running:
+        for headers, status in [
+            ({"Authorization": ""}, 401),
+            ({"Authorization": "Bearer wrong"}, 401),
+            ({"Origin": "https://example.org"}, 403),
+            ({"Origin": "http://127.0.0.1:1"}, 403),
+            ({"Origin": "null"}, 403),
+            ({"Origin": "http://["}, 403),
+            ({"Content-Type": "text/plain"}, 415),
+            ({"Host": "example.org"}, 400),
+        ]:
+            assert (
+                running.http.post("/api/losses", json=rows, headers=headers).status_code == status
+            )
+        assert running.http.get("/api/ledger", headers={"Authorization": ""}).status_code == 401
+        assert running.http.get("/api/ledger").json() == {}
+        running.post("losses", rows)
+        with sa.serve(running.service.monitors, port=0) as readers:
+            assert running.http.post(f"{readers.url}/api/losses", json=rows).status_code == 404
+
+
+def test_old_rows_expire_and_the_file_stops_growing(path, monkeypatch):
+    monkeypatch.setattr(book, "_FEWEST_REMEMBERED", 0)
+    with in_process(path, max_pending=200, period=1000) as running:
+        pages = []
+        for turn in range(40):
+            ids = [f"{turn:03}-{i}" for i in range(300)]
+            running.post("predictions", [{"id": i, "predictions": {"a": 1.0}} for i in ids])
+            running.post("labels", [{"id": i, "y": 1.0} for i in ids[:1] + ids[-150:]])
+            running.post("labels", [{"id": f"stray {i}", "y": 1.0} for i in ids[:50]])
+            running.post("losses", [{"id": i, "losses": {"a": 1.0}} for i in ids])
+            running.service.submit(running.service._keep_checkpoint, _kept(running)).result()
+            pages += running.service.store.database.execute("PRAGMA page_count").fetchone()
+        counts = running.get("ledger")
+    assert (counts["pending"], counts["early"], counts["scored"]) == (50, 200, 40 * 450)
+    assert (counts["expired"], counts["unknown"]) == (40 * 150 - 50, 40 + 40 * 50 - 200)
+    assert pages[-1] < 1.2 * pages[15]
+
+
+def _kept(running):
+    return running.service._books["default"].kept
+
+
+def test_ages_count_from_the_newest_time_even_if_the_limit_comes_later(path):
+    def dated(hours):
+        return [{"id": h, "predictions": {"a": 1}, "t": START + 3600 * h} for h in hours]
+
+    with in_process(path) as running:
+        running.post("predictions", dated([5, 0, 4, 1]))
+    with in_process(path, max_age=3 * 3600.0) as running:
+        running.post("predictions", dated([6]))
+        running.post("labels", [{"id": i, "y": 1} for i in (0, 4, "stray")])
+        wanted = {"expired": 2, "unknown": 1, "scored": 1, "pending": 2, "early": 1}
+        assert running.get("ledger").items() >= wanted.items()
+        running.post("predictions", dated([10]))
+        assert running.get("ledger").items() >= {"expired": 4, "early": 0, "pending": 1}.items()
+
+
+def test_a_period_closes_once_it_is_over_and_quiet(path, monkeypatch):
+    hour = time.time() // 3600 * 3600 - 7200
+
+    def periods_at(seconds, row=None):
+        monkeypatch.setattr(time, "time", lambda: hour + seconds)
+        if row is not None:
+            running.post("losses", [{"losses": {"a": 1}, "t": hour + row}])
+        running.do_chores()
+        snapshot = running.get("snapshot")
+        return snapshot["periods"], snapshot["samples"]
+
+    with in_process(path, period="1h", crash=True) as running:  # so the grace is 5 minutes
+        assert periods_at(10, row=10) == periods_at(3899) == (0, 0)
+        assert periods_at(3890, row=20) == periods_at(4189) == (0, 0)
+        assert periods_at(4191) == (1, 2)
+        assert periods_at(4200, row=30) == periods_at(4400, row=40) == (1, 2)
+        assert periods_at(4501) == periods_at(99_999) == (1, 4)
+    with in_process(path) as running:
+        assert running.get("snapshot")["samples"] == 4
+
+
+def test_the_journal_stays_short(path, monkeypatch):
+    monkeypatch.setattr("stream_assess._service.service._MOST_DEBT", 0.0)
+    with in_process(path, crash=True) as running:
+        running.post("losses", [{"losses": {"a": 1}}] * 50)
+        database = running.service.store.database
+        assert database.execute("SELECT count(*) FROM journal").fetchone() == (1,)
+        running.do_chores()
+        assert database.execute("SELECT count(*) FROM journal").fetchone() == (0,)
+    with in_process(path) as running:
+        assert running.get("snapshot")["samples"] == 50
+
+
+def test_a_monitor_at_its_budget_takes_nothing_and_loses_nothing(path):
+    with in_process(path, rule="paper", period=2, memory_budget=2**19) as running:
+        running.post("losses", [{"losses": {"a": 1, "b": 2}}] * 10)
+        rows = [{"id": i, "losses": {"a": 1, "c": 0}} for i in range(10_000)]
+        assert "--memory-budget" in running.post("losses", rows, 503)["error"]
+        snapshot = running.get("snapshot")
+        assert (snapshot["samples"], list(snapshot["models"])) == (10, ["a", "b"])
+        assert running.post("losses", rows[:5])["taken"] == 5
+
+
+def test_a_removed_model_leaves_the_others_their_pending_predictions(path):
+    with in_process(path, crash=True) as running:
+        running.post("predictions", [{"id": 1, "predictions": {"typo": 1, "a": 2, "b": 3}}])
+        assert running.service.submit(running.service.remove, "typo").result() == 1
+    with in_process(path) as running:
+        running.post("predictions", [{"id": 2, "predictions": {"typo": 9}}])
+        running.post("labels", [{"id": 1, "y": 0}])
+        values = {name: each["value"] for name, each in running.get("snapshot")["models"].items()}
+        assert values == {"a": 4, "b": 9, "typo": None}
