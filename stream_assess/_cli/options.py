@@ -146,8 +146,10 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
         with plain_messages():
-            for name in ("models", "id_columns", "missing"):
+            for name in options.keys() & {"models", "id_columns", "missing", "on"}:
                 options[name] = listed_names(options[name]) if options[name] else None
+            if "labels" in options:
+                options["labels"] = options["labels"] or None
             options["where"] = _conditions(options["where"])
             options["memory_budget"] <<= 20
             request, settings = planned(options)

@@ -17,9 +17,17 @@ from .options import Outputs, log_options
 @click.command("report")
 @click.argument("logs", metavar="LOG...", nargs=-1)
 @log_options
+@click.option("--labels", metavar="FILE", multiple=True, help="A second log that holds --target.")
+@click.option("--on", metavar="A,B,...", multiple=True, help="The ids that both logs have.")
 @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 @click.option("--skip-bad-rows", is_flag=True, help="Count rows with a bad cell, and go on.")
-def _command(logs: tuple[str, ...], request: Request, settings: Settings, outputs: Outputs) -> None:
+def _command(
+    logs: tuple[str, ...],
+    labels: tuple[str, ...] | None,
+    request: Request,
+    settings: Settings,
+    outputs: Outputs,
+) -> None:
     """Say which model is best now, by how much, and since when.
 
     LOG is CSV, TSV, JSON Lines, Parquet or Excel, compressed or not. It may be a folder, a glob,
@@ -31,10 +39,10 @@ def _command(logs: tuple[str, ...], request: Request, settings: Settings, output
     """
     if not logs and sys.stdin.isatty():
         raise click.UsageError("name a log, or pipe one in")
-    files = expand(logs or ["-"])
-    check_destinations([outputs.trace, outputs.html], files)
+    files, theirs = expand(logs or ["-"]), expand(labels) if labels else None
+    check_destinations([outputs.trace, outputs.html], [*files, *(theirs or ())])
     with messages.progress() as progress:
-        findings = assessed(files, request, settings, outputs.trace, progress)
+        findings = assessed(files, request, settings, outputs.trace, theirs, progress)
     for note in findings.notes:
         messages.note(note)
     if outputs.html:

@@ -21,9 +21,10 @@ def assessed(
     request: Request,
     settings: Settings,
     trace_file: Path | None,
+    labels: Logs | None,
     progress: Progress = lambda stage, share: None,
 ) -> answers.Findings:
-    log = read_scored(logs, request, progress)
+    log = read_scored(logs, request, progress, labels)
     following = Following(log.models, settings.horizon, higher_is_better=settings.higher_is_better)
 
     def follow(segment: object, trace: Trace) -> None:

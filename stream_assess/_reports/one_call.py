@@ -32,6 +32,8 @@ def report(
     value_column: str | None = None,
     id_columns: str | Iterable[str] = (),
     unique_ids: bool = False,
+    labels: Any = None,
+    on: str | Iterable[str] = (),
     rule: Rule | str | None = None,
     timezone: str | dt.tzinfo = "UTC",
     higher_is_better: bool = False,
@@ -52,10 +54,10 @@ def report(
 ) -> "Report":
     """Say which model is best now, by how much, and since when, as `stream-assess report` does.
 
-    `logs` is a pandas, polars or Arrow frame, or files, folders or globs. The keywords are the
-    command's flags, but lists stand for names between commas, `where` maps a column to a value or
-    a list of them, and `memory_budget` is in bytes. `time` defaults to pandas' index of times, and
-    a cross-validation frame from statsforecast needs no keywords.
+    `logs` is a pandas, polars or Arrow frame, or files, folders or globs, and so are `labels`. The
+    keywords are the command's flags, but lists stand for names between commas, `where` maps a
+    column to a value or a list of them, and `memory_budget` is in bytes. `time` defaults to pandas'
+    index of times, and a cross-validation frame from statsforecast needs no keywords.
 
     The result has `snapshot`, `trace`, `events`, `segments`, `skipped`, `notes`, `to_dict()` and
     `to_html(path)`, and shows itself in a notebook.
@@ -71,7 +73,7 @@ def report(
     """
     options = dict(locals())
     from ..logs._keywords import naming_keywords
-    from ..logs._log import find_logs
+    from ..logs._log import find_labels, find_logs
     from .finished import assessed
     from .plans import check_destinations, planned
     from .returned import Report
@@ -79,7 +81,8 @@ def report(
     with naming_keywords():
         found = find_logs(options.pop("logs"), options)
         request, settings = planned(options)
-        files = found if isinstance(found, list) else []
+        theirs = find_labels(labels)
+        files = [file for side in (found, theirs) if isinstance(side, list) for file in side]
         trace_file = None if trace is None else Path(trace).expanduser()
         check_destinations([trace_file], files)
-        return Report(assessed(found, request, settings, trace_file), files)
+        return Report(assessed(found, request, settings, trace_file, theirs), files)

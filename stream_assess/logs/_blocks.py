@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._kernels.layout import Integers
 from ._tally import Remark
@@ -25,6 +27,7 @@ class Cells(NamedTuple):
     progress: float = 1.0  # the share of the source read so far
     whole_header: bool = True  # in JSON, or under another header, other rows may have more names
     only_if_named: tuple[str, ...] = ()  # columns that are never models by default
+    unlabelled: Mapping[str, NDArray[np.bool_]] = {}  # rows that a join gave no label, by reason
 
 
 class Source(NamedTuple):

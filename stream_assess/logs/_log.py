@@ -5,6 +5,7 @@ import os
 import tempfile
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -25,6 +26,8 @@ from ._cells.moments import as_numbers
 from ._formats.data_frames import Frame, as_frame
 from ._formats.paths import describe_merge, expand
 from ._formats.sources import open_sources
+from ._joining.join import with_labels
+from ._joining.keyed import request_for_labels
 from ._keywords import in_keywords, naming_keywords
 from ._request import Request, as_request
 from ._samples import gathering
@@ -119,6 +122,8 @@ def read(
     value_column: str | None = None,
     id_columns: str | Iterable[str] = (),
     unique_ids: bool = False,
+    labels: Any = None,
+    on: str | Iterable[str] = (),
     timezone: str | dt.tzinfo = "UTC",
     time_format: str | None = None,
     date_order: str | None = None,
@@ -131,8 +136,9 @@ def read(
 ) -> Log:
     """Read prediction logs as `stream-assess report` does; its options are these keywords.
 
-    `logs` are files, folders or globs, or one pandas, polars or Arrow frame. `where` maps a column
-    to a value, or to a list of them. What cannot be read raises `LogError`, which names the cause.
+    `logs` are files, folders or globs, or one pandas, polars or Arrow frame, and so are `labels`.
+    `where` maps a column to a value, or to a list of them. What cannot be read raises `LogError`,
+    which names the cause.
 
     >>> import pathlib, tempfile
     >>> import stream_assess as sa
@@ -151,7 +157,8 @@ def read(
     options = dict(locals())  # a request has a field for each keyword
     with naming_keywords():
         found = find_logs(options.pop("logs"), options)
-        return Log(read_scored(found, as_request(options, as_zone(timezone))))
+        request = as_request(options, as_zone(timezone))
+        return Log(read_scored(found, request, labels=find_labels(labels)))
 
 
 def find_logs(given: Any, options: dict[str, Any]) -> Logs:
@@ -170,17 +177,34 @@ def find_logs(given: Any, options: dict[str, Any]) -> Logs:
     return expand([os.fspath(path) for path in paths])
 
 
+def find_labels(given: Any) -> Logs | None:
+    if given is None:
+        return None
+    found = find_logs(given, {"time": "", "target": ""})  # they imply no option
+    return found._replace(name="the frame of labels") if isinstance(found, Frame) else found
+
+
+def _sources_of(logs: Logs, request: Request, scratch: str, tally: Tally) -> list[Source]:
+    if not isinstance(logs, Frame):
+        return open_sources(logs, request, Path(scratch), tally.note)
+    tally.asides += filter(None, [logs.remark])
+    return [logs.source(request)]
+
+
 def read_scored(
-    logs: Logs, request: Request, progress: Progress = lambda stage, share: None
+    logs: Logs,
+    request: Request,
+    progress: Progress = lambda stage, share: None,
+    labels: Logs | None = None,
 ) -> ScoredLog:
     tally, spool = Tally([], lenient=request.skip_bad_rows), Spool()
-    with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch:
-        if isinstance(logs, Frame):
-            sources = [logs.source(request)]
-            tally.asides += filter(None, [logs.remark])
-        else:
-            sources = open_sources(logs, request, Path(scratch), tally.note)
+    with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch, ExitStack() as stack:
+        sources = _sources_of(logs, request, scratch, tally)
         tally.sources = [source.name for source in sources]
+        if labels is not None:
+            theirs = _sources_of(labels, request_for_labels(request), scratch, tally)
+            joining = with_labels(sources, theirs, request, tally, f"{scratch}/labels")
+            sources = stack.enter_context(joining)
         sifter = Sifter(request, sources, tally)
         rows = _scored(sources, request, sifter, tally, progress)
         if request.long:
@@ -196,8 +220,8 @@ def read_scored(
     if length == 0:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
         raise LogError(f"every row of the log was skipped: {reasons}")
-    labels = sifter.models.labels, sifter.segments.labels
-    return ScoredLog(*labels, sifter.times.stepped, tally, spool, length)
+    names = sifter.models.labels, sifter.segments.labels
+    return ScoredLog(*names, sifter.times.stepped, tally, spool, length)
 
 
 def _scored(

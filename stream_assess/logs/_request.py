@@ -38,6 +38,7 @@ class Request:
     value_column: str | None = None
     id_columns: tuple[str, ...] = ()
     unique_ids: bool = False
+    on: tuple[str, ...] = ()  # the columns by which a second log gives the target
     zone: dt.tzinfo = dt.UTC
     time_format: str | None = None
     date_order: str | None = None
@@ -154,7 +155,7 @@ class Request:
     def roles(self) -> list[str]:
         """The columns that say something about a sample, and are not models."""
         single = self.time, self.target, self.weight, self.model_column
-        many = *self.by, *self.id_columns, *self.where
+        many = *self.by, *self.id_columns, *self.where, *self.on
         return [name for name in (*single, *many) if name is not None]
 
     @property
@@ -179,7 +180,7 @@ def as_request(
 ) -> Request:
     """From those of the `options` that are its fields. One value may stand for a list of one."""
     given = {f.name: options[f.name] for f in fields(Request) if options.get(f.name) is not None}
-    for name in given.keys() & {"models", "by", "id_columns", "missing", "metric"}:
+    for name in given.keys() & {"models", "by", "id_columns", "on", "missing", "metric"}:
         given[name] = _as_texts(given[name])
     for name in given.keys() & {*_SINGLE_COLUMNS, "positive"}:
         if isinstance(given[name], list):
@@ -190,6 +191,10 @@ def as_request(
             f"where must map columns to values, as in {{'region': 'eu'}}, not {where!r}"
         )
     given["where"] = {str(name): _as_texts(values) for name, values in where.items()}
+    if (options.get("labels") is None) == bool(given.get("on")):
+        raise LogError("--labels and --on go together: the labels, and the ids that both logs have")
+    if given.get("on") and "target" not in given:
+        raise LogError("--labels needs --target, the column of theirs that holds the true value")
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
     if given.get("delimiter") in ("tab", r"\t"):
         given["delimiter"] = "\t"

@@ -23,6 +23,7 @@ class Frame(NamedTuple):
     table: pa.Table
     only_if_named: tuple[str, ...]  # pandas' index, and durations: no models by default
     implied: Mapping[str, str]  # columns for the options that the user left out
+    name: str = FRAME
 
     def source(self, request: Request) -> Source:
         table = self.table
@@ -38,7 +39,7 @@ class Frame(NamedTuple):
             for cells in read_columnar(columnar, request, choose):
                 yield cells._replace(only_if_named=self.only_if_named)
 
-        return Source(FRAME, read)
+        return Source(self.name, read)
 
     @property
     def remark(self) -> str | None:

@@ -1,5 +1,6 @@
-"""What tells the samples of a long log apart."""
+"""What tells samples apart, in a long log or across two logs."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
@@ -14,6 +15,9 @@ _SAMPLE = 1000  # ids that are enough to notice a difference of spelling
 
 
 def as_id(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):  # as gaps make them; long ones would get an exponent
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
     text = column.cast(pa.string()).fill_null("")
     if pc.all(pc.string_is_ascii(text)).as_py():
         return pc.ascii_trim_whitespace(text)
@@ -21,9 +25,10 @@ def as_id(column: pa.Array) -> pa.Array:
 
 
 def _unpadded(ids: pa.Array) -> pa.Array:
-    if not pc.any(pc.or_(pc.starts_with(ids, "0"), pc.match_substring(ids, ".0"))).as_py():
-        return ids
-    return pc.replace_substring_regex(ids, r"^0*(\d+)(\.0+)?$", r"\1")
+    padded = pc.or_(pc.starts_with(ids, "0"), pc.ends_with(ids, "0"))
+    suspects = ids.filter(padded)
+    bare = pc.replace_substring_regex(suspects, r"^0*(\d+)(\.0+)?$", r"\1")
+    return ids if bare.equals(suspects) else pc.replace_with_mask(ids, padded, bare)
 
 
 class SampleKeys:

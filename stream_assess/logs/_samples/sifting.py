@@ -91,6 +91,8 @@ class Sifter:
             self._models_met |= dict.fromkeys(texts[: _MOST_MET - len(self._models_met)])
             others = [bool(text) and not matches(text, request.models) for text in texts]
             sieve.skip(np.array(others, bool)[codes], "left out by --models")
+        for reason, unlabelled in cells.unlabelled.items():
+            sieve.skip(unlabelled, reason)
 
         rows: dict[str, Any] = {"place": sieve.places}
         rows["time"] = self._times(cells, source, decimal, sieve)

@@ -1,0 +1,1 @@
+"""Labels from a second log, matched to the predictions by id."""
