@@ -25,11 +25,11 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
         tag("th.name", "model"),
         tag("th", quantity_of(snapshot)),
         tag("th.wide", "95% interval", title="For the average over the window"),
+        joined(tag("th", metric) for metric in snapshot.also),
         tag("th", "window", title="How many recent periods the estimate rests on"),
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
         joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
         tag("th", "coverage", title="Of recent samples") if coverage else "",
-        joined(tag("th", metric) for metric in snapshot.also),
     )
     scale, rows = _gap_scale(snapshot), []
     positions = {name: position for position, name in enumerate(snapshot.models)}
@@ -42,15 +42,15 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
                 tag("td.name", tag("div", model_name(name, looks), _badges(snapshot, name))),
                 tag("td", number(estimate.value), title=interval(estimate)),
                 tag("td.wide.muted", interval(estimate)),
+                joined(
+                    tag("td", number(also[name].value), title=interval(also[name]))
+                    for also in snapshot.also.values()
+                ),
                 tag("td", f"{estimate.window:,}"),
                 tag("td", number(gap.value, signed=True)),
                 tag("td.plot", _gap_bar(gap, scale)),
                 joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
                 tag("td", coverage[name]) if coverage else "",
-                joined(
-                    tag("td", number(also[name].value), title=interval(also[name]))
-                    for also in snapshot.also.values()
-                ),
                 data_position=positions[name],
             )
         )
