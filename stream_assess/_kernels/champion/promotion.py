@@ -6,7 +6,7 @@ from ..estimates import advantage, value_of
 from ..jit import inlined
 from ..knockout import decide, ranks_above
 from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
-from ..measuring import is_shaky, slack_of
+from ..measuring import is_shaky, pair_agrees, slack_of
 from .evidence import FALSE_ALARMS, weigh_news, withdraw
 from .noise import forget_change
 from .recount import recount
@@ -63,6 +63,8 @@ def review_champion(state: State, late: bool) -> None:
         # Evidence may be about the past, so the rule must agree that the lead holds now.
         least = header["margin"] + slack_of(state, model, champion)
         if evidence < needed or not advantage(state, model, champion) > least:
+            continue
+        if not pair_agrees(state, model, champion, direction):
             continue
         if successor == champion or ranks_above(state, model, successor):
             successor, its_evidence = model, evidence

@@ -9,7 +9,16 @@ from ..._kernels.layout import Records, State
 from .cell_sums import CellSums, Totals
 from .formulas import Metric
 from .gauge import ENOUGH_SUPPORT, MOST_FRESH, Gauge, blocks_in_view, tidied
-from .tangents import RARE_CLASS, Tangent, evaluated, scale_of, support_of, tangent_at
+from .tangents import (
+    NO_TANGENT,
+    RARE_CLASS,
+    Tangent,
+    divisor_of,
+    evaluated,
+    scale_of,
+    support_of,
+    tangent_at,
+)
 
 _LEEWAY = 3.0  # standard errors that an estimate may move before its tangent is renewed
 _STALE_SHARE = 0.5  # of a tangent's samples that may pass before then
@@ -24,6 +33,7 @@ _FEWEST_TO_CALIBRATE = 200  # samples
 _MISSED = 50  # samples of a class that were due and did not come, for it to have lapsed
 _STRAY_WAIT, _STRAY_WAIT_A_CLASS = 1000, 50  # samples of any class, likewise, if it was always rare
 _FORFEIT_SUPPORT = 100  # that a rival must gather while the champion's metric is undefined
+_OTHER_TIMES = 1.3  # times more or fewer positives or flags
 _UNSEEN = 3.0  # contrary samples that an interval allows for
 
 
@@ -141,6 +151,9 @@ def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Recor
     if gauge.metric.shares_window and header["pooled"]:
         used = min(blocks for blocks, _ in windows)
         windows = [past.supported(used, past.totals(used)) for past in pasts]
+    if header["pooled"] and gauge.metric.support:
+        starts = map(_start_of_other_times, pasts, windows, gauge.tangents)
+        gauge = gauge._replace(floor=max(gauge.floor, *starts))
     tangents = [
         _measure(past, *window, header, gauge.floor, measure)
         for past, window, measure in zip(pasts, windows, measures, strict=True)
@@ -152,6 +165,22 @@ def reviewed(gauge: Gauge, state: State, aside: list[int]) -> tuple[Gauge, Recor
             most = max(support_of(gauge.metric, totals) for totals in theirs)
             measure["forfeit"] = most >= _FORFEIT_SUPPORT
     return gauge._replace(sums=tuple(p.sums for p in pasts), tangents=tuple(tangents)), measures
+
+
+def _start_of_other_times(past: _Past, window: tuple[int, Totals], before: Tangent) -> int:
+    """Where a newly cut window begins, if positives or flags are far rarer or commoner in it.
+
+    The other models' tangents then probably misjudge samples too, and must not pass for a gap.
+    """
+    used, totals = window
+    if before.support < ENOUGH_SUPPORT or past.first_key(used) <= before.since:
+        return NO_TANGENT.since
+    ratio = divisor_of(past.metric, totals) / before.divisor
+    return (
+        past.first_key(used)
+        if ratio > _OTHER_TIMES or ratio < 1 / _OTHER_TIMES
+        else NO_TANGENT.since
+    )
 
 
 def _measure(
