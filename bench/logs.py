@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MODELS = "abcde"
 SECONDS_APART = 5  # so an hour holds 720 rows, and a day 17,280
@@ -56,11 +56,11 @@ def run(command: list[str]) -> Usage:
 
 
 def measure(
-    commands: dict[str, list[str]], log: Path, tiny: Path, repeats: int
+    commands: dict[str, list[str]], log: list[Any], tiny: list[Any], repeats: int
 ) -> dict[str, Usage]:
     """The commands take turns, so that a slow spell of the machine hits them all."""
     rounds = [
-        [(run([*command, str(tiny)]), run([*command, str(log)])) for command in commands.values()]
+        [(run([*command, *tiny]), run([*command, *log])) for command in commands.values()]
         for _ in range(repeats)
     ]
     return {
@@ -118,9 +118,9 @@ def main() -> None:
         for rows, shape in itertools.product(sizes, ("sorted", "shuffled", "long")):
             tiny = write_log(Path(folder, "tiny.csv"), 1000, shape)
             log = write_log(Path(folder, "log.csv"), rows, shape)
-            cases = measure(commands(shape), log, tiny, options.repeats)
+            cases = measure(commands(shape), [log], [tiny], options.repeats)
             if options.each_row and (rows, shape) == (options.rows, "shuffled"):
-                cases |= measure({"each row": REPORT}, log, tiny, 1)
+                cases |= measure({"each row": REPORT}, [log], [tiny], 1)
             peer = cases.pop(PEER).wall
             for period, (wall, megabytes) in cases.items():
                 figures = f"{wall:.1f} | {peer:.1f} | {wall / peer:.1f} | {megabytes:.0f}"

@@ -123,7 +123,7 @@ class Server:
 
 def _listen(address: Address) -> socket.socket:
     try:
-        return socket.create_server(address.place, family=address.family)
+        listener = socket.create_server(address.place, family=address.family)
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (while")[0]
         raise OSError(
@@ -131,3 +131,6 @@ def _listen(address: Address) -> socket.socket:
             f"cannot listen on {address.host} port {address.place[1]}: {reason}; "
             "port 0 picks any free one",
         ) from error
+    # Or a reply's body would wait 40 ms for its header to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

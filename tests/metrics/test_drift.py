@@ -9,6 +9,7 @@ from river import datasets
 from scipy.stats import norm
 
 import stream_assess as sa
+from bench.metrics import classifiers
 from stream_assess._scoring.metrics.cell_sums import NO_SUMS, with_samples
 from stream_assess._scoring.metrics.formulas import Cases, named_metric, stack_terms
 from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
@@ -129,6 +130,18 @@ def test_equal_classifiers_with_few_positives_keep_their_champion():
     streams = [scores(6000, seed, 0.03, (2.0, 2.0, 2.0)) for seed in range(8)]
     for metric, stream in itertools.product(("f1", "roc_auc"), streams):
         assert not fed(metric, *stream, period=50).events
+
+
+@pytest.mark.parametrize(
+    ("rates", "shared", "seed"),
+    [((0.03, 0.03), 0.9, 2), ((0.3, 0.02), 0.5, 1), ((0.3, 0.02), 0, 6)],
+)
+def test_equal_precisions_keep_their_champion_if_they_seldom_differ_or_all_fall(
+    rates, shared, seed
+):
+    monitor = sa.MetricMonitor(list("abcde"), "precision")
+    monitor.update_many(*classifiers(10_000, rates, seed, shared))
+    assert not monitor.events
 
 
 def test_margin_and_tolerance_are_in_the_metrics_units():

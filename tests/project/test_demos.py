@@ -10,6 +10,9 @@ CLAIMS = {
     "per_sample_monitor": lambda names: names["monitor"].champion == "challenger",
     "river_tournament": lambda names: names["tournament"].monitor.best == "winter",
     "canary": lambda names: [e.model for e in names["monitor"].events] == ["canary"],
+    "many_workers": lambda names: (
+        names["counts"].items() >= {"scored": 1200, "repeated": 0, "champion": "by rail"}.items()
+    ),
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
     "accuracy_or_f1": lambda names: (
         names["by_accuracy"].monitor.best != names["by_f1"].monitor.best == "naive Bayes"

@@ -36,7 +36,7 @@ def test_links_lead_to_files():
 
 
 @pytest.mark.parametrize(
-    "module", ["", ".dashboard", ".logs", ".prometheus", ".river", ".sklearn", ".spark"]
+    "module", ["", ".client", ".dashboard", ".logs", ".prometheus", ".river", ".sklearn", ".spark"]
 )
 def test_the_reference_names_every_export(module):
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")

@@ -72,6 +72,8 @@ def _records(workbook: Any, sheet: str, rows: int | None = None) -> Iterator[Num
     for text, numbers, truths in zip(*views, strict=True):
         # As text, fastexcel rounds numbers to nine decimals; as booleans, it leaves out text.
         real = pc.and_(truths.is_valid(), pc.invert(pc.is_in(text, pa.array(["true", "false"]))))
+        whole = pc.and_(pc.equal(pc.round(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
+        digits = pc.if_else(pc.and_(real, whole), numbers, None).cast(pa.int64())  # no exponent
         exact = unmistakable(pc.if_else(real, numbers, None))
-        columns.append(pc.coalesce(exact, text).fill_null("").to_pylist())
+        columns.append(pc.coalesce(digits.cast(pa.string()), exact, text).fill_null("").to_pylist())
     return itertools.starmap(NumberedRow, enumerate(zip(*columns, strict=True), 1))
