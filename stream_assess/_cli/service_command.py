@@ -1,6 +1,7 @@
 """`stream-assess serve`: one durable service for many workers."""
 
 import contextlib
+import gc
 import time
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,7 @@ def _command(
             if not service.remove(model):
                 messages.note(f"no monitor has a model {model!r} to remove")
         warm_up()
+        gc.freeze()  # or each full collection would go through all of numba
         if webhook is not None:
             stack.enter_context(posting_events(service, webhook))
         routes = service_routes(service, listen["token"])

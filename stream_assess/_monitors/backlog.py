@@ -109,7 +109,9 @@ class Backlog(Grader):
         if entries := list(filter(None, found)):
             self.core.intake.flush()
             with self.scorer.tentatively():
-                grades = for_each("y", lambda e, y: e and self.grade(e, y), found, labels)
+                grades = for_each(
+                    "y", lambda e, y: e and self.grade(e, y, None, None), found, labels
+                )
                 graded = self.gathered(pace, entries, list(filter(None, grades)))
             retire = partial(self._retire_many, list(compress(ids, found)), pace)
             add_graded(self.core, graded, retire, *noting)
@@ -129,7 +131,8 @@ class Backlog(Grader):
     ) -> Entry:
         time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
         segment = None if segment is None else as_segment(segment)
-        return self.dated(self.pace, serials, row, time, w, segment)
+        closed = self.core.engine.state.header["periods"].item()
+        return self.dated(self.pace, serials, row, time, w, segment, closed)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         if not isinstance(sample_id, self._own_ids):
@@ -220,7 +223,7 @@ class Backlog(Grader):
     def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
         """Give the core one row and take these steps with it, or raise and do neither."""
         core, pace = self.core, self.pace
-        losses, weight, time = self.grade(entry, y, t, w)
+        losses, weight, time = self.grade(entry, y, t, w, alone=True)
         if entry.number:
             delay = 1.0 if entry.number >= pace.recorded else pace.delay_of(entry, *self.progress())
             steps += (partial(self._set_delay, *pace.delay_after(delay)),)
@@ -335,5 +338,7 @@ def _as_ids(column: Any) -> list[Hashable]:
 
 def firsts(ids: Sequence[Hashable]) -> list[bool]:
     """Whether each is the first of its kind."""
+    if len(set(ids)) == len(ids):
+        return [True] * len(ids)
     places = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
     return [places[each] == place for place, each in enumerate(ids)]

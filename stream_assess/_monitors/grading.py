@@ -18,7 +18,7 @@ from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.scorer import LossFunction, Scorer
 from .._values.checks import for_each, real_number
 from .._values.clock import as_clock, now
-from .._values.inputs import as_floats, as_weight
+from .._values.inputs import as_weight
 from .._values.segment_names import Segmented, SegmentName, as_segments
 from .._values.times import DAY, SECOND
 from .base import core_of
@@ -133,6 +133,7 @@ class Grader:
         time: int,
         w: float,
         segment: SegmentName | None,
+        closed: int,
     ) -> Entry:
         core, recorded, born = self.core, NO_TIME, time
         if time != NO_TIME:
@@ -142,7 +143,6 @@ class Grader:
             recorded = born if core.timed else NO_TIME
         if time == NO_TIME and pace.newest_time != NO_TIME:
             born = pace.newest_time  # beside times that are given, the wall clock says nothing
-        closed = core.engine.state.header["periods"].item()
         return Entry(serials, row, w, time, recorded, born, pace.recorded + 1, closed, segment)
 
     def dated_many(
@@ -150,8 +150,10 @@ class Grader:
     ) -> list[Entry]:
         """From columns of rows, times, weights and segments. The `fresh` ones move the pace."""
 
-        def dated(counts: bool, *cells: Any) -> Entry:
-            entry = self.dated(pace, serials, *cells)
+        closed, _ = self.progress()
+
+        def dated(counts: bool, row: list[Any], time: int, w: float, segment: Any) -> Entry:
+            entry = self.dated(pace, serials, row, time, w, segment, closed)
             if counts:
                 pace.note_entry(entry, entry.number)
                 if self.max_age:
@@ -160,13 +162,14 @@ class Grader:
 
         return for_each("t", dated, fresh, *columns)
 
-    def grade(self, entry: Entry, y: Any, t: Any = None, w: float | None = None) -> Grade:
-        core = self.core
+    def grade(self, entry: Entry, y: Any, t: Any, w: float | None, *, alone: bool = False) -> Grade:
+        """Unless it is `alone`, it is for `gathered`."""
+        core, score = self.core, self.scorer.losses if alone else self.scorer.deferred
         serials, predictions, weight, time, recorded, _, _, _, _ = entry
         if serials is not core.serials and serials != core.serials:
             by_serial = dict(zip(serials, predictions, strict=True))
             predictions = [by_serial.get(serial) for serial in core.serials]
-        losses = self.scorer.losses(predictions, y, core.serials)
+        losses = score(predictions, y, core.serials)
         if time == NO_TIME:
             time = recorded if t is None and recorded != NO_TIME else core.time_of(t)
             core.intake.check_time(time, self.pace.newest_time)
@@ -188,7 +191,7 @@ class Grader:
                 pace.delays, pace.log_delay = pace.delay_after(pace.delay_of(entry, periods, size))
         segments = as_segments([entry.segment for entry in entries], len(entries))
         vouched = pace.latest_time if self.core.timed else None
-        table = as_floats(losses, "what loss returns")
+        table = self.scorer.finished(losses)
         return Graded(table, np.array(weights), times, segments, vouched, pace.delay)
 
 

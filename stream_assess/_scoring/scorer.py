@@ -181,6 +181,19 @@ class Scorer:
             self._notices.note("loss", "the loss function raised %r for a model", errors[0])
         return row
 
+    def deferred(self, predictions: list[Any], y: Any, models: Sequence[int]) -> list[Any]:
+        """Refuses what `losses` would, but leaves to `finished` what is quicker for many."""
+        if self._of_numbers:
+            return [*predictions, y if type(y) is float and isfinite(y) else self._label(y)]
+        return self.losses(predictions, y, models)
+
+    def finished(self, rows: Sequence[list[Any]]) -> Floats:
+        """The losses, from rows that `deferred` gave."""
+        if self._of_numbers:
+            table = np.array(rows, np.float64)
+            return self._loss(table[:, :-1], table[:, -1:])  # type: ignore[return-value]
+        return as_floats(rows, "what loss returns")
+
     def _keyed(self, row: list[Any], y: Any, models: Sequence[int]) -> tuple[list[Any], Any]:
         classes = self.classes
         keyed: list[Any] = []

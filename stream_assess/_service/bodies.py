@@ -1,5 +1,6 @@
 """A request's body as checked columns. Nothing here depends on what the service holds."""
 
+import contextlib
 import datetime as dt
 import json
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from .._values.checks import BadRowsError, for_each
 from .._values.inputs import as_weight
 from .._values.names import expected
 from .._values.segment_names import SegmentName, as_segment
-from .._values.times import as_micros
+from .._values.times import as_micros, as_micros_array
 
 MOST_BYTES, MOST_ROWS = 4 * 2**20, 10_000  # of a request
 MOST_MONITORS = MOST_MODELS = 100
@@ -47,6 +48,8 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
         if name not in given:
             return [absent] * len(rows)
         cells = [row.get(name) for row in rows]
+        if (plain := _at_once(name, cells, zone)) is not None:
+            return plain
         return for_each(name, lambda cell: absent if cell is None else check(cell), cells)
 
     ids, values = column("id", _as_id, None), [row.get(field) for row in rows]
@@ -127,6 +130,17 @@ def _as_segment(cell: Any) -> SegmentName | None:
     if type(cell) is list and not 0 < len(cell) <= 8:
         raise ValueError(f"a segment has 1 to 8 parts, not {len(cell):,}")
     return as_segment(tuple(cell) if type(cell) is list else cell)
+
+
+def _at_once(name: str, cells: list[Any], zone: dt.tzinfo) -> list[Any] | None:
+    """The usual ids and times, which are checked far more quickly together."""
+    kinds = set(map(type, cells))
+    if name == "id" and kinds == {str} and all(cells) and "".join(cells).isascii():
+        return cells if max(map(len, cells)) <= LONGEST_NAME else None
+    if name == "t" and kinds == {float}:
+        with contextlib.suppress(ValueError):
+            return as_micros_array(cells, zone).tolist()  # type: ignore[no-any-return]
+    return None
 
 
 def _are_plain(values: Sequence[Any], field: str) -> bool:

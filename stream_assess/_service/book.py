@@ -1,6 +1,7 @@
 """One named monitor's ledger, with its ids on disk."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -20,7 +21,8 @@ from .._values.times import as_datetime
 from .bodies import Posted, models_with
 from .changes import change_of_rows
 from .kept_monitor import KeptMonitor
-from .queues import Held, Label, Queue, Queues
+from .packing import Label, packed_entries, unpacked_entry, unpacked_label
+from .queues import Queue, Queues
 from .store import Store
 from .terms import Terms
 
@@ -70,9 +72,9 @@ class Book:
     def record(self, rows: Posted) -> int:
         """Returns how many of the rows are new, as the other verbs do."""
         kept, positions = self._with_models(rows, "predictions")
-        predictions = for_each("predictions", lambda v: kept.scorer.row(v, positions), rows.values)
+        predictions = kept.scorer.rows(rows.values, positions)
         known = self.queues.find(rows.ids)
-        early = {i: known.pop(i) for i, held in [*known.items()] if held.queue == Queue.EARLY}
+        early = [known.pop(i) for i, _, queue, _ in [*known.values()] if queue == Queue.EARLY]
         fresh, pace = _fresh(rows.ids, known), dataclasses.replace(kept.pace)
         serials = kept.core.serials_of(positions)
         entries = kept.dated_many(pace, serials, fresh, predictions, *rows[2:])
@@ -81,11 +83,14 @@ class Book:
         kept.pace = pace
         if self._rosters[-1:] != [serials]:
             self._rosters.append(serials)
-        new = dict(compress(zip(rows.ids, entries, strict=True), fresh))
-        self.queues.move([held.place for held in early.values()], Queue.EARLY, None)
-        self.queues.add_entries(new, len(self._rosters) - 1, now())
+        ids, new, moment = list(compress(rows.ids, fresh)), list(compress(entries, fresh)), now()
+        # A limit on age may be set later, so each has a birth.
+        births = [moment if entry.born == NO_TIME else entry.born for entry in new]
+        values = packed_entries(new, len(self._rosters) - 1)
+        self.queues.move([place for _, place, _, _ in early], Queue.EARLY, None)
+        self.queues.add(Queue.PENDING, zip(ids, births, values, strict=True))
         if early:
-            self._settle_early(kept, {i: held.label() for i, held in early.items()})
+            self._settle_early(kept, {i: unpacked_label(value) for i, _, _, value in early})
         self._note_others("repeated", RECORDED_AGAIN, rows.ids, fresh)
         self._expire()
         return len(new)
@@ -93,9 +98,9 @@ class Book:
     def _settle_early(self, kept: KeptMonitor, labels: dict[str, Label]) -> None:
         """A label that proves not to fit its predictions is not their sender's fault."""
         pending, settled = self.queues.find(list(labels)), []
-        for sample_id, held in sorted(pending.items(), key=lambda item: item[1].place):
+        for sample_id, place, _, value in sorted(pending.values(), key=lambda held: held[1]):
             try:
-                settled.append(self._graded(kept, held, labels[sample_id]))
+                settled.append((place, *self._graded(kept, value, *labels[sample_id])))
             except (OverflowError, TypeError, ValueError) as error:
                 self.counts.note("refused", "the label of %r was dropped: %s", sample_id, error)
         self._settle(kept, settled)
@@ -103,36 +108,38 @@ class Book:
     def label(self, rows: Posted) -> int:
         known, kept = self.queues.find(rows.ids), self.kept
         scorer = kept.scorer if kept else self._terms.scorer()
-        fresh = _fresh(rows.ids, {i for i, held in known.items() if held.queue != Queue.PENDING})
-        early, settled = {}, []
+        done = {i: queue for i, _, queue, _ in known.values() if queue != Queue.PENDING}
+        fresh, early, settled = _fresh(rows.ids, done), {}, []
 
-        def take(is_fresh: bool, sample_id: str, label: Label) -> None:
-            if kept and is_fresh and sample_id in known:
-                settled.append(self._graded(kept, known[sample_id], label))
+        def take(is_fresh: bool, sample_id: str, y: Any, *rest: Any) -> None:
+            if is_fresh and kept and (held := known.get(sample_id)):
+                settled.append((held[1], *self._graded(kept, held[3], y, *rest)))
             elif is_fresh:
-                scorer.check_label(label.y)
-                early[sample_id] = label
+                scorer.check_label(y)
+                early[sample_id] = json.dumps([y, *rest])
 
         with scorer.tentatively():
-            for_each("y", take, fresh, rows.ids, map(Label, *rows[1:]))
+            for_each("y", take, fresh, *rows)
 
-        if early:
-            present = kept.pace.present if kept else NO_TIME
-            self.queues.add_labels(early, None if present == NO_TIME else present)
+        born = kept.pace.present if kept and kept.pace.present != NO_TIME else None
+        self.queues.add(Queue.EARLY, ((i, born, label) for i, label in early.items()))
         if kept:
             self._settle(kept, settled)
-        late = [i in known and known[i].queue == Queue.EXPIRED for i in rows.ids]
-        self._note_others("unknown", UNKNOWN_ID, rows.ids, [not each for each in late])
-        self._note_others("repeated", LABELLED_AGAIN, rows.ids, list(map(max, fresh, late)))
+        if not all(fresh):
+            late = [done.get(i) == Queue.EXPIRED for i in rows.ids]
+            self._note_others("unknown", UNKNOWN_ID, rows.ids, [not each for each in late])
+            self._note_others("repeated", LABELLED_AGAIN, rows.ids, list(map(max, fresh, late)))
         self._expire()
         return sum(fresh)
 
-    def _graded(self, kept: KeptMonitor, held: Held, label: Label) -> tuple[int, Entry, Grade]:
-        entry = held.entry(self._rosters)
-        if entry.segment is None and label.segment is not None:
-            entry = entry._replace(segment=label.segment)
-        t = as_datetime(label.time, kept.core.clock.zone)
-        return held.place, entry, kept.grade(entry, label.y, t, label.weight)
+    def _graded(
+        self, kept: KeptMonitor, packed: bytes, y: Any, time: int, w: float | None, segment: Any
+    ) -> tuple[Entry, Grade]:
+        entry = unpacked_entry(packed, self._rosters)
+        if segment is not None and entry.segment is None:
+            entry = entry._replace(segment=segment)
+        t = None if time == NO_TIME else as_datetime(time, kept.core.clock.zone)
+        return entry, kept.grade(entry, y, t, w)
 
     def _settle(self, kept: KeptMonitor, settled: Sequence[tuple[int, Entry, Grade]]) -> None:
         if settled:
@@ -160,7 +167,7 @@ class Book:
             table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
             segments = as_segments(list(compress(rows.segments, fresh)), count)
             kept.change(change_of_rows(Graded(table, weights, moments, segments)))
-            self.queues.add_losses(filter(None, compress(rows.ids, fresh)))
+            self.queues.add(Queue.LOSSES, ((i, None, None) for i in compress(rows.ids, fresh) if i))
             self.counts["scored"] += count
         self._note_others("repeated", RECORDED_AGAIN, rows.ids, fresh)
         self._expire()
@@ -198,4 +205,6 @@ class Book:
 
 
 def _fresh(ids: Sequence[str], known: Any) -> list[bool]:
+    if not known:
+        return firsts(ids)
     return [first and each not in known for each, first in zip(ids, firsts(ids), strict=True)]

@@ -31,8 +31,8 @@ CREATE TABLE samples (
     id TEXT NOT NULL,
     queue INTEGER NOT NULL,
     turn INTEGER NOT NULL,
-    roster INTEGER, value, weight REAL, time INTEGER, recorded INTEGER, born INTEGER,
-    number INTEGER, closed INTEGER, segment TEXT,
+    born INTEGER,
+    value,
     UNIQUE (space, id)
 );
 CREATE INDEX samples_in_order ON samples (space, queue, turn);
@@ -54,7 +54,10 @@ class Store:
     """One thread at a time may use it."""
 
     def __init__(self, path: Path) -> None:
-        self.database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        # Statements differ with the number of rows, and a long one takes megabytes.
+        self.database = sqlite3.connect(
+            path, isolation_level=None, check_same_thread=False, cached_statements=24
+        )
         try:
             self._prepare()
         except BaseException:

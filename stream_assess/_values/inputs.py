@@ -1,5 +1,6 @@
 """Losses and weights, from whatever holds them, as float arrays in which NaN means unscored."""
 
+import itertools
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -143,8 +144,9 @@ def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
         return [(name, losses[name]) for name in losses.dtype.names or ()] or None
     if isinstance(losses, Mapping):
         return list(losses.items())
-    if isinstance(losses, Sequence) and losses and all(isinstance(r, Mapping) for r in losses):
-        names = dict.fromkeys(name for row in losses for name in row)
+    is_list = isinstance(losses, Sequence) and losses and isinstance(losses[0], Mapping)
+    if is_list and all(issubclass(kind, Mapping) for kind in set(map(type, losses))):
+        names = dict.fromkeys(itertools.chain.from_iterable(losses))
         return [(name, [row.get(name) for row in losses]) for name in names]
     return columns_of(losses)
 

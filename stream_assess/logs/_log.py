@@ -203,8 +203,7 @@ def read_scored(
         tally.sources = [source.name for source in sources]
         if labels is not None:
             theirs = _sources_of(labels, request_for_labels(request), scratch, tally)
-            joining = with_labels(sources, theirs, request, tally, f"{scratch}/labels")
-            sources = stack.enter_context(joining)
+            sources = stack.enter_context(with_labels(sources, theirs, request, tally))
         sifter = Sifter(request, sources, tally)
         rows = _scored(sources, request, sifter, tally, progress)
         if request.long:

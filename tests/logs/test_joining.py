@@ -5,12 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
 import stream_assess as sa
 from stream_assess import logs
 from stream_assess._cli import main
+from stream_assess.logs._joining.digests import digests
 
 RNG = np.random.default_rng(0)
 PREDICTIONS = pd.DataFrame(
@@ -82,7 +84,8 @@ def test_repeats_gaps_and_spellings_of_ids(tmp_path):
     assert losses_of(log).ravel().tolist() == [1, 4, 9]
     assert [reason[:13] for reason in log.skipped] == ["a repeated id", "no id", "no label for "]
     notes = "\n".join(log.notes)
-    assert "2 labels repeated an id, whose first label stands; 1 had another value" in notes
+    assert "1 label repeated an id and its value" in notes
+    assert "1 label repeated an id with another value" in notes
     for place in ("l.csv, row 9", "l.csv, row 11", "(no id)", "(no target)"):
         assert place in notes
 
@@ -132,3 +135,18 @@ def test_the_labels_are_never_overwritten(tmp_path):
     labels = saved(LABELS, tmp_path, "plain.csv")
     with pytest.raises(ValueError, match="not overwriting"):
         sa.report(PREDICTIONS, labels=labels, on="order", target="y", trace=labels)
+
+
+def test_ids_that_differ_in_any_two_places_or_only_in_length_stay_apart():
+    base = "0123456789abcdef-0123"
+    ids = {
+        f"{base[:i]}{a}{base[i + 1 : j]}{b}{base[j + 1 :]}"
+        for i in range(21)
+        for j in range(i + 1, 21)
+        for a in "xyzXYZ"
+        for b in "pqrPQR"
+    }
+    ids = [*ids, *("é" * n for n in range(1, 200)), base[8:16] + base[:8], base[:16]]
+    together = digests(pa.array(ids))
+    assert [len(set(half)) for half in together] == [len(ids)] * 2
+    assert (digests(pa.array(ids)[5:7]) == together[:, 5:7]).all()

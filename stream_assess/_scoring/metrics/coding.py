@@ -82,6 +82,11 @@ class MetricScorer(Scorer):
         code, pairs = self._coder, zip(predictions, models or range(len(predictions)), strict=True)
         return [*(math.nan if each is None else code(each, model) for each, model in pairs), label]
 
+    deferred = losses
+
+    def finished(self, rows: Sequence[list[Any]]) -> Floats:
+        return np.array(rows, np.float64)
+
     def table(
         self, y: Any, predictions: Any, positions: Mapping[Name, int], models: Sequence[int]
     ) -> Floats:

@@ -1,165 +1,184 @@
-"""The join itself. DuckDB matches the keys, on disk, and the log is then read with its labels."""
+"""The join itself. Both sides are dealt into buckets by key, and matched a bucket at a time."""
 
 import concurrent.futures
 import contextlib
 import functools
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
-import duckdb
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
+from numpy.typing import NDArray
 
+from ..._kernels.layout import Integers
 from ..._values.words import counted, folded
-from .. import _database
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import matches
-from .._cells.numbers import as_mask, unmistakable
 from .._request import Request
 from .._samples.ids import SampleKeys
-from .._tally import ROW_BITS, LogError, Tally, as_log_error, quoted
-from .keyed import Side, request_for_labels
+from .._tally import ROW_BITS, LogError, Tally
+from .buckets import Buckets
+from .keyed import CHECK, KEY, PLACE, VALUE, LabelSide, LogSide, request_for_labels
 
-_TABLES = """
-CREATE TABLE predictions (place BIGINT, key UHUGEINT, shape UINTEGER, part VARCHAR);
-CREATE TABLE labels (place BIGINT, key UHUGEINT, number DOUBLE, text VARCHAR);
-"""
-_JOIN = """
-CREATE TABLE joined AS
-SELECT p.place, p.key IS NULL AS nameless, l.place AS label, number, text
-FROM predictions p FULL JOIN labels l ON p.key = l.key ORDER BY p.place
-"""
-_REPEATED = "a repeated id (a column in --on or --by would tell them apart)"
+_Item = TypeVar("_Item")
+_BUCKETS = 256
+_PAGE_BITS = 17  # a page of outcomes is for this many bits' worth of a source's rows
+_NO_LABEL, _NO_ID, _REPEAT, _LABELLED = range(4)
+_REASONS = {
+    _NO_ID: "no id",
+    _REPEAT: "a repeated id (a column in --on or --by would tell them apart)",
+    _NO_LABEL: "no label for its id",
+}
+
+
+class _Outcomes:
+    """What the join found for each row of the log, in pages that follow the log's order."""
+
+    def __init__(self, buckets: Buckets) -> None:
+        self._buckets, self._pages = buckets, np.zeros(0, np.int64)
+        self._page = functools.lru_cache(2)(self._read)
+
+    def expect(self, places: Integers) -> None:
+        """Call it for all rows, in order, before any but these are added."""
+        ends = places[[0, -1]] >> _PAGE_BITS
+        self._pages = np.union1d(self._pages, np.arange(ends[0], ends[1] + 1))
+
+    def add(self, places: Integers, outcomes: Integers | int, labels: Integers | int = 0) -> None:
+        rows = np.column_stack(np.broadcast_arrays(places, outcomes, labels))
+        self._buckets.add(self._pages.searchsorted(places >> _PAGE_BITS), rows)
+
+    def _read(self, page: int) -> Integers:
+        rows = self._buckets.read(int(self._pages.searchsorted(page)))
+        found = np.zeros((1 << _PAGE_BITS, 2), np.int64)
+        found[rows[:, 0] - (page << _PAGE_BITS)] = rows[:, 1:]
+        return found
+
+    def of(self, places: Integers) -> Integers:
+        """A row of outcomes, and one of labels."""
+        parts = [np.zeros((0, 2), np.int64)]
+        for some in np.split(places, np.flatnonzero(np.diff(places >> _PAGE_BITS)) + 1):
+            for page in (some[:1] >> _PAGE_BITS).tolist():
+                parts.append(self._page(page).take(some - (page << _PAGE_BITS), axis=0))
+        return np.concatenate(parts).T
 
 
 @contextlib.contextmanager
 def with_labels(
-    sources: Sequence[Source], labels: Sequence[Source], request: Request, tally: Tally, spill: str
+    sources: Sequence[Source], theirs: Sequence[Source], request: Request, tally: Tally
 ) -> Iterator[list[Source]]:
     """The same sources, with the target among their columns."""
-    keys, theirs = SampleKeys(tally), Tally([each.name for each in labels], tally.lenient)
-    label_side = Side(labels, request_for_labels(request), theirs, keys)
-    log_side = Side(sources, request, tally, keys)
-    with (
-        as_log_error(f"cannot match labels in {tempfile.gettempdir()}", duckdb.Error),
-        _database.connect(threads=_database.THREADS, spill_to=spill) as database,
-    ):
-        database.execute(_TABLES)
-        if not _fill(database, "labels", label_side.labels(of_classes=request.takes != "numbers")):
-            raise LogError(f"no row of the labels has both an id and {quoted(request.target)}")
-        predictions = _fill(database, "predictions", log_side.predictions())
-        _keep_first_labels(database, theirs)
+    keys, their_tally = SampleKeys(tally), Tally([each.name for each in theirs], tally.lenient)
+    log = LogSide(sources, request, tally, keys)
+    labels = LabelSide(theirs, request_for_labels(request), their_tally, keys, request.takes)
+    with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as kept:
+        label_rows, log_rows = Buckets(file, 4), Buckets(file, 4)
+        outcomes = _Outcomes(Buckets(kept, 3))
+        for rows in _ahead(labels.rows()):
+            label_rows.add(rows[:, CHECK] % _BUCKETS, rows)
+        for places, nameless, rows in _ahead(log.rows()):
+            outcomes.expect(places)
+            outcomes.add(nameless, _NO_ID)
+            log_rows.add(rows[:, CHECK] % _BUCKETS, rows)
+        findings = _Findings()
+        pairs = ((log_rows.read(n), label_rows.read(n)) for n in range(_BUCKETS))
         # A long log has a row for each model, and its own way with rows that come twice.
-        if not request.long and _find_repeats(database, "predictions", "key, shape, part"):
-            database.execute("DELETE FROM predictions WHERE place IN (SELECT place FROM repeats)")
-        database.execute(_JOIN)
-        if not _one(database, "SELECT count(place + label) FROM joined")[0] and predictions:
+        matched = (_matched(*pair, findings, once=not request.long) for pair in pairs)
+        for found in _ahead(matched):
+            outcomes.add(*found)
+        if log.example and not findings.matches:
             raise LogError(
-                f"no id of the log, such as {log_side.example or 'an empty one'}, is among those "
-                f"of the labels, such as {label_side.example}; check --on"
+                f"no id of the log, such as {log.example}, is among those of the labels, such as "
+                f"{labels.example}; check --on"
             )
-        _note_unused(database, theirs, tally)
-        read = functools.partial(_read_with_labels, database, request)
+        tally.asides += findings.notes(their_tally)
+        file.close()
+        read = functools.partial(_read_with_labels, request, outcomes, labels)
         yield [s._replace(read=functools.partial(read, s, i)) for i, s in enumerate(sources)]
 
 
-def _one(database: duckdb.DuckDBPyConnection, query: str) -> Any:
-    return database.sql(query).fetchall()[0]
-
-
-def _fill(
-    database: duckdb.DuckDBPyConnection, table: str, batches: Iterable[pa.RecordBatch]
-) -> int:
-    """A digest stands for each key, as it joins twice as fast. The next block is read meanwhile."""
-
-    def insert(batch: pa.RecordBatch) -> None:
-        database.from_arrow(batch).project("* REPLACE (md5_number(key) AS key)").insert_into(table)
-
-    rows, earlier = 0, None
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """The next is worked out on another thread, while this one is used."""
     with concurrent.futures.ThreadPoolExecutor(1) as worker:
-        for batch in batches:
-            if earlier:
-                earlier.result()
-            rows, earlier = rows + len(batch), worker.submit(insert, batch)
-        if earlier:
-            earlier.result()
-    return rows
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
 
 
-def _find_repeats(database: duckdb.DuckDBPyConnection, table: str, identity: str) -> bool:
-    """Put each row but the first of its kind in the table `repeats`, with that first's place."""
-    twice = f"SELECT key FROM {table} WHERE key NOT NULL GROUP BY key HAVING count(*) > 1"
-    database.execute(
-        f"""CREATE OR REPLACE TABLE repeats AS
-        SELECT *, min(place) OVER (PARTITION BY {identity}) AS first FROM {table}
-        WHERE key IN ({twice}) QUALIFY place > first"""
-    )
-    return bool(_one(database, "SELECT count(*) FROM repeats")[0])
+class _Findings:
+    """How many labels were of each kind, and the place of the first."""
+
+    def __init__(self) -> None:
+        self.matches, self._found = 0, dict[str, tuple[int, int]]()
+
+    def add(self, kind: str, places: Integers) -> None:
+        if len(places):
+            count, first = self._found.get(kind, (0, places[0]))
+            self._found[kind] = count + len(places), min(first, places.min())
+
+    def notes(self, tally: Tally) -> list[str]:
+        notes = [
+            f"{counted(count, 'label')} {kind}; the first is {tally.where(first)}"
+            for kind, (count, first) in sorted(self._found.items())
+        ]
+        for reason, count in tally.skipped.items():
+            skipped = f"skipped {counted(count, 'row')} of the labels ({reason})"
+            notes.append(f"{skipped}; the first is {tally.examples[reason]}")
+        return [*tally.notes, *notes]
 
 
-def _keep_first_labels(database: duckdb.DuckDBPyConnection, tally: Tally) -> None:
-    if not _find_repeats(database, "labels", "key"):
-        return
-    rows, first, others, first_other = _one(
-        database,
-        """SELECT count(*), min(place), count_if(differs), min(place) FILTER (differs) FROM (
-            SELECT r.place, (r.number, r.text) IS DISTINCT FROM (l.number, l.text) AS differs
-            FROM repeats r JOIN labels l ON r.first = l.place
-        )""",
-    )
-    note = f"{counted(rows, 'label')} repeated an id, whose first label stands"
-    if others:
-        note += f"; {others:,} had another value, the first at {tally.where(first_other)}"
-    tally.note(note if others else f"{note}; the first repeat is {tally.where(first)}")
-    database.execute("DELETE FROM labels WHERE place IN (SELECT place FROM repeats)")
+def _matched(
+    log: Integers, labels: Integers, findings: _Findings, *, once: bool
+) -> tuple[Integers, Integers, Integers]:
+    """The places of one bucket's rows of the log, their outcomes, and their labels."""
+    log, repeats = _in_order(log, [KEY, CHECK, VALUE])
+    labels, again = _in_order(labels, [KEY, CHECK])
+    firsts = labels[~again] if again.any() else labels
+    differs = labels[:, VALUE] != firsts[np.cumsum(~again) - 1, VALUE]
+    findings.add("repeated an id and its value", labels[again & ~differs, PLACE])
+    findings.add("repeated an id with another value, and the first stands", labels[differs, PLACE])
+
+    at = np.ascontiguousarray(firsts[:, KEY]).searchsorted(log[:, KEY])
+    found = np.vstack([firsts, np.zeros(4, np.int64)]).take(at, axis=0)
+    hits = (found[:, KEY] == log[:, KEY]) & (found[:, CHECK] == log[:, CHECK])
+    unused = np.ones(len(firsts), bool)
+    unused[at[hits]] = False
+    findings.add("matched no prediction", firsts[unused, PLACE])
+    findings.matches += int(hits.sum())
+    outcomes = np.where(repeats & once, _REPEAT, np.where(hits, _LABELLED, _NO_LABEL))
+    return log[:, PLACE], outcomes, found[:, VALUE]
 
 
-def _note_unused(database: duckdb.DuckDBPyConnection, theirs: Tally, tally: Tally) -> None:
-    rows, first = _one(database, "SELECT count(*), min(label) FROM joined WHERE place IS NULL")
-    if rows:
-        theirs.note(
-            f"{counted(rows, 'label')} matched no prediction; the first is {theirs.where(first)}"
-        )
-    for reason, count in theirs.skipped.items():
-        example = theirs.examples[reason]
-        theirs.note(f"skipped {counted(count, 'row')} of the labels ({reason}); first {example}")
-    tally.asides += theirs.notes
+def _in_order(rows: Integers, identity: list[int]) -> tuple[Integers, NDArray[np.bool_]]:
+    """Sorted by key, and whether each repeats one of an earlier place."""
+    rows, repeats = rows.take(rows[:, KEY].argsort(), axis=0), np.zeros(len(rows), bool)
+    if len(tied := np.flatnonzero(rows[1:, KEY] == rows[:-1, KEY])):
+        tied = np.union1d(tied, tied + 1)
+        some = rows[tied] = rows[tied][np.lexsort(rows[tied].T[[PLACE, *identity[::-1]]])]
+        repeats[tied[1:]] = (some[1:, identity] == some[:-1, identity]).all(axis=1)
+    return rows, repeats
 
 
 def _read_with_labels(
-    database: duckdb.DuckDBPyConnection,
     request: Request,
+    outcomes: _Outcomes,
+    labels: LabelSide,
     source: Source,
     index: int,
     choose: Choose,
 ) -> Iterator[Cells]:
-    target = str(request.target)
-    spare = [
-        name for name in request.on if list(map(folded, request.roles)).count(folded(name)) < 2
-    ]
+    target, roles = str(request.target), list(map(folded, request.roles))
+    only_ids = [name for name in request.on if roles.count(folded(name)) == 1]
 
     def without_ids(names: Sequence[str]) -> dict[int, bool]:
-        read_already = {at for name in spare for at in matches(name, names)}
-        return {at: plain for at, plain in choose(names).items() if at not in read_already}
+        spare = {at for name in only_ids for at in matches(name, names)}
+        return {at: plain for at, plain in choose(names).items() if at not in spare}
 
     for cells in source.read(without_ids):
-        places = cells.rows + (index << ROW_BITS)
-        span = f"BETWEEN {places.min(initial=2**62)} AND {places.max(initial=0)}"
-        found = database.sql(f"FROM joined WHERE place {span}").to_arrow_table()
-        order = pc.index_in(places, found["place"])
-        place, nameless, label, labels, text = (
-            c.combine_chunks().take(order) for c in found.columns
-        )
-        if text.null_count < len(text):
-            labels = pc.coalesce(text, unmistakable(labels))
+        found, values = outcomes.of(cells.rows + (index << ROW_BITS))
         [at, *_] = *matches(target, cells.names), len(cells.names)  # it hides any of the log's own
         yield cells._replace(
             names=[*cells.names, target][: max(at + 1, len(cells.names))],
-            columns={**cells.columns, at: labels},
-            unlabelled={
-                _REPEATED: as_mask(place.is_null()),
-                "no id": as_mask(nameless),
-                "no label for its id": as_mask(label.is_null()),
-            },
+            columns={**cells.columns, at: labels.as_cells(values, found != _LABELLED)},
+            unlabelled={reason: found == outcome for outcome, reason in _REASONS.items()},
         )

@@ -1,4 +1,4 @@
-"""Each side of a join, as rows of a place and a key."""
+"""Each side of a join, as rows of whole numbers."""
 
 import re
 import zlib
@@ -7,20 +7,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ..._kernels.layout import NO_TIME
+from ..._kernels.layout import NO_TIME, Floats, Integers
+from ..._scoring.scorer import Takes
 from ..._values.words import printable
 from .._blocks import Cells, Choose, Source
-from .._cells.labels import distinct, suggestions
+from .._cells.labels import Codebook, distinct, suggestions
 from .._cells.moments import TimeReader
-from .._cells.numbers import as_mask, is_text, parse_numbers
+from .._cells.numbers import as_mask, is_text, parse_numbers, unmistakable
 from .._cells.roles import ColumnRoles
 from .._cells.spelling import DECIMAL, Convention
 from .._request import Request
 from .._samples.ids import SampleKeys, as_id
 from .._samples.sieve import Sieve
 from .._tally import LogError, Tally, quoted
+from .digests import digests
 
+# A row's columns: two digests of its id, where it is, and a label's bits or a prediction's part.
+KEY, CHECK, PLACE, VALUE = range(4)
+_CLASS_STEP = 2.0**60  # a class that is no number is kept as a multiple of this
+_MOST_CLASSES = 100_000
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
 
 
@@ -31,7 +38,7 @@ def request_for_labels(request: Request) -> Request:
     return Request(**given, models=(str(request.target),))
 
 
-class Side:
+class _Side:
     """Reads some columns of some sources, and gives each row its key."""
 
     def __init__(
@@ -41,10 +48,10 @@ class Side:
         self._columns = ColumnRoles(request, tally)
         self.example: str | None = None  # an id, for messages
 
-    def _choosing(self, wanted: Sequence[str], numbers: str | None = None) -> Choose:
+    def _choosing(self, wanted: Sequence[str]) -> Choose:
         def choose(names: Sequence[str]) -> dict[int, bool]:
-            found = {self._columns.position(name, names): name == numbers for name in wanted}
-            return {position: plain for position, plain in found.items() if position is not None}
+            found = (self._columns.position(name, names) for name in wanted)
+            return {position: False for position in found if position is not None}
 
         return choose
 
@@ -87,47 +94,83 @@ class Side:
         micros, _, _ = reader.read(dates, lambda cells: parse_numbers(cells, "."), lambda: "ymd")
         return pc.if_else(micros == NO_TIME, ids, pa.array(micros).cast(pa.string()))
 
-    def predictions(self) -> Iterator[pa.RecordBatch]:
-        """Rows with one key are repeats if they also have one `part`."""
-        request = self._request
-        parting = [*request.by, *request.where]
-        for _, cells, sieve, key in self._blocks(
-            request.on, self._choosing([*request.on, *parting])
-        ):
-            rows = {"place": sieve.places, "key": pc.if_else(sieve.kept, key, None)}
-            texts = [as_id(self._columns.get(name, cells)) for name in parting]
-            # Files with other columns are of other models.
-            header = str(sorted(cells.names)) if cells.whole_header else ""
-            rows["shape"] = np.full(len(key), zlib.crc32(header.encode()), np.uint32)
-            rows["part"] = pc.binary_join_element_wise(pa.repeat("", len(key)), *texts, "\0")
-            yield pa.record_batch(rows)
 
-    def labels(self, *, of_classes: bool) -> Iterator[pa.RecordBatch]:
-        """A label is a `number` where it can be, since the two logs may spell numbers apart."""
-        target = str(self._request.target)
-        needed = [*self._request.on, target]
-        as_text = self._choosing(needed)
+def _table(key: pa.Array, sieve: Sieve, values: Integers) -> Integers:
+    rows = np.column_stack([*digests(key), sieve.places, values])
+    return rows if sieve.kept.all() else rows[sieve.kept]
+
+
+class LogSide(_Side):
+    def rows(self) -> Iterator[tuple[Integers, Integers, Integers]]:
+        """For each block: all places, those without an id, and the rows of the others.
+
+        Rows with one id are repeats only if they are also of one part of the log.
+        """
+        on, parting = self._request.on, [*self._request.by, *self._request.where]
+        for _, cells, sieve, key in self._blocks(on, self._choosing([*on, *parting])):
+            header = str(sorted(cells.names)) if cells.whole_header else ""  # other models' files
+            part = np.full(len(key), zlib.crc32(header.encode()))
+            for name in parting:
+                part = part * 31 + digests(as_id(self._columns.get(name, cells)))[0]
+            yield sieve.places, sieve.places[~sieve.kept], _table(key, sieve, part)
+
+
+class LabelSide(_Side):
+    """A label is kept as a number where it is one, since the two logs may spell numbers apart."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        request: Request,
+        tally: Tally,
+        keys: SampleKeys,
+        takes: Takes,
+    ) -> None:
+        super().__init__(sources, request, tally, keys)
+        self._classes = None if takes == "numbers" else Codebook("classes", _MOST_CLASSES)
+
+    def rows(self) -> Iterator[Integers]:
+        target, found = str(self._request.target), False
+        as_text = self._choosing(needed := [*self._request.on, target])
 
         def ahead(source: int) -> Iterator[list[pa.Array]]:
             return ([self._columns.get(target, c)] for c in self._sources[source].read(as_text))
 
         mark = Convention(DECIMAL, self._request.decimal, self.tally, ahead)
         for source, cells, sieve, key in self._blocks(needed, as_text):
-            column = self._columns.values_in(target, cells)
-            decimal = mark.answer(source, cells, [column] * (cells.style != "typed"))
-            numbers, others = parse_numbers(column, decimal, or_point=cells.style == "typed")
-            texts = pa.nulls(len(key), pa.string())
-            if of_classes:  # a float would merge long ids, and a class may be called None
-                others |= np.isfinite(numbers) & (np.abs(numbers) >= 2**53)
-                others |= np.isnan(numbers) & is_text(column)
-                if others.any():
-                    spelt, codes = distinct(column)
-                    others &= np.array(list(map(bool, spelt)))[codes]
-                    texts = pa.array(spelt, pa.string()).take(pa.array(codes, mask=~others))
+            column, typed = self._columns.values_in(target, cells), cells.style == "typed"
+            decimal = mark.answer(source, cells, [] if typed else [column])
+            numbers, words = parse_numbers(column, decimal, or_point=typed)
+            if self._classes:
+                numbers = _with_classes(numbers, words, column, self._classes)
             else:
-                sieve.reject(others, target, column, "a number")
-            sieve.skip(np.isnan(numbers) & ~others, "no target")
+                sieve.reject(words, target, column, "a number")
+            sieve.skip(np.isnan(numbers), "no target")
             for remark in sorted(sieve.remarks, key=lambda remark: remark.first):
                 self.tally.add(remark)
-            rows = {"place": sieve.places, "key": key, "number": numbers, "text": texts}
-            yield pa.record_batch(rows).filter(sieve.kept)
+            found |= bool(sieve.kept.any())
+            yield _table(key, sieve, numbers.view(np.int64))
+        if not found:
+            raise LogError(f"no row of the labels has both an id and {quoted(target)}")
+
+    def as_cells(self, bits: Integers, missing: NDArray[np.bool_]) -> pa.Array:
+        numbers = np.ascontiguousarray(bits).view(np.float64)
+        cells = pa.array(numbers, mask=missing)
+        if not (self._classes and (words := np.isfinite(numbers) & (numbers >= _CLASS_STEP)).any()):
+            return cells
+        codes = np.where(words, numbers / _CLASS_STEP - 1, 0).astype(np.int64)
+        texts = pa.array(self._classes.labels).take(pa.array(codes, mask=missing | ~words))
+        return pc.coalesce(texts, unmistakable(cells))
+
+
+def _with_classes(
+    numbers: Floats, words: NDArray[np.bool_], column: pa.Array, classes: Codebook
+) -> Floats:
+    """A float would merge long ids, and a class may be called None."""
+    words = words | (np.isfinite(numbers) & (np.abs(numbers) >= 2**53))
+    words |= np.isnan(numbers) & is_text(column)
+    texts, codes = distinct(column.filter(words))
+    coded = np.where(list(map(bool, texts)), (classes.encode(texts) + 1) * _CLASS_STEP, np.nan)
+    numbers = numbers.copy()
+    numbers[words] = coded[codes]
+    return numbers

@@ -25,7 +25,9 @@ def as_id(column: pa.Array) -> pa.Array:
 
 
 def _unpadded(ids: pa.Array) -> pa.Array:
-    padded = pc.or_(pc.starts_with(ids, "0"), pc.ends_with(ids, "0"))
+    padded = pc.starts_with(ids, "0")
+    if b"." in bytes(ids.buffers()[2] or b""):  # far quicker than asking each
+        padded = pc.or_(padded, pc.ends_with(ids, "0"))
     suspects = ids.filter(padded)
     bare = pc.replace_substring_regex(suspects, r"^0*(\d+)(\.0+)?$", r"\1")
     return ids if bare.equals(suspects) else pc.replace_with_mask(ids, padded, bare)
@@ -59,7 +61,7 @@ class SampleKeys:
         if len(models) and source not in self._sampled and len(self._first) < 100 * _SAMPLE:
             self._sampled.add(source)
             self._note_lookalikes(ids)
-        return join(*ids, "\0")
+        return join(*ids, "\0") if ids[1:] else ids[0]
 
     def _note_lookalikes(self, ids: Sequence[pa.Array]) -> None:
         for column, part in enumerate(ids):
