@@ -1,0 +1,26 @@
+"""A store that a release left opens whole, and goes on as it would have then."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.released.stores import go_on, say
+from tests.service.support import in_process
+from tests.test_released_states import DATA, assert_says
+
+
+@pytest.mark.parametrize(
+    "path", sorted(DATA.glob("store*/*.db")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_store_opens_and_goes_on(path, tmp_path):
+    said = json.loads(path.with_name("said.json").read_text())[path.name]
+    with in_process(tmp_path / shutil.copy(path, tmp_path)) as running:
+        _, unsent = running.service.submit(running.service.store.oldest_unsent).result()
+        assert json.loads(unsent) == said["unsent"]
+        assert_says(say(running), said["first"])
+        go_on(running)
+        found = say(running)
+    assert_says(found, said["last"])
+    counts = found["default"]["ledger"]
+    assert (counts["scored"], counts["pending"], counts["early"]) == (900, 0, 0)
