@@ -12,7 +12,6 @@ from .layout import State, series_index
 
 # A review is due once the window has lost this share of its length, and gained as much in samples.
 TURNOVER = 0.25
-CLEAR_LEAD = 2.5  # standard errors
 
 
 @kernel
@@ -49,21 +48,6 @@ def slack_of(state: State, first: int, second: int) -> float:
     if not len(state.measures):
         return 0.0
     return float(max(state.measures[first]["slack"], state.measures[second]["slack"]))
-
-
-@inlined
-def pair_agrees(state: State, model: int, champion: int, direction: float) -> bool:
-    """Whether the pair's own values show the lead, beyond their noise.
-
-    Models that seldom disagree differ by a constant in between, which can pass for evidence. And
-    when a metric falls for all, the model whose window is cut last seems to lead.
-    """
-    header = state.header[0]
-    if not header["pooled"] or slack_of(state, model, champion) == 0:
-        return True
-    describe(state, min(model, champion), max(model, champion))
-    gap = state.series[series_index(model, champion)]["estimate"]
-    return bool(direction * gap["value"] > CLEAR_LEAD * gap["noise"])
 
 
 @inlined

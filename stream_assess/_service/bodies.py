@@ -15,7 +15,7 @@ from .._values.segment_names import SegmentName, as_segment
 from .._values.times import as_micros, as_micros_array
 
 MOST_BYTES, MOST_ROWS = 4 * 2**20, 10_000  # of a request
-MOST_MONITORS = MOST_MODELS = 100
+MOST_MONITORS = _MOST_MODELS = 100
 LONGEST_NAME = 200  # characters, of an id, a class, a model or a monitor
 _MOST_CLASSES = 1000  # in one prediction
 _NUMBERS = frozenset({float, int, bool, type(None)})
@@ -174,7 +174,7 @@ def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:
     """The known models, and then those that these rows bring."""
     models = list(dict.fromkeys(chain(known, *rows.values)))
     odd = {name for name in models if not 0 < len(name) <= LONGEST_NAME}
-    over = set([name for name in models if name not in odd][MOST_MODELS:])
+    over = set([name for name in models if name not in odd][_MOST_MODELS:])
 
     def check(values: dict[str, Any]) -> None:
         if not models:
@@ -182,7 +182,7 @@ def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:
         if not odd.isdisjoint(values):
             raise ValueError(f"a model's name has 1 to {LONGEST_NAME} characters")
         if name := next((name for name in values if name in over), None):
-            raise ValueError(f"with {name!r} there would be over {MOST_MODELS} models, the limit")
+            raise ValueError(f"with {name!r} there would be over {_MOST_MODELS} models, the limit")
 
     if odd or over or not models:
         for_each(field, check, rows.values)

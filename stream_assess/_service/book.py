@@ -21,7 +21,7 @@ from .._values.times import as_datetime
 from .bodies import Posted, models_with
 from .changes import change_of_rows
 from .kept_monitor import KeptMonitor
-from .packing import Label, packed_entries, unpacked_entry, unpacked_label
+from .packing import EarlyLabel, packed_entries, unpacked_entry, unpacked_label
 from .queues import Queue, Queues
 from .store import Store
 from .terms import Terms
@@ -95,7 +95,7 @@ class Book:
         self._expire()
         return len(new)
 
-    def _settle_early(self, kept: KeptMonitor, labels: dict[str, Label]) -> None:
+    def _settle_early(self, kept: KeptMonitor, labels: dict[str, EarlyLabel]) -> None:
         """A label that proves not to fit its predictions is not their sender's fault."""
         pending, settled = self.queues.find(list(labels)), []
         for sample_id, place, _, value in sorted(pending.values(), key=lambda held: held[1]):

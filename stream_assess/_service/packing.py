@@ -14,7 +14,7 @@ _HEAD = "<IdqqqqB"
 _COUNT_AT = struct.calcsize(_HEAD) - 1
 
 
-class Label(NamedTuple):
+class EarlyLabel(NamedTuple):
     y: Any
     time: int
     weight: float | None
@@ -62,6 +62,6 @@ def unpacked_entry(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Entry:
     return Entry(rosters[roster], row, weight, time, recorded, time, number, closed, segment)
 
 
-def unpacked_label(text: str) -> Label:
+def unpacked_label(text: str) -> EarlyLabel:
     y, time, weight, segment = json.loads(text)
-    return Label(y, time, weight, segment_from_json(segment))
+    return EarlyLabel(y, time, weight, segment_from_json(segment))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 _MOST_AT_ONCE = 50_000  # that expire, so that a lowered limit holds up no request for long
 
-Held: TypeAlias = tuple[str, int, int, Any]  # an id, its place, its queue and its value
+Queued: TypeAlias = tuple[str, int, int, Any]  # an id, its place, its queue and its value
 
 
 class Queue(enum.IntEnum):
@@ -37,7 +37,7 @@ class Queues:
     def _space(self, queue: Queue) -> int:
         return 2 * self._book + (queue is Queue.LOSSES)
 
-    def find(self, ids: Sequence[str], among: Queue = Queue.PENDING) -> dict[str, Held]:
+    def find(self, ids: Sequence[str], among: Queue = Queue.PENDING) -> dict[str, Queued]:
         """Those that are in any queue of the same space."""
         among_ids = f"space = ? AND id IN ({','.join('?' * len(ids))})"
         query = f"SELECT id, place, queue, value FROM samples WHERE {among_ids}"

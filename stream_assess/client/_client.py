@@ -5,7 +5,7 @@ import weakref
 from typing import Any, Self
 
 from .._values.checks import check_token, real_number, web_address, whole_number
-from ._courier import PATIENCE, Courier, Row
+from ._courier import TIME_TO_FINISH, Courier, Row
 from ._wire import plain, plain_by_model, plain_id, unwrapped
 
 _UNIT_WEIGHT = 1.0
@@ -40,7 +40,7 @@ class Client:
             raise TypeError(f"monitor must be a name, as text, not {monitor!r}")
         name = "default" if monitor is None else monitor
         self._courier = Courier(url, token, name, whole_number("max_queued", max_queued))
-        weakref.finalize(self, self._courier.stop, PATIENCE)
+        weakref.finalize(self, self._courier.stop, TIME_TO_FINISH)
 
     def record(
         self,
@@ -79,7 +79,7 @@ class Client:
         """
         return self._courier.flush(real_number("timeout", timeout, least=0))
 
-    def close(self, timeout: float = PATIENCE) -> None:
+    def close(self, timeout: float = TIME_TO_FINISH) -> None:
         """Send what is queued, and stop. What is left after `timeout` seconds is dropped."""
         self._courier.close(real_number("timeout", timeout, least=0))
 

@@ -18,7 +18,7 @@ from .._values.notices import Notices
 _BATCH = 2000  # rows
 _PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads
 _TIMEOUTS = httpx.Timeout(30.0, connect=2.0).as_dict()
-PATIENCE = 10.0  # seconds that the last rows get at a close, or when the program ends
+TIME_TO_FINISH = 10.0  # seconds that the last rows get at a close, or when the program ends
 _couriers = weakref.WeakSet["Courier"]()
 
 Row = dict[str, Any]
@@ -137,7 +137,7 @@ class Courier:
         until = time.monotonic() + seconds
         while self._deadline is None and time.monotonic() < until and not self._wake.wait(_PAUSE):
             if _program_has_ended():
-                self.stop(PATIENCE)
+                self.stop(TIME_TO_FINISH)
         if self._deadline is not None and seconds > _PAUSE:
             time.sleep(_PAUSE)
 

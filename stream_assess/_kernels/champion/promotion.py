@@ -2,14 +2,17 @@
 
 import math
 
-from ..estimates import advantage, value_of
+from ..estimates import advantage, describe, value_of
 from ..jit import inlined
 from ..knockout import decide, ranks_above
 from ..layout import EXCEEDED, PROMOTION, RECOVERED, REPLACEMENT, UNLIMITED, State, series_index
-from ..measuring import is_shaky, pair_agrees, slack_of
+from ..measuring import is_shaky, slack_of
+from ..pooling.reported import is_paired
 from .evidence import FALSE_ALARMS, weigh_news, withdraw
 from .noise import forget_change
 from .recount import recount
+
+CLEAR_LEAD = 2.5  # standard errors
 
 
 @inlined
@@ -41,6 +44,22 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
 
 
 @inlined
+def _pair_agrees(state: State, model: int, champion: int, direction: float) -> bool:
+    """For a metric, whether the samples that the two share show the lead, if they share enough.
+
+    Models that seldom disagree differ by a constant in between, which can pass for evidence. And
+    when a metric falls for all, the model whose window is cut last seems to lead.
+    """
+    if not state.header[0]["pooled"] or slack_of(state, model, champion) == 0:
+        return True
+    if not is_paired(state.series, model, champion):
+        return True
+    describe(state, min(model, champion), max(model, champion))
+    gap = state.series[series_index(model, champion)]["estimate"]
+    return bool(direction * gap["value"] > CLEAR_LEAD * gap["noise"])
+
+
+@inlined
 def review_champion(state: State, late: bool) -> None:
     header, models = state.header[0], state.models
     champion = header["champion"]
@@ -64,7 +83,7 @@ def review_champion(state: State, late: bool) -> None:
         least = header["margin"] + slack_of(state, model, champion)
         if evidence < needed or not advantage(state, model, champion) > least:
             continue
-        if not pair_agrees(state, model, champion, direction):
+        if not _pair_agrees(state, model, champion, direction):
             continue
         if successor == champion or ranks_above(state, model, successor):
             successor, its_evidence = model, evidence

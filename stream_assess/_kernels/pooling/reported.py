@@ -80,7 +80,7 @@ def _model(models: Records, batch: Records, model: int) -> Reported:
 
 
 @inlined
-def _is_paired(batch: Records, first: int, second: int) -> bool:
+def is_paired(batch: Records, first: int, second: int) -> bool:
     pair = batch[series_index(first, second)]
     a, b = batch[series_index(first, first)], batch[series_index(second, second)]
     return bool(pair["doubt"] < math.inf and pair["doubt"] <= TOO_VAGUE * (a["doubt"] + b["doubt"]))
@@ -99,7 +99,7 @@ def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
     models, batch = state.models, state.series
     pooled = state.header[0]["pooled"]
-    direct = not pooled or (first != second and _is_paired(batch, first, second))
+    direct = not pooled or (first != second and is_paired(batch, first, second))
     for step in range(1 if direct else 3 if first == second else 6):
         a, b = (first, second) if direct else _sources(models, first, second, step)
         describe(state, a, b)
