@@ -22,7 +22,8 @@ def plain(value: Any, owner: str) -> Any:
         return value.isoformat()
     if isinstance(value, str | uuid.UUID) or type(value).__name__ == "datetime64":
         return str(value)
-    if hasattr(value, "items"):
+    # A Series of one is a batch of one. Its index would be taken for a class.
+    if hasattr(value, "items") and getattr(value, "shape", None) != (1,):
         return {str(plain(key, owner)): plain(item, owner) for key, item in value.items()}
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
         return plain(listed, owner)
@@ -45,7 +46,7 @@ def plain_by_model(values: Any, owner: str) -> dict[str, Any]:
             f"{owner} must be a mapping such as {{'a': 0.2}}, since workers share no order of "
             f"models, not {values!r:.60}"
         )
-    return {name: unwrapped(value) for name, value in plain(values, owner).items()}
+    return {str(plain(name, owner)): unwrapped(plain(item, owner)) for name, item in values.items()}
 
 
 def unwrapped(value: Any) -> Any:

@@ -50,6 +50,17 @@ def test_values_as_programs_hold_them(running):
     assert (segment["samples"], segment["last_time"]) == (4, "2025-03-01T08:00:00+00:00")
 
 
+def test_a_series_of_one_is_a_batch_of_one_and_its_index_is_no_class(tmp_path):
+    frame = pd.DataFrame({"a": [0.9], "y": [1]})
+    with in_process(tmp_path / "db", loss="log") as running, Client(running.url) as client:
+        for i, predictions in enumerate([{"a": frame["a"]}, frame[["a"]], frame[["a"]].iloc[0]]):
+            client.record(i, predictions)
+            client.label(i, frame["y"] if i else 1)
+        assert client.flush()
+        assert (running.get("ledger")["scored"], client.dropped) == (3, 0)
+        assert values(running) == pytest.approx({"a": -np.log(0.9)})
+
+
 def test_a_reader_follows_the_service(running):
     with Client(running.url) as client:
         for best, losses in [("a", {"a": 0, "b": 1}), ("b", {"a": 9, "b": 1})]:
