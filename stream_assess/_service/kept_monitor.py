@@ -3,9 +3,11 @@
 import time
 from collections.abc import Sequence
 
+from .._kernels.misdating import FAR, LEAST_LEAP, MOST_MISDATED
 from .._monitors.base import monitor_around
 from .._monitors.grading import Grader
 from .._monitors.saving.cores import capture, restore
+from .._values.times import SECOND
 from .changes import Change, change_of_models, make_change
 from .store import Store
 from .terms import Terms
@@ -19,6 +21,7 @@ class KeptMonitor(Grader):
     def __init__(self, store: Store, book: int, terms: Terms, models: Sequence[str] = ()) -> None:
         """New if `models` are given, and otherwise as the store has it."""
         self._store, self._book, self._grace = store, book, terms.seconds_of_grace
+        self._length = terms.seconds_of_period
         self.debt = 0.0  # seconds that a restart would spend on its journal
         self._stored = not models
         if contents := self._stored and store.checkpoint(book, 2 * terms.memory_budget):
@@ -61,5 +64,11 @@ class KeptMonitor(Grader):
         if not self.core.timed:
             return False
         samples, _, end = self.core.locked(self.core.waiting)
-        quiet_since = max(self._stirred, end.timestamp() if end else 0)
-        return samples > 0 and time.time() >= quiet_since + self._grace
+        over = end.timestamp() if end and not self._blocks(end.timestamp() - time.time()) else 0
+        return samples > 0 and time.time() >= max(self._stirred, over) + self._grace
+
+    def _blocks(self, ahead: float) -> bool:
+        """Whether samples wait behind a period of the future that the monitor will not doubt."""
+        rows, late = self.core.engine.state.header[["open_rows", "late_rows"]].item()
+        doubted = rows <= MOST_MISDATED and ahead > max(LEAST_LEAP / SECOND, FAR * self._length)
+        return late > 0 and ahead > 2 * self._length and not doubted

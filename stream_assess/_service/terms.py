@@ -57,8 +57,12 @@ class Terms:
         return as_clock(self.period, self.timezone)
 
     @property
+    def seconds_of_period(self) -> float:
+        return (self.clock.micros or self.clock.months * 30 * DAY) / SECOND
+
+    @property
     def seconds_of_grace(self) -> float:
-        tenth = (self.clock.micros or self.clock.months * 30 * DAY) / SECOND / 10
+        tenth = self.seconds_of_period / 10
         return min(max(tenth, _LEAST_GRACE), _MOST_GRACE) if self.grace is None else self.grace
 
     @property

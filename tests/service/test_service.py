@@ -301,6 +301,28 @@ def test_a_period_closes_once_it_is_over_and_quiet(path, monkeypatch):
         assert running.get("snapshot")["samples"] == 4
 
 
+@pytest.mark.parametrize(
+    ("rows", "days", "shown"), [(11, 365, (14, 17, 0)), (1, 0.5, (4, 7, 0)), (1, 365, (0, 5, 1))]
+)
+def test_times_far_ahead_do_not_stop_the_clock(path, monkeypatch, rows, days, shown):
+    hour = time.time() // 3600 * 3600
+
+    def wait_until(seconds):
+        monkeypatch.setattr(time, "time", lambda: hour + seconds)
+        running.do_chores()
+        return running.get("snapshot")
+
+    with in_process(path, period="1h") as running:
+        monkeypatch.setattr(time, "time", lambda: hour)
+        running.post("losses", [{"losses": {"a": 1}, "t": hour + days * 86_400}] * rows)
+        samples = []
+        for start in range(0, 6 * 3600, 3600):
+            wait_until(start)
+            running.post("losses", [{"losses": {"a": 1}, "t": hour + start}])
+            samples.append((snapshot := wait_until(start + 3599))["samples"])
+    assert (samples[2], samples[5], snapshot["misdated"]) == shown
+
+
 def test_the_journal_stays_short(path, monkeypatch):
     monkeypatch.setattr("stream_assess._service.service._MOST_DEBT", 0.0)
     with in_process(path, crash=True) as running:
