@@ -113,23 +113,26 @@ class Courier:
                 self._drop(left, "the service had not taken them when the client closed")
 
     def _run(self) -> None:
-        pause, read_at = 0.0, 0.0
+        pause, read_at, failed = 0.0, 0.0, False
         # httpx's own client would log every request in the application's log.
         with httpx.HTTPTransport(verify=self._tls) as self._transport:
             while self._deadline is None or (self.queued and time.monotonic() < self._deadline):
                 self._wake.clear()
                 waiters = self._waiters.copy()
                 try:
+                    if failed:
+                        self._catch_up()
                     self._send_all()
                     if self._deadline is None and (waiters or time.monotonic() >= read_at):
                         self._read()
                         read_at = time.monotonic() + _POLL
                     for done in waiters:
                         done.set()
-                    pause = _PAUSE
+                    pause, failed = _PAUSE, False
                 except Exception as error:  # whatever it was, the rows are still there to retry
                     self.notices.note("retries", "the service will be tried again: %r", error)
                     pause = min(2 * max(pause, _PAUSE), _LONGEST_PAUSE) * random.uniform(0.7, 1)
+                    failed = True
                 self._rest(pause)
         self._give_up()
 
@@ -144,17 +147,29 @@ class Courier:
     def _send_all(self) -> None:
         """Only the rows that there are now, so that no queue starves the others."""
         queues = {"predictions": self.predictions, "labels": self.labels, "losses": self.losses}
-        for route, queue, left in [(route, queue, len(queue)) for route, queue in queues.items()]:
-            size = _BATCH
-            while left:
-                rows = queue[: min(size, left)]
-                reply = self._ask("POST", route, json.dumps(rows, separators=(",", ":")))
-                if reply.status_code == 413 and len(rows) > 1:
-                    size = len(rows) // 2
-                    continue
-                kept = self._after(reply, rows)
-                queue[: len(rows)] = kept
-                left -= len(rows) - len(kept)
+        for route, queue, rows in [(route, queue, len(queue)) for route, queue in queues.items()]:
+            self._send(route, queue, rows)
+
+    def _catch_up(self) -> None:
+        """Labels go before each batch of a backlog, whose newest rows could expire its oldest."""
+        for _ in range(0, len(self.predictions), _BATCH):
+            later = {str(row["id"]) for row in self.predictions[_BATCH:]}
+            labels = sorted(self.labels.copy(), key=lambda row: str(row["id"]) in later)
+            self.labels[: len(labels)] = labels
+            self._send("labels", self.labels, sum(str(row["id"]) not in later for row in labels))
+            self._send("predictions", self.predictions, min(len(self.predictions), _BATCH))
+
+    def _send(self, route: str, queue: list[Row], left: int) -> None:
+        size = _BATCH
+        while left:
+            rows = queue[: min(size, left)]
+            reply = self._ask("POST", route, json.dumps(rows, separators=(",", ":")))
+            if reply.status_code == 413 and len(rows) > 1:
+                size = len(rows) // 2
+                continue
+            kept = self._after(reply, rows)
+            queue[: len(rows)] = kept
+            left -= len(rows) - len(kept)
 
     def _after(self, reply: httpx.Response, rows: list[Row]) -> list[Row]:
         """Those to send again, since a bad row has its whole request refused."""

@@ -165,3 +165,16 @@ work()
 def test_mistakes(url, options, message):
     with pytest.raises(ValueError, match=message):
         Client(url, **options)
+
+
+def test_an_outage_longer_than_max_age_expires_nothing_that_was_labelled_in_time(tmp_path):
+    with Client(f"http://127.0.0.1:{(port := free_port())}") as client:
+        for i in range(5000):
+            client.record(i, {"a": 1.0}, t=1.7e9 + i)
+            if i >= 30:
+                client.label(i - 30, 0)
+        assert not client.flush(0.3)
+        with in_process(tmp_path / "db", port=port, max_age=60.0, period=100) as running:
+            assert client.flush()
+            counts = running.get("ledger")
+    assert (counts["scored"], counts["pending"], counts["expired"]) == (4970, 30, 0)
