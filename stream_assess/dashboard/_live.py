@@ -19,7 +19,7 @@ from .._views.pages.overview import overview
 from .._views.pages.view import Focus, Subject, compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
-_MOST_ROWS = 250  # each costs the browser time at every refresh
+_MOST_ROWS = 150  # each costs the browser time at every refresh
 _RENEWAL = 0.1  # seconds that one message may spend on bringing segments up to date
 
 

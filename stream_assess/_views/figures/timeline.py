@@ -246,7 +246,8 @@ def _lines(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Itera
         "hovertemplate": "%{fullData.name}<br>%{x}<br>%{y:.4~g}<extra></extra>",
     }
     yield _series(name, looks, "window", x, np.where(window > 0, window, np.nan)) | {
-        "mode": "lines+markers",
+        # Among many models, the browser has enough to draw without these markers.
+        "mode": "lines+markers" if len(looks.styles) == len(trace.models) else "lines",
         "yaxis": "y2",
         "line": {"color": style.colour, "width": 1.25},
         "marker": marker | {"size": 6},
