@@ -81,7 +81,7 @@ def watch(
         for option, written in (("--state", state), ("--trace", outputs.trace)):
             if written:
                 stack.enter_context(claimed(written, option))
-        watcher = Watcher(path, request, assessment, state)
+        watcher = stack.enter_context(contextlib.closing(Watcher(path, request, assessment, state)))
         save = watcher.save
         if outputs.trace:
             save = _trace_to(outputs.trace, watcher, recorders, stack, by=request.by)

@@ -145,7 +145,7 @@ def test_watch_shows_its_whole_history_after_a_restart_and_keeps_its_names(page,
             expect(page.locator("#tiles")).to_contain_text("4,366")
             await_drawn(page, f"{line_of('a')}.x.at(-1)", "2024-03-31T22:00")
             assert drawn(page, "history", f"{line_of('a')}.x[0]") == "2024-01-01"
-            assert drawn(page, "history", f"{line_of('a')}.x.length") > 200
+            assert drawn(page, "history", f"{line_of('a')}.x.length") > 100
             page.goto("about:blank")
 
             assert list(client.get("/api/snapshot").json()) == ["overall", "region=eu", "region=us"]

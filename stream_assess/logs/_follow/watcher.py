@@ -240,9 +240,13 @@ class Watcher:
             self.assessment.prepare(self._sifter.models.labels)
             self.assessment.feed(samples, self._sifter.segments.labels, stepped=stepped)
 
+    def close(self) -> None:
+        """Let go of the log."""
+        self._feed.close()
+
     def stop(self) -> None:
         """Read no further. What a pipe has already given up cannot be read again, so take it in."""
-        self._feed.close()
+        self.close()
         while isinstance(self._feed, PipeFeed) and not self.ended and self.step():
             pass
 
