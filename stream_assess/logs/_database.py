@@ -1,4 +1,4 @@
-"""DuckDB, set up to stay off the network and within its memory."""
+"""DuckDB, set up to stay off the network."""
 
 import functools
 import os
@@ -10,12 +10,9 @@ THREADS = min(os.cpu_count() or 1, 8)
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
-def connect(*, threads: int = 1, spill_to: str = "") -> duckdb.DuckDBPyConnection:
-    """A new database in memory. With a folder to spill to, it keeps within a memory limit."""
-    limit = {"memory_limit": f"{192 + 32 * threads}MB"} if spill_to else {}
-    database = duckdb.connect(
-        config={**_OFFLINE, **limit, "threads": threads, "temp_directory": spill_to}
-    )
+def connect(*, threads: int = 1) -> duckdb.DuckDBPyConnection:
+    """A new database in memory."""
+    database = duckdb.connect(config={**_OFFLINE, "threads": threads, "temp_directory": ""})
     database.execute("SET enable_progress_bar = false")
     return database
 

@@ -1,6 +1,7 @@
 """Reading finished logs."""
 
 import datetime as dt
+import functools
 import os
 import tempfile
 import types
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from .._kernels.layout import NO_TIME
 from .._values.clock import latest_believable
 from .._values.times import as_zone
 from .._values.words import counted, printable
-from . import _database
 from ._blocks import Source
 from ._cells.labels import Label
 from ._cells.moments import as_numbers
@@ -32,9 +31,10 @@ from ._keywords import in_keywords, naming_keywords
 from ._request import Request, as_request
 from ._samples import gathering
 from ._samples.gathering import Samples
+from ._samples.long_rows import gathered
 from ._samples.sifting import Sifter
 from ._samples.spool import Spool
-from ._tally import LogError, Tally, as_log_error
+from ._tally import LogError, Tally
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 Logs: TypeAlias = Sequence[Path] | Frame
@@ -207,12 +207,12 @@ def read_scored(
         sifter = Sifter(request, sources, tally)
         rows = _scored(sources, request, sifter, tally, progress)
         if request.long:
-            batches = _joined(rows, request, sifter, tally, scratch, progress)
+            matching = functools.partial(progress, "Matching samples")
+            batches = gathered(rows, request, sifter.models, tally, matching)
         else:
             batches = (gathering.as_samples(batch) for batch in rows)
         for samples in batches:
             spool.add(samples)
-    spool.finish()
     length = spool.rows
     if spool.newest > latest_believable(NO_TIME) and not sifter.times.stepped:
         length = _count_believable(spool.samples(len(sifter.models.labels)), tally)
@@ -251,33 +251,6 @@ def _scored(
 def several_files(names: Sequence[str]) -> str:
     others = f" and {counted(len(names) - 1, 'other file')}" if len(names) > 1 else ""
     return printable(names[0]) + others if names else "the log"
-
-
-def _joined(
-    batches: Iterable[pa.RecordBatch],
-    request: Request,
-    sifter: Sifter,
-    tally: Tally,
-    scratch: str,
-    progress: Progress,
-) -> Iterator[Samples]:
-    """A long log's samples. Their rows may lie anywhere, so DuckDB gathers them, on disk."""
-    total = done = 0
-    with (
-        as_log_error(f"cannot match samples in {tempfile.gettempdir()}", duckdb.Error),
-        _database.connect(threads=_database.THREADS, spill_to=f"{scratch}/rows") as database,
-    ):
-        for batch in filter(len, batches):
-            rows = database.from_arrow(batch)
-            (rows.insert_into if total else rows.create)("long_rows")
-            total += len(batch)
-        if total == 0:
-            return
-        query = gathering.by_sample(database.table("long_rows"), request)
-        reader = query.to_arrow_reader(gathering.rows_at_a_time(len(sifter.models.labels)))
-        for samples, count in gathering.whole_samples(reader, sifter.models, tally):
-            yield samples
-            progress("Matching samples", (done := done + count) / total)
 
 
 def _count_believable(batches: Iterable[Samples], tally: Tally) -> int:

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import stream_assess as sa
 from stream_assess import logs
 from stream_assess._cli import main
-from stream_assess.logs._joining.digests import digests
+from stream_assess.logs._samples.digests import digests
 
 RNG = np.random.default_rng(0)
 PREDICTIONS = pd.DataFrame(

@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..._values.times import SECOND
-from .. import _database
 from .._cells.labels import Codebook
 from .._request import Request
-from .._samples import gathering
+from .._samples import gathering, long_rows
 from .._samples.gathering import Samples
 from .._tally import Remark, Tally
 
@@ -34,11 +33,11 @@ class Waiting:
         times = np.concatenate([np.array(self.recent, np.int64), times])
         self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()
         rows = self._grouped(new if self.rows is None else pa.concat_batches([self.rows, new]))
-        starts = gathering.sample_starts(rows)
+        starts = long_rows.sample_starts(rows)
         ready = self._ready(rows, starts, silent)
         cut = len(rows) if ready.all() else int(starts[np.argmin(ready)])
         self.rows = rows[cut:].select(new.schema.names)
-        return gathering.pivoted(rows[:cut], len(self._models.labels))
+        return long_rows.pivoted(rows[:cut], len(self._models.labels))
 
     def _have_passed(self, times: np.ndarray) -> np.ndarray:
         *earlier, last = self.recent
@@ -47,13 +46,14 @@ class Waiting:
     def release(self) -> Samples | None:
         """Whatever is left, complete or not."""
         rows, self.rows = self.rows, None
-        return gathering.pivoted(self._grouped(rows), len(self._models.labels)) if rows else None
+        return long_rows.pivoted(self._grouped(rows), len(self._models.labels)) if rows else None
 
     def _grouped(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        with _database.cursor() as database:
-            query = gathering.by_sample(database.from_arrow(rows), self._request)
-            grouped = pa.concat_batches(query.to_arrow_table().to_batches())
-        return gathering.without_conflicts(grouped, self._models, self._tally)
+        rows = long_rows.by_sample(rows, long_rows.identities(rows, self._request))
+        rows, conflicts = long_rows.without_conflicts(rows, self._models, self._tally.where)
+        for remark in conflicts:
+            self._tally.add(remark)
+        return rows
 
     def _ready(self, rows: pa.RecordBatch, starts: np.ndarray, silent: int) -> np.ndarray:
         request = self._request
@@ -67,6 +67,6 @@ class Waiting:
             earliest, latest = self.recent[-1], max(self.recent)
             if not self._by_time:
                 earliest, latest = min(self.recent[-2:]) - _STRAGGLING, latest + _STRAGGLING
-            times = gathering.column(rows, "start")[starts]
+            times = long_rows.start_times(rows, starts)
             overdue |= (times < earliest) | (times > latest)
         return np.asarray(complete | overdue)

@@ -19,10 +19,10 @@ from .._cells.numbers import as_mask, is_text, parse_numbers, unmistakable
 from .._cells.roles import ColumnRoles
 from .._cells.spelling import DECIMAL, Convention
 from .._request import Request
+from .._samples.digests import digests
 from .._samples.ids import SampleKeys, as_id
 from .._samples.sieve import Sieve
 from .._tally import LogError, Tally, quoted
-from .digests import digests
 
 # A row's columns: two digests of its id, where it is, and a label's bits or a prediction's part.
 KEY, CHECK, PLACE, VALUE = range(4)
