@@ -1,9 +1,10 @@
 """Time and memory of `stream-assess report` on large CSV logs, beside DuckDB's bare sum.
 
     python -m bench.logs              # 5 million rows; needs 2 GB of temporary disk
-    python -m bench.logs --large      # also 50 million; needs 15 GB
+    python -m bench.logs --large      # also 50 million, and checks the growth; needs 15 GB
     python -m bench.logs --each-row   # also with every row its own period, which takes minutes
 
+At ten times the rows, time and peak memory should grow in step with the work, or less.
 Logs are sorted, shuffled, or long, with a row for each model.
 Each figure is from a fresh process. Start-up, measured by the same command on a log of 1,000
 rows, is subtracted from both sides. Times are the least of the repeats; memory is the most.
@@ -11,6 +12,7 @@ rows, is subtracted from both sides. Times are the least of the repeats; memory 
 
 import argparse
 import itertools
+import operator
 import os
 import subprocess
 import sys
@@ -22,6 +24,7 @@ from typing import Any, NamedTuple
 MODELS = "abcde"
 SECONDS_APART = 5  # so an hour holds 720 rows, and a day 17,280
 REPORT = [sys.executable, "-m", "stream_assess", "report", "--time", "when", "--target", "actual"]
+MOST_GROWTH = 12  # at ten times the rows; a fifth is left for noise
 PEER = "DuckDB's sum"
 SUM = [
     sys.executable,
@@ -37,6 +40,9 @@ import sys, duckdb
 duckdb.execute("SET enable_progress_bar = false")
 duckdb.sql(sys.argv[1]).write_csv(sys.argv[2])
 """
+
+
+Case = tuple[str, str]  # a log's shape, and the period
 
 
 class Usage(NamedTuple):
@@ -103,6 +109,18 @@ def commands(shape: str) -> dict[str, list[str]]:
     }
 
 
+def print_growth(small: dict[Case, Usage], large: dict[Case, Usage]) -> bool:
+    """Returns whether all kept in step."""
+    print("\n| Log | Period | Time at ten times the rows | Peak memory | In step |")
+    print("|---|---|---|---|---|")
+    verdicts = []
+    for (shape, period), usage in large.items():
+        wall, memory = map(operator.truediv, usage, small[shape, period])
+        verdicts.append(max(wall, memory) <= MOST_GROWTH)
+        print(f"| {shape} | {period} | {wall:.1f} | {memory:.1f} | {verdicts[-1]} |")
+    return all(verdicts)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -114,6 +132,7 @@ def main() -> None:
     print("| Rows | Log | Period | Seconds | DuckDB's sum | Ratio | Peak MB |")
     print("|---|---|---|---|---|---|---|")
     sizes = [options.rows, *[10 * options.rows] * options.large]
+    usages: dict[int, dict[Case, Usage]] = {rows: {} for rows in sizes}
     with tempfile.TemporaryDirectory() as folder:
         for rows, shape in itertools.product(sizes, ("sorted", "shuffled", "long")):
             tiny = write_log(Path(folder, "tiny.csv"), 1000, shape)
@@ -125,6 +144,9 @@ def main() -> None:
             for period, (wall, megabytes) in cases.items():
                 figures = f"{wall:.1f} | {peer:.1f} | {wall / peer:.1f} | {megabytes:.0f}"
                 print(f"| {rows:,} | {shape} | {period} | {figures} |", flush=True)
+                usages[rows][shape, period] = cases[period]
+    if options.large and not print_growth(*usages.values()):
+        sys.exit("time or memory grew faster than the rows")
 
 
 if __name__ == "__main__":

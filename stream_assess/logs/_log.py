@@ -31,7 +31,7 @@ from ._keywords import in_keywords, naming_keywords
 from ._request import Request, as_request
 from ._samples import gathering
 from ._samples.gathering import Samples
-from ._samples.long_rows import gathered
+from ._samples.long_rows import ScatteredError, gathered_as_read, gathered_on_disk
 from ._samples.sifting import Sifter
 from ._samples.spool import Spool
 from ._tally import LogError, Tally
@@ -197,22 +197,18 @@ def read_scored(
     progress: Progress = lambda stage, share: None,
     labels: Logs | None = None,
 ) -> ScoredLog:
-    tally, spool = Tally([], lenient=request.skip_bad_rows), Spool()
+    tally = Tally([], lenient=request.skip_bad_rows)
     with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch, ExitStack() as stack:
         sources = _sources_of(logs, request, scratch, tally)
         tally.sources = [source.name for source in sources]
         if labels is not None:
             theirs = _sources_of(labels, request_for_labels(request), scratch, tally)
             sources = stack.enter_context(with_labels(sources, theirs, request, tally))
-        sifter = Sifter(request, sources, tally)
-        rows = _scored(sources, request, sifter, tally, progress)
-        if request.long:
-            matching = functools.partial(progress, "Matching samples")
-            batches = gathered(rows, request, sifter.models, tally, matching)
-        else:
-            batches = (gathering.as_samples(batch) for batch in rows)
-        for samples in batches:
-            spool.add(samples)
+        try:
+            sifter, spool = _spooled(sources, request, tally, progress, request.samples_share_time)
+        except ScatteredError:  # which most such logs show within their first rows
+            tally.forget_rows()
+            sifter, spool = _spooled(sources, request, tally, progress, False)
     length = spool.rows
     if spool.newest > latest_believable(NO_TIME) and not sifter.times.stepped:
         length = _count_believable(spool.samples(len(sifter.models.labels)), tally)
@@ -221,6 +217,24 @@ def read_scored(
         raise LogError(f"every row of the log was skipped: {reasons}")
     names = sifter.models.labels, sifter.segments.labels
     return ScoredLog(*names, sifter.times.stepped, tally, spool, length)
+
+
+def _spooled(
+    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress, in_order: bool
+) -> tuple[Sifter, Spool]:
+    sifter, spool = Sifter(request, sources, tally), Spool()
+    rows = _scored(sources, request, sifter, tally, progress)
+    batches: Iterator[Samples]
+    if not request.long:
+        batches = map(gathering.as_samples, rows)
+    elif in_order:
+        batches = gathered_as_read(rows, request, sifter.models, tally)
+    else:
+        matching = functools.partial(progress, "Matching samples")
+        batches = gathered_on_disk(rows, request, sifter.models, tally, matching)
+    for samples in batches:
+        spool.add(samples)
+    return sifter, spool
 
 
 def _scored(

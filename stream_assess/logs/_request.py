@@ -127,6 +127,11 @@ class Request:
         return self.model_column is not None
 
     @property
+    def samples_share_time(self) -> bool:
+        """Whether all rows of a long log's sample have one time, by which it is known."""
+        return self.time is not None and not self.unique_ids
+
+    @property
     def loss_name(self) -> str | None:
         default = None if self.target is None or self.metric else "squared"
         return self.loss.strip().lower() if self.loss else default

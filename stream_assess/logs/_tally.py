@@ -73,6 +73,11 @@ class Tally:
         counts[remark.reason] = counts.get(remark.reason, 0) + remark.rows
         self.examples.setdefault(remark.reason, where + remark.detail)
 
+    def forget_rows(self) -> None:
+        """Before the log is read again. Notes stay, since none is taken twice."""
+        for counts in (self.skipped, self.odd, self.examples, self.plain_choices):
+            counts.clear()
+
     def note(self, text: str) -> None:
         if text not in self.asides:
             self.asides.append(text)

@@ -54,6 +54,37 @@ class TestSmallBlocks:
         path = write(tmp_path, as_csv(as_long(), names=LONG_NAMES))
         assert_reads_as_rows(path, model_column="model")
 
+    @pytest.mark.parametrize("order", ["time", "one late row", "model", "none"])
+    @pytest.mark.parametrize(("times", "ids"), [(150, 1), (20, 6), (2, 100), (1, 1)])
+    @pytest.mark.parametrize("role", ["id_columns", "by", None])
+    def test_long_rows_in_any_order(self, tmp_path, order, times, ids, role):
+        rng = np.random.default_rng(0)
+        rows = rng.integers([times, ids, 3, 10**6], size=(400, 4)).tolist()
+        if order != "none":
+            rows.sort(key=lambda row: (row[2] * (order == "model"), row[0]))
+        if order == "one late row":
+            rows.append(rows.pop(0))
+        rows.insert(1, ["", 0, 0, 0])
+        samples, repeats = {}, []
+        for line, (time, name, model, value) in enumerate(rows, 2):
+            if time != "":
+                losses = samples.setdefault((time, role and name), [np.nan] * 3)
+                if np.isnan(losses[model]):
+                    losses[model] = value
+                else:
+                    repeats.append(line)
+
+        path = write(tmp_path, as_csv(rows, names=["t", "name", "m", "v"]))
+        options = {"time": "t", "model_column": "m", "value_column": "v", "models": list("012")}
+        options |= {role: "name"} if role else {}
+        log = logs.read(path, skip_bad_rows=True, **options)
+        expected = [samples[key] for key in sorted(samples, key=lambda key: key[0])]
+        np.testing.assert_array_equal(whole(log), expected)
+        skipped = {"no time": 1, "a second value for one model and sample": len(repeats)}
+        assert dict(log.skipped) == skipped
+        with pytest.raises(logs.LogError, match=f"row {repeats[0]}: the model"):
+            logs.read(path, **options)
+
     @pytest.mark.parametrize("different", [1, 3, 1000])
     def test_rows_of_one_time_keep_their_order(self, tmp_path, different):
         steps = np.random.default_rng(0).integers(different, size=1000)

@@ -18,7 +18,7 @@ _RECENT = 4  # times
 class Waiting:
     def __init__(self, request: Request, models: Codebook, tally: Tally) -> None:
         self._request, self._models, self._tally = request, models, tally
-        self._by_time = request.time is not None and not request.unique_ids
+        self._by_time = request.samples_share_time
         self.rows: pa.RecordBatch | None = None
         # The present is judged by the last few different times, so that a wrong one soon passes.
         self.recent: list[int] = []

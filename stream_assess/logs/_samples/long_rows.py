@@ -16,6 +16,7 @@ from .gathering import Samples, column, rows_at_a_time, with_losses
 from .sorting import Sorter
 from .spool import Spool
 
+_MOST_PIECES = 4  # times `rows_at_a_time` may wait for the end of one time
 _IDENTITY = ("identity", "check")
 _SECOND_VALUE = (
     "a second value for one model and sample",
@@ -51,12 +52,13 @@ def _in_order(numbers: Integers) -> bool:
 
 def by_sample(rows: pa.RecordBatch, identity: Sequence[Integers]) -> pa.RecordBatch:
     """Each sample's rows together, with the place of the first as their `sample`, in its order."""
-    firsts = _changes(*identity)
-    if not (_in_order(identity[0]) and np.array_equal(firsts, _changes(identity[0]))):
-        order = np.lexsort(identity)
-        rows, firsts = rows.take(order), _changes(*(each[order] for each in identity))
-    starts = np.flatnonzero(firsts)
-    samples = column(rows, "place")[starts].repeat(np.diff(starts, append=len(rows)))
+    starts = np.flatnonzero(_changes(*identity))  # of runs, which are often whole samples
+    runs, places = [each[starts] for each in identity], column(rows, "place")[starts]
+    if not (runs[0][1:] > runs[0][:-1]).all():
+        order = np.lexsort(runs)
+        firsts = _changes(*(each[order] for each in runs))
+        places[order] = places[order[firsts]][firsts.cumsum() - 1]
+    samples = places.repeat(np.diff(starts, append=len(rows)))
     rows = rows.append_column("sample", pa.array(samples))
     return rows if _in_order(samples) else rows.take(samples.argsort(kind="stable"))
 
@@ -113,49 +115,55 @@ def pivoted(rows: pa.RecordBatch, models: int) -> Samples:
     return with_losses(rows, losses, starts)._replace(micros=start_times(rows, starts))
 
 
-def gathered(
+class ScatteredError(Exception):
+    """Rows are out of order of time, or too many share one, to be gathered as they come."""
+
+
+def gathered_as_read(
+    batches: Iterable[pa.RecordBatch], request: Request, models: Codebook, tally: Tally
+) -> Iterator[Samples]:
+    """The samples of a log that is in order of time, with no sort."""
+    return _whole_samples((_identified(rows, request) for rows in batches), "time", models, tally)
+
+
+def gathered_on_disk(
     batches: Iterable[pa.RecordBatch],
     request: Request,
     models: Codebook,
     tally: Tally,
     progress: Callable[[float], None],
 ) -> Iterator[Samples]:
-    """A finished log's samples. Those of one time come in the order that they began."""
-    rows = _by_identity(batches, request, models, progress)
-    samples = _whole_samples(rows, models, tally)
-    if not (request.id_columns or request.by):
-        return samples
+    """The samples of a log whose rows may lie anywhere, in the order that they began."""
+    rows = _sorted((_identified(rows, request) for rows in batches), progress)
     spool = Spool(by="places")
-    for some in samples:
-        spool.add(some)
+    for samples in _whole_samples(rows, _IDENTITY[0], models, tally):
+        spool.add(samples)
     return spool.samples(len(models.labels))
 
 
-def _by_identity(
-    batches: Iterable[pa.RecordBatch],
-    request: Request,
-    models: Codebook,
-    progress: Callable[[float], None],
+def _identified(rows: pa.RecordBatch, request: Request) -> pa.RecordBatch:
+    columns = dict(zip(_IDENTITY, identities(rows, request), strict=False))
+    return pa.record_batch(columns | {n: rows[n] for n in rows.schema.names if n != "key"})
+
+
+def _sorted(
+    batches: Iterable[pa.RecordBatch], progress: Callable[[float], None]
 ) -> Iterator[pa.RecordBatch]:
-    """A sample's rows may lie anywhere, so all are sorted, on disk."""
-    sorter, types, done = Sorter(), {}, 0
+    """By their first column."""
+    sorter, schema, done = Sorter(), pa.schema([]), 0
     for rows in batches:
-        columns = dict(zip(_IDENTITY, identities(rows, request), strict=False))
-        columns |= {name: column(rows, name) for name in rows.schema.names if name != "key"}
-        types = {name: each.dtype for name, each in columns.items()}
-        sorter.add(*columns.values())
-    size = rows_at_a_time(len(models.labels))
-    for table in sorter.tables(len(types)):
-        for start in range(0, len(table), size):
-            some = zip(types.items(), table[start : start + size].T.copy(), strict=True)
-            yield pa.record_batch({name: bits.view(kind) for (name, kind), bits in some})
+        schema = rows.schema
+        sorter.add(*(column(rows, name) for name in schema.names))
+    for table in sorter.tables(len(schema)):
+        columns = zip(table.T, schema.types, strict=True)
+        yield pa.record_batch([pa.array(bits).view(kind) for bits, kind in columns], schema)
         progress((done := done + len(table)) / sorter.rows)
 
 
 def _whole_samples(
-    batches: Iterable[pa.RecordBatch], models: Codebook, tally: Tally
+    batches: Iterable[pa.RecordBatch], order: str, models: Codebook, tally: Tally
 ) -> Iterator[Samples]:
-    """From rows in order of identity, whose batches may split a sample."""
+    """From rows in the `order` of a column that is the same throughout a sample."""
     rest, shared, conflicts = None, False, []
 
     def grouped(rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -167,14 +175,18 @@ def _whole_samples(
         return rows
 
     for batch in batches:
-        rows = batch if rest is None else pa.concat_batches([rest, batch])
-        keys = column(rows, _IDENTITY[0])
-        cut = keys.searchsorted(keys[-1])
-        rest = rows[cut:]
-        if cut:
-            yield pivoted(grouped(rows[:cut]), len(models.labels))
-        else:  # one sample with endless repeats must not fill the memory
-            rest = grouped(rest).drop_columns("sample")
+        size = rows_at_a_time(count := len(models.labels))
+        for start in range(0, len(batch), size):
+            rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
+            keys = column(rows, order)
+            if not _in_order(keys) or len(rows) > _MOST_PIECES * size + count:
+                raise ScatteredError
+            cut = keys.searchsorted(keys[-1])  # the last may have more rows to come
+            rest = rows[cut:]
+            if cut:
+                yield pivoted(grouped(rows[:cut]), count)
+            else:  # one sample's endless repeats must not fill the memory
+                rest = grouped(rest).drop_columns("sample")
     if rest is not None:
         yield pivoted(grouped(rest), len(models.labels))
     for remark in sorted(conflicts, key=lambda remark: remark.first):

@@ -32,4 +32,5 @@ class Spool:
             fields: dict[str, Any] = dict.fromkeys(Samples._fields)
             for (name, kind), column in zip(self._types.items(), table.T, strict=False):
                 fields[name] = column.view(kind).copy()
-            yield Samples(**fields | {"losses": table[:, len(self._types) :].view(np.float64)})
+            fields["losses"] = table[:, len(self._types) :].view(np.float64)
+            yield Samples(**fields)
