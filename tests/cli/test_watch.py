@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.request
+from pathlib import Path
 from unittest.mock import Mock
 
 import pandas as pd
@@ -147,6 +148,19 @@ def test_a_report_that_fails_leaves_the_earlier_trace(tmp_path, monkeypatch):
     monkeypatch.setattr(Assessment, "close", Mock(side_effect=OSError("full")))
     assert CliRunner().invoke(main, ["report", str(log), *FLAGS, "--trace", str(trace)]).exit_code
     assert trace.read_text() == "earlier"
+
+
+def test_the_log_is_closed_after_an_error(tmp_path, monkeypatch):
+    log, opened, real_open = write(tmp_path, as_csv()), [], Path.open
+
+    def noting_open(path, *arguments, **options):
+        opened.append(real_open(path, *arguments, **options))
+        return opened[-1]
+
+    monkeypatch.setattr(Path, "open", noting_open)
+    monkeypatch.setattr(Assessment, "feed", Mock(side_effect=OSError("out of order")))
+    assert "out of order" in CliRunner().invoke(main, ["watch", str(log), *FLAGS]).stderr
+    assert {file.closed for file in opened if file.name == str(log)} == {True}
 
 
 def test_the_live_table_and_the_dashboard(tmp_path):
