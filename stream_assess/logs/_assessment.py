@@ -20,7 +20,7 @@ from .._values.inputs import as_weights, constant
 from .._values.results import Trace
 from .._values.rules import Rule
 from ._cells.labels import Label, matches, suggestions
-from ._samples.gathering import Samples
+from ._samples.scored import Samples
 from ._tally import LogError, quoted
 
 # Is passed a segment's name (None for the whole log) and some periods.

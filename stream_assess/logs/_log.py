@@ -29,9 +29,8 @@ from ._joining.join import with_labels
 from ._joining.keyed import request_for_labels
 from ._keywords import in_keywords, naming_keywords
 from ._request import Request, as_request
-from ._samples import gathering
-from ._samples.gathering import Samples
-from ._samples.long_rows import ScatteredError, gathered_as_read, gathered_on_disk
+from ._samples.gathering import ScatteredError, gathered_as_read, gathered_on_disk
+from ._samples.scored import Samples, as_samples, column, without_leaps
 from ._samples.sifting import Sifter
 from ._samples.spool import Spool
 from ._tally import LogError, Tally
@@ -226,7 +225,7 @@ def _spooled(
     rows = _scored(sources, request, sifter, tally, progress)
     batches: Iterator[Samples]
     if not request.long:
-        batches = map(gathering.as_samples, rows)
+        batches = map(as_samples, rows)
     elif in_order:
         batches = gathered_as_read(rows, request, sifter.models, tally)
     else:
@@ -246,7 +245,7 @@ def _scored(
         found = 0
         for cells in source.read(sifter.chooser(index)):
             yield (rows := sifter.score(cells, index))
-            if len(sources) > 1 and len(times := gathering.column(rows, "time")):
+            if len(sources) > 1 and len(times := column(rows, "time")):
                 ends = (int(times.min()), int(times.max()), *spans.get(source.name, ()))
                 spans[source.name] = min(ends), max(ends)
             found += len(cells.rows)
@@ -271,6 +270,6 @@ def _count_believable(batches: Iterable[Samples], tally: Tally) -> int:
     """In order of time, the samples that leap ahead are the last ones."""
     count, newest = 0, NO_TIME
     for samples in batches:
-        times = gathering.without_leaps(samples, newest, tally).micros
+        times = without_leaps(samples, newest, tally).micros
         count, newest = count + len(times), int(times.max(initial=newest))
     return count

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stream_assess import logs
 from stream_assess.logs._formats import text_files
-from stream_assess.logs._samples import gathering, sorting
+from stream_assess.logs._samples import scored, sorting
 from tests.logs.support import (
     LONG_NAMES,
     as_csv,
@@ -23,7 +23,7 @@ from tests.logs.support import (
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
-    monkeypatch.setattr(gathering, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(scored, "BLOCK_ROWS", 7)
     for name, size in (("_PAGE", 16), ("_BATCH", 128), ("_RUN", 400), ("_IN_MEMORY", 256)):
         monkeypatch.setattr(sorting, name, size)
 

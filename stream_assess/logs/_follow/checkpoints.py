@@ -17,7 +17,7 @@ from ..._values.times import zone_name
 from .._assessment import Assessment, Settings
 from .._formats.text_files import Dialect
 from .._request import Request
-from .._samples import gathering
+from .._samples import scored
 from .._samples.sifting import Sifter
 from .._tally import Tally
 from .feeds import Ending, Position, Trail
@@ -107,7 +107,7 @@ class Checkpoint(NamedTuple):
         }
         for name in fields["watch"]["waiting_columns"]:
             if name != "key":
-                arrays[f"waiting.{name}"] = gathering.column(waiting, name)
+                arrays[f"waiting.{name}"] = scored.column(waiting, name)
         return Contents(fields, arrays)
 
     def load(self) -> Place | None:

@@ -6,8 +6,8 @@ import pyarrow as pa
 from ..._values.times import SECOND
 from .._cells.labels import Codebook
 from .._request import Request
-from .._samples import gathering, long_rows
-from .._samples.gathering import Samples
+from .._samples import long_rows, scored
+from .._samples.scored import Samples
 from .._tally import Remark, Tally
 
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
@@ -25,10 +25,10 @@ class Waiting:
 
     def add(self, new: pa.RecordBatch, *, silent: int) -> Samples:
         """The samples that are now ready, in order of arrival."""
-        times = gathering.column(new, "time")
+        times = scored.column(new, "time")
         if self._by_time and self.recent and (late := self._have_passed(times)).any():
             reason = "a time that had passed, so they could not join its other rows"
-            first = gathering.column(new, "place")[np.argmax(late)]
+            first = scored.column(new, "place")[np.argmax(late)]
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
         times = np.concatenate([np.array(self.recent, np.int64), times])
         self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()

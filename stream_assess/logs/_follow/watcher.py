@@ -30,7 +30,7 @@ from .._formats.text_files import (
     refuse_long_line,
 )
 from .._request import Request
-from .._samples import gathering
+from .._samples import scored
 from .._samples.sifting import Sifter
 from .._tally import ROW_BITS, LogError, Tally
 from .checkpoints import Checkpoint, Place
@@ -64,10 +64,11 @@ class Watcher:
         self._stuck_on, self._awaits_rewrite = b"", False
         self._whole = True  # whether the monitors and the position agree
         self.ended = False
-        self._feed = self._open(resumed=saved is not None)
-        self._beginning, self._feed_files = self._feed.trail, 0
         if request.models and not assessment.started:
             assessment.prepare(request.models)
+        # Last, so that no error here leaves the log open.
+        self._feed = self._open(resumed=saved is not None)
+        self._beginning, self._feed_files = self._feed.trail, 0
 
     def _open(self, *, resumed: bool) -> ByteFeed:
         path, place = self._path, self._place
@@ -218,23 +219,23 @@ class Watcher:
                 self.tally.note(f"the first rows have no {listing(absent)}")
         if len(rows) and not sifter.columns.values:
             sifter.columns.check_values()
-        places = gathering.column(rows, "place") + (self._place.files << ROW_BITS)
+        places = scored.column(rows, "place") + (self._place.files << ROW_BITS)
         return rows.set_column(0, "place", pa.array(places))
 
     def _assess(self, rows: pa.RecordBatch) -> None:
         if not self._request.long:
-            self._feed_monitors(gathering.as_samples(rows))
+            self._feed_monitors(scored.as_samples(rows))
             return
-        size = gathering.rows_at_a_time(len(self._sifter.models.labels))
+        size = scored.rows_at_a_time(len(self._sifter.models.labels))
         for start in range(0, len(rows), size):
             started = self.assessment.started
             silent = len(self.assessment.overall.snapshot().silent) if started else 0
             self._feed_monitors(self._waiting.add(rows[start : start + size], silent=silent))
 
-    def _feed_monitors(self, samples: gathering.Samples | None) -> None:
+    def _feed_monitors(self, samples: scored.Samples | None) -> None:
         stepped = self._sifter.times.stepped
         if samples and not stepped:
-            samples = gathering.without_leaps(samples, self._place.newest, self.tally)
+            samples = scored.without_leaps(samples, self._place.newest, self.tally)
             self._place.newest = int(samples.micros.max(initial=self._place.newest))
         if samples and len(samples.micros):
             self.assessment.prepare(self._sifter.models.labels)

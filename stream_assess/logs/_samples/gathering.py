@@ -1,71 +1,99 @@
-"""Scored rows as samples."""
+"""A finished long log as samples, in bounded memory."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 
-from ..._kernels.layout import Floats, Integers
-from ..._values.clock import latest_believable
-from .._blocks import BLOCK_ROWS
-from .._tally import Remark, Tally
+from .._cells.labels import Codebook
+from .._request import Request
+from .._tally import Tally
+from .long_rows import by_sample, identities, in_order, pivoted, sample_starts, without_conflicts
+from .scored import Samples, column, rows_at_a_time
+from .sorting import Sorter
+from .spool import Spool
 
-_LOSSES_AT_A_TIME = 2**21
-
-
-class Samples(NamedTuple):
-    losses: Floats  # samples by models; for a metric, their predictions
-    micros: Integers
-    weights: Floats | None
-    segments: Integers | None
-    places: Integers
-    labels: Floats | None  # for a metric
-
-    def take(self, rows: slice | Integers) -> "Samples":
-        return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+_MOST_PIECES = 4  # times `rows_at_a_time` may wait for the end of one time
+_IDENTITY = ("identity", "check")
 
 
-def rows_at_a_time(models: int) -> int:
-    return min(BLOCK_ROWS, _LOSSES_AT_A_TIME // max(1, models))
+class ScatteredError(Exception):
+    """Rows are out of order of time, or too many share one, to be gathered as they come."""
 
 
-def column(rows: pa.RecordBatch, name: str) -> np.ndarray:
-    return np.asarray(rows[name].to_numpy(zero_copy_only=False))
+def gathered_as_read(
+    batches: Iterable[pa.RecordBatch], request: Request, models: Codebook, tally: Tally
+) -> Iterator[Samples]:
+    """The samples of a log that is in order of time, with no sort."""
+    return _whole_samples((_identified(rows, request) for rows in batches), "time", models, tally)
 
 
-def as_samples(rows: pa.RecordBatch) -> Samples:
-    """Wide rows."""
-    names = rows.schema.names
-    losses = [column(rows, name) for name in names if name.startswith("loss")]
-    return with_losses(rows, np.array(losses).reshape(len(losses), len(rows)).T)
+def gathered_on_disk(
+    batches: Iterable[pa.RecordBatch],
+    request: Request,
+    models: Codebook,
+    tally: Tally,
+    progress: Callable[[float], None],
+) -> Iterator[Samples]:
+    """The samples of a log whose rows may lie anywhere, in the order that they began."""
+    rows = _sorted((_identified(rows, request) for rows in batches), progress)
+    spool = Spool(by="places")
+    for samples in _whole_samples(rows, _IDENTITY[0], models, tally):
+        spool.add(samples)
+    return spool.samples(len(models.labels))
 
 
-def with_losses(
-    rows: pa.RecordBatch, losses: Floats, chosen: slice | Integers = slice(None)
-) -> Samples:
-    weights, segments, labels = (
-        column(rows, name)[chosen] if name in rows.schema.names else None
-        for name in ("weight", "segment", "label")
-    )
-    segments = None if segments is None else segments.clip(-1)  # all past the limit have none
-    times, places = column(rows, "time")[chosen], column(rows, "place")[chosen]
-    return Samples(losses, times, weights, segments, places, labels)
+def _identified(rows: pa.RecordBatch, request: Request) -> pa.RecordBatch:
+    columns = dict(zip(_IDENTITY, identities(rows, request), strict=False))
+    return pa.record_batch(columns | {n: rows[n] for n in rows.schema.names if n != "key"})
 
 
-def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:
-    """Leave out times so far ahead that they would pass for the present ever after."""
-    times = samples.micros
-    kept, start = np.ones(len(times), bool), 0
-    while (ahead := times[start:] > latest_believable(newest)).any():
-        if ahead[0]:
-            stop = len(times) if ahead.all() else start + int(np.argmin(ahead))
-            kept[start:stop] = False
-        else:
-            stop = start + int(np.argmax(ahead))
-            newest = max(newest, int(times[start:stop].max()))
-        start = stop
-    if kept.all():
-        return samples
-    first = samples.places[np.argmin(kept)]
-    tally.add(Remark("skipped", "a time over ten years ahead", int((~kept).sum()), first))
-    return samples.take(np.flatnonzero(kept))
+def _sorted(
+    batches: Iterable[pa.RecordBatch], progress: Callable[[float], None]
+) -> Iterator[pa.RecordBatch]:
+    """By their first column."""
+    sorter, schema, done = Sorter(), pa.schema([]), 0
+    for rows in batches:
+        schema = rows.schema
+        sorter.add(*(column(rows, name) for name in schema.names))
+    for table in sorter.tables(len(schema)):
+        columns = zip(table.T, schema.types, strict=True)
+        yield pa.record_batch([pa.array(bits).view(kind) for bits, kind in columns], schema)
+        progress((done := done + len(table)) / sorter.rows)
+
+
+def _whole_samples(
+    batches: Iterable[pa.RecordBatch], order: str, models: Codebook, tally: Tally
+) -> Iterator[Samples]:
+    """From rows in the `order` of a column that is the same throughout a sample."""
+    rest, shared, conflicts = None, False, []
+
+    def grouped(rows: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal shared
+        rows = by_sample(rows, [column(rows, n) for n in _IDENTITY if n in rows.schema.names])
+        rows, remarks = without_conflicts(rows, models, tally.where)
+        conflicts.extend(remarks)
+        shared = shared or len(sample_starts(rows)) < len(rows)
+        return rows
+
+    for batch in batches:
+        size = rows_at_a_time(count := len(models.labels))
+        for start in range(0, len(batch), size):
+            rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
+            keys = column(rows, order)
+            if not in_order(keys) or len(rows) > _MOST_PIECES * size + count:
+                raise ScatteredError
+            cut = keys.searchsorted(keys[-1])  # the last may have more rows to come
+            rest = rows[cut:]
+            if cut:
+                yield pivoted(grouped(rows[:cut]), count)
+            else:  # one sample's endless repeats must not fill the memory
+                rest = grouped(rest).drop_columns("sample")
+    if rest is not None:
+        yield pivoted(grouped(rest), len(models.labels))
+    for remark in sorted(conflicts, key=lambda remark: remark.first):
+        tally.add(remark)
+    if rest is not None and len(models.labels) > 1 and not shared:
+        tally.note(
+            "no two models share a sample, so they compare fairly only if traffic was split "
+            "at random; if the rows of one sample differ in time, pass --unique-ids"
+        )

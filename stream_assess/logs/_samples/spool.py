@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.layout import NO_TIME
-from .gathering import Samples
+from .scored import Samples
 from .sorting import Sorter
 
 

@@ -1,0 +1,71 @@
+"""Scored rows as samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..._kernels.layout import Floats, Integers
+from ..._values.clock import latest_believable
+from .._blocks import BLOCK_ROWS
+from .._tally import Remark, Tally
+
+_LOSSES_AT_A_TIME = 2**21
+
+
+class Samples(NamedTuple):
+    losses: Floats  # samples by models; for a metric, their predictions
+    micros: Integers
+    weights: Floats | None
+    segments: Integers | None
+    places: Integers
+    labels: Floats | None  # for a metric
+
+    def take(self, rows: slice | Integers) -> "Samples":
+        return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+
+def rows_at_a_time(models: int) -> int:
+    return min(BLOCK_ROWS, _LOSSES_AT_A_TIME // max(1, models))
+
+
+def column(rows: pa.RecordBatch, name: str) -> np.ndarray:
+    return np.asarray(rows[name].to_numpy(zero_copy_only=False))
+
+
+def as_samples(rows: pa.RecordBatch) -> Samples:
+    """Wide rows."""
+    names = rows.schema.names
+    losses = [column(rows, name) for name in names if name.startswith("loss")]
+    return with_losses(rows, np.array(losses).reshape(len(losses), len(rows)).T)
+
+
+def with_losses(
+    rows: pa.RecordBatch, losses: Floats, chosen: slice | Integers = slice(None)
+) -> Samples:
+    weights, segments, labels = (
+        column(rows, name)[chosen] if name in rows.schema.names else None
+        for name in ("weight", "segment", "label")
+    )
+    segments = None if segments is None else segments.clip(-1)  # all past the limit have none
+    times, places = column(rows, "time")[chosen], column(rows, "place")[chosen]
+    return Samples(losses, times, weights, segments, places, labels)
+
+
+def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:
+    """Leave out times so far ahead that they would pass for the present ever after."""
+    times = samples.micros
+    kept, start = np.ones(len(times), bool), 0
+    while (ahead := times[start:] > latest_believable(newest)).any():
+        if ahead[0]:
+            stop = len(times) if ahead.all() else start + int(np.argmin(ahead))
+            kept[start:stop] = False
+        else:
+            stop = start + int(np.argmax(ahead))
+            newest = max(newest, int(times[start:stop].max()))
+        start = stop
+    if kept.all():
+        return samples
+    first = samples.places[np.argmin(kept)]
+    tally.add(Remark("skipped", "a time over ten years ahead", int((~kept).sum()), first))
+    return samples.take(np.flatnonzero(kept))
