@@ -6,6 +6,7 @@ import typing
 from . import _old_paths  # noqa: F401  (registers the names that old pickles use)
 
 __all__ = [
+    "Blend",
     "DefaultRule",
     "Estimate",
     "Event",
@@ -15,6 +16,7 @@ __all__ = [
     "MetricMonitor",
     "Monitor",
     "PaperRule",
+    "Quantile",
     "Snapshot",
     "Summary",
     "Trace",
@@ -30,9 +32,11 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from ._engine import warm_up
     from ._monitors.batch import assess, compare, replay, select
+    from ._monitors.blend import Blend
     from ._monitors.ledger import Ledger
     from ._monitors.metric_monitor import MetricMonitor
     from ._monitors.monitor import Monitor
+    from ._monitors.quantile import Quantile
     from ._monitors.summary import Summary
     from ._reports.one_call import report
     from ._serve import serve
@@ -42,9 +46,11 @@ else:  # imported at first use, so that `client` can do without numba
     _HOMES = (
         "._engine",
         "._monitors.batch",
+        "._monitors.blend",
         "._monitors.ledger",
         "._monitors.metric_monitor",
         "._monitors.monitor",
+        "._monitors.quantile",
         "._monitors.summary",
         "._reports.one_call",
         "._serve",

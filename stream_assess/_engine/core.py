@@ -12,8 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._kernels.entries import CLOSE, WAIT
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
+from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leaps
 from .._values.frames import index_times, row_time

@@ -12,8 +12,10 @@ import numpy as np
 
 from .._kernels import layout
 from .._kernels.cells import cell_kernels
-from .._kernels.entries import CLOSE, DRAIN, SUMMARY, WAIT, compiled, pinned
+from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
+from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
+from .._kernels.tracking.tracker_entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name
 from .._values.results import Event, Snapshot, Trace
@@ -21,7 +23,7 @@ from .._values.segment_names import SegmentName
 from . import capacity, chronicle, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
 from .headers import NEVER
-from .journal import Journal, Plan, Step, storing
+from .journal import Journal, Plan, Step, once, storing
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
@@ -44,7 +46,7 @@ def untimed(losses: Floats, weights: Floats) -> Rows:
     return Rows(losses, weights, nowhere, nowhere)
 
 
-_NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
+NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
 
 
 class Engine:
@@ -53,6 +55,7 @@ class Engine:
     Methods whose names end in -ing change nothing, but return steps for the journal.
     """
 
+    kernels: Callable[[], Compiled] = staticmethod(compiled)
     labelled = False  # whether a row ends with a label
     followers: Sequence["Engine"] = ()  # get the same rows, and share the journal
     segment: SegmentName | None = None
@@ -71,7 +74,7 @@ class Engine:
         # Those yet to be announced, each under an iterator that gives it out only once.
         self.events: dict[Iterator[Event], Event] = {}
         self.aside: list[Held] = []  # in order of time
-        compiled()  # now, and not kept: river would walk all of numba to measure our memory
+        self.kernels()  # now, and not kept: river would walk all of numba to measure our memory
         self._recorder: Recorder | None = None
         self._adopt(names, state)
 
@@ -116,7 +119,7 @@ class Engine:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
         shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
-        self.state = dataclasses.replace(self.state, trace=np.empty(shape, layout.POINT))
+        self.state = dataclasses.replace(self.state, trace=np.zeros(shape, layout.POINT))
 
     def set_horizon(self, horizon: int) -> None:
         header = self.state.header[0]
@@ -162,10 +165,11 @@ class Engine:
         """A step that calls the kernel, unless `outcome` shows that it has done so."""
         if not outcome:
             losses, weights, keys, times = rows
-            pin = self.state.pin or pinned(self.state)
+            kernels = self.kernels()
+            pin = self.state.pin or kernels.pinned(self.state)
             call = pin, losses, weights, keys, times, start, stop, order
             # An interrupt can come between a call and an assignment, but not within `extend`.
-            outcome.extend(starmap(compiled().advance, (call,)))
+            outcome.extend(starmap(kernels.advance, (call,)))
         row, best, collect = outcome[0]
         self.best = self.names[best]
         if not collect:
@@ -189,8 +193,8 @@ class Engine:
         """Close a segment's period, having set it aside if it lies beyond the whole's newest."""
         header = self.state.header[0]
         ahead = header["open_rows"] and header["open_key"] > key
-        aside = (*self.running(_NO_ROWS, 0, DRAIN), self._setting_aside) if ahead else ()
-        return *aside, *self.running(_NO_ROWS, 0, CLOSE)
+        aside = (*self.running(NO_ROWS, 0, DRAIN), self._setting_aside) if ahead else ()
+        return *aside, *self.running(NO_ROWS, 0, CLOSE)
 
     def _setting_aside(self) -> Plan:
         header, newest = self.state.header[0], self.newest_key
@@ -224,7 +228,7 @@ class Engine:
 
     def settle(self) -> None:
         """Name the best model, unless that has been done since the last close."""
-        self.run(_NO_ROWS, 0)
+        self.run(NO_ROWS, 0)
 
     def absorb(self, sums: Sums, key: int, time: int) -> None:
         """Fold in rows of one period that are already summarised, for this engine's models."""
@@ -235,9 +239,9 @@ class Engine:
         if not samples:
             return ()
         opens = header["timed"] and header["open_rows"] and key > header["open_key"]
-        when = _NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
+        when = NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
         return (
-            *self.running(_NO_ROWS, 0, CLOSE if opens else DRAIN),
+            *self.running(NO_ROWS, 0, CLOSE if opens else DRAIN),
             partial(self._loading, sums),
             *self.running(when, samples, SUMMARY),
         )
@@ -256,8 +260,7 @@ class Engine:
         events = [reading.event(state, self.names, self.zone, *event) for event in raised]
         steps = [storing(header, "events", 0), storing(header, "traced", 0), self._raising(events)]
         if self._recorder and header["traced"]:
-            batch = self.names, state.trace[: header["traced"]].copy()
-            steps.append(partial(_exhaust, starmap(self._recorder, [batch])))
+            steps.append(once(self._recorder, self.names, state.trace[: header["traced"]].copy()))
         return steps
 
     def _raising(self, events: list[Event]) -> Step:
@@ -277,7 +280,7 @@ class Engine:
         header = self.state.header[0]
         capacity.check_budget(header, len(names), len(self.state.blocks), self.share)
         theirs = [step for follower in self.followers for step in follower.changing_models(names)]
-        return *theirs, *self.running(_NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
+        return *theirs, *self.running(NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
 
     def _rearranging(self, names: tuple[Name, ...]) -> Plan:
         origins = [self.positions.get(name, -1) for name in names]
@@ -287,7 +290,7 @@ class Engine:
             partial(self.hold, aside),
             *([self.keep_chronicle] if len(self.state.chronicle) else []),
             *([partial(self.record, self._recorder)] if self._recorder else []),
-            *self.running(_NO_ROWS, 0, DRAIN),  # plays the tournament again
+            *self.running(NO_ROWS, 0, DRAIN),  # plays the tournament again
             *([] if self.champion in names else [partial(self._succeeding, self.champion)]),
         )
 
@@ -301,11 +304,6 @@ class Engine:
         )
 
 
-def _exhaust(calls: Iterator[None]) -> None:
-    """Make calls that must not be made again, even if they raise."""
-    list(calls)
-
-
 def warm_up() -> None:
     """Compile the kernels now, or load them from the disk cache. No later call compiles anything.
 
@@ -313,3 +311,4 @@ def warm_up() -> None:
     """
     compiled()
     cell_kernels()
+    tracker_kernels()

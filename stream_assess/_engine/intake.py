@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.entries import WAIT
 from .._kernels.layout import NO_TIME, STAGE_ROWS, UNLIMITED
 from .._kernels.misdating import MOST_MISDATED
+from .._kernels.stepping import WAIT
 from .._values.clock import TEN_YEARS, Clock, refuse_leap
 from .._values.inputs import as_row
 from .._values.segment_names import SegmentName

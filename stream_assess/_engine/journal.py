@@ -1,8 +1,9 @@
 """Changes that happen whole or not at all, wherever Ctrl-C may strike."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any, TypeAlias, TypeVar
 
 _Result = TypeVar("_Result")
@@ -44,3 +45,12 @@ class Journal:
 def storing(target: Any, key: Any, value: Any) -> Step:
     """The step `target[key] = value`."""
     return partial(operator.setitem, target, key, value)
+
+
+def once(action: Callable[..., object], *arguments: Any) -> Step:
+    """A step that makes a call which must not be made again, even if it raises."""
+    return partial(_exhaust, starmap(action, [arguments]))
+
+
+def _exhaust(calls: Iterator[object]) -> None:
+    list(calls)

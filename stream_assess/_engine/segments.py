@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.entries import CLOSE, WAIT
 from .._kernels.layout import Floats, Integers, Records
+from .._kernels.stepping import CLOSE, WAIT
 from .._values.clock import Clock
 from .._values.names import Name
 from .._values.notices import Notices

@@ -9,7 +9,7 @@ from .estimates import show_close_to_rule
 from .history import compact, insert_period
 from .jit import inlined, kernel
 from .knockout import decide, is_decided_at_every_close
-from .layout import STALE, State, series_index
+from .layout import STALE, Record, State, series_index
 from .measuring import is_review_due, is_shaky
 from .noting import note_close
 from .pooling.sharing import note_coverage, note_sharing
@@ -59,8 +59,6 @@ def _archive(state: State) -> None:
     slot = -1
     if header["open_rows"]:
         slot = insert_period(state, header["blocks"], header["open_key"])
-        header["periods"] += 1
-        header["open_key"] += 1
     for index in range(len(state.series)):
         series = state.series[index]
         if slot >= 0:
@@ -74,14 +72,22 @@ def _archive(state: State) -> None:
 
 
 @inlined
-def _publish_counts(state: State) -> None:
-    header = state.header[0]
-    rows = header["open_rows"] + header["late_rows"]
-    note_sharing(state.series, rows)
+def publish_rows(header: Record) -> int:
+    """Count the rows since the last close as shown, and return their number."""
+    rows: int = header["open_rows"] + header["late_rows"]
     header["samples"] += rows
-    header["periods"] += header["late_periods"]
+    header["periods"] += header["late_periods"] + (header["open_rows"] > 0)
+    header["open_key"] += header["open_rows"] > 0
     header["open_rows"] = header["late_rows"] = header["late_periods"] = 0
     header["last_time"] = header["newest_time"]
+    return rows
+
+
+@inlined
+def _publish_counts(state: State) -> None:
+    header = state.header[0]
+    rows = publish_rows(header)
+    note_sharing(state.series, rows)
     for index in range(len(state.models)):
         model = state.models[index]
         note_coverage(model, state.series[series_index(index, index)]["news"]["count"], rows)

@@ -5,6 +5,7 @@ adjacent periods, with a summary of every series.
 """
 
 import dataclasses
+import functools
 import operator
 from typing import Any, TypeAlias
 
@@ -41,15 +42,15 @@ MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
 RULE_OPTIONS = 4
 
 
-def _record(**fields: Any) -> np.dtype[Any]:
+def record_of(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()))
 
 
-STATS = _record(
+STATS = record_of(
     count="f8", weight="f8", weight_squares="f8", mean="f8", squares="f8", low="f8", high="f8"
 )
 
-ESTIMATE = _record(
+ESTIMATE = record_of(
     value="f8",
     window="i8",
     samples="i8",
@@ -62,7 +63,7 @@ ESTIMATE = _record(
     size="f8",  # effective number of samples
 )
 
-REGIME = _record(
+REGIME = record_of(
     mean="f8",
     error="f8",  # the variance of that mean
     # Of all history.
@@ -71,7 +72,7 @@ REGIME = _record(
     high="f8",
 )
 
-HEADER = _record(
+HEADER = record_of(
     # Settings.
     rule="i8",  # its place in `rules.RULES`
     options=("f8", RULE_OPTIONS),
@@ -128,9 +129,11 @@ HEADER = _record(
     events="i8",
     traced="i8",
     chronicled="i8",
+    values="i8",  # that a quantile keeps under an exact rule
+    shown_values="i8",
 )
 
-MODEL = _record(
+MODEL = record_of(
     unscored="i8",
     failed="i8",
     new_unscored="i8",
@@ -152,7 +155,7 @@ MODEL = _record(
     crossing=("f8", BETS),  # evidence that it has crossed the tolerance
 )
 
-MEASURE = _record(
+MEASURE = record_of(
     exact="f8",  # the metric over some window, at the last review; NaN if undefined
     level="f8",  # the mean of the values in that window
     reach="f8",  # how far from that the values can be trusted to move as the metric does
@@ -168,9 +171,9 @@ MEASURE = _record(
     value="f8",  # as it is shown
 )
 
-CLUE = _record(size="f8", value="f8", weight="f8", within="f8", worth="f8")
+CLUE = record_of(size="f8", value="f8", weight="f8", within="f8", worth="f8")
 
-OVERLAP = _record(
+OVERLAP = record_of(
     first=STATS,  # one model's samples that wait for some of the other's
     second=STATS,
     samples="f8",  # that `unshared` rests on
@@ -178,10 +181,10 @@ OVERLAP = _record(
     centre="f8",  # a recent loss
 )
 
-STEPS = _record(periods="f8", samples="f8", steps="f8", within="f8")
-SIDE = _record(periods="f8", squares="f8", within="f8")
-OPEN_STRETCH = _record(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
-RUNS = _record(
+STEPS = record_of(periods="f8", samples="f8", steps="f8", within="f8")
+SIDE = record_of(periods="f8", squares="f8", within="f8")
+OPEN_STRETCH = record_of(periods="f8", size="f8", mean="f8", squares="f8", steps="f8")
+RUNS = record_of(
     periods="f8",
     size="f8",
     total="f8",
@@ -197,7 +200,7 @@ RUNS = _record(
 )
 
 # Steps are from one clue to the next, squared and scaled to the variance of one sample.
-NOISE = _record(
+NOISE = record_of(
     periods="f8",  # that brought a clue
     previous="f8",
     previous_size="f8",
@@ -218,7 +221,7 @@ NOISE = _record(
     between_blocks="f8",  # the variance that history shows, while most samples are late
 )
 
-SERIES = _record(
+SERIES = record_of(
     open=STATS,
     late=STATS,
     news=STATS,  # everything that the last close brought, late or not
@@ -243,12 +246,12 @@ SERIES = _record(
     swing_peaks=("f8", LEVELS),
 )
 
-FORECASTS = _record(value="f8", scales="i8", forecasts=("f8", SCALES))
+FORECASTS = record_of(value="f8", scales="i8", forecasts=("f8", SCALES))
 
-BLOCK = _record(slot="i8", periods="i8", first_key="i8", last_key="i8")
-MATCH = _record(round="i8", first="i8", second="i8", winner="i8")
-EVENT = _record(kind="i8", model="i8", previous="i8", evidence="f8")
-POINT = _record(
+BLOCK = record_of(slot="i8", periods="i8", first_key="i8", last_key="i8")
+MATCH = record_of(round="i8", first="i8", second="i8", winner="i8")
+EVENT = record_of(kind="i8", model="i8", previous="i8", evidence="f8")
+POINT = record_of(
     value="f8",
     window="i8",
     low="f8",
@@ -260,8 +263,8 @@ POINT = _record(
     time="i8",
     period="i8",
 )
-CANDIDATE = _record(window="i8", mean="f8", bias="f8", noise="f8", weight="f8")
-OUTLINE = _record(
+CANDIDATE = record_of(window="i8", mean="f8", bias="f8", noise="f8", weight="f8")
+OUTLINE = record_of(
     blocks="i8",
     # By block, newest first.
     slot=("u8", MOST_WINDOWS),
@@ -271,7 +274,7 @@ OUTLINE = _record(
     # By scale.
     reach=("u8", SCALES),  # the oldest block that is younger than the scale
 )
-WINDOW = _record(
+WINDOW = record_of(
     periods="i8",
     range="f8",
     count="f8",
@@ -314,36 +317,39 @@ class State:
 
     @property
     def arrays(self) -> tuple[NDArray[Any], ...]:
-        return _arrays_of(self)
+        return _reader_of(type(self))(self)  # type: ignore[no-any-return]
 
 
-ARRAYS = tuple(field.name for field in dataclasses.fields(State) if field.init)
-_arrays_of = operator.attrgetter(*ARRAYS)
+def array_names(kind: type[State]) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind) if field.init)
+
+
+_reader_of: Any = functools.cache(lambda kind: operator.attrgetter(*array_names(kind)))
 _NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
 _NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE), np.zeros(0)
 
 
-def _zeros(length: int, record: np.dtype[Any]) -> Records:
+def blank_records(length: int, record: np.dtype[Any]) -> Records:
     """As `np.zeros`, which is several times slower for records of many fields."""
     return np.ndarray(length, record, bytearray(length * record.itemsize))
 
 
-def blank_state(models: int, slots: int) -> State:
-    series = models * (models + 1) // 2
+def blank_state(models: int, slots: int, series: int | None = None) -> State:
+    series = models * (models + 1) // 2 if series is None else series
     blocks = np.zeros(slots, BLOCK)
     blocks["slot"] = np.arange(slots)
     return State(
-        header=_zeros(1, HEADER),
-        models=_zeros(models, MODEL),
+        header=blank_records(1, HEADER),
+        models=blank_records(models, MODEL),
         measures=NO_MEASURES,
-        series=_zeros(series, SERIES),
+        series=blank_records(series, SERIES),
         blocks=blocks,
         summaries=np.zeros((slots, series), STATS),
         stage=np.zeros((2, models + 1, STAGE_ROWS)),
         labels=_NO_LABELS,
         incoming=np.zeros(series, STATS),
-        outline=_zeros(1, OUTLINE),
-        windows=_zeros(MOST_WINDOWS, WINDOW),
+        outline=blank_records(1, OUTLINE),
+        windows=blank_records(MOST_WINDOWS, WINDOW),
         kept=_NOTHING_KEPT,
         network=np.zeros((2, models + 1, models + 1)),
         recount=np.zeros(BETS),

@@ -21,32 +21,34 @@ from numba.extending import (
     unbox,
 )
 
-from .layout import ARRAYS, blank_state
-
-ARRAYS_TYPE = numba.typeof(blank_state(2, 2).arrays)
-TABLE_LENGTH = sum(5 + 2 * array.ndim for array in ARRAYS_TYPE)  # as numba lays arrays out
+from .layout import State, array_names
 
 
-class _StateType(numba.types.Type):  # type: ignore[misc]
-    pass
+class StateType(numba.types.Type):  # type: ignore[misc]
+    """That of all states with the same arrays as an example."""
+
+    def __init__(self, example: State) -> None:
+        super().__init__(f"stream_assess.{type(example).__name__}")
+        self.names, self.arrays = array_names(type(example)), numba.typeof(example.arrays)
+        self.table_length = sum(5 + 2 * array.ndim for array in self.arrays)  # as numba has them
 
 
-STATE_TYPE = _StateType("stream_assess.State")
-register_model(_StateType)(models.OpaqueModel)
+register_model(StateType)(models.OpaqueModel)
 
 
 @infer_getattr
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
-    key = _StateType
+    key = StateType
 
     def generic_resolve(self, state: Any, name: str) -> Any:
-        return ARRAYS_TYPE[ARRAYS.index(name)]
+        return state.arrays[state.names.index(name)]
 
 
-@lower_getattr_generic(_StateType)  # type: ignore[untyped-decorator]
+@lower_getattr_generic(StateType)  # type: ignore[untyped-decorator]
 def _read_array(context: Any, builder: Any, kind: Any, address: Any, name: str) -> Any:
-    table = builder.bitcast(address, context.get_value_type(ARRAYS_TYPE).as_pointer())
-    array = builder.load(numba.core.cgutils.gep_inbounds(builder, table, 0, ARRAYS.index(name)))
+    table = builder.bitcast(address, context.get_value_type(kind.arrays).as_pointer())
+    place = kind.names.index(name)
+    array = builder.load(numba.core.cgutils.gep_inbounds(builder, table, 0, place))
     # Tell LLVM that the table is constant, or it would read it again after every store.
     node, (no, yes) = builder.module.add_metadata, map(IntType(64), (0, 1))
     memory = node(["table", node(["stream_assess"]), no])
@@ -54,7 +56,7 @@ def _read_array(context: Any, builder: Any, kind: Any, address: Any, name: str) 
     return array
 
 
-@unbox(_StateType)  # type: ignore[untyped-decorator]
+@unbox(StateType)  # type: ignore[untyped-decorator]
 def _unbox(kind: Any, pin: Any, python: Any) -> Any:
     return NativeValue(python.pyapi.long_as_voidptr(python.pyapi.tuple_getitem(pin, 0)))
 

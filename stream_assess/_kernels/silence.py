@@ -8,12 +8,18 @@ MEMORY = 32  # spacings that the usual one is averaged over
 
 
 @inlined
+def note_reach(state: State, index: int) -> None:
+    """Record that a model has samples on the stage."""
+    model = state.models[index]
+    model["reach"] = max(model["reach"], state.header[0]["stage_key"] + UNLIMITED + 1)
+
+
+@inlined
 def note_scored(state: State) -> None:
     """Record which models `incoming` has samples of."""
-    reach = state.header[0]["stage_key"] + UNLIMITED + 1
     for index in range(len(state.models)):
         if state.incoming[series_index(index, index)]["count"] > 0:
-            state.models[index]["reach"] = max(state.models[index]["reach"], reach)
+            note_reach(state, index)
 
 
 @inlined

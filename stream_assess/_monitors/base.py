@@ -13,13 +13,14 @@ from .._scoring.metrics.coding import MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine, metric_engines
 from .._values.checks import real_number, whole_number
 from .._values.clock import Period, as_clock
-from .._values.names import Name, as_name, as_names, position_of
+from .._values.names import Name, as_names, position_of
 from .._values.results import Event
 from .._values.rules import Rule, as_rule
+from .holder import ModelHolder
 from .readable import BySegment, Readable
 from .saving import storage
 from .saving.cores import capture_whole, restore_whole
-from .saving.migrations import StateFileError, pickled, unpickled
+from .saving.migrations import Contents, StateFileError
 
 _AnyMonitor = TypeVar("_AnyMonitor", bound="BaseMonitor")
 
@@ -64,9 +65,10 @@ def new_core(
     return core
 
 
-class BaseMonitor(Readable):
+class BaseMonitor(Readable, ModelHolder):
     """Reads reflect the last closed period and change nothing. Any thread may update or read."""
 
+    _saved_as = "monitor"
     _engine_kind: ClassVar[type[Engine]] = Engine
 
     def _adopt(self, core: Core, on_event: Callable[[Event], object] | None) -> None:
@@ -75,36 +77,10 @@ class BaseMonitor(Readable):
         Readable.__init__(self, core, core.engine)
         self.on_event, core.owner = on_event, weakref.ref(self)
 
-    def close_period(self) -> None:
-        """Close the open period now, and show any late samples. With neither, nothing happens."""
-        self._core.transact(self._core.close_period)
-
-    def add(self, model: Name) -> None:
-        """Watch another model from now on. It goes last in a row."""
-        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
-
-    def remove(self, model: Name) -> None:
-        """Forget a model. If it was champion, the best of the others replaces it."""
-
-        def change() -> None:
-            self._core.position(model)
-            if len(self.models) == 1:
-                raise ValueError(f"{model!r} is the only model; add another before removing it")
-            self._core.set_models([name for name in self.models if name != as_name(model)])
-
-        self._core.transact(change)
-
     @property
     def segments(self) -> Mapping[Any, Readable]:
         """Each segment that a sample has named. They have a monitor's reads, and nothing else."""
         return BySegment(self._core)
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the whole state, replacing an earlier save atomically.
-
-        A file that this release cannot load is left alone, unless `overwrite` is true.
-        """
-        storage.write(path, "monitor", lambda: capture_whole(self._core), overwrite=overwrite)
 
     @classmethod
     def load(
@@ -125,11 +101,11 @@ class BaseMonitor(Readable):
                 raise StateFileError(f"it holds a {kind}, so use {kind}.load")
         return monitor_around(core, cls, on_event)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return pickled(capture_whole(self._core))
+    def _contents(self) -> Contents:
+        return capture_whole(self._core)
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._adopt(restore_whole(unpickled(state)), None)
+    def _restore(self, contents: Contents) -> None:
+        self._adopt(restore_whole(contents), None)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)

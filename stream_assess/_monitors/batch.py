@@ -10,8 +10,9 @@ from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows
 from .._engine.headers import new_header, state_with
-from .._kernels.entries import CLOSE, archive_periods
+from .._kernels.entries import archive_periods
 from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
+from .._kernels.stepping import CLOSE
 from .._values.checks import whole_number
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
 from .._values.names import Name

@@ -11,8 +11,8 @@ from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Engine, untimed
 from .._engine.headers import new_header, state_with
 from .._engine.rearranging import Sums
-from .._kernels.entries import DRAIN
 from .._kernels.layout import NO_TIME, STATS, Integers, Records
+from .._kernels.stepping import DRAIN
 from .._values.inputs import aligned_rows, as_weights, named_rows
 from .._values.names import Name, as_names
 from .._values.rules import FixedWindow
@@ -91,7 +91,8 @@ class Summary:
         )
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return pickled(Contents(vars(self) | {"_stats": as_saved("summaries", self._stats)}, {}))
+        stats = as_saved(self._stats, SCHEMA["summaries"])
+        return pickled(Contents(vars(self) | {"_stats": stats}, {}))
 
     def __setstate__(self, state: tuple[Any, ...] | dict[str, Any]) -> None:
         contents = unpickled(state) if isinstance(state, tuple) else Contents(state, {}, 1)

@@ -24,6 +24,13 @@ def real_number(name: str, value: object, *, least: float = -math.inf) -> float:
     return number
 
 
+def proportion(name: str, value: object) -> float:
+    number = real_number(name, value)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {number}")
+    return number
+
+
 def whole_number(name: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be a whole number, not {value!r}")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
-from .checks import real_number, whole_number
+from .checks import proportion, real_number, whole_number
 
 
 class Rule:
@@ -59,10 +59,7 @@ class PaperRule(Rule):
     max_window: int | None = None
 
     def __post_init__(self) -> None:
-        delta = real_number("delta", self.delta)
-        if not 0 < delta < 1:
-            raise ValueError(f"delta must lie between 0 and 1, not {delta}")
-        object.__setattr__(self, "delta", delta)
+        object.__setattr__(self, "delta", proportion("delta", self.delta))
         object.__setattr__(self, "bound", real_number("bound", self.bound, least=0))
         if self.max_window is not None:
             object.__setattr__(self, "max_window", whole_number("max_window", self.max_window))

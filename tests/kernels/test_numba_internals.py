@@ -50,9 +50,9 @@ def test_reference_counts_and_wrappers_can_be_turned_off():
 
 def test_a_table_is_as_long_as_numba_lays_out_the_arrays():
     context = numba.core.registry.cpu_target.target_context
-    size = context.get_abi_sizeof(context.get_value_type(pinning.ARRAYS_TYPE))
-    assert size == 8 * pinning.TABLE_LENGTH
-    assert len(pinning.ARRAYS_TYPE) == len(layout.ARRAYS)
+    kind = pinning.StateType(layout.blank_state(2, 2))
+    assert context.get_abi_sizeof(context.get_value_type(kind.arrays)) == 8 * kind.table_length
+    assert len(kind.arrays) == len(kind.names)
 
 
 def test_other_peoples_code_compiles_as_usual_afterwards():

@@ -17,18 +17,23 @@ def due_forecasts(header: Record) -> int:
 
 
 @inlined
-def keep_forecasts(state: State) -> None:
-    """Replace the oldest kept forecasts, just often enough for the rest to span the horizon."""
-    header = state.header[0]
+def take_kept_place(header: Record) -> int:
+    """The place of the oldest set, just often enough for the rest to span the horizon; else −1."""
     kept_at, oldest, newest = header["kept_at"], 0, 0
     for place in range(KEPT):
         oldest = place if kept_at[place] < kept_at[oldest] else oldest
         newest = max(newest, kept_at[place])
     if newest > 0 and (header["periods"] - newest) * KEPT < header["horizon"]:
-        return
+        return -1
     kept_at[oldest] = header["periods"]
-    for index in range(len(state.series)):
-        series, kept = state.series[index], state.kept[oldest, index]
+    return oldest
+
+
+@inlined
+def keep_forecasts(state: State) -> None:
+    place = take_kept_place(state.header[0])
+    for index in range(len(state.series) if place >= 0 else 0):
+        series, kept = state.series[index], state.kept[place, index]
         kept["value"], kept["scales"] = series["estimate"]["value"], series["scales"]
         for scale in range(SCALES if kept["scales"] else 0):  # later scales start as the longest
             kept["forecasts"][scale] = series["forecasts"][min(scale, kept["scales"] - 1)]

@@ -16,6 +16,24 @@ HANDED_ON_EARLY = 0.99  # the same within the horizon, where trust takes long to
 
 
 @inlined
+def reward(gain: float) -> float:
+    """What a period's gain multiplies trust by."""
+    gain = gain if gain < LARGEST_GAIN else LARGEST_GAIN
+    return catoni(gain if gain > -LARGEST_GAIN else -LARGEST_GAIN)
+
+
+@inlined
+def share_out(trust: Floats, count: int, second_chance: float) -> None:
+    """Make the first `count` sum to 1, of which `second_chance` goes to all alike."""
+    total = 0.0
+    for index in range(count):
+        total += trust[index]
+    kept, shared = (1 - second_chance) / total, second_chance / count
+    for index in range(count):
+        trust[index] = trust[index] * kept + shared
+
+
+@inlined
 def score_forecasts(series: Record, value: float, forecasts: Floats, horizon: int) -> None:
     """Move trust to the scales whose forecasts, given less `value`, were nearest to the news."""
     narrow_vectors()
@@ -35,17 +53,11 @@ def score_forecasts(series: Record, value: float, forecasts: Floats, horizon: in
     if variance > 0:
         for scale in range(scales):
             gain = rate * (forecasts[scale] * (2 * miss - straying * forecasts[scale]))
-            gain = gain if gain < LARGEST_GAIN else LARGEST_GAIN
-            trust[scale] *= catoni(gain if gain > -LARGEST_GAIN else -LARGEST_GAIN)
+            trust[scale] *= reward(gain)
     else:  # all were right, so charge each what its noise would have cost
         for scale in range(scales):
             trust[scale] *= catoni(-LEARNING_RATE / (1 << scale))
-    total = 0.0
-    for scale in range(scales):
-        total += trust[scale]
-    kept, shared = (1 - SECOND_CHANCE) / total, SECOND_CHANCE / scales
-    for scale in range(scales):
-        trust[scale] = trust[scale] * kept + shared
+    share_out(trust, scales, SECOND_CHANCE)
 
 
 @inlined

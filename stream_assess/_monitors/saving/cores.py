@@ -20,7 +20,7 @@ from ..._scoring.metrics.metric_engine import MetricEngine, metric_engines
 from ..._values.checks import real_number, whole_number
 from ..._values.clock import as_clock
 from ..._values.names import as_names
-from ..._values.rules import REGISTERED
+from ..._values.rules import REGISTERED, Rule
 from ..._values.segment_names import segment_from_json
 from ..._values.times import zone_name
 from .engines import (
@@ -45,30 +45,53 @@ def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
     return {"names": [each.name for each in scorer.metrics], **options, "learnt": scorer.learnt()}
 
 
+def settings_as_json(core: Core, rule: Rule | None) -> dict[str, Any]:
+    """What every kind of core has."""
+    return {
+        "models": list(core.engine.names),
+        "serials": list(core.serials),
+        "next_serial": core.next_serial,
+        "rule": rule and {"name": type(rule).__name__, "options": vars(rule).copy()},
+        "period": core.clock.period,
+        "timezone": zone_name(core.clock.zone),
+        "horizon": core.horizon,
+    }
+
+
+def rule_from_json(fields: dict[str, Any]) -> Rule:
+    kinds: dict[str, type[Rule]] = {kind.__name__: kind for kind in REGISTERED}
+    return kinds[fields["name"]](**fields["options"])
+
+
+def restore_roster(core: Core, fields: dict[str, Any]) -> None:
+    """Those of the settings that a new core does not take."""
+    serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
+    if not len(core.serials) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
+        raise ValueError("its serial numbers do not fit its models")
+    core.serials, core.next_serial, core.horizon = serials, next_serial, fields["horizon"]
+
+
 def _copy_of(core: Core) -> Contents:
     core.intake.flush()
     core.journal.commit(core.segments.flushing)
     engine, header = core.engine, core.engine.state.header[0]
     (own, arrays, _), (segments, theirs) = engine_contents(engine), _segment_contents(core)
-    fields = own | {
-        "models": list(engine.names),
-        "serials": list(core.serials),
-        "next_serial": core.next_serial,
-        "rule": {"name": type(core.rule).__name__, "options": vars(core.rule).copy()},
-        "period": core.clock.period,
-        "timezone": zone_name(core.clock.zone),
-        "higher_is_better": core.higher_is_better,
-        "margin": float(header["margin"]),
-        "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
-        "horizon": core.horizon,
-        "memory_budget": engine.budget,
-        "bookmarks": copy.deepcopy(core.bookmarks),
-        "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
-        "segments": segments,
-        "history_rows": engine.most_rows,
-        "first_champion": engine.positions[core.segments.first_champion],
-        "all_events": events_as_json(engine.told) if segments else None,
-    }
+    fields = (
+        own
+        | settings_as_json(core, core.rule)
+        | {
+            "higher_is_better": core.higher_is_better,
+            "margin": float(header["margin"]),
+            "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
+            "memory_budget": engine.budget,
+            "bookmarks": copy.deepcopy(core.bookmarks),
+            "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
+            "segments": segments,
+            "history_rows": engine.most_rows,
+            "first_champion": engine.positions[core.segments.first_champion],
+            "all_events": events_as_json(engine.told) if segments else None,
+        }
+    )
     return Contents(fields, in_saved_form(arrays) | theirs)
 
 
@@ -90,8 +113,7 @@ def _segment_contents(core: Core) -> tuple[list[dict[str, Any]], dict[str, Recor
 def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     fields, _, _ = current = migrated("core", contents)
     names, clock = as_names(fields["models"]), as_clock(fields["period"], fields["timezone"])
-    kinds = {kind.__name__: kind for kind in REGISTERED}
-    rule = kinds[fields["rule"]["name"]](**fields["rule"]["options"])
+    rule = rule_from_json(fields["rule"])
     budget = whole_number("memory_budget", memory_budget or fields["memory_budget"])
     settings = {name: fields[name] for name in ("higher_is_better", "margin", "tolerance")}
     real_number("margin", settings["margin"], least=0)
@@ -112,11 +134,9 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     all_events = fields["all_events"] and events_from_json(fields["all_events"], clock.zone)
     engine.told.extend(all_events or engine.recent)
     core = Core(engine, rule, clock, header)
-    serials, next_serial = tuple(map(int, fields["serials"])), int(fields["next_serial"])
-    if not len(names) == len(serials) == len(set(serials)) or max(serials) >= next_serial:
-        raise ValueError("its serial numbers do not fit its models")
-    core.serials, core.next_serial, core.bookmarks = serials, next_serial, dict(fields["bookmarks"])
-    core.horizon, core.segments.first_champion = fields["horizon"], names[fields["first_champion"]]
+    restore_roster(core, fields)
+    core.bookmarks = dict(fields["bookmarks"])
+    core.segments.first_champion = names[fields["first_champion"]]
     _restore_segments(core, contents)
     everyone = engine, *core.segments.engines.values()
     core.loaded_counts = {each.segment: core.counts(each) for each in everyone}

@@ -48,7 +48,7 @@ def engine_contents(engine: Engine) -> Contents:
 
 def in_saved_form(arrays: dict[str, Records]) -> dict[str, Records]:
     return {
-        key: as_saved(name, array) if (name := key.partition("@")[0]) in SCHEMA else array
+        key: as_saved(array, SCHEMA[name]) if (name := key.partition("@")[0]) in SCHEMA else array
         for key, array in arrays.items()
     }
 

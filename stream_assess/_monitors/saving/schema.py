@@ -87,6 +87,54 @@ METRIC_SCHEMA = {
     "fresh": _record("label", "key"),
 }
 
+# What a quantile or a blend has in place of them all.
+TRACKER_SCHEMA = {
+    "header": _record(
+        integers="periods samples last_time open_key open_rows late_rows newest_time stage_key "
+        "horizon crept crept_from crept_key crept_time shown_values",
+        kept_at=("<i8", 4),
+    ),
+    "models": _record("spacing", "reach noted_reach scored_periods missed_periods silent"),
+    "stage": np.dtype("<f8"),
+    "labels": np.dtype("<f8"),
+    "values": _record("value", "key"),
+    "track": _record(
+        "count leeway noise_weight centre_noise spread_noise excess_count",
+        "closes paces",
+        centre_trust=("<f8", 24),
+        spread_trust=("<f8", 12),
+        smoothed=("<f8", 12),
+        resmoothed=("<f8", 12),
+        centre_weight=("<f8", 12),
+        spread_weight=("<f8", 12),
+        trust=("<f8", (11, 5)),
+        excess=("<f8", 11),
+        records=("<f8", 2),
+    ),
+    "digests": _record(
+        "total waiting",
+        "settled length",
+        quantiles=("<f8", 11),
+        values=("<f8", 288),
+        weights=("<f8", 288),
+        tied=("u1", 288),
+    ),
+    "outlooks": _record(
+        "centre spread",
+        centres=("<f8", 24),
+        spreads=("<f8", 12),
+        opinions=("<f8", (5, 11)),
+        **dict.fromkeys(["pooled", "unit", "bounds"], ("<f8", 11)),
+    ),
+    "mixer": _record(
+        "weight weight_squares squares usual usual_weight",
+        **dict.fromkeys(["weights", "weights_squared", "regret", "regret_squares"], ("<f8", 8)),
+    ),
+    "members": _record("squares weight", "benched"),
+    "products": np.dtype("<f8"),
+    "mixes": np.dtype("<f8"),
+}
+
 
 def copy_fields(source: Records, target: Records, schema: np.dtype[Any]) -> Records:
     """Copy the fields that `schema` names, and return the target."""
@@ -99,5 +147,5 @@ def copy_fields(source: Records, target: Records, schema: np.dtype[Any]) -> Reco
     return target
 
 
-def as_saved(name: str, array: Records) -> Records:
-    return copy_fields(array, np.zeros(array.shape, SCHEMA[name]), SCHEMA[name])
+def as_saved(array: Records, schema: np.dtype[Any]) -> Records:
+    return copy_fields(array, np.zeros(array.shape, schema), schema)

@@ -1,0 +1,134 @@
+"""Walking through rows: which period each belongs to, and when a period closes."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .folding import stage_rows
+from .jit import inlined
+from .layout import (
+    MAKE_ROOM,
+    PUT_BACK,
+    REVIEW,
+    SET_ASIDE,
+    STAGE_ROWS,
+    TRANSLATE,
+    Floats,
+    Integers,
+    State,
+)
+from .misdating import note_opening, shows_mistake
+
+# What to do after the rows, or in place of them. Each entry numbers its own orders from the last.
+WAIT, DRAIN, CLOSE, SUMMARY, OWN_ORDERS = range(5)
+
+# Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
+_WORK_PER_CALL = 200_000
+
+_Kernel: TypeAlias = Callable[[Any], None]  # of a state
+
+
+@inlined
+def _run_end(keys: Integers, start: int, stop: int) -> int:
+    """The end of the run of equal keys that begins at `start`."""
+    if keys.strides[0] == 0:
+        return stop
+    end = start + 1
+    while end < stop and keys[end] == keys[start]:
+        end += 1
+    return end
+
+
+@inlined
+def _latest(times: Integers, start: int, stop: int) -> int:
+    latest: int = times[start]
+    if times.strides[0] != 0:
+        for row in range(start + 1, stop):
+            latest = max(latest, times[row])
+    return latest
+
+
+@inlined
+def step_through(
+    state: State,
+    losses: Floats,
+    weights: Floats,
+    keys: Integers,
+    times: Integers,
+    start: int,
+    stop: int,
+    order: int,
+    drain: _Kernel,
+    deposit: _Kernel,
+    close: _Kernel,
+    decide: _Kernel,
+) -> tuple[int, int, bool]:
+    """Fold rows start..stop into their periods, closing those that end, then carry out `order`.
+
+    `drain` empties the stage. Under SUMMARY the rows come already summarised, for `deposit`, and
+    share one key and time. `decide` comes before each return to Python. That gets the row to go
+    on from, the best model, and whether it must first collect events or points, or run an errand.
+    """
+    header = state.header[0]
+    timed, period_size = header["timed"], header["period_size"]
+    row, work = start, 0
+    while True:
+        key = keys[row] if timed and row < stop else header["open_key"]
+        if row < stop:
+            full = period_size > 0 and header["open_rows"] == period_size
+            closing = full or (key > header["open_key"] and header["open_rows"] > 0)
+            moving = key != header["stage_key"] or header["staged"] == STAGE_ROWS
+        else:
+            closing = order == CLOSE or 0 < period_size == header["open_rows"]
+            moving = order == DRAIN
+        if header["reviewing"]:
+            closing = True
+        elif closing and header["open_key"] >= header["due_key"]:
+            header["errand"] = PUT_BACK
+            decide(state)
+            return row, header["best"], True
+        if closing or moving:
+            if len(state.measures) and header["staged"] and not header["translated"]:
+                header["errand"] = TRANSLATE
+                return row, header["best"], True
+            drain(state)
+        if closing:
+            close(state)
+            if header["reviewing"]:
+                header["errand"] = REVIEW
+                return row, header["best"], True
+            work += len(state.models) * (len(state.models) + 1) // 2
+            if 0 < len(state.chronicle) == header["chronicled"]:
+                header["errand"] = MAKE_ROOM
+                return row, header["best"], True
+        collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
+        if row == stop or collect or work > _WORK_PER_CALL:
+            decide(state)
+            return row, header["best"], header["events"] + header["traced"] > 0
+        if closing:
+            continue
+
+        if key < header["open_key"] and shows_mistake(header, key, times[row]):
+            header["errand"] = SET_ASIDE
+            decide(state)
+            return row, header["best"], True
+        if key >= header["open_key"] and header["open_rows"] == 0:
+            note_opening(header)
+        header["open_key"] = max(header["open_key"], key)
+        header["stage_key"] = key
+        end = stop
+        if order == SUMMARY:
+            deposit(state)
+        else:
+            end = min(end, row + STAGE_ROWS - header["staged"])
+            if period_size > 0:
+                end = min(end, row + period_size - header["open_rows"])
+            end = _run_end(keys, row, end)
+            stage_rows(state, losses, weights, row, end)
+        latest = _latest(times, row, end)
+        if key == header["open_key"]:
+            header["open_rows"] += end - row
+        else:
+            header["late_rows"] += end - row
+            header["crept_time"] = max(header["crept_time"], latest)
+        header["newest_time"] = max(header["newest_time"], latest)
+        row = end

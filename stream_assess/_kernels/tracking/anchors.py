@@ -1,0 +1,117 @@
+"""Each anchor's quantile: the experts' opinions pooled by track record, then held to its misses."""
+
+import math
+
+import numpy as np
+
+from ..blending.track_record import reward, share_out
+from ..jit import inlined, kernel, vectorised
+from ..layout import Floats, Record
+from .digest import nearest_point
+from .tracker_layout import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, RECENT, TrackerState
+
+_LOG_ODDS = np.log(ANCHORS / (1 - ANCHORS))
+_RATE = 0.1  # for an anchor's own gains, and again for their mean over all anchors
+_SECOND_CHANCE = 1e-4
+IGNORED = 1e-3  # trust below this counts for nothing, since an opinion may be vastly out of date
+# Judging an opinion partly by its direction alone lets trust settle on a mix of experts.
+_BY_DIRECTION = 0.6
+_FARTHEST = 8.0  # in units; an opinion further out is judged as if it were here
+_LEAST_UNIT = 0.5  # in spreads
+# The correction, in units for each standard error of excess misses beyond the first.
+_CORRECTION, _MOST_CORRECTION = 0.1, 3.0
+_MOST_COUNTED = 100.0  # samples of a period; with more, the correction would overshoot
+_EXCESS_MEMORY = 16384.0
+_TRENDING = 1.5  # recent records
+
+
+@vectorised
+def _overshoot(news: Record, bound: float) -> float:
+    total = 0.0
+    for index in range(news["settled"]):
+        total += news["weights"][index] * max(news["values"][index] - bound, 0.0)
+    return total
+
+
+@vectorised
+def _surplus(news: Record, bound: float, due: float) -> tuple[float, float]:
+    """The misses beyond those due, if values on the bound do not count, and if they do."""
+    above = reached = -due
+    for index in range(news["settled"]):
+        above += news["weights"][index] * (news["values"][index] > bound)
+        reached += news["weights"][index] * (news["values"][index] >= bound)
+    return above, reached
+
+
+@kernel
+def score_anchors(track: Record, then: Record, news: Record, horizon: int, gains: Floats) -> None:
+    """Judge an earlier outlook by its pinball loss and its misses. It works in `gains`."""
+    counted = min(1.0, _MOST_COUNTED / horizon / news["total"])
+    fade, shared = 1 - counted * news["total"] / _EXCESS_MEMORY, gains[-EXPERTS:]
+    track["excess_count"] = track["excess_count"] * fade + counted * news["total"]
+    for expert in range(EXPERTS):
+        shared[expert] = 0.0
+    for anchor in range(ANCHOR_COUNT):
+        due, pooled = (1 - ANCHORS[anchor]) * news["total"], then["pooled"][anchor]
+        least, most = _surplus(news, then["bounds"][anchor], due)
+        excess = track["excess"][anchor] * fade
+        track["excess"][anchor] = min(max(0.0, excess + counted * least), excess + counted * most)
+        upward, downward = _surplus(news, pooled, due)
+        missed = _overshoot(news, pooled)
+        for expert in range(EXPERTS):
+            opinion = then["opinions"][expert, anchor]
+            step = opinion - pooled
+            saved = missed - _overshoot(news, opinion) - due * step
+            saved += _BY_DIRECTION * (step * (upward if step > 0 else downward) - saved)
+            gain = saved / max(then["unit"][anchor], abs(step) / _FARTHEST, 1e-300)
+            gains[anchor * EXPERTS + expert] = gain
+            shared[expert] += gain / ANCHOR_COUNT
+    rate = _RATE / math.sqrt(horizon)
+    for anchor in range(ANCHOR_COUNT):
+        trust = track["trust"][anchor]
+        for expert in range(EXPERTS):
+            trust[expert] *= reward(rate * (gains[anchor * EXPERTS + expert] + shared[expert]))
+        share_out(trust, EXPERTS, _SECOND_CHANCE)
+
+
+@inlined
+def say_of(track: Record, anchor: int, expert: int) -> float:
+    return float(max(track["trust"][anchor, expert] - IGNORED, 0.0))
+
+
+@kernel
+def snapped(state: TrackerState, value: float) -> float:
+    """The nearest recent value in its place, if that one recurs and no trend is passing it."""
+    recent, records = state.digests[RECENT], state.track[0]["records"]
+    index = nearest_point(recent, value)
+    point: float = recent["values"][index]
+    if not recent["tied"][index] or (value < point and index == 0 and records[0] > _TRENDING):
+        return value
+    passed = value > point and index == recent["settled"] - 1 and records[1] > _TRENDING
+    return value if passed else point
+
+
+@kernel
+def set_bounds(state: TrackerState) -> None:
+    """From the present outlook's opinions, the rest of it."""
+    track, now = state.track[0], state.outlooks[0]
+    pooled, bounds = now["pooled"], now["bounds"]
+    for anchor in range(ANCHOR_COUNT):
+        first, total, say = now["opinions"][0, anchor], 0.0, 0.0
+        for expert in range(EXPERTS):
+            total += say_of(track, anchor, expert) * (now["opinions"][expert, anchor] - first)
+            say += say_of(track, anchor, expert)
+        pooled[anchor] = first + total / say
+    for anchor in range(ANCHOR_COUNT):
+        # The slope is taken toward the median, since further out it is less sure.
+        low, high = anchor - (anchor >= MEDIAN), anchor + (anchor <= MEDIAN)
+        slope = (pooled[high] - pooled[low]) / (_LOG_ODDS[high] - _LOG_ODDS[low])
+        now["unit"][anchor] = max(slope, _LEAST_UNIT * now["spread"])
+        level, excess = ANCHORS[anchor], track["excess"][anchor]
+        errors = abs(excess) / math.sqrt(level * (1 - level) * track["excess_count"] + 1)
+        units = min(_CORRECTION * max(errors - 1, 0.0), _MOST_CORRECTION)
+        bound = pooled[anchor] + (units if excess > 0 else -units) * now["unit"][anchor]
+        bounds[anchor] = snapped(state, bound)
+    for step in range(1, MEDIAN + 1):
+        bounds[MEDIAN + step] = max(bounds[MEDIAN + step], bounds[MEDIAN + step - 1])
+        bounds[MEDIAN - step] = min(bounds[MEDIAN - step], bounds[MEDIAN - step + 1])

@@ -1,0 +1,124 @@
+"""A bounded summary of a distribution: weighted points in order, merged least in the tails.
+
+This is the merging form of Dunning's t-digest, but equal values stay one exact point.
+"""
+
+import math
+
+from ..jit import inlined, kernel, unsigned
+from ..layout import Floats, Record
+from .tracker_layout import POINTS
+
+# A merged point spans at most this share of sqrt(q(1 − q)), which leaves under 2π / it of them.
+_COARSENESS = 0.05
+_NEGLIGIBLE = 1e-9  # the square of a share that may be merged even at the very end
+MOST_SETTLED = POINTS // 2
+
+
+@inlined
+def _set_point(digest: Record, index: int, value: float, weight: float, tied: int) -> None:
+    place = unsigned(index)
+    digest["values"][place], digest["weights"][place], digest["tied"][place] = value, weight, tied
+
+
+@inlined
+def add_point(digest: Record, value: float, weight: float, tied: int) -> None:
+    """Let a point wait. The digest must have room."""
+    _set_point(digest, digest["length"], value, weight, tied)
+    digest["length"] += 1
+    digest["waiting"] += weight
+
+
+@inlined
+def _sort_waiting(digest: Record, out: Record) -> int:
+    """Put the points that wait in `out`, in order and with no two equal. Returns their number."""
+    start, stop = digest["settled"], digest["length"]
+    values, weights = digest["values"][start:stop], digest["weights"][start:stop]
+    ordered = True
+    for index in range(len(values)):
+        ordered &= index == 0 or values[index - 1] < values[index]
+        out["weights"][index] = 0.0
+    for index in range(len(values)):
+        # Counting the smaller values takes no branches, and at these lengths beats other sorts.
+        value, rank = values[index], index if ordered else 0
+        for other in range(0 if ordered else len(values)):
+            rank += values[other] < value
+        equal = out["weights"][unsigned(rank)]
+        tied = digest["tied"][unsigned(start + index)] | (equal > 0)
+        _set_point(out, rank, value, equal + weights[index], tied)
+    count = 0
+    for index in range(len(values)):
+        _set_point(out, count, out["values"][index], out["weights"][index], out["tied"][index])
+        count += out["weights"][index] > 0
+    return count
+
+
+@kernel
+def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
+    """Fade the points that are in order, and merge in those that wait, working in the others."""
+    olds, fresh = digest["settled"], _sort_waiting(digest, news)
+    old = new = count = 0
+    while old < olds or new < fresh:
+        here, there = unsigned(min(old, POINTS - 1)), unsigned(min(new, POINTS - 1))
+        mine = digest["values"][here] if old < olds else math.inf
+        theirs = news["values"][there] if new < fresh else math.inf
+        first, second = not theirs < mine, not mine < theirs
+        weight = first * fade * digest["weights"][here] + second * news["weights"][there]
+        tied = (first & digest["tied"][here]) | (second & news["tied"][there]) | (first & second)
+        _set_point(merged, count, min(mine, theirs), weight, tied)
+        old, new, count = old + first, new + second, count + 1
+    digest["total"], digest["waiting"] = digest["total"] * fade + digest["waiting"], 0.0
+    if count > MOST_SETTLED:
+        count = _compress(merged, count, digest)
+    else:
+        for index in range(count):
+            value, weight = merged["values"][index], merged["weights"][index]
+            _set_point(digest, index, value, weight, merged["tied"][index])
+    digest["settled"] = digest["length"] = count
+
+
+@inlined
+def _compress(points: Record, length: int, out: Record) -> int:
+    total, count, below = out["total"], 0, 0.0
+    value, weight, tied = points["values"][0], points["weights"][0], points["tied"][0]
+    for index in range(1, length):
+        more = points["weights"][index]
+        joined = weight + more
+        middle = below + joined / 2
+        room = _COARSENESS**2 * middle * (total - middle) + _NEGLIGIBLE * total * total
+        if joined * joined <= room or count == MOST_SETTLED - 1:
+            value += (points["values"][index] - value) * (more / joined if more else 0.0)
+            weight, tied = joined, 0
+        else:
+            _set_point(out, count, value, weight, tied)
+            count, below = count + 1, below + weight
+            value, weight, tied = points["values"][index], more, points["tied"][index]
+    _set_point(out, count, value, weight, tied)
+    return count + 1
+
+
+@kernel
+def find_quantiles(digest: Record, levels: Floats, out: Floats) -> None:
+    """At rising levels. A point stands at the middle of its weight, or over all of it if tied."""
+    values, weights, last = digest["values"], digest["weights"], digest["settled"] - 1
+    index, below = 0, 0.0
+    for place in range(len(levels)):
+        target = levels[place] * digest["total"]
+        while index < last and below + weights[unsigned(index)] < target:
+            below, index = below + weights[unsigned(index)], index + 1
+        past_middle = target - below - weights[index] / 2
+        other = min(index + 1, last) if past_middle > 0 else max(index - 1, 0)
+        distance = (weights[index] + (0.0 if digest["tied"][other] else weights[other])) / 2
+        share = 0.0 if digest["tied"][index] or distance == 0 else abs(past_middle) / distance
+        out[place] = values[index] + (values[other] - values[index]) * min(share, 1.0)
+
+
+@inlined
+def nearest_point(digest: Record, value: float) -> int:
+    values, low, length = digest["values"], 0, digest["settled"]
+    while length > 1:
+        half = length >> 1
+        low += half * (values[unsigned(low + half)] <= value)
+        length -= half
+    high: int = min(low + 1, digest["settled"] - 1)
+    return high if values[high] - value < value - values[low] else low

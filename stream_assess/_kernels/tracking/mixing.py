@@ -1,0 +1,192 @@
+"""A blend's weights: the best ones over each of several spans, combined by their regrets."""
+
+import math
+
+from ..jit import inlined, kernel
+from ..layout import LARGEST_LOSS, Floats
+from ..silence import note_reach
+from .quantiles import take_value
+from .simplex import least_squares
+from .tracker_layout import BLENDED, RESERVE, SPANS, TrackerState
+
+_RIDGE = 0.7  # samples' worth of pull toward weights in inverse proportion to squared error
+_LEAST_RIDGE, _LEAST_SQUARE = 1e-9, 1e-18  # shares of a model's own, and of all models'
+_USUAL_FADE, _OWN_FADE = 0.98, 0.98
+_WILD = 100.0  # times both the usual error and the sample's smallest
+_BENCHED = 8  # closes
+
+
+@inlined
+def _served_error(mixes: Floats, errors: Floats, present: Floats) -> float:
+    total = weight = reserve_total = reserve_weight = 0.0
+    for model in range(len(errors)):
+        if present[model] > 0:
+            total += mixes[BLENDED, model] * errors[model]
+            weight += mixes[BLENDED, model]
+            reserve_total += mixes[RESERVE, model] * errors[model]
+            reserve_weight += mixes[RESERVE, model]
+    return total / weight if weight > 0 else reserve_total / reserve_weight
+
+
+@kernel
+def take_errors(state: TrackerState, due: int) -> None:
+    """Add the staged rows to the open period. `due` is the set of weights that was served."""
+    mixer, products, errors = state.mixer[0], state.products[BLENDED], state.vectors[0]
+    models, usual = len(errors), math.sqrt(mixer["usual"])
+    for row in range(state.header[0]["staged"]):
+        label, present = state.labels[row], state.vectors[1]
+        weight, least, most = 0.0, math.inf, 0.0
+        for model in range(models):
+            present[model] = state.stage[1, model, row]
+            errors[model] = state.stage[0, model, row] - label
+            if present[model] > 0:
+                weight, size = present[model], abs(errors[model])
+                least, most = min(least, size), max(most, size)
+        if weight == 0:
+            continue
+        served = _served_error(state.mixes[max(due, 0)], errors, present)
+        take_value(state, min(abs(served), LARGEST_LOSS))
+        # An error in a probability is never wild, however rare. Nor is any before there is a usual.
+        tame = (most <= 1 and (label == 0 or label == 1)) or usual == 0
+        limit = math.inf if tame else _WILD * max(usual, least)
+        served = min(max(served, -limit), limit)
+        # Where all are wild the label is to blame, and the sample counts as a large one would.
+        weight *= 1.0 if tame or least <= _WILD * usual else (_WILD * usual / least) ** 2
+        for model in range(models):
+            member = state.members[model]
+            if present[model] == 0:  # its weight went to the others, so it erred as they did
+                errors[model] = served
+                continue
+            note_reach(state, model)
+            if abs(errors[model]) > limit:
+                errors[model], member["benched"] = math.copysign(limit, errors[model]), _BENCHED + 1
+            member["squares"] += weight * errors[model] ** 2
+            member["weight"] += weight
+        for first in range(models):
+            for second in range(models):
+                products[first, second] += weight * errors[first] * errors[second]
+        mixer["weight"] += weight
+        mixer["weight_squares"] += weight * weight
+        mixer["squares"] += weight * served * served
+
+
+@inlined
+def _note_regrets(state: TrackerState, then: Floats, scale: float) -> None:
+    """How much lower each span's weights would have made the squared error, to first order."""
+    mixer, products, slopes = state.mixer[0], state.products[BLENDED], state.vectors[0]
+    for model in range(len(slopes)):
+        slopes[model] = 0.0
+        for other in range(len(slopes)):
+            slopes[model] += scale * products[model, other] * then[BLENDED, other]
+    for span in range(BLENDED):
+        regret = 0.0
+        for model in range(len(slopes)):
+            regret += slopes[model] * (then[BLENDED, model] - then[span, model])
+        mixer["regret"][span] += regret
+        mixer["regret_squares"][span] += min(regret * regret, 1e290)
+
+
+@kernel
+def show_errors(state: TrackerState, due: int) -> None:
+    """Learn from the errors since the last close. `due` is the set that was served, or −1."""
+    mixer, news, models = state.mixer[0], state.products[BLENDED], len(state.members)
+    if mixer["weight"] == 0:
+        return
+    square = mixer["squares"] / mixer["weight"]
+    if mixer["usual_weight"] == 0:  # equal weights say nothing of what a blend can do
+        for model in range(models):
+            square = min(square, news[model, model] / mixer["weight"] or square)
+    mixer["usual_weight"] = mixer["usual_weight"] * _USUAL_FADE + 1
+    mixer["usual"] += (square - mixer["usual"]) / mixer["usual_weight"]
+    # A stormy stretch counts for less, but not so little that rare large errors are forgiven.
+    scale = 1 / math.sqrt(max(mixer["usual"], _largest_square(news) / mixer["weight"] * 1e-12))
+    if due >= 0:
+        _note_regrets(state, state.mixes[due], scale)
+    for span in range(BLENDED):
+        fade, products = 1 - 1 / SPANS[span], state.products[span]
+        mixer["weights"][span] = mixer["weights"][span] * fade + mixer["weight"]
+        squared = mixer["weights_squared"][span] * fade * fade
+        mixer["weights_squared"][span] = squared + mixer["weight_squares"]
+        for first in range(models):
+            for second in range(models):
+                products[first, second] *= fade
+                products[first, second] += scale * news[first, second]
+    for model in range(models):
+        member = state.members[model]
+        member["benched"] = max(member["benched"] - 1, 0)
+        if member["weight"] > 1e-200:
+            member["squares"] *= _OWN_FADE
+            member["weight"] *= _OWN_FADE
+        for other in range(models):
+            news[model, other] = 0.0
+    mixer["weight"] = mixer["weight_squares"] = mixer["squares"] = 0.0
+    choose_weights(state)
+
+
+@inlined
+def _largest_square(products: Floats) -> float:
+    largest = 1e-250
+    for model in range(len(products)):
+        largest = max(largest, products[model, model])
+    return largest
+
+
+@inlined
+def _allow(state: TrackerState, span: float, allowed: Floats) -> bool:
+    """Mark the models that have been scored within a span, and of those the least benched."""
+    highest = 0.0
+    for index in range(len(allowed)):
+        model = state.models[index]
+        known = model["scored_periods"] > 0 and model["missed_periods"] <= span
+        standing = _BENCHED + 2 - state.members[index]["benched"]
+        allowed[index] = standing if known and not model["silent"] else 0
+        highest = max(highest, allowed[index])
+    for index in range(len(allowed)):
+        allowed[index] = allowed[index] == highest
+    return highest > 0
+
+
+@inlined
+def _fit_span(state: TrackerState, span: int, allowed: Floats) -> None:
+    mixer, products, ridged = state.mixer[0], state.products[span], state.products[-1]
+    samples = mixer["weights"][span] ** 2 / mixer["weights_squared"][span]
+    ridge = _RIDGE * math.sqrt(state.header[0]["horizon"]) / samples + _LEAST_RIDGE
+    scale = 1 / _largest_square(products)
+    for first in range(len(allowed)):
+        for second in range(len(allowed)):
+            ridged[first, second] = products[first, second] * scale
+        ridged[first, first] = ridged[first, first] * (1 + ridge) + _LEAST_SQUARE
+    least_squares(ridged, allowed, state.mixes[0, span], state.products[-2], state.vectors)
+
+
+@inlined
+def _set_reserve(state: TrackerState, reserve: Floats) -> None:
+    """In inverse proportion to the square of each model's recent mean square, and never 0."""
+    least = math.inf
+    for model in range(len(reserve)):
+        member = state.members[model]
+        reserve[model] = member["squares"] / member["weight"] if member["weight"] else math.inf
+        least = min(least, reserve[model])
+    for model in range(len(reserve)):
+        share = least / reserve[model] if reserve[model] > least else 1.0
+        reserve[model] = max(share * share, 1e-100)
+
+
+@kernel
+def choose_weights(state: TrackerState) -> None:
+    """Fit each span, and combine them by Gaillard, Stoltz and van Erven's MLpol."""
+    mixer, now, allowed, says = state.mixer[0], state.mixes[0], state.vectors[2], 0.0
+    blended, even = now[BLENDED], state.vectors[3]
+    _set_reserve(state, now[RESERVE])
+    for model in range(len(blended)):
+        blended[model] = even[model] = 0.0
+    for span in range(BLENDED):
+        if _allow(state, SPANS[span], allowed) and mixer["weights_squared"][span] > 0:
+            _fit_span(state, span, allowed)
+        say = max(mixer["regret"][span], 0.0) / (mixer["regret_squares"][span] + 1e-290)
+        says += say
+        for model in range(len(blended)):
+            blended[model] += say * now[span, model]
+            even[model] += now[span, model] / BLENDED
+    for model in range(len(blended)):
+        blended[model] = blended[model] / says if says > 0 else even[model]

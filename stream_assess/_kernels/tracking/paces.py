@@ -1,0 +1,130 @@
+"""The centre and spread that are expected next: fading means, blended by their track record."""
+
+import math
+
+from ..blending.track_record import HANDED_ON, LEARNING_RATE, SECOND_CHANCE, reward, share_out
+from ..jit import inlined, kernel
+from ..layout import Floats, Record
+from .tracker_layout import PACES
+
+# In spreads.
+_CENTRE_CLIP, _SPREAD_CLIP = 4.0, 3.0
+_TETHER = 20.0  # how far a slow mean may lag; after a vast change it would otherwise never return
+
+_FIRST_TETHERED = 4
+_NOISE_FADE = 0.99
+# A blend of paces beats any one, so straying from it is charged at less than its cost.
+_CENTRE_STRAYING, _SPREAD_STRAYING = 0.5, 0.2
+_LEAST_SPREAD, _RESOLUTION = 1e-140, 1e-14
+
+
+@inlined
+def _moments(
+    news: Record, centre: float, spread: float, leeway: float
+) -> tuple[float, float, float, float, float]:
+    """Of the clipped misses: their mean and mean size, the squares of both, and the share cut."""
+    widest, largest = _CENTRE_CLIP * leeway * spread, _SPREAD_CLIP * leeway * spread
+    mean = size = squares = size_squares = cut = 0.0
+    for index in range(news["settled"]):
+        miss, share = news["values"][index] - centre, news["weights"][index] / news["total"]
+        clipped, far = min(max(miss, -widest), widest), min(abs(miss), largest)
+        mean, squares = mean + share * clipped, squares + share * clipped * clipped
+        size, size_squares = size + share * far, size_squares + share * (far - spread) ** 2
+        cut += share * (clipped != miss)
+    return mean, size, squares, size_squares, cut
+
+
+@kernel
+def _score(
+    trust: Floats, forecasts: Floats, made: float, miss: float, rate: float, straying: float
+) -> None:
+    for index in range(len(trust)):
+        step = forecasts[index] - made
+        trust[index] *= reward(rate * step * (2 * miss - straying * step))
+    share_out(trust, len(trust), SECOND_CHANCE)
+
+
+@kernel
+def score_paces(track: Record, then: Record, news: Record, horizon: int) -> None:
+    """Move trust to the paces that foretold the news best in an earlier outlook."""
+    centre, spread, paces = then["centre"], then["spread"], track["paces"]
+    mean, size, squares, size_squares, _ = _moments(news, centre, spread, track["leeway"])
+    track["noise_weight"] = track["noise_weight"] * _NOISE_FADE + 1
+    step, most = 1 / (track["noise_weight"] + 1), _CENTRE_CLIP**2
+    track["centre_noise"] += (min(squares / spread**2, most) - track["centre_noise"]) * step
+    track["spread_noise"] += (min(size_squares / spread**2, most) - track["spread_noise"]) * step
+    rate = LEARNING_RATE * news["total"] / (math.sqrt(horizon) * spread**2)
+    quick, slow = rate / (track["centre_noise"] + 1e-9), rate / (2 * track["spread_noise"] + 1e-9)
+    trust = track["centre_trust"][: 2 * paces]
+    _score(trust, then["centres"], centre, mean, quick, _CENTRE_STRAYING)
+    trust = track["spread_trust"][:paces]
+    _score(trust, then["spreads"], spread, size - spread, slow, _SPREAD_STRAYING)
+
+
+@inlined
+def _hand_on(trust: Floats, old: int, new: int) -> None:
+    trust[new] = HANDED_ON * trust[old]
+    trust[old] -= trust[new]
+
+
+@inlined
+def _begin(track: Record, now: Record, news: Record) -> None:
+    """Until two values have differed, there is no spread to clip by."""
+    if track["closes"] == 0:
+        first = news["values"][0]
+        now["centre"] = first + _moments(news, first, 1.0, math.inf)[0]
+        for pace in range(PACES):
+            track["smoothed"][pace] = track["resmoothed"][pace] = now["centre"]
+    now["spread"] = _moments(news, now["centre"], 1.0, math.inf)[1]
+
+
+@kernel
+def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None:
+    """Take in the news, and set the outlook's centre and spread."""
+    if now["spread"] == 0:
+        _begin(track, now, news)
+    mean, size, _, _, cut = _moments(news, now["centre"], now["spread"], track["leeway"])
+    # What is cut period after period is a change, however vast, and not an outlier.
+    track["leeway"] = min(max(4.0, track["leeway"] ** 2), 1e150) if cut > 0.5 else 1.0
+    paces, count = track["paces"], news["total"]
+    if paces < PACES and 1 << (paces - 1) < 2 * (track["closes"] + 1):
+        _hand_on(track["centre_trust"], 2 * paces - 2, 2 * paces)
+        _hand_on(track["centre_trust"], 2 * paces - 1, 2 * paces + 1)
+        _hand_on(track["spread_trust"], paces - 1, paces)
+        track["paces"] += 1
+    smoothed, resmoothed, spreads = track["smoothed"], track["resmoothed"], now["spreads"]
+    centre = spread = 0.0
+    for pace in range(PACES):
+        forgotten = 1 / (1 << pace) if pace < PACES - 1 else 0.0
+        older = track["centre_weight"][pace] * (1 - forgotten)
+        track["centre_weight"][pace], gain = older + count, count / (older + count)
+        step = (now["centre"] + mean - smoothed[pace]) * gain
+        smoothed[pace] += step
+        resmoothed[pace] += (smoothed[pace] - resmoothed[pace]) * gain
+        lag = smoothed[pace] - resmoothed[pace]
+        trend = lag + horizon * (lag * count / older if older else step)  # Brown's smoothing
+        now["centres"][2 * pace] = smoothed[pace]
+        now["centres"][2 * pace + 1] = smoothed[pace] + trend
+        centre += track["centre_trust"][2 * pace] * (smoothed[pace] - now["centre"])
+        centre += track["centre_trust"][2 * pace + 1] * (smoothed[pace] + trend - now["centre"])
+        if now["spread"] > 0:
+            weight = track["spread_weight"][pace] * (1 - forgotten / 2) + count
+            spreads[pace] += (size - spreads[pace]) * count / weight
+            track["spread_weight"][pace] = weight
+            spread += track["spread_trust"][pace] * spreads[pace]
+    now["centre"] += centre
+    if now["spread"] > 0:
+        now["spread"] = max(spread, _RESOLUTION * abs(now["centre"]), _LEAST_SPREAD)
+        _tether(track, now)
+
+
+@inlined
+def _tether(track: Record, now: Record) -> None:
+    centre, spread = now["centre"], now["spread"]
+    for pace in range(_FIRST_TETHERED, PACES):
+        now["spreads"][pace] = min(max(now["spreads"][pace], spread / 8), 8 * spread)
+        mean = track["smoothed"][pace]
+        held = min(max(mean, centre - _TETHER * spread), centre + _TETHER * spread)
+        if held != mean:
+            track["smoothed"][pace] = track["resmoothed"][pace] = held
+            now["centres"][2 * pace] = now["centres"][2 * pace + 1] = held

@@ -1,0 +1,134 @@
+"""The default rule for quantiles: taking values in, and reading any level out."""
+
+import math
+
+from ..jit import inlined, kernel
+from ..layout import Floats, Record
+from .anchors import say_of, score_anchors, set_bounds, snapped
+from .digest import MOST_SETTLED, add_point, find_quantiles, settle
+from .paces import follow_paces, score_paces
+from .tracker_layout import (
+    ANCHOR_COUNT,
+    ANCHORS,
+    EXPERTS,
+    MEMORIES,
+    NEWEST,
+    POINTS,
+    RECENT,
+    RECENT_SHAPE,
+    UNSHOWN,
+    TrackerState,
+)
+
+# A digest is put in order once what waits weighs this much, or this share of the whole.
+_MOST_WAITING, _MOST_STALE = 32.0, 1 / 16
+_FEW_POINTS = 32
+_FARTHEST_SHAPE = 1e12  # in spreads
+_RECORD_FADE = 0.98
+
+
+@inlined
+def _settle(state: TrackerState, index: int, fade: float) -> None:
+    settle(state.digests[index], fade, state.digests[-2], state.digests[-1])
+
+
+@inlined
+def take_value(state: TrackerState, value: float) -> None:
+    if state.digests[UNSHOWN]["length"] == POINTS:
+        _settle(state, UNSHOWN, 1.0)
+    add_point(state.digests[UNSHOWN], value, 1.0, 0)
+
+
+@kernel
+def _tell(state: TrackerState, expert: int, centre: float, spread: float, urgent: bool) -> None:
+    """Give an expert the news, less a centre and over a spread."""
+    digest, news, scale = state.digests[expert], state.digests[UNSHOWN], 1 / spread
+    farthest = _FARTHEST_SHAPE if expert >= RECENT_SHAPE else math.inf
+    for index in range(news["settled"]):
+        value = min(max((news["values"][index] - centre) * scale, -farthest), farthest)
+        add_point(digest, value, news["weights"][index], news["tied"][index])
+    stale = digest["waiting"] >= min(_MOST_WAITING, _MOST_STALE * digest["total"])
+    if urgent or stale or digest["length"] > POINTS - MOST_SETTLED:
+        _settle(state, expert, math.exp(-digest["waiting"] / MEMORIES[expert]))
+        find_quantiles(digest, ANCHORS, digest["quantiles"])
+
+
+@inlined
+def _note_records(track: Record, recent: Record, news: Record) -> bool:
+    """Count, and say, whether the news lies beyond all recent values."""
+    known = recent["settled"] > 0
+    lower = known and news["values"][0] < recent["values"][0]
+    higher = known and news["values"][news["settled"] - 1] > recent["values"][recent["settled"] - 1]
+    track["records"][0] = track["records"][0] * _RECORD_FADE + lower
+    track["records"][1] = track["records"][1] * _RECORD_FADE + higher
+    return bool(lower or higher)
+
+
+@inlined
+def _opinion(state: TrackerState, expert: int, quantile: float) -> float:
+    now = state.outlooks[0]
+    return float(now["centre"] + now["spread"] * quantile if expert >= RECENT_SHAPE else quantile)
+
+
+@inlined
+def _speaker(state: TrackerState, expert: int) -> int:
+    """Until there is a shape to speak from, the plain values stand in."""
+    return expert if state.digests[expert]["settled"] else RECENT
+
+
+@kernel
+def show_values(state: TrackerState, due: int) -> None:
+    """Learn from the values since the last close. `due` is the outlook that was served, or −1."""
+    track, now, news = state.track[0], state.outlooks[0], state.digests[UNSHOWN]
+    if news["length"] == 0:
+        return
+    _settle(state, UNSHOWN, 1.0)
+    then, horizon = state.outlooks[max(due, 0)], state.header[0]["horizon"]
+    if due >= 0 and then["spread"] > 0:
+        gains = state.digests[-1]["values"][: (ANCHOR_COUNT + 1) * EXPERTS]
+        score_anchors(track, then, news, horizon, gains)
+        score_paces(track, then, news, horizon)
+        for expert in range(RECENT_SHAPE, EXPERTS):
+            _tell(state, expert, then["centre"], then["spread"], False)
+    # Values are snapped to the recent ones, so these must not lack one that matters.
+    urgent = _note_records(track, state.digests[RECENT], news)
+    urgent |= state.digests[RECENT]["settled"] < _FEW_POINTS
+    for expert in range(RECENT_SHAPE):
+        _tell(state, expert, 0.0, 1.0, urgent and expert == RECENT)
+    follow_paces(track, now, news, horizon)
+    for expert in range(EXPERTS):
+        speaker = _speaker(state, expert)
+        for anchor in range(ANCHOR_COUNT):
+            quantile = state.digests[speaker]["quantiles"][anchor]
+            now["opinions"][expert, anchor] = _opinion(state, speaker, quantile)
+    set_bounds(state)
+    track["closes"] += 1
+    track["count"] += news["total"]
+    news["settled"] = news["length"] = 0
+    news["total"] = 0.0
+
+
+@kernel
+def read_level(state: TrackerState, level: Floats, out: Floats) -> None:
+    """The quantile at one level. Between two anchors it rises as their experts say it does."""
+    track, now, high = state.track[0], state.outlooks[0], 0
+    while high < ANCHOR_COUNT - 1 and ANCHORS[high] < level[0]:
+        high += 1
+    if ANCHORS[high] == level[0]:
+        out[0] = now["bounds"][high]
+        return
+    low = high - 1 if high and ANCHORS[high] > level[0] else high
+    risen = rise = say = 0.0
+    for expert in range(NEWEST, EXPERTS):
+        speaker, opinions = _speaker(state, expert), now["opinions"][expert]
+        find_quantiles(state.digests[speaker], level, out)
+        own = say_of(track, low, expert) + say_of(track, high, expert)
+        risen += own * (_opinion(state, speaker, out[0]) - opinions[low])
+        rise, say = rise + own * (opinions[high] - opinions[low]), say + own
+    least, most = now["bounds"][low], now["bounds"][high]
+    if low < high:
+        share = risen / rise if rise > 0 else 0.0
+        out[0] = min(max(snapped(state, least + share * (most - least)), least), most)
+    else:
+        beyond = snapped(state, least + risen / say)
+        out[0] = max(beyond, most) if high else min(beyond, least)

@@ -1,0 +1,141 @@
+"""The state of a quantile or a blend. A blend tracks the quantiles of its own errors.
+
+Nothing in it depends on the level that is asked for, which is why levels never cross.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from ..layout import (
+    KEPT,
+    STAGE_ROWS,
+    Floats,
+    Records,
+    State,
+    blank_records,
+    blank_state,
+    record_of,
+)
+
+# The levels that have a track record. Others are read between them.
+ANCHORS = np.array([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999])
+ANCHOR_COUNT, MEDIAN = len(ANCHORS), len(ANCHORS) // 2
+
+# Each expert is a digest: of the values themselves, or of the values less their expected centre
+# and over their expected spread. One more digest holds what has come since the last close.
+NEWEST, RECENT, EVERYTHING, RECENT_SHAPE, WHOLE_SHAPE, EXPERTS = range(6)
+UNSHOWN = EXPERTS
+MEMORIES = np.array([2.0, 1024.0, np.inf, 1024.0, np.inf])  # in samples
+_FIRST_TRUST = np.array([0.3, 0.1, 1.0, 0.3, 3.0])
+POINTS = 288  # that a digest has room for
+
+PACES = 12  # time scales of the centre and spread: 1, 2, 4, ... periods, and all
+_FIRST_TRUST_IN_TREND = 0.03
+
+SPANS = np.array([2.0, 6.0, 18.0, 54.0, 162.0, 486.0, 1458.0, np.inf])  # of a blend, in periods
+BLENDED = len(SPANS)  # the place of what is served, after that of each span
+RESERVE = BLENDED + 1  # and of the weights to use when no model that has any is present
+
+DIGEST = record_of(
+    settled="i8",  # points that are in order; the rest wait behind them
+    length="i8",
+    total="f8",  # the weight of those that are in order
+    waiting="f8",
+    quantiles=("f8", ANCHOR_COUNT),
+    values=("f8", POINTS),
+    weights=("f8", POINTS),
+    tied=("u1", POINTS),  # whether the point stands for several samples of exactly its value
+)
+
+OUTLOOK = record_of(
+    centre="f8",
+    spread="f8",
+    centres=("f8", 2 * PACES),  # at each pace, without a trend and with one
+    spreads=("f8", PACES),
+    # By anchor.
+    opinions=("f8", (EXPERTS, ANCHOR_COUNT)),
+    pooled=("f8", ANCHOR_COUNT),
+    unit=("f8", ANCHOR_COUNT),  # how far the quantile moves when its odds grow e-fold
+    bounds=("f8", ANCHOR_COUNT),  # `pooled`, corrected for its record of misses
+)
+
+TRACK = record_of(
+    closes="i8",  # that brought a value
+    count="f8",
+    # The centre and spread.
+    paces="i8",
+    centre_trust=("f8", 2 * PACES),
+    spread_trust=("f8", PACES),
+    smoothed=("f8", PACES),
+    resmoothed=("f8", PACES),  # a fading mean of `smoothed`, which lags it by the trend
+    centre_weight=("f8", PACES),
+    spread_weight=("f8", PACES),
+    leeway="f8",  # how much wider than usual values are clipped
+    noise_weight="f8",
+    centre_noise="f8",  # mean squares of the misses, in spreads
+    spread_noise="f8",
+    # By anchor.
+    trust=("f8", (ANCHOR_COUNT, EXPERTS)),
+    excess=("f8", ANCHOR_COUNT),  # misses beyond those that were due
+    excess_count="f8",
+    records=("f8", 2),  # fading counts of the periods that set a new low, and a new high
+)
+
+MIXER = record_of(
+    # Since the last close.
+    weight="f8",
+    weight_squares="f8",
+    squares="f8",  # of the errors as served
+    # Of the served mean square.
+    usual="f8",
+    usual_weight="f8",
+    # By span.
+    weights=("f8", len(SPANS)),
+    weights_squared=("f8", len(SPANS)),
+    regret=("f8", len(SPANS)),
+    regret_squares=("f8", len(SPANS)),
+)
+
+MEMBER = record_of(
+    benched="i8",  # closes for which it gets no weight, after a wild error
+    squares="f8",  # of its own errors, fading
+    weight="f8",
+)
+
+KEYED = record_of(key="i8", value="f8")
+
+
+@dataclasses.dataclass(slots=True)
+class TrackerState(State):
+    track: Records  # one TRACK
+    digests: Records  # a DIGEST for each expert, then UNSHOWN, then two to work in
+    outlooks: Records  # the present OUTLOOK, then those that are kept for the horizon
+    values: Records  # KEYED, under an exact rule; otherwise empty
+    # Of a blend; empty for a quantile.
+    mixer: Records  # one MIXER
+    members: Records  # a MEMBER for each model
+    products: Floats  # of the models' errors: each span's, the open period's, and two to work in
+    mixes: Floats  # weights, by sets like `outlooks`, by span, BLENDED and RESERVE, by model
+    vectors: Floats  # to work in
+
+
+def blank_tracker(models: int, *, blend: bool) -> TrackerState:
+    members, plain = models if blend else 0, blank_state(models, 0, series=0)
+    plain.labels = np.zeros(STAGE_ROWS if blend else 0)
+    track = blank_records(1, TRACK)
+    track["paces"] = track["leeway"] = track["centre_noise"] = track["spread_noise"] = 1
+    track["centre_trust"][0, :2], track["spread_trust"][0, 0] = (1, _FIRST_TRUST_IN_TREND), 1
+    track["trust"] = _FIRST_TRUST / _FIRST_TRUST.sum()
+    return TrackerState(  # type: ignore[misc]
+        *plain.arrays,
+        track=track,
+        digests=blank_records(EXPERTS + 3, DIGEST),
+        outlooks=blank_records(1 + KEPT, OUTLOOK),
+        values=np.zeros(0, KEYED),
+        mixer=blank_records(int(blend), MIXER),
+        members=np.zeros(members, MEMBER),
+        products=np.zeros((BLENDED + 3, members, members)),
+        mixes=np.full((1 + KEPT, RESERVE + 1, members), 1 / models),
+        vectors=np.zeros((4, members)),
+    )

@@ -1,0 +1,149 @@
+"""A weighted average of models, and an interval around it."""
+
+import datetime as dt
+import math
+from collections.abc import Iterable, Mapping
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from .._engine.engine import Rows
+from .._engine.levels import error_bound
+from .._engine.tracker_engine import tracker_core
+from .._kernels.layout import LARGEST_LOSS
+from .._kernels.tracking.tracker_layout import BLENDED, RESERVE
+from .._scoring.averaging import BlendScorer, weighted_average
+from .._values.checks import proportion
+from .._values.clock import Period, as_clock
+from .._values.frames import row_time
+from .._values.inputs import as_weight, as_weights
+from .._values.names import Name, as_names
+from .._values.results import ByModel
+from .holder import ModelHolder
+from .monitor import UNIT_WEIGHT, Monitor
+from .saving.migrations import Contents
+from .saving.trackers import capture_tracker, restore_tracker
+
+
+class Blend(ModelHolder):
+    """Weights that give an average of models the least squared error now, as the data drifts.
+
+    Reads reflect the last closed period and change nothing. Any thread may update or read.
+
+    >>> import stream_assess as sa
+    >>> blend = sa.Blend(["low", "high"])
+    >>> for y in range(500):
+    ...     blend.update(y, {"low": y - 1, "high": y + 3})
+    >>> round(blend.weights["low"], 2), round(blend.predict({"low": 99, "high": 103}), 1)
+    (0.75, 100.0)
+
+    Args:
+        models: The models' names, as text or whole numbers.
+        period, timezone: As for `Monitor`.
+        horizon: The periods from the newest labelled one to the one being served; 1 if None.
+    """
+
+    _saved_as = "blend"
+
+    def __init__(
+        self,
+        models: Iterable[Name],
+        *,
+        period: Period = 1,
+        timezone: str | dt.tzinfo = "UTC",
+        horizon: int | None = None,
+    ) -> None:
+        self._core = tracker_core(as_names(models), as_clock(period, timezone), None)
+        self._core.fix_horizon(horizon)
+        self._scorer = BlendScorer()
+
+    def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
+        """Add one sample's label and predictions, which are a mapping or a sequence.
+
+        A prediction is a number, the probability of the label 1, or a mapping from classes to
+        probabilities. NaN, None, infinity, `{}` and absence mean that a model made none.
+        """
+        row = self._scorer.plain(y, predictions, self._core.engine.names)
+        if row:
+            self._add_row(row, t=t, w=w)
+        else:
+            self._core.transact(self._add, y, predictions, t, w)
+
+    _add_row: Any = Monitor.update  # the quickest way into a core, whatever its rows hold
+
+    def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
+        core = self._core
+        row = self._scorer.labelled(y, predictions, core.engine.positions, core.serials)
+        core.add(row, row_time(predictions) if t is None and core.timed else t, as_weight(w))
+
+    def update_many(self, y: Any, predictions: Any, *, t: Any = None, w: Any = None) -> None:
+        """Add labels, and predictions as samples by models. If any is refused, all are.
+
+        Frames and mappings of columns are matched by name. The rest is as for `Monitor`.
+        """
+        core = self._core
+
+        def change() -> None:
+            rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
+            weights, times = as_weights(w, len(rows)), core.times_of(predictions, t)
+            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
+
+        core.transact(change)
+
+    @property
+    def weights(self) -> Mapping[Name, float]:
+        """Each model's weight, in the models' order. They are equal until a period has closed."""
+        engine: Any = self._core.engine
+        pairs = lambda: zip(engine.names, engine.state.mixes[0, BLENDED].tolist(), strict=True)  # noqa: E731
+        return ByModel(self._core.locked(pairs))
+
+    def predict(self, predictions: Any) -> Any:
+        """Their weighted average, in which an absent model's weight is shared among the rest.
+
+        Mappings of probabilities give such a mapping. With no prediction at all it is NaN.
+        """
+        engine: Any = self._core.engine
+        names, state = engine.names, engine.state
+        values = self._scorer.in_order(predictions, names)
+        if values and len(values) == len(state.members) and not engine.journal.steps:
+            try:
+                total = sum(map(mul, state.mixes[0, BLENDED].tolist(), values))
+            except (TypeError, OverflowError):
+                total = math.nan
+            if type(total) is float and -LARGEST_LOSS < total < LARGEST_LOSS:
+                return total
+        return self._core.locked(self._average, predictions)
+
+    def _average(self, predictions: Any) -> Any:
+        engine: Any = self._core.engine
+        row = self._scorer.checked(predictions, engine.positions)
+        return weighted_average(row, *engine.state.mixes[0, BLENDED : RESERVE + 1].tolist())
+
+    def interval(self, predictions: Any, *, level: float = 0.9) -> tuple[float, float]:
+        """The range around `predict` that should hold the label in this share of samples.
+
+        It is infinite until enough errors have been seen: 9 for a level of 0.9, and 99 for 0.99.
+        """
+        level, engine = proportion("level", level), self._core.engine
+
+        def read() -> tuple[float, float]:
+            centre = self._average(predictions)
+            if isinstance(centre, dict):
+                raise TypeError("an interval needs numbers, not mappings of probabilities")
+            reach = error_bound(engine.state, level)  # type: ignore[arg-type]
+            return centre - reach, centre + reach
+
+        return self._core.locked(read)
+
+    def __repr__(self) -> str:
+        shares = ", ".join(f"{name!r}: {np.round(w, 3):g}" for name, w in self.weights.items())
+        return f"Blend({shares})"
+
+    def _contents(self) -> Contents:
+        core = self._core
+        return core.locked(lambda: capture_tracker(core, learnt=self._scorer.learnt()))
+
+    def _restore(self, contents: Contents) -> None:
+        self._core, self._scorer = restore_tracker(contents), BlendScorer()
+        self._scorer.recall(contents.fields["learnt"])

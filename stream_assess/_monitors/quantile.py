@@ -1,0 +1,151 @@
+"""A quantile of a drifting stream."""
+
+import datetime as dt
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._engine.engine import Rows
+from .._engine.journal import once
+from .._engine.levels import default_level, default_window, exact_level
+from .._engine.tracker_engine import tracker_core
+from .._kernels.layout import NO_TIME, Floats
+from .._values.checks import proportion
+from .._values.clock import Period, as_clock
+from .._values.inputs import as_floats, as_loss, constant
+from .._values.rules import Rule, as_rule
+from .holder import Holder
+from .saving.migrations import Contents
+from .saving.trackers import capture_tracker, restore_tracker
+
+_MOST_UNSEEN = 2048  # values
+
+
+class Quantile(Holder):
+    """A quantile of a stream right now, such as its 99th percentile, with no window to choose.
+
+    Reads reflect the last closed period and change nothing. Any thread may update or read.
+    Under the default rule, memory is constant, and trackers of one stream never cross.
+
+    >>> import stream_assess as sa
+    >>> slow = sa.Quantile(0.9)
+    >>> slow.update_many([10, 11, 12, 13] * 200 + [50, 51, 52, 53] * 200)
+    >>> slow.value
+    53.0
+
+    Args:
+        q: The level, between 0 and 1.
+        rule: None means `DefaultRule()`. `PaperRule(delta=...)` is the rule of Han, Huang and Wang
+            for quantiles, and `FixedWindow(k)` the plain one. Those two keep every value that
+            their longest window holds.
+        period, timezone, horizon: As for `Monitor`.
+    """
+
+    _saved_as = "quantile"
+
+    def __init__(
+        self,
+        q: float,
+        *,
+        rule: Rule | None = None,
+        period: Period = 1,
+        timezone: str | dt.tzinfo = "UTC",
+        horizon: int | None = None,
+    ) -> None:
+        self._q = proportion("q", q)
+        self._core = tracker_core(("value",), as_clock(period, timezone), as_rule(rule))
+        self._core.fix_horizon(horizon)
+        self._begin()
+
+    def _begin(self) -> None:
+        # A tracker raises no events, so nothing shows that plain values wait here until a read.
+        self._unseen: list[float] = []
+        self._plain = None if self._core.timed else float
+        self._exact = -1, (0.0, 0)  # the last reading under an exact rule, after so many samples
+
+    @property
+    def q(self) -> float:
+        """The level."""
+        return self._q
+
+    def update(self, value: Any, *, t: Any = None) -> None:
+        """Add one value, at the time `t`. None, NaN and infinities are skipped."""
+        if type(value) is not self._plain or t is not None:
+            value = float(as_loss(value, "a value"))
+            if t is not None or self._core.timed:
+                self._core.transact(self._add_timed, value, t)
+                return
+        self._unseen.append(value)
+        if len(self._unseen) > _MOST_UNSEEN:
+            self._core.locked(self._hand_over)
+
+    def _add_timed(self, value: float, t: Any) -> None:
+        self._hand_over()
+        self._core.add([value], t, 1.0)
+
+    def _hand_over(self) -> None:
+        """Other threads may go on appending meanwhile."""
+        values = self._unseen.copy()
+        taken = [once(self._unseen.__delitem__, slice(len(values)))]
+        if len(values) == 1:
+            self._core.intake.add(values, 1.0, NO_TIME, taken)
+        elif values:
+            self._core.add_rows(self._rows(np.fromiter(values, float), None), first=taken)
+
+    def _rows(self, values: Floats, t: Any) -> Rows:
+        count = len(values)
+        return Rows(values[:, None], constant(1.0, count), *self._core.place_many(t, count))
+
+    def update_many(self, values: Any, *, t: Any = None) -> None:
+        """Add values, as `update` would one by one. `t` is one time for all, or one for each."""
+
+        def change() -> None:
+            numbers = as_floats(values if hasattr(values, "__len__") else list(values), "values")
+            if numbers.ndim != 1:
+                raise ValueError(f"values must be one column, not of shape {numbers.shape}")
+            self._hand_over()
+            self._core.add_rows(self._rows(numbers, self._core.times_of(values, t)))
+
+        self._core.transact(change)
+
+    def close_period(self) -> None:
+        """Close the open period now. If it is empty, nothing happens."""
+        self._up_to_date(self._core.close_period)
+
+    def _up_to_date(self, action: Any, *arguments: Any) -> Any:
+        def act() -> Any:
+            if self._unseen:
+                self._hand_over()
+            return action(*arguments)
+
+        return self._core.locked(act)
+
+    @property
+    def value(self) -> float:
+        """The quantile; NaN until a period with a value has closed."""
+        return self._up_to_date(self._reading, default_level, 0)  # type: ignore[no-any-return]
+
+    @property
+    def window(self) -> int:
+        """How many periods it rests on. For the default rule, which blends, a typical number."""
+        return self._up_to_date(self._reading, default_window, 1)  # type: ignore[no-any-return]
+
+    def _reading(self, by_default: Any, part: int) -> Any:
+        engine: Any = self._core.engine
+        if not len(engine.state.values):
+            return by_default(engine.state, self._q)
+        samples, shown = engine.state.header[["samples", "shown_values"]].item()
+        if self._exact[0] != samples:
+            self._exact = samples, exact_level(engine.state.values[:shown], self._q, engine.rule)
+        return self._exact[1][part]
+
+    def __repr__(self) -> str:
+        return f"Quantile(q={self._q}, value={self.value:.6g}, window={self.window})"
+
+    def _contents(self) -> Contents:
+        return self._up_to_date(partial(capture_tracker, self._core, q=self._q))  # type: ignore[no-any-return]
+
+    def _restore(self, contents: Contents) -> None:
+        self._q, self._core = proportion("q", contents.fields["q"]), restore_tracker(contents)
+        self._begin()

@@ -1,0 +1,80 @@
+"""The core of a quantile or a blend as JSON and plain arrays, and back again."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._engine.core import Core
+from ..._engine.tracker_engine import tracker_core
+from ..._kernels.layout import STAGE_ROWS, UNLIMITED
+from ..._kernels.tracking.digest import MOST_SETTLED
+from ..._kernels.tracking.tracker_layout import (
+    BLENDED,
+    EXPERTS,
+    KEYED,
+    PACES,
+    POINTS,
+    TrackerState,
+)
+from ..._values.checks import whole_number
+from ..._values.clock import as_clock
+from ..._values.names import as_names
+from .cores import restore_roster, rule_from_json, settings_as_json
+from .migrations import Contents, migrated
+from .schema import TRACKER_SCHEMA, as_saved, copy_fields
+
+
+def _in_use(state: TrackerState) -> dict[str, Any]:
+    header = state.header[0]
+    return {name: getattr(state, name) for name in TRACKER_SCHEMA} | {
+        "stage": state.stage[:, :-1, : header["staged"]],
+        "labels": state.labels[: header["staged"]],
+        "digests": state.digests[: EXPERTS + 1],
+        "values": state.values[: header["values"]],
+        "products": state.products[: BLENDED + 1],
+    }
+
+
+def capture_tracker(core: Core, **fields: Any) -> Contents:
+    """Call this under the lock."""
+    core.intake.flush()
+    engine: Any = core.engine
+    arrays = _in_use(engine.state)
+    return Contents(
+        settings_as_json(core, None if engine.labelled else engine.rule) | fields,
+        {name: as_saved(array, TRACKER_SCHEMA[name]) for name, array in arrays.items()},
+    )
+
+
+def restore_tracker(contents: Contents) -> Core:
+    fields, arrays, _ = migrated("tracker", contents)
+    names, clock = as_names(fields["models"]), as_clock(fields["period"], fields["timezone"])
+    core = tracker_core(names, clock, fields["rule"] and rule_from_json(fields["rule"]))
+    state: Any = core.engine.state
+    header = state.header[0]
+    header["staged"], header["values"] = arrays["stage"].shape[-1], len(arrays["values"])
+    if len(state.values):  # which no kernel has seen yet
+        state.values = np.zeros(header["values"] + 2 * STAGE_ROWS, KEYED)
+    for name, target in _in_use(state).items():
+        copy_fields(arrays[name], target, TRACKER_SCHEMA[name])
+    _check_counts(state)
+    restore_roster(core, fields)
+    core.engine.set_horizon(whole_number("horizon", header["horizon"]))
+    core.intake.resume()
+    return core
+
+
+def _check_counts(state: TrackerState) -> None:
+    """Kernels check no bounds, so nothing they index with may be taken on trust."""
+    header, settled, length = state.header[0], state.digests["settled"], state.digests["length"]
+    sound = (
+        0 <= header["open_rows"] < (header["period_size"] or UNLIMITED)
+        and header["staged"] <= STAGE_ROWS
+        and 0 <= header["shown_values"] <= header["values"] <= len(state.values)
+        and 1 <= state.track[0]["paces"] <= PACES
+        and ((settled >= 0) & (settled <= length) & (length <= POINTS)).all()
+        and (length[:EXPERTS] <= POINTS - MOST_SETTLED).all()
+        and settled[EXPERTS] <= MOST_SETTLED
+    )
+    if not sound:
+        raise ValueError("its counters contradict each other")

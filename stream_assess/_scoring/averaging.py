@@ -1,0 +1,102 @@
+"""Labels and predictions as a blend's rows, and weighted averages of predictions."""
+
+import collections
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._kernels.layout import LARGEST_LOSS, Floats
+from .._values.checks import for_each
+from .._values.inputs import aligned_rows, as_floats, cells_of, rows_of_cells
+from .._values.names import Name
+from .losses import are_probabilities
+from .scorer import Scorer, finite_label
+
+
+class BlendScorer(Scorer):
+    """A row is the predictions, then the label.
+
+    Mappings of probabilities become the roots of their Brier scores, with a label of 0. With two
+    classes those are the errors, all of one sign. With more, no blend errs more than they imply.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("brier")
+
+    @staticmethod
+    def in_order(predictions: Any, names: tuple[Name, ...]) -> Any:
+        """The usual cases, quickly and unchecked; otherwise None."""
+        if type(predictions) is dict:
+            return predictions.values() if tuple(predictions) == names else None
+        return predictions if type(predictions) is list else None
+
+    def plain(self, y: Any, predictions: Any, names: tuple[Name, ...]) -> list[float] | None:
+        """The row, if all are floats in the models' order."""
+        values = self.in_order(predictions, names)
+        if values and len(values) == len(names) and isinstance(y, float) and abs(y) < LARGEST_LOSS:
+            for value in values:
+                if not isinstance(value, float):
+                    return None
+            return [*values, y]
+        return None
+
+    def checked(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
+        """Floats or else mappings, in the models' order, with None for what cannot be used."""
+        row = [each if _is_sound(each) else None for each in self.row(predictions, positions)]
+        if {dict, float} <= set(map(type, row)):
+            raise TypeError("predictions must all be numbers, or all be mappings of probabilities")
+        return row
+
+    def labelled(
+        self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
+    ) -> list[Any]:
+        row = self.checked(predictions, positions)
+        if float in map(type, row):
+            return [*row, _bounded_label(y.item() if isinstance(y, np.ndarray) else y)]
+        return [*map(math.sqrt, self.losses(row, y, serials)), 0.0]
+
+    def table(
+        self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
+    ) -> Floats:
+        y, predictions = (list(x) if isinstance(x, Iterator) else x for x in (y, predictions))
+        with contextlib.suppress(TypeError, ValueError):  # a row will show what is amiss
+            labels, values = as_floats(y, "y"), aligned_rows(predictions, positions)
+            if labels.shape == values.shape[:1] and (np.abs(labels) <= LARGEST_LOSS).all():
+                return np.column_stack([values, labels])
+        cells, rows = cells_of(y, "y"), rows_of_cells(predictions)
+        if len(cells) != len(rows):
+            raise ValueError(f"there are {len(cells)} labels, but predictions for {len(rows)}")
+        with self.tentatively():
+            table = for_each("", lambda *own: self.labelled(*own, positions, serials), cells, rows)
+        return np.array(table, np.float64).reshape(len(rows), len(positions) + 1)
+
+
+def _bounded_label(y: Any) -> float:
+    if abs(label := finite_label(y)) > LARGEST_LOSS:
+        raise ValueError(f"the label must lie within ±{LARGEST_LOSS:g}, not {label:g}")
+    return label
+
+
+def _is_sound(prediction: Any) -> bool:
+    if isinstance(prediction, dict):
+        return are_probabilities(prediction)
+    return prediction is not None and abs(prediction) <= LARGEST_LOSS
+
+
+def weighted_average(row: Sequence[Any], weights: Sequence[float], reserve: Sequence[float]) -> Any:
+    """Of those that are not None; by the `reserve` weights if none of them has any other."""
+    present = [model for model, prediction in enumerate(row) if prediction is not None]
+    if not present:
+        return math.nan
+    used = weights if any(weights[model] for model in present) else reserve
+    total = sum(used[model] for model in present)
+    if not isinstance(row[present[0]], dict):
+        return sum(used[model] / total * row[model] for model in present)
+    average = collections.defaultdict[Any, float](float)
+    for model in present:
+        for label, probability in row[model].items():
+            average[label] += used[model] / total * probability
+    return {label: min(probability, 1.0) for label, probability in average.items()}
