@@ -1,11 +1,14 @@
 """An assessment as text, as JSON and as a page."""
 
+import datetime as dt
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from .._engine.segments import MOST_SEGMENTS
 from .._monitors.base import BaseMonitor, core_of
@@ -14,11 +17,13 @@ from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.segment_names import texts_of
+from .._values.times import as_datetime
 from .._values.verdict import Moment, runner_up
 from .._values.words import counted, number, printable
 from .._views.accounts import all_events, best_since, dated_verdict, own_events
+from .._views.choices import Blended, Comparison, comparison
 from .._views.pages.shell import report_page
-from .._views.text import aligned, event_sentence, ranked, table_lines
+from .._views.text import aligned, event_sentence, table_lines
 from ..logs._assessment import Settings
 from ..logs._tally import Tally
 
@@ -34,6 +39,7 @@ class Findings(NamedTuple):
     by: tuple[str, ...]
     title: str
     costs: Costs | None = None
+    blend: Blended | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -48,6 +54,9 @@ class Findings(NamedTuple):
     @property
     def segments(self) -> list[tuple[Any, Readable]]:
         return sorted(self.monitor.segments.items(), key=lambda item: item[0])
+
+    def comparison(self, snapshot: Snapshot) -> Comparison | None:
+        return comparison(self.costs, self.blend, snapshot, self.settings.horizon)
 
     def lead(self, part: Readable) -> Moment | None:
         return best_since(core_of(self.monitor), part)
@@ -99,20 +108,20 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
     return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><><<")]
 
 
-def _cost_lines(costs: Costs, snapshot: Snapshot, horizon: int) -> list[str]:
-    choices = [("the best model", costs.best), ("the champion", costs.champion)]
-    choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
-    choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
-    rows = [[label, number(cost.loss), _coverage(cost)] for label, cost in choices]
-    ahead = "a period" if horizon == 1 else counted(horizon, "period")
-    title = f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead"
-    return [title, *_indented(rows, "<><")]
+def _moments(blend: Blended, zone: dt.tzinfo) -> list[Moment]:
+    pairs = zip(blend.period.tolist(), blend.time.astype(np.int64).tolist(), strict=True)
+    return [Moment(period, as_datetime(micros, zone)) for period, micros in pairs]
 
 
-def _coverage(cost: Cost) -> str:
-    """Means over different samples cannot be compared, so say when some are missing."""
-    whole = math.isclose(cost.coverage, 1)
-    return "" if whole else f"on {math.floor(cost.coverage * 1000) / 10:g}% of the samples"
+def _weight_lines(blend: Blended, zone: dt.tzinfo) -> list[str]:
+    """After each quarter of the periods."""
+    moments = _moments(blend, zone)
+    closes = sorted({math.ceil(len(moments) * quarter / 4) - 1 for quarter in range(1, 5)})
+    rows = [["model", *(str(moments[close]) for close in closes[:-1]), "now"]]
+    for model in blend.heaviest_first:
+        shares = (f"{share:.1%}" for share in blend.weights[closes, model])
+        rows.append([printable(blend.models[model]), *shares])
+    return ["Weights of the blend", *_indented(rows, "<" + ">" * len(closes))]
 
 
 def skipped_rows(tally: Tally) -> list[tuple[int, str]]:
@@ -127,23 +136,28 @@ def _skipped_lines(tally: Tally) -> list[str]:
 
 
 def as_report(findings: Findings) -> str:
-    snapshot, costs = findings.monitor.snapshot(), findings.costs
+    snapshot = findings.monitor.snapshot()
     verdict = dated_verdict(core_of(findings.monitor), findings.monitor)
     sections: list[Iterable[str]] = [[verdict], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
     sections += _event_sections(findings)
-    horizon = findings.settings.horizon
-    if costs and snapshot.periods > horizon and len(snapshot.models) > 1:
-        sections.append(_cost_lines(costs, snapshot, horizon))
+    if findings.blend:
+        sections.append(_weight_lines(findings.blend, findings.settings.zone))
+    if costs := findings.comparison(snapshot):
+        sections.append([costs.title, *_indented(costs.rows, "<><")])
     sections.append(_skipped_lines(findings.tally))
     return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def _moment_fields(moment: Moment) -> dict[str, Any]:
+    return {"period": moment.period, "time": moment.time and moment.time.isoformat()}
 
 
 def _monitor_fields(findings: Findings, part: Readable) -> dict[str, Any]:
     lead, fields = findings.lead(part), dict[str, Any](part.snapshot().to_dict())
     return fields | {
-        "best_since": lead and {"period": lead.period, "time": lead.time and lead.time.isoformat()},
+        "best_since": lead and _moment_fields(lead),
         "events": [event.to_dict() for event in own_events(part)],
     }
 
@@ -152,8 +166,17 @@ def _cost_fields(cost: Cost) -> dict[str, float | None]:
     return {"loss": cost.loss if math.isfinite(cost.loss) else None, "coverage": cost.coverage}
 
 
+def _blend_fields(blend: Blended, zone: dt.tzinfo) -> dict[str, Any]:
+    history = [
+        _moment_fields(moment) | {"weights": dict(zip(blend.models, weights, strict=True))}
+        for moment, weights in zip(_moments(blend, zone), blend.weights.tolist(), strict=True)
+    ]
+    return {"weights": dict(history[-1]["weights"]), "history": history}
+
+
 def as_fields(findings: Findings) -> dict[str, Any]:
-    fields = _monitor_fields(findings, findings.monitor) | {"skipped": dict(findings.tally.skipped)}
+    fields = _monitor_fields(findings, findings.monitor)
+    fields["skipped"] = dict(findings.tally.skipped)
     if costs := findings.costs:
         fields["following"] = {
             "best": _cost_fields(costs.best),
@@ -161,6 +184,9 @@ def as_fields(findings: Findings) -> dict[str, Any]:
             "windows": {str(k): _cost_fields(cost) for k, cost in costs.windows.items()},
             "models": {name: _cost_fields(cost) for name, cost in costs.models.items()},
         }
+    if blend := findings.blend:
+        fields["following"]["blend"] = _cost_fields(blend.cost)
+        fields["blend"] = _blend_fields(blend, findings.settings.zone)
     if findings.by:
         segments = findings.segments
         texts = texts_of([name for name, _ in segments])
@@ -180,8 +206,14 @@ def as_printed(findings: Findings, *, as_json: bool) -> str:
 
 
 def as_page(findings: Findings) -> str:
-    skipped = skipped_rows(findings.tally)
-    return report_page(findings.monitor, title=findings.title, by=findings.by, skipped=skipped)
+    return report_page(
+        findings.monitor,
+        title=findings.title,
+        by=findings.by,
+        skipped=skipped_rows(findings.tally),
+        blend=findings.blend,
+        costs=findings.comparison(findings.monitor.snapshot()),
+    )
 
 
 def output_file(path: Path) -> AbstractContextManager[IO[bytes]]:

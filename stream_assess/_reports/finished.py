@@ -14,6 +14,7 @@ from ..logs._log import Logs, Progress, ScoredLog, read_scored, several_files
 from ..logs._request import Request
 from ..logs._traces import TraceWriter, is_parquet
 from . import answers
+from .blending import Blending
 
 
 def assessed(
@@ -35,15 +36,18 @@ def assessed(
     recorders: list[SegmentRecorder] = [] if request.metric else [follow]
     assessment = Assessment(settings, recorders)
     assessment.prepare(log.models)
+    scorer = request.scorer if request.blend else None
+    blending = Blending(log.models, settings, scorer) if scorer else None
     with contextlib.ExitStack() as stack:
         if trace_file:
             file = stack.enter_context(answers.output_file(trace_file))
             writer = TraceWriter(file, parquet=is_parquet(trace_file), by=request.by)
             recorders.append(stack.enter_context(contextlib.closing(writer)))
-        weight = _assess(log, assessment, progress)
+        weight = _assess(log, assessment, blending, progress)
     costs = None if request.metric else following.costs(weight)
+    blend = blending.close() if blending else None
     return answers.Findings(
-        assessment.overall, settings, log.tally, request.by, _title(logs), costs
+        assessment.overall, settings, log.tally, request.by, _title(logs), costs, blend
     )
 
 
@@ -53,10 +57,13 @@ def _title(logs: Logs) -> str:
     return several_files([STANDARD_INPUT if str(file) == "-" else file.name for file in logs])
 
 
-def _assess(log: ScoredLog, assessment: Assessment, progress: Progress) -> float:
+def _assess(
+    log: ScoredLog, assessment: Assessment, blending: Blending | None, progress: Progress
+) -> float:
     """Returns the weight of the samples that any model scored."""
     done, weight = 0, 0.0
-    for samples in log.samples():
+    for given in log.samples():
+        samples = blending.add(given, stepped=log.stepped) if blending else given
         assessment.feed(samples, log.segments, stepped=log.stepped)
         done += len(samples.losses)
         scored = np.isfinite(samples.losses).any(axis=1)

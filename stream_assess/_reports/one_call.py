@@ -41,6 +41,7 @@ def report(
     margin: float = 0.0,
     tolerance: float | None = None,
     horizon: int = 1,
+    blend: bool = False,
     trace: str | os.PathLike[str] | None = None,
     date_order: str | None = None,
     time_format: str | None = None,

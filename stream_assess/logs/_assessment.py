@@ -43,6 +43,15 @@ class Settings:
     memory_budget: int = DEFAULT_BUDGET
 
 
+def as_rows(core: Core, samples: Samples, *, stepped: bool) -> Rows:
+    """Times are taken as the reader has checked them. Steps are no times."""
+    table, count = samples.losses, len(samples.micros)
+    if samples.labels is not None:
+        table = np.column_stack([table, samples.labels])
+    times = constant(NO_TIME, count) if stepped else samples.micros
+    return Rows(table, as_weights(samples.weights, count), core.keys(samples.micros), times)
+
+
 class Assessment:
     """Keeps a monitor in step with a log's models, and feeds it the log's samples."""
 
@@ -96,15 +105,9 @@ class Assessment:
         )
 
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:
-        """Times are taken as the reader has checked them. Steps are no times."""
-        core, count = core_of(self.overall), len(samples.micros)
-        times = constant(NO_TIME, count) if stepped else samples.micros
-        table = samples.losses
-        if samples.labels is not None:
-            table = np.column_stack([table, samples.labels])
-        rows = Rows(table, as_weights(samples.weights, count), core.keys(samples.micros), times)
+        core = core_of(self.overall)
         parts = None if samples.segments is None else (segments, samples.segments)
-        core.transact(core.add_rows, rows, parts)
+        core.transact(core.add_rows, as_rows(core, samples, stepped=stepped), parts)
 
     def close(self) -> None:
         if self.started:

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-_SWITCHES = ("skip-bad-rows", "unique-ids", "higher-is-better")
+_SWITCHES = ("skip-bad-rows", "unique-ids", "higher-is-better", "blend")
 _VALUE = r"""[.,](?= |$)|""|(?:0|y|f1|cutoff|filename|folder)\b|\S+(?= needs | is of )"""
 # The first choice passes over what is quoted, which is the user's own text.
 _FLAG = re.compile(rf"(?<!\w)'[^']*'|(?<![^ (])--([a-z]+(?:-[a-z]+)*)(?: ({_VALUE}))?")

@@ -31,6 +31,7 @@ class Request:
     metric: tuple[str, ...] = ()  # the first decides
     threshold: float | None = None
     positive: str | None = None
+    blend: bool = False
     weight: str | None = None
     by: tuple[str, ...] = ()
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -58,6 +59,27 @@ class Request:
             Scorer(self.loss)
         if self.scorer and self.scorer.of_probabilities and self.target is None:
             raise LogError(f"--loss {self.loss_name} needs --target")
+        if self.blend:
+            self._check_blend()
+
+    def _check_blend(self) -> None:
+        if self.metric:
+            raise LogError(
+                "--blend cannot go with --metric, for which no cost of following a choice is "
+                "worked out; use a --loss: squared or absolute for numbers, brier or log for "
+                "probabilities"
+            )
+        if self.loss_name is None:
+            raise LogError(
+                "--blend needs predictions, since a blend's loss cannot be told from the models' "
+                "losses; name the true values with --target, or give a --loss if the values are "
+                "errors"
+            )
+        if self.takes == "classes":
+            raise LogError(
+                "--blend averages numbers or probabilities, and a zero-one loss is of predicted "
+                "classes; if the models give probabilities, make the --loss brier or log"
+            )
 
     def _check_spellings(self) -> None:
         if self.date_order not in (None, *DATE_ORDERS):
@@ -125,6 +147,11 @@ class Request:
     @property
     def long(self) -> bool:
         return self.model_column is not None
+
+    @property
+    def keeps_predictions(self) -> bool:
+        """Whether samples hold labels and predictions, in place of losses."""
+        return bool(self.metric) or self.blend
 
     @property
     def samples_share_time(self) -> bool:

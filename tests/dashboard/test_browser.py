@@ -256,6 +256,32 @@ def test_the_report_stands_alone(page, tmp_path):
     expect(frame.locator("html")).to_have_attribute("data-theme", "dark")
 
 
+@pytest.mark.parametrize("others", [0, 20])
+def test_the_report_stacks_a_blends_weights(page, tmp_path, others):
+    rng, names = np.random.default_rng(0), ["<b>$x$", "plain", *map("m{}".format, range(others))]
+    columns = {name: rng.normal(size=3000) * (1 + index) for index, name in enumerate(names)}
+    columns["part"] = np.arange(3000) % 2
+    report = sa.report(columns, loss="squared", by="part", period=2, blend=True)
+    report.to_html(tmp_path / "report.html")
+    found = report.to_dict()
+    page.goto((tmp_path / "report.html").as_uri())
+    legend = page.locator("#weights .legendtext")
+    expect(legend).to_have_count(9 if others else 2)
+    expect(legend).to_contain_text([*names[:2], *["14 others"] * bool(others)])
+    tops = drawn(page, "weights", "f.calcdata.at(-1).map(point => point.y)")
+    assert tops == pytest.approx([1] * len(found["blend"]["history"]))
+    heaviest = [names[0], f"{found['blend']['weights'][names[0]]:.1%}"]
+    expect(page.locator("#final-weights tr").first.locator("td")).to_contain_text(heaviest)
+    cost = ["the blend", f"{found['following']['blend']['loss']:.4g}"]
+    expect(page.locator("#costs tr").first.locator("td")).to_have_text(cost)
+    expect(page.locator("#costs")).to_contain_text(f"always {names[0]}")
+
+    page.locator("#segment-rows tr").first.click()
+    expect(page.locator("#blend")).to_be_hidden()  # it is of the whole log
+    page.get_by_role("button", name="Back to all").click()
+    expect(legend.first).to_be_visible()
+
+
 def test_awkward_losses_are_drawn_within_the_axes(page, start):
     streams = {
         "unscored": [[math.nan, math.nan]] * 3,

@@ -3,9 +3,8 @@
 import dataclasses
 import datetime as dt
 import math
-import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,6 @@ from ..._kernels.silence import PATIENCE
 from ..._values.extras import require
 from ..._values.names import Name, as_names, position_of
 from ..._values.results import Trace
-from ..._values.times import utc_offsets, zone_name
 from ..._values.words import counted
 from .styles import (
     GREY,
@@ -30,6 +28,7 @@ from .styles import (
     shortened,
     translucent,
 )
+from .time_axis import Timeline, series, timeline_of
 
 MOST_DRAWN = 2000  # rows
 _FAINT_SHARE = 5  # all faint lines together have this many times the points of one in colour
@@ -52,15 +51,6 @@ def plot(trace: Trace, highlight: Iterable[Name] | None) -> Any:
     return plotly.Figure(figure)
 
 
-class _Timeline(NamedTuple):
-    """Where the rows go on the horizontal axis."""
-
-    title: str
-    kind: str
-    places: NDArray[Any]
-    numbers: Floats  # in the unit that plotly measures bars in
-
-
 def timeline_figure(
     trace: Trace,
     looks: Looks,
@@ -79,7 +69,7 @@ def timeline_figure(
     for name, nothing in (("value", np.nan), ("low", np.nan), ("high", np.nan), ("window", 0)):
         columns[name] = np.where(absent | ~np.isfinite(columns[name]), nothing, columns[name])
     trace = Trace(trace.models, **columns)
-    timeline = _timeline(trace, zone)
+    timeline = timeline_of(trace.period, trace.time, zone)
     featured = [trace.models.index(name) for name in looks.styles]
     data = [_reigns(trace, role, looks, timeline) for role in ("best", "champion")]
     if len(featured) < len(trace.models):
@@ -132,21 +122,7 @@ def _absences(trace: Trace, silent: Collection[Name]) -> NDArray[np.bool_]:
     return absent
 
 
-def _timeline(trace: Trace, zone: dt.tzinfo) -> _Timeline:
-    time = trace.time
-    if not len(time) or np.isnat(time).any() or (len(time) > 1 and time[0] == time[-1]):
-        periods = trace.period.astype(float)
-        return _Timeline("period", "linear", periods, periods)
-    micros = time.astype("M8[us]").astype(np.int64)
-    # The axis stands still through the hour that autumn repeats.
-    wall = np.maximum.accumulate(micros + utc_offsets(micros, zone)) // 1000
-    # As text, since plotly would shift numbers to the browser's time zone.
-    places = np.datetime_as_string(wall.astype("M8[ms]"), "auto")
-    name = re.sub(r"^([+-]\d\d)", r"UTC\1:", zone_name(zone))
-    return _Timeline(f"time, {name}", "date", places, wall.astype(float))
-
-
-def _reigns(trace: Trace, role: str, looks: Looks, timeline: _Timeline) -> Figure:
+def _reigns(trace: Trace, role: str, looks: Looks, timeline: Timeline) -> Figure:
     """A strip with a bar for each run of rows in which one model was best, or champion."""
     holders, numbers = getattr(trace, role), timeline.numbers
     span = (np.ptp(numbers) if len(numbers) else 0) or (1 if timeline.kind == "linear" else 1e8)
@@ -183,7 +159,7 @@ def _reigns(trace: Trace, role: str, looks: Looks, timeline: _Timeline) -> Figur
     }
 
 
-def _faint_lines(trace: Trace, looks: Looks, timeline: _Timeline, points: int) -> Figure:
+def _faint_lines(trace: Trace, looks: Looks, timeline: Timeline, points: int) -> Figure:
     """One broken line for all models without a style, since each line costs plotly dearly."""
     others = [model for model, name in enumerate(trace.models) if name not in looks.styles]
     rows = _spaced(trace.period, max(points // len(others), 10))
@@ -205,28 +181,14 @@ def _faint_lines(trace: Trace, looks: Looks, timeline: _Timeline, points: int) -
     }
 
 
-def _series(name: Name, looks: Looks, part: str, x: NDArray[Any], y: Floats) -> Figure:
-    key = str(name).encode(errors="backslashreplace").hex()  # plotly puts it in CSS selectors
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "uid": f"{part}-{key}",
-        "name": literal(looks.labels[name]),
-        "legendgroup": f"model-{key}",
-        "showlegend": False,
-        "x": x,
-        "y": y,
-    }
-
-
-def _band(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Figure:
+def _band(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Figure:
     """An outline for each stretch that has an interval: out along the top, and back below."""
     name, low, high = trace.models[model], trace.low[:, model], trace.high[:, model]
     bounded = np.flatnonzero(~np.isnan(low + high))
     runs = np.split(bounded, np.flatnonzero(np.diff(bounded) > 1) + 1)
     x = np.concatenate([timeline.places[np.r_[run, run[::-1], run[:1]]] for run in runs])
     y = np.concatenate([np.r_[high[run], low[run[::-1]], run[:1] * np.nan] for run in runs])
-    return _series(name, looks, "band", x, y) | {
+    return series(name, looks, "band", x, y) | {
         "line": {"width": 0},
         "hoverinfo": "skip",
         "fill": "toself",
@@ -234,18 +196,18 @@ def _band(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Figure
     }
 
 
-def _lines(trace: Trace, model: int, looks: Looks, timeline: _Timeline) -> Iterator[Figure]:
+def _lines(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Iterator[Figure]:
     name, window = trace.models[model], trace.window[:, model]
     style, x = looks.styles[name], timeline.places
     marker = {"color": style.colour, "symbol": style.symbol, "size": 8, "maxdisplayed": 7}
-    yield _series(name, looks, "value", x, trace.value[:, model]) | {
+    yield series(name, looks, "value", x, trace.value[:, model]) | {
         "mode": "lines+markers",
         "showlegend": True,
         "line": {"color": style.colour, "width": 2},
         "marker": marker,
         "hovertemplate": "%{fullData.name}<br>%{x}<br>%{y:.4~g}<extra></extra>",
     }
-    yield _series(name, looks, "window", x, np.where(window > 0, window, np.nan)) | {
+    yield series(name, looks, "window", x, np.where(window > 0, window, np.nan)) | {
         # Among many models, the browser has enough to draw without these markers.
         "mode": "lines+markers" if len(looks.styles) == len(trace.models) else "lines",
         "yaxis": "y2",

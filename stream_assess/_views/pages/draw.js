@@ -45,6 +45,7 @@ function draw(view, subject) {
   ({ overview, segment: chosenSegment } = view);
   byId("scope").parentNode.hidden = !view.panels.scope;
   byId("earlier-rounds").parentNode.hidden = !view.panels["earlier-rounds"];
+  byId("blend").hidden = !view.figures.weights;
   byId("back").hidden = chosenSegment === null;
   listSegments();
   for (const [id, text] of Object.entries(view.figures)) {

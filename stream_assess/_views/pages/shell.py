@@ -12,9 +12,11 @@ from ..._monitors.base import BaseMonitor, core_of
 from ..._monitors.served import segment_texts
 from ..._values.extras import require
 from ..._values.words import printable
+from ..choices import Blended, Comparison
 from ..figures.styles import Palette
 from ..figures.timeline import MOST_DRAWN
 from ..text import caption
+from .blend_cards import add_blend
 from .headlines import left_out
 from .markup import Html, joined, tag
 from .overview import overview
@@ -61,11 +63,13 @@ def report_page(
     title: str,
     by: Sequence[str] = (),
     skipped: Sequence[tuple[int, str]] = (),
+    blend: Blended | None = None,
+    costs: Comparison | None = None,
 ) -> str:
     """A page with its own scripts and data.
 
     `by` names the columns that the segments come from. `skipped` holds counts of rows, each with
-    its reason as the reader should see it.
+    its reason as the reader should see it. `costs` are shown with the `blend`.
     """
     core, texts, palette = core_of(monitor), segment_texts(monitor), Palette()
     serials = dict(zip(monitor.models, core.serials, strict=True))
@@ -85,6 +89,9 @@ def report_page(
         compressed = gzip.compress(compact_json(theirs).encode(), 6, mtime=0)
         packed.append((text, base64.b64encode(compressed).decode()))
         snapshots[text] = part.snapshot
+    if blend:
+        styled = functools.partial(palette.styles, serials)
+        add_blend(content, blend, costs, looks, styled, core.clock.zone)
     content["overview"] = overview(whole.snapshot, snapshots, looks, by, full=core.segments.full)
     # With no "<", nothing can end the element.
     data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))

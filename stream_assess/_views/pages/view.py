@@ -93,14 +93,14 @@ def view(
         figure = timeline_figure(
             trace, looks, quantity=literal(quantity), zone=zone, silent=snapshot.silent, rows=rows
         )
-        figures["history"] = _encoded(figure)
+        figures["history"] = encoded(figure)
     if focus:
         window, style = snapshot.models[focus.model].window, looks.styles[focus.model]
         rests = f" is judged on its last {counted(window, 'period')} (dashed)."
         panels["focus"] = joined([model_name(focus.model, looks), rests] if window else [])
         if len(focus.curve):
             figure = curves_figure(focus.curve, window, style, quantity=literal(quantity))
-            figures["curves"] = _encoded(figure)
+            figures["curves"] = encoded(figure)
     return {"panels": panels, "figures": figures, "segment": segment}
 
 
@@ -108,7 +108,7 @@ def compact_json(content: object, **options: Any) -> str:
     return json.dumps(content, allow_nan=False, separators=(",", ":"), **options)
 
 
-def _encoded(figure: Figure) -> str:
+def encoded(figure: Figure) -> str:
     """JSON in which each array stands once, after the figure, and numbers stay binary.
 
     Writing floats as text would be most of the cost of a message. A figure stays text within its

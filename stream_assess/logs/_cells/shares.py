@@ -3,11 +3,15 @@
 import ast
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
+
+from ..._scoring.losses import are_probabilities, named_loss
 
 _NEARLY_ALL = 0.99  # as rounded probabilities add up to
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
 _SPACES_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[\d.])")
+_ROUNDED = 0.001  # by which the probabilities of two classes may miss 1
 
 
 def unpacked(text: str) -> Any:
@@ -43,3 +47,15 @@ def _literal(text: str) -> Any:
         )
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
+
+
+def probability_of_one(shares: Mapping[Any, float], label: float) -> float:
+    """From the probabilities of two classes. Unless the label is 0, it stands for 1."""
+    if not are_probabilities(shares):  # then it is missing or has failed, as its loss would be
+        return float(named_loss("log")(shares, label))
+    if (classes := len({*shares, label})) > 2:
+        raise ValueError(f"--blend takes the probabilities of two classes, and here are {classes}")
+    if abs((total := sum(shares.values())) - 1) > _ROUNDED:
+        raise ValueError(f"--blend takes two probabilities that add up to 1, not to {total:g}")
+    share = min(shares.get(label, 0.0), 1.0)
+    return share if label else 1 - share

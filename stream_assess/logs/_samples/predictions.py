@@ -12,7 +12,7 @@ from .._blocks import Cells
 from .._cells.labels import distinct
 from .._cells.numbers import as_mask, is_text, means_missing, parse_numbers
 from .._cells.roles import ColumnRoles
-from .._cells.shares import unpacked
+from .._cells.shares import probability_of_one, unpacked
 from .._request import Request
 from .._tally import LogError, Tally, quoted
 from .metric_codes import MetricCoder
@@ -29,10 +29,10 @@ class Predicted(NamedTuple):
     """A block's values, with NaN for the missing. A class is given by its `class_number`.
 
     Where a column has probabilities of several classes it holds objects, which are then mappings.
-    For a metric, all are as its scorer codes them.
+    For a metric, all are as its scorer codes them, and for a blend all are numbers.
     """
 
-    labels: Floats | None  # NaN in rows that are left out
+    labels: Floats  # NaN in rows that are left out
     predictions: list[NDArray[Any]]  # for each column of values
 
 
@@ -57,8 +57,8 @@ class PredictionReader:
         target, names = self._request.target, self._columns.values
         if target is None or self._takes == "numbers":
             values = [self.numbers(name, cells, decimal, sieve) for name in names]
-            if target is None:
-                return Predicted(None, values)
+            if target is None:  # then the values are losses, or errors: prediction minus truth
+                return Predicted(np.zeros(len(cells.rows)), values)
             labels = self.numbers(target, cells, decimal, sieve)
             if self.coder:
                 huge = np.isfinite(labels) & (np.abs(labels) > LARGEST_LOSS)
@@ -73,7 +73,25 @@ class PredictionReader:
         self._rows += len(labels)
         self.classes.review(self._rows)
         labels = labels if sieve.kept.all() else np.where(sieve.kept, labels, np.nan)
+        if self._request.blend and self._takes == "probabilities":
+            return self._of_two_classes(labels, values, sieve)
         return Predicted(labels, values)
+
+    def _of_two_classes(self, labels: Floats, values: list[Any], sieve: Sieve) -> Predicted:
+        """Labels of 0 to 1, and each model's probability of 1, which a blend can average.
+
+        Where classes have names, each sample's own stands for 1: no loss can tell the difference.
+        """
+        for name, column in zip(self._columns.values, values, strict=True):
+            for row in np.flatnonzero(_holding(column, dict)) if column.dtype == object else ():
+                try:
+                    kept = sieve.kept[row]
+                    column[row] = probability_of_one(column[row], labels[row]) if kept else np.nan
+                except ValueError as error:
+                    where = self._tally.where(sieve.places[row])
+                    raise LogError(f"{where}, column {quoted(name)}: {error}") from None
+        named = (labels < 0) | (labels > 1)
+        return Predicted(np.where(named, 1.0, labels), [each.astype(float) for each in values])
 
     def numbers(self, name: str, cells: Cells, decimal: str, sieve: Sieve) -> Floats:
         column = self._columns.values_in(name, cells)

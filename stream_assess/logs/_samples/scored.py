@@ -14,12 +14,12 @@ _LOSSES_AT_A_TIME = 2**21
 
 
 class Samples(NamedTuple):
-    losses: Floats  # samples by models; for a metric, their predictions
+    losses: Floats  # samples by models; for a metric or a blend, their predictions
     micros: Integers
     weights: Floats | None
     segments: Integers | None
     places: Integers
-    labels: Floats | None  # for a metric
+    labels: Floats | None  # for a metric or a blend
 
     def take(self, rows: slice | Integers) -> "Samples":
         return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]

@@ -2,8 +2,8 @@
 
 Rows travel as Arrow batches. Each has a `place` and a `time`, and may have a `weight` and a
 `segment`. A wide log's rows then have `loss0`, `loss1`, ... for the models known so far; a long
-log's have a `model`, the `key` of their sample and one `loss`. For a metric, rows also have a
-`label`, and predictions stand where losses would.
+log's have a `model`, the `key` of their sample and one `loss`. For a metric or a blend, rows also
+have a `label`, and predictions stand where losses would.
 """
 
 import functools
@@ -38,7 +38,7 @@ class Sifter:
     def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
         self._request, self._sources, self._tally = request, sources, tally
         self.columns = ColumnRoles(request, tally)
-        self._scorer = None if request.metric else request.scorer
+        self._scorer = None if request.keeps_predictions else request.scorer
         self._reader = PredictionReader(request, self.columns, tally)
         self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
@@ -100,7 +100,7 @@ class Sifter:
             rows["weight"] = self._weights(request.weight, cells, decimal, sieve)
         predicted = self._reader.read(cells, decimal, sieve)
         losses = self._losses(predicted)
-        if request.metric:
+        if request.keeps_predictions:
             rows["label"] = predicted.labels
         if request.long:
             rows["key"] = self._keys(cells, rows["time"], source, sieve)
@@ -141,9 +141,7 @@ class Sifter:
     def _losses(self, predicted: Predicted) -> list[Floats]:
         if self._scorer is None:
             return predicted.predictions
-        # Without labels the values are errors: prediction minus truth.
-        labels = 0.0 if predicted.labels is None else predicted.labels
-        return [self._scorer.keyed_column(column, labels) for column in predicted.predictions]
+        return [self._scorer.keyed_column(each, predicted.labels) for each in predicted.predictions]
 
     def _keys(self, cells: Cells, times: Integers, source: int, sieve: Sieve) -> pa.Array:
         request = self._request

@@ -1,0 +1,96 @@
+"""A blend of a log's models, served as it would have been at the time."""
+
+import math
+
+import numpy as np
+
+from .._engine.tracker_engine import tracker_core
+from .._kernels.layout import LARGEST_LOSS, Floats, Integers
+from .._monitors.following import Cost
+from .._scoring.scorer import Scorer
+from .._values.clock import as_clock
+from .._values.inputs import as_weights
+from .._values.results import Trace
+from .._views.choices import Blended
+from ..logs._assessment import Settings, as_rows
+from ..logs._samples.scored import Samples
+
+MOST_KEPT = 500  # closes, evenly spaced, besides the last
+
+
+class Blending:
+    """Takes samples in order of time. Each is served by the weights of `horizon` periods before."""
+
+    def __init__(self, models: tuple[str, ...], settings: Settings, scorer: Scorer) -> None:
+        self._models, self._horizon, self._scorer = models, settings.horizon, scorer
+        self._core = tracker_core(models, as_clock(settings.period, settings.zone), None)
+        self._core.fix_horizon(settings.horizon)
+        self._core.record(self._note)
+        self._recent = [np.zeros((0, len(models)))]  # the weights that may yet be served
+        self._closes = self._samples = self._period = 0
+        self._key: int | None = None  # of the newest period
+        self._kept = np.zeros(
+            0, [("period", "i8"), ("time", "M8[us]"), ("value", "f8", (len(models),))]
+        )
+        self._stride, self._total, self._weight = 1, 0.0, 0.0
+
+    def add(self, samples: Samples, *, stepped: bool) -> Samples:
+        """Takes predictions and labels, and returns the same samples as the models' losses."""
+        predictions, labels = samples.losses, samples.labels
+        losses = np.column_stack([self._scorer.keyed_column(p, labels) for p in predictions.T])
+        # A model that failed, as with a probability above 1, counts as absent.
+        usable = np.maximum(abs(losses), abs(predictions)) <= LARGEST_LOSS
+        sound = samples._replace(losses=np.where(usable, predictions, np.nan))
+        rows = as_rows(self._core, sound, stepped=stepped)
+        self._core.transact(self._core.add_rows, rows)
+        self._serve(sound, self._periods_of(rows.keys) - self._horizon)
+        return samples._replace(losses=losses, labels=None)
+
+    def _periods_of(self, keys: Integers) -> Integers:
+        """Each sample's period, numbered from 1 as the closes are."""
+        if count := self._core.clock.count:
+            keys = (self._samples + np.arange(len(keys))) // count
+        before = keys[0] - 1 if self._key is None else self._key
+        newest = np.maximum.accumulate(np.r_[before, keys])
+        periods: Integers = self._period + np.cumsum(np.diff(newest) > 0)
+        self._samples, self._period, self._key = self._samples + len(keys), periods[-1], newest[-1]
+        return periods
+
+    def _serve(self, samples: Samples, closes: Integers) -> None:
+        """Score each sample under the weights after that close, if there had been one."""
+        recent, present = np.concatenate(self._recent), ~np.isnan(samples.losses)
+        self._recent = [recent[-self._horizon :]]
+        served = np.flatnonzero((closes > 0) & present.any(axis=1))
+        samples, weights = samples.take(served), recent[closes[served] - self._closes - 1]
+        losses = self._scorer.keyed_column(_averages(samples.losses, weights), samples.labels)
+        importance = as_weights(samples.weights, len(losses))
+        self._total += float(losses @ importance)
+        self._weight += float(importance.sum())
+
+    def _note(self, segment: object, trace: Trace) -> None:
+        self._recent.append(trace.value)
+        self._closes = int(trace.period[-1])
+        new = np.zeros(len(trace), self._kept.dtype)
+        new["period"], new["time"], new["value"] = trace.period, trace.time, trace.value
+        while self._closes > MOST_KEPT * self._stride:
+            self._stride *= 2
+        kept = np.concatenate([self._kept, new])
+        self._kept = kept[
+            ((kept["period"] - 1) % self._stride == 0) | (kept["period"] == self._closes)
+        ]
+
+    def close(self) -> Blended:
+        self._core.transact(self._core.close_period)
+        # It serves every sample that any model scored, which is all that coverage counts.
+        cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)
+        kept = self._kept
+        return Blended(self._models, kept["period"], kept["time"], kept["value"], cost)
+
+
+def _averages(predictions: Floats, weights: Floats) -> Floats:
+    """An absent model's weight goes to the rest: evenly, if none of them has any."""
+    present = ~np.isnan(predictions)
+    weights = weights * present
+    weights = np.where(weights.any(axis=1, keepdims=True), weights, present)
+    averages: Floats = (weights * np.nan_to_num(predictions)).sum(axis=1) / weights.sum(axis=1)
+    return averages

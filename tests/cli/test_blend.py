@@ -1,0 +1,199 @@
+"""`report --blend`, against a plain loop over `sa.Blend`."""
+
+import json
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stream_assess as sa
+from stream_assess._reports import blending
+from stream_assess.logs import LogError
+from stream_assess.logs._samples import sorting
+from tests.cli.test_report import answer, report
+
+MODELS = ["a", "b", "c"]
+ROLES = {"time": "when", "target": "actual", "blend": True}
+LOSSES = {
+    "squared": lambda p, y: (p - y) ** 2,
+    "absolute": lambda p, y: abs(p - y),
+    "brier": lambda p, y: (p - y) ** 2,
+    "log": lambda p, y: -math.log(p if y else 1 - p),
+}
+
+
+def make_frame(count=400, *, binary=False):
+    """Models that err apart, and trade places half way. Some predictions are missing."""
+    rng = np.random.default_rng(0)
+    truth, first = rng.normal(size=count), np.arange(count)[:, None] < count / 2
+    values = truth[:, None] + rng.normal(size=(count, 3)) * np.where(first, [0.5, 1, 1], [2, 1, 1])
+    values[rng.random(values.shape) < 0.05] = values[50] = np.nan
+    if binary:
+        truth, values = 1.0 * (truth > 0), 1 / (1 + np.exp(-2 * values))
+    hours = np.cumsum(rng.choice([0, 1, 5, 60], count, p=[0.2, 0.4, 0.38, 0.02]))
+    when = pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")
+    return pd.DataFrame(values, columns=MODELS).assign(when=when, actual=truth)
+
+
+def by_hand(frame, periods, loss="squared", horizon=1, weights=None):
+    """The weights after each period, and the mean loss of the blend as it was `horizon` before."""
+    blend, past, losses = sa.Blend(MODELS, period=None, horizon=horizon), [], []
+    for _, rows in frame.assign(w=1.0 if weights is None else weights).groupby(periods):
+        for row in rows.itertuples():
+            predictions = [row.a, row.b, row.c]
+            if len(past) >= horizon and not np.isnan(predictions).all():
+                losses.append(
+                    (LOSSES[loss](past[-horizon].predict(predictions), row.actual), row.w)
+                )
+            blend.update(row.actual, predictions, w=row.w)
+        blend.close_period()
+        past.append(pickle.loads(pickle.dumps(blend)))
+    values, importance = zip(*losses, strict=True)
+    return [dict(each.weights) for each in past], np.average(values, weights=importance)
+
+
+@pytest.mark.parametrize(
+    ("period", "loss", "horizon", "weighted"),
+    [
+        (1, "squared", 1, False),
+        (7, "absolute", 3, True),
+        ("1d", "squared", 2, True),
+        (None, "brier", 40, False),
+        ("1d", "log", 1, False),
+    ],
+)
+def test_weights_and_cost_are_those_of_a_loop(monkeypatch, period, loss, horizon, weighted):
+    monkeypatch.setattr(sorting, "_PAGE", 16)
+    monkeypatch.setattr(sorting, "_BATCH", 128)  # so that batches split periods
+    frame = make_frame(binary=loss in ("brier", "log"))
+    periods = {None: frame.when, "1d": frame.when.dt.date}.get(period)
+    periods = frame.index // period if periods is None else periods
+    weights = np.arange(len(frame)) % 4 / 2 if weighted else None
+    history, cost = by_hand(frame, periods, loss, horizon, weights)
+
+    options = ROLES | {"period": period, "loss": loss, "horizon": horizon}
+    if weighted:
+        frame, options = frame.assign(w=weights), options | {"weight": "w"}
+    found = sa.report(frame, **options).to_dict()
+    blend, following = found.pop("blend"), found["following"].pop("blend")
+    assert following == {"loss": pytest.approx(cost), "coverage": 1}
+    assert [row["period"] for row in blend["history"]] == list(range(1, found["periods"] + 1))
+    assert [row["weights"] for row in blend["history"]] == list(map(pytest.approx, history))
+    assert (blend["weights"], blend["history"][-1]["time"]) == (
+        pytest.approx(history[-1]),
+        found["last_time"],
+    )
+    plain = sa.report(frame, **options | {"blend": False}).to_dict()
+    for fields in (found, plain):  # whose last digits depend on the batches
+        fields["following"] = pd.json_normalize(fields["following"]).round(12).to_dict()
+    assert found == plain
+
+
+@pytest.mark.parametrize("horizon", [1, 5])
+def test_a_blend_of_equal_models_costs_what_they_do(horizon):
+    frame = make_frame().dropna().assign(b=lambda f: f.a, c=lambda f: f.a)
+    costs = sa.report(frame, **ROLES, period="1d", horizon=horizon).to_dict()["following"]
+    assert costs["blend"] == pytest.approx(costs["models"]["a"])
+
+
+def test_every_shape_of_log_gives_one_blend():
+    frame = make_frame().drop(index=50).assign(id=lambda f: f.index, part=lambda f: f.index % 2)
+    long = frame.melt(["when", "actual", "id", "part"], MODELS, "model")
+    wide, labels = {"models": MODELS}, {"labels": frame[["id", "actual"]][::-1], "on": "id"}
+    tall = {"model_column": "model", "value_column": "value", "id_columns": "id"}
+    errors = frame[MODELS].sub(frame.actual, axis=0).assign(when=frame.when)
+
+    def outcome(log, options):
+        found = sa.report(log, period="1d", **ROLES | options).to_dict()
+        return found["blend"]["weights"] | found["following"]["blend"]
+
+    expected = pytest.approx(outcome(frame, wide))
+    assert outcome(frame, wide | {"by": "part"}) == expected
+    assert outcome(long, tall) == expected
+    assert outcome(frame.drop(columns="actual"), wide | labels) == expected
+    assert outcome(long.drop(columns="actual"), tall | labels) == expected
+    assert outcome(errors, {"target": None, "loss": "squared"}) == expected
+
+
+@pytest.mark.parametrize("loss", ["brier", "log"])
+@pytest.mark.parametrize("classes", [(0, 1), ("no", "yes"), ("cat", "dog"), (3, 7)])
+def test_two_classes_may_have_names(loss, classes):
+    frame = make_frame(binary=True)
+    frame.loc[9, "a"] = 1.5  # a failure, in either form
+    named = frame.assign(actual=np.array(classes)[frame.actual.astype(int)])
+    for model in MODELS:
+        shares = [dict(zip(classes, (1 - p, p), strict=True)) for p in frame[model]]
+        named[model] = pd.Series(map(json.dumps, shares)).where(frame[model].notna())
+    found, expected = (
+        sa.report(f, **ROLES, loss=loss, period=10).to_dict() for f in (named, frame)
+    )
+    assert found["blend"]["weights"] == pytest.approx(expected["blend"]["weights"])
+    for choice in ("blend", "best"):
+        assert found["following"][choice] == pytest.approx(expected["following"][choice])
+    assert found["failed"] == expected["failed"] == {"a": 1, "b": 0, "c": 0}
+
+
+def test_a_long_history_is_thinned_evenly(monkeypatch):
+    options = ROLES | {"period": 1, "time": None, "models": MODELS}
+    whole = sa.report(make_frame(), **options).to_dict()["blend"]["history"]
+    monkeypatch.setattr(blending, "MOST_KEPT", 30)
+    thinned = sa.report(make_frame(), **options).to_dict()["blend"]["history"]
+    assert thinned == [*whole[::16], whole[-1]]
+    assert thinned[0]["time"] is None
+
+
+def test_the_command_prints_the_weights_and_the_cost(tmp_path):
+    make_frame().to_csv(path := tmp_path / "log.csv", index=False)
+    arguments = path, "--target", "actual", "--period", "10", "--blend"
+    found, lines = answer(*arguments), report(*arguments).stdout.splitlines()
+    start = lines.index("Weights of the blend")
+    assert lines[start + 1].split() == [
+        "model",
+        "period",
+        "10",
+        "period",
+        "20",
+        "period",
+        "30",
+        "now",
+    ]
+    shares = [f"{found['blend']['history'][row]['weights']['a']:.1%}" for row in (9, 19, 29, 39)]
+    assert lines[start + 4].split() == ["a", *shares]  # last, since it went stale
+    assert lines[start + 7].split() == [
+        "the",
+        "blend",
+        f"{found['following']['blend']['loss']:.4g}",
+    ]
+
+
+def test_a_log_of_one_period_has_weights_but_no_cost():
+    found = pickle.loads(pickle.dumps(sa.report(make_frame(), **ROLES, period=1000)))
+    assert found.to_dict()["following"]["blend"] == {"loss": None, "coverage": 0}
+    assert "Weights of the blend" in repr(found)
+    assert "following" not in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "message"),
+    [
+        (0.5, {"target": None}, "blend=True needs predictions.*target="),
+        (1, {"loss": "zero-one"}, "predicted classes.*brier or log"),
+        (0.5, {"metric": "f1"}, "cannot go with metric="),
+        ("cat", {"loss": "log", "models": "a"}, "'cat' is not a number"),
+        ("[0.2, 0.3, 0.5]", {"loss": "log"}, "row 0, column 'a': .* two classes, and here are 3"),
+        ('{"0": 0.5, "2": 0.5}', {"loss": "brier"}, "row 1, .* here are 3"),
+        ("[0.2, 0.3]", {"loss": "brier"}, "add up to 1, not to 0.5"),
+    ],
+)
+def test_what_cannot_be_blended_is_refused(cell, options, message):
+    frame = pd.DataFrame({"when": [1, 2], "actual": [0, 1], "a": cell})
+    with pytest.raises(LogError, match=message):
+        sa.report(frame, **ROLES | options)
+
+
+def test_a_sample_with_two_targets_is_refused():
+    frame = pd.DataFrame({"when": 1, "actual": [0, 1], "model": ["a", "b"], "value": 0.5})
+    with pytest.raises(LogError, match="row 1: this sample has another target"):
+        sa.report(frame, **ROLES, model_column="model")
