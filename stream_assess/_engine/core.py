@@ -135,6 +135,11 @@ class Core:
         """A label is not far ahead if the predictions have got as far."""
         self.engine.state.header["vouched_time"] = time
 
+    def usual_size(self) -> float:
+        """The samples in a period; 0 if that is not known yet."""
+        header = self.engine.state.header
+        return self.clock.count or header["samples"].item() / (header["periods"].item() or 1)
+
     def progress_over(self, times: Integers) -> tuple[Integers, Floats]:
         """Before each of some rows, the periods that will have closed, and their usual size."""
         header, places = self.engine.state.header[0], np.arange(len(times))

@@ -101,7 +101,7 @@ def _blending(old: TrackerState, origins: Sequence[int]) -> TrackerState:
     for span in range(BLENDED + 1):  # the last is the open period, and what is served in it
         makeup = np.vstack([np.eye(len(old.models)), old.mixes[0, span]])[origins]
         new.products[span] = makeup @ old.products[span] @ makeup.T
-    if old.mixer[0]["usual_weight"]:  # otherwise all are still equal
+    if old.mixer[0]["usual_weight"] and staying.any():  # otherwise all are still equal
         mixes = np.where(staying, old.mixes[:, :, origins], 0.0)
         mixes[:, RESERVE] = mixes[:, RESERVE].clip(1e-100)
         mixes = np.where(mixes.any(axis=2, keepdims=True), mixes, mixes[:, RESERVE:])
@@ -117,4 +117,6 @@ def tracker_core(names: tuple[Name, ...], clock: Clock, rule: Rule | None) -> Co
         state.values = np.zeros(2 * STAGE_ROWS, KEYED)
     state.header[:], state.header["sees_closes"] = header, 0
     engine = TrackerEngine(names, state, clock.zone, rule or DefaultRule())
-    return Core(engine, DefaultRule(), clock, header)
+    core = Core(engine, engine.rule, clock, header)
+    core.cautions.active = False  # they are about a monitor's windows
+    return core

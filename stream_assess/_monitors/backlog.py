@@ -21,7 +21,7 @@ from .._values.inputs import as_weights, cells_of
 from .._values.notices import Notices
 from .._values.segment_names import as_segment, segment_of_each
 from .._values.times import as_micros, micros_of_each
-from .grading import Age, Entry, Grader, Pace, add_graded
+from .grading import Age, Entry, Grade, Grader, Pace, add_graded
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
 MAX_PENDING = 100_000
@@ -220,16 +220,17 @@ class Backlog(Grader):
         else:
             self.counts.note("unknown", UNKNOWN_ID, sample_id)
 
-    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> Grade:
         """Give the core one row and take these steps with it, or raise and do neither."""
         core, pace = self.core, self.pace
-        losses, weight, time = self.grade(entry, y, t, w, alone=True)
+        losses, weight, time = grade = self.grade(entry, y, t, w, alone=True)
         if entry.number:
             delay = 1.0 if entry.number >= pace.recorded else pace.delay_of(entry, *self.progress())
             steps += (partial(self._set_delay, *pace.delay_after(delay)),)
         if core.timed:
             steps += (partial(core.vouch, pace.latest_time),)
         core.intake.add(losses, weight, time, steps, entry.segment)
+        return grade
 
     def note_delay(self, periods: float) -> None:
         self._set_delay(*self.pace.delay_after(periods))

@@ -16,7 +16,7 @@ from .._values.clock import Period, as_clock
 from .._values.names import Name, as_names, position_of
 from .._values.results import Event
 from .._values.rules import Rule, as_rule
-from .holder import ModelHolder
+from .holder import ModelHolder, core_of_holder
 from .readable import BySegment, Readable
 from .saving import storage
 from .saving.cores import capture_whole, restore_whole
@@ -112,10 +112,9 @@ class BaseMonitor(Readable, ModelHolder):
 
 
 def core_of(monitor: BaseMonitor) -> Core:
-    """The way in for the rest of the package."""
     if not isinstance(monitor, BaseMonitor):
         raise TypeError(f"expected a Monitor, not {type(monitor).__name__}")
-    return monitor._core  # noqa: SLF001  (it is private only to users)
+    return core_of_holder(monitor)
 
 
 def monitor_around(

@@ -42,6 +42,7 @@ class Entry(NamedTuple):
     number: int = 0  # among the predictions, from 1; 0 if that is not known
     closed: int = 0  # periods, when it was made
     segment: SegmentName | None = None
+    served: Any = None  # what a tournament needs to judge what it served
 
 
 @dataclass(slots=True)
@@ -165,7 +166,7 @@ class Grader:
     def grade(self, entry: Entry, y: Any, t: Any, w: float | None, *, alone: bool = False) -> Grade:
         """Unless it is `alone`, it is for `gathered`."""
         core, score = self.core, self.scorer.losses if alone else self.scorer.deferred
-        serials, predictions, weight, time, recorded, _, _, _, _ = entry
+        serials, predictions, weight, time, recorded, _, _, _, _, _ = entry
         if serials is not core.serials and serials != core.serials:
             by_serial = dict(zip(serials, predictions, strict=True))
             predictions = [by_serial.get(serial) for serial in core.serials]
@@ -177,9 +178,7 @@ class Grader:
 
     def progress(self) -> tuple[int, float]:
         """The periods that have closed, and their usual number of samples."""
-        header = self.core.engine.state.header
-        periods: int = header["periods"].item()
-        return periods, self.core.clock.count or header["samples"].item() / (periods or 1)
+        return self.core.engine.state.header["periods"].item(), self.core.usual_size()
 
     def gathered(self, pace: Pace, entries: Sequence[Entry], grades: Sequence[Grade]) -> Graded:
         """One or more grades as a batch. Their delays move the pace."""

@@ -67,3 +67,8 @@ class ModelHolder(Holder):
             self._core.set_models([name for name in self.models if name != as_name(model)])
 
         self._core.transact(change)
+
+
+def core_of_holder(holder: Holder) -> Core:
+    """The way in for the rest of the package."""
+    return holder._core  # noqa: SLF001  (it is private only to users)

@@ -1,8 +1,8 @@
 """A quantile of a drifting stream."""
 
 import datetime as dt
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._engine.journal import once
 from .._engine.levels import default_level, default_window, exact_level
 from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import NO_TIME, Floats
+from .._kernels.tracking.tracker_layout import TrackerState
 from .._values.checks import proportion
 from .._values.clock import Period, as_clock
 from .._values.inputs import as_floats, as_loss, constant
@@ -19,6 +20,7 @@ from .holder import Holder
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
 
+_Result = TypeVar("_Result")
 _MOST_UNSEEN = 2048  # values
 
 
@@ -111,40 +113,43 @@ class Quantile(Holder):
 
     def close_period(self) -> None:
         """Close the open period now. If it is empty, nothing happens."""
-        self._up_to_date(self._core.close_period)
+        self._up_to_date(lambda state: self._core.close_period())
 
-    def _up_to_date(self, action: Any, *arguments: Any) -> Any:
-        def act() -> Any:
+    def _up_to_date(self, use: Callable[[Any], _Result]) -> _Result:
+        def act() -> _Result:
             if self._unseen:
                 self._hand_over()
-            return action(*arguments)
+            return use(self._core.engine.state)
 
         return self._core.locked(act)
 
     @property
     def value(self) -> float:
         """The quantile; NaN until a period with a value has closed."""
-        return self._up_to_date(self._reading, default_level, 0)  # type: ignore[no-any-return]
+        return self._up_to_date(self._value_in)
+
+    def _value_in(self, state: TrackerState) -> float:
+        return self._exactly(state)[0] if len(state.values) else default_level(state, self._q)
 
     @property
     def window(self) -> int:
         """How many periods it rests on. For the default rule, which blends, a typical number."""
-        return self._up_to_date(self._reading, default_window, 1)  # type: ignore[no-any-return]
+        return self._up_to_date(self._window_in)
 
-    def _reading(self, by_default: Any, part: int) -> Any:
-        engine: Any = self._core.engine
-        if not len(engine.state.values):
-            return by_default(engine.state, self._q)
-        samples, shown = engine.state.header[["samples", "shown_values"]].item()
+    def _window_in(self, state: TrackerState) -> int:
+        return self._exactly(state)[1] if len(state.values) else default_window(state, self._q)
+
+    def _exactly(self, state: TrackerState) -> tuple[float, int]:
+        samples, shown = state.header[["samples", "shown_values"]].item()
         if self._exact[0] != samples:
-            self._exact = samples, exact_level(engine.state.values[:shown], self._q, engine.rule)
-        return self._exact[1][part]
+            self._exact = samples, exact_level(state.values[:shown], self._q, self._core.rule)
+        return self._exact[1]
 
     def __repr__(self) -> str:
         return f"Quantile(q={self._q}, value={self.value:.6g}, window={self.window})"
 
     def _contents(self) -> Contents:
-        return self._up_to_date(partial(capture_tracker, self._core, q=self._q))  # type: ignore[no-any-return]
+        return self._up_to_date(lambda state: capture_tracker(self._core, q=self._q))
 
     def _restore(self, contents: Contents) -> None:
         self._q, self._core = proportion("q", contents.fields["q"]), restore_tracker(contents)

@@ -70,7 +70,9 @@ class BlendScorer(Scorer):
         if len(cells) != len(rows):
             raise ValueError(f"there are {len(cells)} labels, but predictions for {len(rows)}")
         with self.tentatively():
-            table = for_each("", lambda *own: self.labelled(*own, positions, serials), cells, rows)
+            table = for_each(
+                "", lambda y, row: self.labelled(y, row, positions, serials), cells, rows
+            )
         return np.array(table, np.float64).reshape(len(rows), len(positions) + 1)
 
 

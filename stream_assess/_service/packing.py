@@ -39,7 +39,7 @@ def _segment_from(text: bytes) -> SegmentName | None:
 def packed_entries(entries: Iterable[Entry], roster: int) -> list[bytes]:
     """JSON follows the numbers: a segment if there is one, and predictions that are not floats."""
     found = []
-    for _, row, weight, time, recorded, _, number, closed, segment in entries:
+    for _, row, weight, time, recorded, _, number, closed, segment, _ in entries:
         rest = b"" if segment is None else _segment_text(segment)
         for prediction in row:
             if type(prediction) is not float:

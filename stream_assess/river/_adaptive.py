@@ -13,6 +13,7 @@ from river import metrics, stats
 from .._engine.chronicle import FEWEST_ROWS
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.base import core_of
+from .._monitors.holder import Holder, core_of_holder
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.scorer import Scorer
@@ -29,28 +30,31 @@ from ._per_sample import PerSample, as_metric
 _PREVIEWED = 100  # samples, at most
 
 
-class _OneSeries:
-    """A monitor of one series, with the options kept where river's `clone` looks for them."""
+class Statistic:
+    """Keeps the options where river's `clone` looks for them."""
 
-    monitor: Monitor | MetricMonitor
     _warned = False
 
     def __init__(self, period: Period, rule: Rule | None, timezone: str | dt.tzinfo) -> None:
         self.period, self.rule, self.timezone = period, rule, timezone
 
-    @property
-    def estimate(self) -> Estimate:
-        """The mean of the per-sample values, or a metric that is no mean, with its interval."""
-        return self.monitor.estimate(self.monitor.models[0])
-
-    def _check_time(self, t: Any) -> None:
-        if t is None and not self._warned and core_of(self.monitor).timed:
+    def _check_time(self, t: Any, holder: Holder) -> None:
+        if t is None and not self._warned and core_of_holder(holder).timed:
             self._warned = True
             advice = "Pass t= to update, or give period a number of samples"
             warnings.warn(NO_TIME_GIVEN + advice, stacklevel=3)
 
     def revert(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"{type(self).__name__} forgets by itself; do not roll it")
+
+
+class _OneSeries(Statistic):
+    monitor: Monitor | MetricMonitor
+
+    @property
+    def estimate(self) -> Estimate:
+        """The mean of the per-sample values, or a metric that is no mean, with its interval."""
+        return self.monitor.estimate(self.monitor.models[0])
 
 
 class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
@@ -107,7 +111,7 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0, *, t: Any = None) -> None:
         """Add one sample. A prediction of None, NaN or `{}` is left unscored."""
-        self._check_time(t)
+        self._check_time(t, self.monitor)
         prediction = None if isinstance(y_pred, dict) and not y_pred else y_pred
         sample = self._sample(y_true, prediction)
         self.monitor.update(*sample, t=t, w=w)
@@ -215,13 +219,13 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
 
     def update(self, x: float, w: float = 1.0, *, t: Any = None) -> None:
         """Add one value. None and NaN are skipped."""
-        self._check_time(t)
+        self._check_time(t, self.monitor)
         self.monitor.update([x], t=t, w=w)
         self._add_to_plain_mean(x, w)
 
     def update_many(self, X: Any, *, t: Any = None) -> None:
         """Add a sequence of values."""
-        self._check_time(t)
+        self._check_time(t, self.monitor)
         values = list(X)
         self.monitor.update_many({"mean": values}, t=t)
         for x in values:

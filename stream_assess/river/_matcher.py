@@ -4,15 +4,16 @@ import bisect
 import collections
 import dataclasses
 import warnings
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
 
 from .._engine.journal import Step
 from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog
-from .._monitors.grading import Entry
+from .._monitors.grading import Entry, Grade
 from .._values.inputs import as_weight
 from .._values.names import Name
+from .._values.times import as_micros
 from ._callers import is_for_a_bandit, is_for_a_wrapper
 from ._cold_start import ColdStart
 from ._dating import NO_TIME_GIVEN
@@ -40,6 +41,9 @@ _SAVED = (
     "by_index rounded_calls"
 )
 
+Scored: TypeAlias = tuple[Entry, float, int]  # with the weight and time that it was given
+_Serve: TypeAlias = Callable[[list[Any], Any, Any], tuple[Any, Any]]
+
 
 @dataclasses.dataclass(eq=False, slots=True)
 class _Call:
@@ -61,7 +65,7 @@ class Matcher(Backlog):
         super().__init__(*arguments)
         self.repredicted = 0
         self.cold_start: ColdStart | None = None
-        self._scored: Entry | None = None  # for the label at hand
+        self._scored: Scored | None = None  # for the label at hand
         self._waiting: dict[bytes, list[_Call]] = {}
         self._calls = self._labels = 0
         self._timing, self._lead = Timing.UNKNOWN, 0
@@ -72,7 +76,7 @@ class Matcher(Backlog):
         self._last_batch: tuple[int, list[bytes], list[Any]] | None = None
         # Most labels follow their prediction at once, so the first call after a label waits here,
         # with no fingerprint and no entry, until something else happens.
-        self._on_hand: tuple[dict[Any, Any], tuple[int, ...], list[Any]] | None = None
+        self._on_hand: tuple[dict[Any, Any], tuple[int, ...], list[Any], Any] | None = None
         # The features of a batch's rows as they were predicted; None where two had one index.
         self._by_index: collections.OrderedDict[Hashable, bytes | None] = collections.OrderedDict()
         self._rounded_calls = 0  # the first ones, if a release without exact fingerprints made them
@@ -95,7 +99,13 @@ class Matcher(Backlog):
         self._by_index = collections.OrderedDict(self._by_index)
 
     def predicted(
-        self, x: Any, names: tuple[Name, ...], row: list[Any], sample_id: Hashable, t: Any
+        self,
+        x: Any,
+        names: tuple[Name, ...],
+        row: list[Any],
+        sample_id: Hashable,
+        t: Any,
+        served: Any,
     ) -> None:
         if self._on_hand or self.entries:
             # A wrapper that learns asks again about a sample that still waits, or was just taught.
@@ -103,7 +113,7 @@ class Matcher(Backlog):
                 return
             self._file_away()
         core = self.core
-        serials = core.serials if names == core.engine.names else self._serials_of(names)
+        serials = core.serials if names == core.engine.names else self.serials_of(names)
         if (
             sample_id is None
             and t is None
@@ -112,15 +122,23 @@ class Matcher(Backlog):
             and type(x) is dict
             and len(self.entries) < self.max_pending
         ):
-            self._on_hand = x.copy(), serials, row
+            self._on_hand = x.copy(), serials, row, served
             return
         with self.core.lock:
             self.core.journal.finish()
-            entry = self.entry(serials, row, t, 1.0)
+            entry = self.entry(serials, row, t, 1.0)._replace(served=served)
             if sample_id is None:
                 self._hold_by_content(fingerprint(x), entry)
             elif sample_id not in self.entries and sample_id not in self.labelled:
                 self.hold(sample_id, entry)
+
+    def was_last_asked(self, x: Any, t: Any) -> bool:
+        """Whether the newest call, with no label since, was for these features at this time."""
+        if self._on_hand:
+            return t is None and _equal(x, self._on_hand[0])
+        time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
+        last = self._last_call
+        return last is not None and (last[0].features, last[1]) == (fingerprint(x), time)
 
     def is_new_batch(self, rows: list[Any], times: list[Any], index: list[Hashable]) -> bool:
         """Note rows without ids, unless they were the last to be predicted, with no label since."""
@@ -164,11 +182,18 @@ class Matcher(Backlog):
                     self.release(self._waiting[features][-1])
 
     def match_label(
-        self, x: Any, y: Any, panel: Panel, sample_id: Hashable, t: Any, w: float | None
-    ) -> None:
+        self,
+        x: Any,
+        y: Any,
+        panel: Panel,
+        sample_id: Hashable,
+        t: Any,
+        w: float | None,
+        serve: _Serve,
+    ) -> Scored | None:
         """Score by id, else by content, and only then by predicting again."""
         if self._on_hand:
-            features, serials, row = self._on_hand
+            features, serials, row, served = self._on_hand
             plain = sample_id is None and t is None and serials == self.core.serials
             prompt = self._timing is Timing.PROMPT or not self.entries
             if plain and prompt and _equal(x, features):
@@ -185,7 +210,11 @@ class Matcher(Backlog):
                     self.monitor.update(losses)
                 else:
                     self.monitor.update(losses, w=weight)
-                return
+                return (
+                    Entry(serials, row, 1.0, NO_TIME, NO_TIME, NO_TIME, served=served),
+                    1.0 if weight is None else weight,
+                    NO_TIME,
+                )
             self._file_away()
         with self.core.lock:
             self.core.journal.finish()
@@ -200,7 +229,7 @@ class Matcher(Backlog):
                 elif _equal((x, y), self._last_lesson) and is_for_a_wrapper():
                     self.counts["repeated"] += 1  # as in bagging; the candidates know the answer
                 else:
-                    self._predict_again(x, y, panel, t, w)
+                    self._predict_again(x, y, panel, t, w, serve)
             elif sample_id in self.labelled or not self._score_by_content(x, y, t, w):
                 self.note_stray(sample_id)
             else:
@@ -208,26 +237,31 @@ class Matcher(Backlog):
             self._labels += 1
             self._last_call = None
             if self.cold_start and self._scored:
-                going = self.cold_start.goes_on(self, panel, self._scored, x, y, t)
+                going = self.cold_start.goes_on(self, panel, self._scored[0], x, y, t)
                 self.cold_start = self.cold_start if going else None
         self.core.announce()
-        if t is None and self.core.timed and self._scored and self._scored.time == NO_TIME:
+        if t is None and self.core.timed and self._scored and self._scored[0].time == NO_TIME:
             self._warn_once(_UNDATED, depth=4)
+        return self._scored
 
-    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> None:
-        super().score(entry, y, t, w, *steps)
-        self._scored = entry
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> Grade:
+        _, weight, time = grade = super().score(entry, y, t, w, *steps)
+        self._scored = entry, weight, time
+        return grade
 
-    def _serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
+    def serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:
         """With -1 for a candidate that was removed through the monitor."""
         core = self.core
+        if names == core.engine.names:
+            return core.serials
         serials = dict(zip(core.engine.names, core.serials, strict=True))
         return tuple(serials.get(name, -1) for name in names)
 
     def _file_away(self) -> None:
         if self._on_hand:
-            (x, serials, row), self._on_hand = self._on_hand, None
-            self._hold_by_content(fingerprint(x), self.entry(serials, row, None, 1.0))
+            (x, serials, row, served), self._on_hand = self._on_hand, None
+            entry = self.entry(serials, row, None, 1.0)._replace(served=served)
+            self._hold_by_content(fingerprint(x), entry)
 
     def _hold_by_content(self, features: bytes, entry: Entry) -> None:
         if self._last_call:
@@ -290,14 +324,16 @@ class Matcher(Backlog):
             self.release(call)
         return True
 
-    def _predict_again(self, x: Any, y: Any, panel: Panel, t: Any, w: float | None) -> None:
+    def _predict_again(
+        self, x: Any, y: Any, panel: Panel, t: Any, w: float | None, serve: _Serve
+    ) -> None:
         # With nothing ever left waiting, this is plain training, and predicting first is fair.
         waiting = self.entries or self.counts["expired"]
         if waiting and _UNMATCHED not in self._warned and not self._is_in_a_prompt_bandit():
             self._warn_once(_UNMATCHED)
-        row = panel.to_score(panel.predict(x, t))
-        entry = self.entry(self._serials_of(panel.names), row, None, 1.0)
-        self.score(entry, y, t, w)
+        row = panel.predict(x, t)
+        entry = self.entry(self.serials_of(panel.names), panel.to_score(row), None, 1.0)
+        self.score(entry._replace(served=serve(row, x, t)[1]), y, t, w)
         self.repredicted += 1
         self._last_lesson = None
 

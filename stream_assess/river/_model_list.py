@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, ClassVar, NoReturn, Self
 
+from river import base
 from river.model_selection.base import ModelSelector
 
 from .._monitors.backlog import Counted
@@ -11,7 +12,7 @@ from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._values.names import Name, as_name, position_of
 from .._values.results import ByModel
-from ._candidate import Candidate
+from ._candidate import Candidate, untrained
 from ._matcher import Matcher
 from ._panel import Panel
 
@@ -24,6 +25,29 @@ def by_name(models: Any) -> dict[Any, Any]:
     if single or not isinstance(models, Iterable):
         raise TypeError(f"models must be a list, or a mapping from names, not {models!r}")
     return dict(enumerate(models))
+
+
+def refuse_twin(name: Name, model: Any, others: Mapping[Name, Any]) -> None:
+    for other_name, other in others.items():
+        if other is model:
+            raise ValueError(
+                f"{name!r} and {other_name!r} are the same object, which would learn every "
+                "sample twice; enter a clone"
+            )
+
+
+def cloned(
+    tournament: Any, own: dict[str, Any], new_params: dict[str, Any], include_attributes: bool
+) -> Any:
+    params = own | new_params
+    models = {name: untrained(model) for name, model in by_name(params["models"]).items()}
+    if params["champion"] not in models and "champion" not in new_params:
+        params["champion"] = None
+    # River would copy a callback, along with whatever object it is a method of.
+    params_to_copy = params | {"models": models, "on_event": None}
+    clone = base.Base.clone(tournament, params_to_copy, include_attributes)
+    clone.monitor.on_event = params["on_event"]
+    return clone
 
 
 class ModelList(Counted, ModelSelector):
@@ -115,12 +139,7 @@ class ModelList(Counted, ModelSelector):
     __copy__ = copy
 
     def _admit(self, name: Name, model: Any, others: Iterable[Candidate]) -> Candidate:
-        for other in others:
-            if other.model is model:
-                raise ValueError(
-                    f"{name!r} and {other.name!r} are the same object, which would learn every "
-                    "sample twice; enter a clone"
-                )
+        refuse_twin(name, model, {other.name: other.model for other in others})
         return Candidate(name, model, self._kind)
 
     def _unused_number(self) -> int:

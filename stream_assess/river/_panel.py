@@ -1,14 +1,16 @@
 """Calling every candidate, such that one that fails does not stop the rest."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._kernels.layout import LARGEST_LOSS
+from .._monitors.readable import Readable
 from .._scoring.losses import are_probabilities, is_missing
 from .._values.inputs import as_loss
 from .._values.names import Name
 from .._values.notices import Notices
+from .._values.results import ByModel
 from ._candidate import Candidate
 from ._counterparts import Counterpart, as_shares
 
@@ -40,6 +42,10 @@ class Panel:
         self.candidates = {candidate.name: candidate for candidate in candidates}
         self.names = tuple(self.candidates)
 
+    @property
+    def faults(self) -> Mapping[Name, str]:
+        return ByModel((name, each.fault) for name, each in self.candidates.items() if each.fault)
+
     def predict(self, x: Any, t: Any) -> list[Any]:
         """Every candidate's prediction: None where it has none, FAILED where it is set aside."""
         method, numeric = self.method, self._numeric
@@ -69,6 +75,19 @@ class Panel:
             return row
         return [as_shares(prediction, self.counterpart.positive) for prediction in row]
 
+    def probabilities(self, row: list[Any], x: Any, t: Any) -> list[Any]:
+        """Those behind a row of classifiers' predictions. One with none is sure of its class."""
+        found = []
+        for candidate, prediction in zip(self.candidates.values(), row, strict=True):
+            if prediction is FAILED or prediction is None or isinstance(prediction, dict):
+                found.append(None if prediction is FAILED else prediction)
+                continue
+            try:
+                found.append(dict(candidate.ask("predict_proba_one", x, t)) or {prediction: 1.0})
+            except Exception:
+                found.append({prediction: 1.0})
+        return found
+
     def _vetted(self, candidate: Candidate, prediction: Any) -> Any:
         if not self._is_sound(prediction):
             candidate.predict_fault = self._report(candidate, f"it predicted {prediction!r}")
@@ -86,6 +105,23 @@ class Panel:
         if isinstance(prediction, dict):
             return not prediction or are_probabilities(prediction)
         return not is_missing(prediction)
+
+    def in_turn(self, first: Name, monitor: Readable) -> Iterator[Candidate]:
+        """The candidates in the order to serve them: `first`, the rest by estimate, the failing."""
+        candidates = self.candidates
+        preferred = candidates.get(first)
+        if preferred and not preferred.fault:
+            yield preferred
+        snapshot = monitor.snapshot()
+
+        def rank(candidate: Candidate) -> tuple[bool, bool, float]:
+            estimate = snapshot.models.get(candidate.name)
+            value = estimate.value if estimate and estimate.samples else math.nan
+            value = -value if snapshot.higher_is_better else value
+            unproven = candidate.name in snapshot.silent or math.isnan(value)
+            return bool(candidate.fault), unproven, 0.0 if unproven else value
+
+        yield from sorted((c for c in candidates.values() if c.fault or c.name != first), key=rank)
 
     def ask(self, in_turn: Iterable[Candidate], method: str, x: Any, t: Any) -> Any:
         """The first answer worth serving, from candidates in the order to try them."""

@@ -1,6 +1,7 @@
 """River model selectors that serve the tournament's winner."""
 
 import datetime as dt
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
@@ -9,8 +10,10 @@ from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
 from .._monitors.backlog import MAX_PENDING
-from .._monitors.grading import Age
+from .._monitors.grading import Age, Entry
+from .._scoring.losses import likeliest
 from .._scoring.scorer import LossFunction, finite_label, known_label
+from .._values.checks import proportion
 from .._values.clock import Period
 from .._values.inputs import as_weight
 from .._values.names import Name
@@ -18,11 +21,12 @@ from .._values.results import ByModel, Event
 from .._values.rules import Rule
 from .._values.times import as_micros
 from . import _mini_batches
-from ._candidate import Candidate, untrained
+from ._candidate import Candidate
+from ._combining import Blender, ServedErrors
 from ._counterparts import monitor_of
 from ._dating import TimeSource, as_moment, time_of
 from ._matcher import Matcher
-from ._model_list import ModelList, by_name
+from ._model_list import ModelList, by_name, cloned
 from ._objective import as_objective
 from ._panel import FAILED, Panel
 
@@ -31,6 +35,7 @@ class _Tournament(ModelList, base.Estimator):
     # For pickles that lack them.
     horizon: int | None = None
     moment: TimeSource = None
+    _blender: Blender | None = None
 
     def __init__(
         self,
@@ -40,7 +45,7 @@ class _Tournament(ModelList, base.Estimator):
         loss: str | LossFunction | None = None,
         period: Period = 1,
         rule: Rule | None = None,
-        serve: Literal["best", "champion"] = "best",
+        serve: Literal["best", "champion", "blend"] = "best",
         champion: Name | None = None,
         margin: float = 0.0,
         tolerance: float | None = None,
@@ -51,8 +56,8 @@ class _Tournament(ModelList, base.Estimator):
         max_age: Age = None,
         moment: TimeSource = None,
     ) -> None:
-        if serve not in ("best", "champion"):
-            raise ValueError(f"serve must be 'best' or 'champion', not {serve!r}")
+        if serve not in ("best", "champion", "blend"):
+            raise ValueError(f"serve must be 'best', 'champion' or 'blend', not {serve!r}")
         named, objective = by_name(models), as_objective(metric, loss, self._kind)
         monitor = monitor_of(
             named,
@@ -79,6 +84,7 @@ class _Tournament(ModelList, base.Estimator):
         self.serve, self.margin, self.tolerance = serve, margin, tolerance
         self._first_champion, self.moment = champion, as_moment(moment)
         self.max_pending, self.max_age, self.horizon = max_pending, max_age, horizon
+        self._blender = Blender(self._ledger) if serve == "blend" else None
 
     @property
     def best_model(self) -> Any:
@@ -96,9 +102,19 @@ class _Tournament(ModelList, base.Estimator):
         return next(self._in_turn(self.monitor.champion)).model
 
     @property
+    def weights(self) -> Mapping[Name, float]:
+        """Each candidate's share in what is served: all or nothing, unless that is a blend."""
+        names = self.monitor.models
+        if self.serve == "blend":
+            weights = self._blending().in_step(self._ledger).weights
+            return ByModel(zip(names, weights.values(), strict=True))
+        served = next(self._in_turn(self._first())).name
+        return ByModel((name, float(name == served)) for name in names)
+
+    @property
     def set_aside(self) -> Mapping[Name, str]:
         """Why each candidate that is failing now is neither served nor scored."""
-        return ByModel((name, c.fault) for name, c in self._panel.candidates.items() if c.fault)
+        return self._panel.faults
 
     @property
     def repredicted(self) -> int:
@@ -115,7 +131,7 @@ class _Tournament(ModelList, base.Estimator):
         self.monitor.on_event = callback
 
     def predict_one(self, x: Any, *, sample_id: Hashable = None, t: Any = None) -> Any:
-        """The served model's prediction. Every candidate's is kept until the label comes."""
+        """What is served. Every candidate's prediction is kept until the label comes."""
         return self._predict("predict_one", x, sample_id, t)
 
     def learn_one(
@@ -124,7 +140,8 @@ class _Tournament(ModelList, base.Estimator):
         """Score the predictions that were made for this sample, then train every candidate."""
         y = self._target(y)
         time = t if self.moment is None else self._time_of(x, t)
-        self._ledger.match_label(x, y, self._panel, sample_id, time, w)
+        if scored := self._ledger.match_label(x, y, self._panel, sample_id, time, w, self._serve):
+            self._learn_from(y, *scored)
         self._panel.learn(x, y, t, w)
 
     def predict_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
@@ -156,14 +173,7 @@ class _Tournament(ModelList, base.Estimator):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """An untrained tournament with the same options. Frozen candidates stay trained."""
-        params = self._get_params() | (new_params or {})
-        models = {name: untrained(model) for name, model in by_name(params["models"]).items()}
-        if params["champion"] not in models and "champion" not in (new_params or {}):
-            params["champion"] = None
-        # River would copy a callback, along with whatever object it is a method of.
-        params_to_copy = params | {"models": models, "on_event": None}
-        clone = base.Base.clone(self, params_to_copy, include_attributes)
-        clone.on_event = params["on_event"]
+        clone: Self = cloned(self, self._get_params(), new_params or {}, include_attributes)
         return clone
 
     def _get_params(self) -> dict[str, Any]:
@@ -182,26 +192,51 @@ class _Tournament(ModelList, base.Estimator):
     def _best(self) -> Name:
         return (self._ledger.cold_start or self._ledger.monitor).best
 
-    def _predict(self, method: str, x: Any, sample_id: Hashable, t: Any) -> Any:
+    def _first(self) -> Name:
+        return self.champion if self.serve == "champion" else self._best()
+
+    def _blending(self) -> Blender:
+        if self._blender is None:  # `serve` has been changed
+            self._blender = Blender(self._ledger)
+        return self._blender
+
+    def _predict(
+        self, method: str, x: Any, sample_id: Hashable, t: Any, *, again: bool = False
+    ) -> Any:
+        """With `again`, the predictions for this sample are waiting already."""
         panel = self._panel
         time = t if self.moment is None else self._time_of(x, t)
         row = panel.predict(x, t)
-        self._ledger.predicted(x, panel.names, panel.to_score(row), sample_id, time)
-        first = self._best() if self.serve == "best" else self.champion
+        answer, served = self._serve(row, x, t, method)
+        if not again:
+            self._ledger.predicted(x, panel.names, panel.to_score(row), sample_id, time, served)
+        return answer
+
+    def _serve(self, row: list[Any], x: Any, t: Any, method: str = "") -> tuple[Any, Any]:
+        """The answer from the candidates' predictions, and what `_learn_from` is to be given."""
+        raise NotImplementedError
+
+    def _learn_from(self, y: Any, entry: Entry, weight: float, time: int) -> None:
+        raise NotImplementedError
+
+    def _of_one(self, row: list[Any], x: Any, t: Any, method: str) -> Any:
+        panel, first = self._panel, self._first()
         if method == panel.method and first in panel.candidates:
             prediction = row[panel.names.index(first)]
             if prediction is not None and prediction is not FAILED:
                 return prediction.copy() if type(prediction) is dict else prediction
         return panel.ask(self._in_turn(first), method, x, t)
 
+    def _of_all(self, row: list[Any]) -> Any:
+        ledger = self._ledger
+        return self._blending().predict(ledger, ledger.serials_of(self._panel.names), row)
+
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times = self._batch(frame, sample_id, t)
         index = _mini_batches.index_of(frame)
-        if sample_id is None and not self._ledger.is_new_batch(rows, times, index):
-            first = self._best() if self.serve == "best" else self.champion
-            samples = zip(rows, times, strict=True)
-            return [self._panel.ask(self._in_turn(first), method, *each) for each in samples]
-        return [self._predict(method, *each) for each in zip(rows, ids, times, strict=True)]
+        again = sample_id is None and not self._ledger.is_new_batch(rows, times, index)
+        samples = zip(rows, ids, times, strict=True)
+        return [self._predict(method, *each, again=again) for each in samples]
 
     def _batch(self, frame: Any, sample_id: Any, t: Any) -> tuple[list[Any], list[Any], list[Any]]:
         rows = _mini_batches.rows_of(frame)
@@ -214,21 +249,7 @@ class _Tournament(ModelList, base.Estimator):
         return rows, _mini_batches.one_each(sample_id, len(rows), "sample_id"), times
 
     def _in_turn(self, first: Name) -> Iterator[Candidate]:
-        """The candidates in the order to serve them: `first`, the rest by estimate, the failing."""
-        candidates, monitor = self._panel.candidates, self.monitor
-        preferred = candidates.get(first)
-        if preferred and not preferred.fault:
-            yield preferred
-        snapshot = monitor.snapshot()
-
-        def rank(candidate: Candidate) -> tuple[bool, bool, float]:
-            estimate = snapshot.models.get(candidate.name)
-            value = estimate.value if estimate and estimate.samples else math.nan
-            value = -value if snapshot.higher_is_better else value
-            unproven = candidate.name in snapshot.silent or math.isnan(value)
-            return bool(candidate.fault), unproven, 0.0 if unproven else value
-
-        yield from sorted((c for c in candidates.values() if c.fault or c.name != first), key=rank)
+        return self._panel.in_turn(first, self.monitor)
 
 
 class TournamentRegressor(_Tournament, ModelSelectionRegressor, base.MiniBatchRegressor):
@@ -250,13 +271,53 @@ class TournamentRegressor(_Tournament, ModelSelectionRegressor, base.MiniBatchRe
         models: A mapping from names to models, or a list, whose names are 0, 1, ...
         metric: A river metric, or the name of a `MetricMonitor`'s; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
-        serve: "best", or "champion" to change model only on evidence.
+        serve: "best"; "champion" to change model only on evidence; or "blend" for a `Blend` of all.
         period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
         moment: The feature that holds a sample's time, or a function of `x` that gives it.
     """
 
     _kind = base.Regressor
+    _interval_came_first = False
+
+    @functools.cached_property
+    def _errors(self) -> ServedErrors:
+        return ServedErrors()
+
+    def predict_one(self, x: Any, *, sample_id: Hashable = None, t: Any = None) -> Any:
+        """What is served. Every candidate's prediction is kept until the label comes."""
+        if not self._interval_came_first:
+            return self._predict("predict_one", x, sample_id, t)
+        self._interval_came_first = False
+        again = sample_id is None and self._ledger.was_last_asked(x, self._time_of(x, t))
+        return self._predict("predict_one", x, sample_id, t, again=again)
+
+    def predict_interval_one(
+        self, x: Any, *, level: float = 0.9, sample_id: Hashable = None, t: Any = None
+    ) -> tuple[float, float]:
+        """The range around `predict_one` that should hold the label in this share of samples.
+
+        It comes from the errors of what was served, and is infinite until there are enough.
+        Beside `predict_one` for the same sample, it makes one prediction wait and not two.
+        """
+        reach = self._errors.bound(proportion("level", level))
+        again = sample_id is None and self._ledger.was_last_asked(x, self._time_of(x, t))
+        centre = self._predict("predict_one", x, sample_id, t, again=again)
+        self._interval_came_first |= not again
+        return (math.nan, math.nan) if centre is None else (centre - reach, centre + reach)
+
+    def _serve(self, row: list[Any], x: Any, t: Any, method: str = "") -> tuple[Any, Any]:
+        answer = self._of_all(row) if self.serve == "blend" else math.nan
+        if answer != answer:
+            answer = self._of_one(row, x, t, "predict_one")
+        return answer, answer
+
+    def _learn_from(self, y: Any, entry: Entry, weight: float, time: int) -> None:
+        if entry.served is not None and weight:
+            since = self._ledger.pace.recorded - entry.number if entry.number else 0
+            self._errors.note(abs(entry.served - y), max(since + 1, 1))
+        if self._blender:
+            self._blender.learn(self._ledger, entry.serials, entry.predictions, y, weight, time)
 
     def _target(self, y: Any) -> float:
         return finite_label(y)
@@ -296,13 +357,25 @@ class TournamentClassifier(  # type: ignore[misc]
     def predict_proba_one(  # type: ignore[override]
         self, x: Any, *, sample_id: Hashable = None, t: Any = None
     ) -> dict[Any, float]:
-        """The probabilities of the served model, or of the next best that gives any."""
+        """The probabilities of the blend or the served model, or of the next best that has any."""
         return self._completed(self._predict("predict_proba_one", x, sample_id, t))
 
     def predict_proba_many(self, X: Any, *, sample_id: Any = None, t: Any = None) -> Any:
         """`predict_proba_one` for each row of a pandas or polars frame."""
         rows = self._predict_rows("predict_proba_one", X, sample_id, t)
         return _mini_batches.probabilities_like(X, [self._completed(row) for row in rows])
+
+    def _serve(self, row: list[Any], x: Any, t: Any, method: str = "") -> tuple[Any, Any]:
+        shares = self._panel.probabilities(row, x, t) if self.serve == "blend" else None
+        if not method:
+            return None, shares
+        if shares and isinstance(blended := self._of_all(shares), dict):
+            return likeliest(blended) if method == "predict_one" else blended, shares
+        return self._of_one(row, x, t, method), shares
+
+    def _learn_from(self, y: Any, entry: Entry, weight: float, time: int) -> None:
+        if self._blender and entry.served:
+            self._blender.learn(self._ledger, entry.serials, entry.served, y, weight, time)
 
     def _completed(self, probabilities: dict[Any, float] | None) -> dict[Any, float]:
         """River expects both classes of a binary classifier; a young tree names only one."""

@@ -92,21 +92,22 @@ def show_errors(state: TrackerState, due: int) -> None:
     mixer, news, models = state.mixer[0], state.products[BLENDED], len(state.members)
     if mixer["weight"] == 0:
         return
-    square = mixer["squares"] / mixer["weight"]
+    square, least = mixer["squares"] / mixer["weight"], math.inf
+    for model in range(models):
+        least = min(least, news[model, model] / mixer["weight"] or math.inf)
     if mixer["usual_weight"] == 0:  # equal weights say nothing of what a blend can do
-        for model in range(models):
-            square = min(square, news[model, model] / mixer["weight"] or square)
+        square = min(square, least)
     mixer["usual_weight"] = mixer["usual_weight"] * _USUAL_FADE + 1
     mixer["usual"] += (square - mixer["usual"]) / mixer["usual_weight"]
     # A stormy stretch counts for less, but not so little that rare large errors are forgiven.
-    scale = 1 / math.sqrt(max(mixer["usual"], _largest_square(news) / mixer["weight"] * 1e-12))
+    scale = 1 / math.sqrt(max(mixer["usual"], least / 100, 1e-160))
     if due >= 0:
         _note_regrets(state, state.mixes[due], scale)
     for span in range(BLENDED):
         fade, products = 1 - 1 / SPANS[span], state.products[span]
-        mixer["weights"][span] = mixer["weights"][span] * fade + mixer["weight"]
+        mixer["weights"][span] = mixer["weights"][span] * fade + scale * mixer["weight"]
         squared = mixer["weights_squared"][span] * fade * fade
-        mixer["weights_squared"][span] = squared + mixer["weight_squares"]
+        mixer["weights_squared"][span] = squared + scale**2 * mixer["weight_squares"]
         for first in range(models):
             for second in range(models):
                 products[first, second] *= fade
@@ -121,14 +122,6 @@ def show_errors(state: TrackerState, due: int) -> None:
             news[model, other] = 0.0
     mixer["weight"] = mixer["weight_squares"] = mixer["squares"] = 0.0
     choose_weights(state)
-
-
-@inlined
-def _largest_square(products: Floats) -> float:
-    largest = 1e-250
-    for model in range(len(products)):
-        largest = max(largest, products[model, model])
-    return largest
 
 
 @inlined
@@ -151,7 +144,10 @@ def _fit_span(state: TrackerState, span: int, allowed: Floats) -> None:
     mixer, products, ridged = state.mixer[0], state.products[span], state.products[-1]
     samples = mixer["weights"][span] ** 2 / mixer["weights_squared"][span]
     ridge = _RIDGE * math.sqrt(state.header[0]["horizon"]) / samples + _LEAST_RIDGE
-    scale = 1 / _largest_square(products)
+    largest = 1e-250
+    for model in range(len(allowed)):
+        largest = max(largest, products[model, model] * allowed[model])
+    scale = 1 / largest
     for first in range(len(allowed)):
         for second in range(len(allowed)):
             ridged[first, second] = products[first, second] * scale

@@ -113,4 +113,4 @@ def quantile_at(state: TrackerState, level: float) -> float:
     """The state must have been shown a value."""
     kernels, out = tracker_kernels(), np.array([[level], [level]])
     kernels.advance(kernels.pinned(state), out, out[1], _NO_KEYS, _NO_KEYS, 0, 0, _READ)
-    return out.item(0)
+    return float(out[0, 0])

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._kernels.layout import Records
 
-FORMAT = 4
+FORMAT = 5
 
 
 class StateFileError(ValueError):
@@ -142,6 +142,11 @@ def _metrics_segments_and_history(fields: dict[str, Any], arrays: dict[str, Reco
     fields["first_champion"] = int(header["champion"][0])
 
 
+def _served_predictions_are_kept(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    if fields.get("on_hand"):
+        fields["on_hand"] = (*fields["on_hand"], None)
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -152,6 +157,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("backlog", 3): _features_and_classes_are_exact,
     ("watch", 3): _spellings_and_files_are_learnt,
     ("core", 3): _metrics_segments_and_history,
+    ("backlog", 4): _served_predictions_are_kept,
 }
 
 
@@ -164,7 +170,7 @@ def refuse_newer(version: int) -> None:
 
 
 def migrated(kind: str, contents: Contents) -> Contents:
-    """The state of a "core", a "backlog", a "summary" or "watch", in the current format."""
+    """The state of a "core", "backlog", "summary", "tracker" or "watch", in today's format."""
     refuse_newer(contents.version)
     fields, arrays = dict(contents.fields), dict(contents.arrays)
     for version in range(max(contents.version, 1), FORMAT):

@@ -41,7 +41,7 @@ def capture_tracker(core: Core, **fields: Any) -> Contents:
     engine: Any = core.engine
     arrays = _in_use(engine.state)
     return Contents(
-        settings_as_json(core, None if engine.labelled else engine.rule) | fields,
+        settings_as_json(core, None if engine.labelled else core.rule) | fields,
         {name: as_saved(array, TRACKER_SCHEMA[name]) for name, array in arrays.items()},
     )
 
