@@ -27,7 +27,7 @@ def default_window(state: TrackerState, q: float) -> int:
         return 0
     memories = MEMORIES * track["closes"] / track["count"]
     centre_trust = track["centre_trust"].reshape(PACES, 2).sum(axis=1)
-    paces = np.log(np.minimum(2.0 ** np.arange(1, PACES + 1), track["closes"]))
+    paces = np.log(np.minimum([*2.0 ** np.arange(1, PACES), np.inf], track["closes"]))
     memories[RECENT_SHAPE:] = np.exp(min(centre_trust @ paces, track["spread_trust"] @ paces))
     trust = track["trust"][np.abs(ANCHORS - q).argmin()]
     return round(math.exp(trust @ np.log(memories.clip(1, track["closes"]))))

@@ -54,8 +54,12 @@ class BlendScorer(Scorer):
         self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
     ) -> list[Any]:
         row = self.checked(predictions, positions)
-        if float in map(type, row):
-            return [*row, _bounded_label(y.item() if isinstance(y, np.ndarray) else y)]
+        if row.count(None) == len(row):  # so nothing shows what kind of label this should be
+            self.check_label(y)
+            return [math.nan] * (len(row) + 1)
+        if dict not in map(type, row):
+            label = _bounded_label(y.item() if isinstance(y, np.ndarray) else y)
+            return [*(math.nan if each is None else each for each in row), label]
         return [*map(math.sqrt, self.losses(row, y, serials)), 0.0]
 
     def table(

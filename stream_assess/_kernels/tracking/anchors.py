@@ -13,15 +13,17 @@ from .tracker_layout import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, RECENT, Trac
 _LOG_ODDS = np.log(ANCHORS / (1 - ANCHORS))
 _RATE = 0.1  # for an anchor's own gains, and again for their mean over all anchors
 _SECOND_CHANCE = 1e-4
-IGNORED = 1e-3  # trust below this counts for nothing, since an opinion may be vastly out of date
+_IGNORED = 1e-3  # trust below this counts for nothing
+_DISSENT = 10.0  # times the leading opinion's distance from the centre; one may be vastly outdated
 # Judging an opinion partly by its direction alone lets trust settle on a mix of experts.
-_BY_DIRECTION = 0.6
-_FARTHEST = 8.0  # in units; an opinion further out is judged as if it were here
+_BY_DIRECTION = 0.75
+_FARTHEST = 30.0  # in units; an opinion further out is judged as if it were here
 _LEAST_UNIT = 0.5  # in spreads
 # The correction, in units for each standard error of excess misses beyond the first.
 _CORRECTION, _MOST_CORRECTION = 0.1, 3.0
 _MOST_COUNTED = 100.0  # samples of a period; with more, the correction would overshoot
 _EXCESS_MEMORY = 16384.0
+_CENTRAL, _DISPERSION_MEMORY = 2, 50.0  # anchors to each side of the median, and periods
 _TRENDING = 1.5  # recent records
 
 
@@ -51,12 +53,16 @@ def score_anchors(track: Record, then: Record, news: Record, horizon: int, gains
     track["excess_count"] = track["excess_count"] * fade + counted * news["total"]
     for expert in range(EXPERTS):
         shared[expert] = 0.0
+    dispersion = 0.0
     for anchor in range(ANCHOR_COUNT):
         due, pooled = (1 - ANCHORS[anchor]) * news["total"], then["pooled"][anchor]
         least, most = _surplus(news, then["bounds"][anchor], due)
         excess = track["excess"][anchor] * fade
         track["excess"][anchor] = min(max(0.0, excess + counted * least), excess + counted * most)
         upward, downward = _surplus(news, pooled, due)
+        if abs(anchor - MEDIAN) <= _CENTRAL:
+            surplus = max(upward, 0.0) + min(downward, 0.0)
+            dispersion += surplus**2 / (due * ANCHORS[anchor]) / (2 * _CENTRAL + 1)
         missed = _overshoot(news, pooled)
         for expert in range(EXPERTS):
             opinion = then["opinions"][expert, anchor]
@@ -66,7 +72,9 @@ def score_anchors(track: Record, then: Record, news: Record, horizon: int, gains
             gain = saved / max(then["unit"][anchor], abs(step) / _FARTHEST, 1e-300)
             gains[anchor * EXPERTS + expert] = gain
             shared[expert] += gain / ANCHOR_COUNT
-    rate = _RATE / math.sqrt(horizon)
+    # Samples that miss together, period by period, teach less than their number suggests.
+    rate = _RATE / math.sqrt(horizon) / max(track["dispersion"], 1.0)
+    track["dispersion"] += (dispersion - track["dispersion"]) / _DISPERSION_MEMORY
     for anchor in range(ANCHOR_COUNT):
         trust = track["trust"][anchor]
         for expert in range(EXPERTS):
@@ -76,7 +84,22 @@ def score_anchors(track: Record, then: Record, news: Record, horizon: int, gains
 
 @inlined
 def say_of(track: Record, anchor: int, expert: int) -> float:
-    return float(max(track["trust"][anchor, expert] - IGNORED, 0.0))
+    return float(max(track["trust"][anchor, expert] - _IGNORED, 0.0))
+
+
+@inlined
+def _pooled(track: Record, now: Record, anchor: int) -> float:
+    """The mean of the opinions by trust, with each held near the most trusted."""
+    leader, trust = 0, track["trust"][anchor]
+    for expert in range(EXPERTS):
+        leader = expert if trust[expert] > trust[leader] else leader
+    lead: float = now["opinions"][leader, anchor]
+    reach, total, say = _DISSENT * max(abs(lead - now["centre"]), now["spread"]), 0.0, 0.0
+    for expert in range(EXPERTS):
+        dissent = min(max(now["opinions"][expert, anchor] - lead, -reach), reach)
+        total += say_of(track, anchor, expert) * dissent
+        say += say_of(track, anchor, expert)
+    return lead + total / say
 
 
 @kernel
@@ -97,11 +120,7 @@ def set_bounds(state: TrackerState) -> None:
     track, now = state.track[0], state.outlooks[0]
     pooled, bounds = now["pooled"], now["bounds"]
     for anchor in range(ANCHOR_COUNT):
-        first, total, say = now["opinions"][0, anchor], 0.0, 0.0
-        for expert in range(EXPERTS):
-            total += say_of(track, anchor, expert) * (now["opinions"][expert, anchor] - first)
-            say += say_of(track, anchor, expert)
-        pooled[anchor] = first + total / say
+        pooled[anchor] = _pooled(track, now, anchor)
     for anchor in range(ANCHOR_COUNT):
         # The slope is taken toward the median, since further out it is less sure.
         low, high = anchor - (anchor >= MEDIAN), anchor + (anchor <= MEDIAN)

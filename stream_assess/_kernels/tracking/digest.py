@@ -13,6 +13,10 @@ from .tracker_layout import POINTS
 _COARSENESS = 0.05
 _NEGLIGIBLE = 1e-9  # the square of a share that may be merged even at the very end
 MOST_SETTLED = POINTS // 2
+# So that one vast value moves no quantile that it does not reach:
+_FADED = 1e-3  # a point this light is dropped
+_FAR_OUT = 100.0  # one this many times the bulk's range from its neighbour is not merged
+_NEIGHBOURS = 8  # and a point spreads no further to one side than so many others do to the other
 
 
 @inlined
@@ -57,7 +61,7 @@ def _sort_waiting(digest: Record, out: Record) -> int:
 def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
     """Fade the points that are in order, and merge in those that wait, working in the others."""
     olds, fresh = digest["settled"], _sort_waiting(digest, news)
-    old = new = count = 0
+    old, new, count, total = 0, 0, 0, 0.0
     while old < olds or new < fresh:
         here, there = unsigned(min(old, POINTS - 1)), unsigned(min(new, POINTS - 1))
         mine = digest["values"][here] if old < olds else math.inf
@@ -66,8 +70,9 @@ def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
         weight = first * fade * digest["weights"][here] + second * news["weights"][there]
         tied = (first & digest["tied"][here]) | (second & news["tied"][there]) | (first & second)
         _set_point(merged, count, min(mine, theirs), weight, tied)
-        old, new, count = old + first, new + second, count + 1
-    digest["total"], digest["waiting"] = digest["total"] * fade + digest["waiting"], 0.0
+        old, new, count = old + first, new + second, count + (weight > _FADED)
+        total += weight if weight > _FADED else 0.0
+    digest["total"], digest["waiting"] = total, 0.0
     if count > MOST_SETTLED:
         count = _compress(merged, count, digest)
     else:
@@ -81,13 +86,15 @@ def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
 def _compress(points: Record, length: int, out: Record) -> int:
     total, count, below = out["total"], 0, 0.0
     value, weight, tied = points["values"][0], points["weights"][0], points["tied"][0]
+    farthest = _FAR_OUT * (points["values"][length - length // 8] - points["values"][length // 8])
     for index in range(1, length):
         more = points["weights"][index]
         joined = weight + more
         middle = below + joined / 2
         room = _COARSENESS**2 * middle * (total - middle) + _NEGLIGIBLE * total * total
-        if joined * joined <= room or count == MOST_SETTLED - 1:
-            value += (points["values"][index] - value) * (more / joined if more else 0.0)
+        step = points["values"][index] - value
+        if (joined * joined <= room and step <= farthest) or count == MOST_SETTLED - 1:
+            value += step * more / joined
             weight, tied = joined, 0
         else:
             _set_point(out, count, value, weight, tied)
@@ -107,10 +114,13 @@ def find_quantiles(digest: Record, levels: Floats, out: Floats) -> None:
         while index < last and below + weights[unsigned(index)] < target:
             below, index = below + weights[unsigned(index)], index + 1
         past_middle = target - below - weights[index] / 2
-        other = min(index + 1, last) if past_middle > 0 else max(index - 1, 0)
+        side = 1 if past_middle > 0 else -1
+        other = min(max(index + side, 0), last)
+        behind = min(max(index - side * _NEIGHBOURS, 0), last)
+        step = min(abs(values[other] - values[index]), abs(values[index] - values[behind]))
         distance = (weights[index] + (0.0 if digest["tied"][other] else weights[other])) / 2
-        share = 0.0 if digest["tied"][index] or distance == 0 else abs(past_middle) / distance
-        out[place] = values[index] + (values[other] - values[index]) * min(share, 1.0)
+        share = 0.0 if digest["tied"][index] else min(abs(past_middle) / distance, 1.0)
+        out[place] = values[index] + side * step * share
 
 
 @inlined

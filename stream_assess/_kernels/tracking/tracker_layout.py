@@ -79,6 +79,7 @@ TRACK = record_of(
     trust=("f8", (ANCHOR_COUNT, EXPERTS)),
     excess=("f8", ANCHOR_COUNT),  # misses beyond those that were due
     excess_count="f8",
+    dispersion="f8",  # the variance of a period's misses, over that for independent samples
     records=("f8", 2),  # fading counts of the periods that set a new low, and a new high
 )
 

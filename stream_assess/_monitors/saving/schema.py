@@ -99,7 +99,7 @@ TRACKER_SCHEMA = {
     "labels": np.dtype("<f8"),
     "values": _record("value", "key"),
     "track": _record(
-        "count leeway noise_weight centre_noise spread_noise excess_count",
+        "count leeway noise_weight centre_noise spread_noise excess_count dispersion",
         "closes paces",
         centre_trust=("<f8", 24),
         spread_trust=("<f8", 12),
