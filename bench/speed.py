@@ -159,6 +159,34 @@ def rolling_means() -> Callable[[], None]:
     return work
 
 
+def blending() -> Callable[[], None]:
+    blend = sa.Blend(MODELS)
+
+    def work() -> None:
+        for row in ROWS:
+            blend.predict(row)
+            blend.update(1.0, row)
+
+    return work
+
+
+def tracking(make: Callable[[], Any], read: Callable[[Any], float]) -> Job:
+    """Reading once, at the end, leaves none of the work undone."""
+    values = RNG.lognormal(size=5 * len(ROWS)).tolist()
+
+    def job() -> Callable[[], float]:
+        tracker = make()
+
+        def work() -> float:
+            for value in values:
+                tracker.update(value)
+            return read(tracker)
+
+        return work
+
+    return job
+
+
 def learning(selector: Callable[[list[Any]], Any], samples: list[Any]) -> Job:
     def job() -> Callable[[], None]:
         rates = (0.001, 0.003, 0.01, 0.03, 0.05)
@@ -214,14 +242,21 @@ def more_periods(after: int, rows: int) -> Job:
 def contests(lifetime: int) -> Iterator[Contest]:
     rows, rolling = len(ROWS), "five `Rolling` means, then the minimum"
     work = "`update` with a list, periods of 100"
-    yield Contest(work, "five ADWIN updates", 0.8, rows, updates(period=100), adwins)
+    yield Contest(work, "five ADWIN updates", 0.65, rows, updates(period=100), adwins)
     work = "`update`, then `best`, one sample a period"
-    yield Contest(work, rolling, 1.5, rows, updates(read=True), rolling_means)
+    yield Contest(work, rolling, 1.0, rows, updates(read=True), rolling_means)
     work = "`update` with a dict and a datetime, one-minute periods of 60"
     yield Contest(work, "five ADWINs in a dict", 2.0, rows, timed_updates, named_adwins)
     work = "`Ledger.record` and `label`, 100 behind, periods of 100"
     peer = "a dict of pending rows and five `MSE`"
     yield Contest(work, peer, 1.5, rows, late_labels, pending_rows)
+
+    work = "`Blend.predict` and `update`, one sample a period"
+    yield Contest(work, rolling, 3, rows, blending, rolling_means)
+    ours = tracking(lambda: sa.Quantile(0.9, period=100), lambda tracker: tracker.value)
+    rivers = tracking(lambda: stats.RollingQuantile(0.9, 500), stats.RollingQuantile.get)
+    work = "`Quantile.update`, periods of 100"
+    yield Contest(work, "`RollingQuantile` of 500", 1.5, 5 * rows, ours, rivers)
 
     for period, many in (1, 10_000), (100, 10_000), (10_000, 120_000), ("1min", 120_000):
         jobs = (segmented(segments, period, many) for segments in (1000, 0))
@@ -232,7 +267,7 @@ def contests(lifetime: int) -> Iterator[Contest]:
     yield Contest(
         "`update_many`, 4 million rows, periods of 1,000",
         "numpy's `sum`",
-        8,
+        5,
         1,
         lambda: functools.partial(sa.Monitor(MODELS, period=1000).update_many, table),
         lambda: table.sum,
@@ -242,7 +277,7 @@ def contests(lifetime: int) -> Iterator[Contest]:
     yield Contest(
         "`TournamentRegressor`, predict and learn",
         "`GreedyRegressor`",
-        1.15,
+        1.1,
         len(samples),
         learning(TournamentRegressor, samples),
         learning(model_selection.GreedyRegressor, samples),

@@ -13,6 +13,10 @@ CLAIMS = {
     "many_workers": lambda names: (
         names["counts"].items() >= {"scored": 1200, "repeated": 0, "champion": "by rail"}.items()
     ),
+    "blend_and_quantile": lambda names: (
+        names["squares"]["blend"] < min(names["squares"][name] for name in names["POLLSTERS"])
+        and 0.08 < names["missed"] / names["days"] < 0.12
+    ),
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
     "accuracy_or_f1": lambda names: (
         names["by_accuracy"].monitor.best != names["by_f1"].monitor.best == "naive Bayes"

@@ -172,6 +172,46 @@ def say_selector(selector):
     return {"prediction": selector.predict([[0]])[0], **selector.snapshot_.to_dict()}
 
 
+def feed_blend(blend, i):
+    time, label, predictions = sample(i)
+    if i == 300:
+        blend.add("d")
+    blend.update(label, predictions + [0.5] * (i >= 300), t=time, w=1 + i % 2)
+
+
+def say_blend(blend):
+    return {"weights": dict(blend.weights), "interval": [*blend.interval([0.1, 0.2, 0.3, 0.4])]}
+
+
+def quantile(**options):
+    def feed(tracker, i):
+        tracker.update(sample(i)[2][0], t=sample(i)[0])
+
+    return Subject(lambda: sa.Quantile(0.8, **options), feed, lambda q: [q.value, q.window], 5)
+
+
+def say_serving(tournament):
+    """On a copy, since asking for an interval leaves a prediction waiting."""
+    asked = pickle.loads(pickle.dumps(tournament)).predict_interval_one({0: 0.3, 1: 0.6})
+    return counts(tournament) | {"weights": dict(tournament.weights), "interval": [*asked]}
+
+
+class Drift:
+    def __init__(self, step):
+        self.step, self.last = step, 0.0
+
+    def learn_one(self, y, x=None):
+        self.last = y
+
+    def forecast(self, horizon, xs=None):
+        return [self.last + self.step * ahead for ahead in range(1, horizon + 1)]
+
+
+def feed_forecaster(forecaster, i):
+    forecaster.learn_one(sample(i)[2][0] + max(i - 400, 0))
+    forecaster.forecast(4)
+
+
 class Subject(NamedTuple):
     make: Callable
     feed: Callable
@@ -247,6 +287,31 @@ SUBJECTS = {
     "metric_rocauc.pickle": Subject(
         functools.partial(new_metric, metrics.ROCAUC), feed_metric, say_statistic, 4
     ),
+    # Since format 5.
+    "blend.npz": Subject(
+        lambda: sa.Blend(["a", "b", "c"], period="1min", horizon=3), feed_blend, say_blend, 5
+    ),
+    "blend.pickle": Subject(lambda: sa.Blend(["a", "b", "c"], period=5), feed_blend, say_blend, 5),
+    "quantile.npz": quantile(period="1min", horizon=6),
+    "quantile.pickle": quantile(period=5, rule=sa.PaperRule(max_window=40)),
+    "regressor_blend.pickle": tournament({"delay": 9}, serve="blend")._replace(
+        say=say_serving, since=5
+    ),
+    "classifier_blend.pickle": tournament(
+        {"delay": 3}, kind=river.TournamentClassifier, serve="blend"
+    )._replace(say=lambda model: counts(model) | {"weights": dict(model.weights)}, since=5),
+    "statistic.pickle": Subject(
+        lambda: river.AdaptiveQuantile(0.3, period=600),
+        lambda statistic, i: statistic.update(sample(i)[2][0]),
+        lambda statistic: [statistic.get()],
+        5,
+    ),
+    "forecaster.pickle": Subject(
+        lambda: river.TournamentForecaster([Drift(0), Drift(1)], rule=RULES["fixed"]),
+        feed_forecaster,
+        lambda forecaster: account(forecaster.monitor),
+        5,
+    ),
 }
 
 
@@ -305,8 +370,8 @@ def watch(folder, stop):
 def opened(path):
     if path.suffix == ".pickle":
         return pickle.loads(path.read_bytes())
-    kind = {"ledger": "Ledger", "scores": "MetricMonitor"}.get(path.stem, "Monitor")
-    return getattr(sa, kind).load(path)
+    kind = {"ledger": "Ledger", "scores": "MetricMonitor", "blend": "Blend", "quantile": "Quantile"}
+    return getattr(sa, kind.get(path.stem, "Monitor")).load(path)
 
 
 def write_all(folder):

@@ -12,7 +12,7 @@ from .tracker_layout import POINTS
 # A merged point spans at most this share of sqrt(q(1 − q)), which leaves under 2π / it of them.
 _COARSENESS = 0.05
 _NEGLIGIBLE = 1e-9  # the square of a share that may be merged even at the very end
-MOST_SETTLED = POINTS // 2
+MOST_SETTLED = POINTS // 2 - 1  # twice over, that leaves a place to mark the end
 # So that one vast value moves no quantile that it does not reach:
 _FADED = 1e-3  # a point this light is dropped
 _FAR_OUT = 100.0  # one this many times the bulk's range from its neighbour is not merged
@@ -34,18 +34,42 @@ def add_point(digest: Record, value: float, weight: float, tied: int) -> None:
 
 
 @inlined
+def add_digest(digest: Record, news: Record, centre: float, scale: float, farthest: float) -> None:
+    """Likewise a settled digest's points, less a centre, scaled, and held within ±`farthest`."""
+    start = digest["length"]
+    for index in range(news["settled"]):
+        value = min(max((news["values"][index] - centre) * scale, -farthest), farthest)
+        _set_point(digest, start + index, value, news["weights"][index], news["tied"][index])
+    digest["length"] += news["settled"]
+    digest["waiting"] += news["total"]
+
+
+@inlined
+def _copy_points(source: Record, start: int, stop: int, out: Record) -> None:
+    for index in range(stop - start):
+        here = unsigned(start + index)
+        _set_point(
+            out, index, source["values"][here], source["weights"][here], source["tied"][here]
+        )
+
+
+@inlined
 def _sort_waiting(digest: Record, out: Record) -> int:
     """Put the points that wait in `out`, in order and with no two equal. Returns their number."""
     start, stop = digest["settled"], digest["length"]
     values, weights = digest["values"][start:stop], digest["weights"][start:stop]
     ordered = True
+    for index in range(len(values) - 1):
+        ordered &= values[unsigned(index)] < values[unsigned(index + 1)]
+    if ordered:
+        _copy_points(digest, start, stop, out)
+        return len(values)
     for index in range(len(values)):
-        ordered &= index == 0 or values[index - 1] < values[index]
         out["weights"][index] = 0.0
     for index in range(len(values)):
         # Counting the smaller values takes no branches, and at these lengths beats other sorts.
-        value, rank = values[index], index if ordered else 0
-        for other in range(0 if ordered else len(values)):
+        value, rank = values[index], 0
+        for other in range(len(values)):
             rank += values[other] < value
         equal = out["weights"][unsigned(rank)]
         tied = digest["tied"][unsigned(start + index)] | (equal > 0)
@@ -61,46 +85,47 @@ def _sort_waiting(digest: Record, out: Record) -> int:
 def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
     """Fade the points that are in order, and merge in those that wait, working in the others."""
     olds, fresh = digest["settled"], _sort_waiting(digest, news)
+    digest["values"][olds] = news["values"][fresh] = math.inf
     old, new, count, total = 0, 0, 0, 0.0
-    while old < olds or new < fresh:
-        here, there = unsigned(min(old, POINTS - 1)), unsigned(min(new, POINTS - 1))
-        mine = digest["values"][here] if old < olds else math.inf
-        theirs = news["values"][there] if new < fresh else math.inf
-        first, second = not theirs < mine, not mine < theirs
-        weight = first * fade * digest["weights"][here] + second * news["weights"][there]
-        tied = (first & digest["tied"][here]) | (second & news["tied"][there]) | (first & second)
-        _set_point(merged, count, min(mine, theirs), weight, tied)
-        old, new, count = old + first, new + second, count + (weight > _FADED)
-        total += weight if weight > _FADED else 0.0
+    while old + new < olds + fresh:
+        here, there = unsigned(old), unsigned(new)
+        mine, theirs = digest["values"][here], news["values"][there]
+        if mine < theirs:
+            weight, tied, old = fade * digest["weights"][here], digest["tied"][here] > 0, old + 1
+        elif theirs < mine:
+            weight, tied, new = news["weights"][there], news["tied"][there] > 0, new + 1
+        else:
+            weight, tied = fade * digest["weights"][here] + news["weights"][there], True
+            old, new = old + 1, new + 1
+        if weight > _FADED:
+            _set_point(merged, count, min(mine, theirs), weight, tied)
+            count, total = count + 1, total + weight
     digest["total"], digest["waiting"] = total, 0.0
     if count > MOST_SETTLED:
         count = _compress(merged, count, digest)
     else:
-        for index in range(count):
-            value, weight = merged["values"][index], merged["weights"][index]
-            _set_point(digest, index, value, weight, merged["tied"][index])
+        _copy_points(merged, 0, count, digest)
     digest["settled"] = digest["length"] = count
 
 
 @inlined
 def _compress(points: Record, length: int, out: Record) -> int:
-    total, count, below = out["total"], 0, 0.0
-    value, weight, tied = points["values"][0], points["weights"][0], points["tied"][0]
-    farthest = _FAR_OUT * (points["values"][length - length // 8] - points["values"][length // 8])
+    values, total, count, below = points["values"], out["total"], 0, 0.0
+    farthest = _FAR_OUT * (values[length - length // 8] - values[length // 8])
+    first, weight, offsets, tied = values[0], points["weights"][0], 0.0, points["tied"][0]
     for index in range(1, length):
-        more = points["weights"][index]
+        here = unsigned(index)
+        more, step = points["weights"][here], values[here] - first
         joined = weight + more
         middle = below + joined / 2
         room = _COARSENESS**2 * middle * (total - middle) + _NEGLIGIBLE * total * total
-        step = points["values"][index] - value
         if (joined * joined <= room and step <= farthest) or count == MOST_SETTLED - 1:
-            value += step * more / joined
-            weight, tied = joined, 0
+            weight, offsets, tied = joined, offsets + step * more, 0
         else:
-            _set_point(out, count, value, weight, tied)
+            _set_point(out, count, first + offsets / weight, weight, tied)
             count, below = count + 1, below + weight
-            value, weight, tied = points["values"][index], more, points["tied"][index]
-    _set_point(out, count, value, weight, tied)
+            first, weight, offsets, tied = values[here], more, 0.0, points["tied"][here]
+    _set_point(out, count, first + offsets / weight, weight, tied)
     return count + 1
 
 

@@ -5,7 +5,7 @@ import math
 from ..jit import inlined, kernel
 from ..layout import Floats, Record
 from .anchors import say_of, score_anchors, set_bounds, snapped
-from .digest import MOST_SETTLED, add_point, find_quantiles, settle
+from .digest import MOST_SETTLED, add_digest, add_point, find_quantiles, settle
 from .paces import follow_paces, score_paces
 from .tracker_layout import (
     ANCHOR_COUNT,
@@ -13,7 +13,6 @@ from .tracker_layout import (
     EXPERTS,
     MEMORIES,
     NEWEST,
-    POINTS,
     RECENT,
     RECENT_SHAPE,
     UNSHOWN,
@@ -34,7 +33,7 @@ def _settle(state: TrackerState, index: int, fade: float) -> None:
 
 @inlined
 def take_value(state: TrackerState, value: float) -> None:
-    if state.digests[UNSHOWN]["length"] == POINTS:
+    if state.digests[UNSHOWN]["length"] >= 2 * MOST_SETTLED:
         _settle(state, UNSHOWN, 1.0)
     add_point(state.digests[UNSHOWN], value, 1.0, 0)
 
@@ -42,13 +41,11 @@ def take_value(state: TrackerState, value: float) -> None:
 @kernel
 def _tell(state: TrackerState, expert: int, centre: float, spread: float, urgent: bool) -> None:
     """Give an expert the news, less a centre and over a spread."""
-    digest, news, scale = state.digests[expert], state.digests[UNSHOWN], 1 / spread
+    digest, news = state.digests[expert], state.digests[UNSHOWN]
     farthest = _FARTHEST_SHAPE if expert >= RECENT_SHAPE else math.inf
-    for index in range(news["settled"]):
-        value = min(max((news["values"][index] - centre) * scale, -farthest), farthest)
-        add_point(digest, value, news["weights"][index], news["tied"][index])
+    add_digest(digest, news, centre, 1 / spread, farthest)
     stale = digest["waiting"] >= min(_MOST_WAITING, _MOST_STALE * digest["total"])
-    if urgent or stale or digest["length"] > POINTS - MOST_SETTLED:
+    if urgent or stale or digest["length"] > MOST_SETTLED:
         _settle(state, expert, math.exp(-digest["waiting"] / MEMORIES[expert]))
         find_quantiles(digest, ANCHORS, digest["quantiles"])
 

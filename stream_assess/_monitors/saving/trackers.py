@@ -13,7 +13,6 @@ from ..._kernels.tracking.tracker_layout import (
     EXPERTS,
     KEYED,
     PACES,
-    POINTS,
     TrackerState,
 )
 from ..._values.checks import whole_number
@@ -72,8 +71,8 @@ def _check_counts(state: TrackerState) -> None:
         and header["staged"] <= STAGE_ROWS
         and 0 <= header["shown_values"] <= header["values"] <= len(state.values)
         and 1 <= state.track[0]["paces"] <= PACES
-        and ((settled >= 0) & (settled <= length) & (length <= POINTS)).all()
-        and (length[:EXPERTS] <= POINTS - MOST_SETTLED).all()
+        and ((settled >= 0) & (settled <= length) & (length <= 2 * MOST_SETTLED)).all()
+        and (length[:EXPERTS] <= MOST_SETTLED).all()
         and settled[EXPERTS] <= MOST_SETTLED
     )
     if not sound:
