@@ -95,12 +95,8 @@ def simulated(suite: Suite, seed: int, names: list[str]) -> dict[str, list[tuple
     for (size, periods), shape, (draw, shift, stretch), q in itertools.product(
         suite.layouts, suite.shapes.values(), NOISES.values(), LEVELS
     ):
-        pool, sizes, level = (
-            np.sort(draw(rng)),
-            np.full(periods, size),
-            np.arange(periods) / periods,
-        )
-        level = shape(level, rng)
+        pool, sizes = np.sort(draw(rng)), np.full(periods, size)
+        level = shape(np.arange(periods) / periods, rng)
         centre, scale = shift * level, 1 + stretch * level
         values = (centre + scale * rng.choice(pool, (size, periods))).T.ravel()
         said = [*(TRACKERS[name](q, values, sizes) for name in names), *windows(q, values, sizes)]

@@ -27,9 +27,8 @@ for days, (x, approval) in enumerate(datasets.TrumpApproval(), 1):
         print(f"Day {days}: {approval:.1f}, against {low:.1f} to {high:.1f} from {blend}")
         print(f"  On one day in twenty, Gallup is now off by more than {bad_day.value:.1f}.")
 
-print(
-    f"\nThe 90% intervals missed on {missed / days:.1%} of {days:,} days. Root mean squared errors:"
-)
+print(f"\nThe 90% intervals missed on {missed / days:.1%} of {days:,} days.")
+print("Root mean squared errors:")
 for name, total in sorted(squares.items(), key=lambda item: item[1]):
     print(f"  {name:16}{math.sqrt(total / days):.2f}")
 print("The label is itself an average of polls, which flatters any blend.")
