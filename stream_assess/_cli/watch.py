@@ -74,7 +74,7 @@ def watch(
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
     recorders: list[SegmentRecorder] = []
-    assessment = Assessment(settings, recorders)
+    assessment = Assessment(settings, recorders, brief=not outputs.trace)
     title = printable(path.name) if path else "standard input"
 
     with stop_signals() as stopping, contextlib.ExitStack() as stack:

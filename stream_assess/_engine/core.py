@@ -153,14 +153,21 @@ class Core:
         periods = periods + np.cumsum(closes)
         return periods, samples.clip(1) / periods.clip(1)
 
-    def record(self, recorder: Callable[[SegmentName | None, Trace], None]) -> None:
-        """From now on, pass `recorder` each segment and a trace of its closes, a few at a time."""
+    def record(
+        self, recorder: Callable[[SegmentName | None, Trace], None], *, brief: bool = False
+    ) -> None:
+        """From now on, pass `recorder` each segment and a trace of its closes, a few at a time.
+
+        In a `brief` trace the values, windows and intervals mean nothing.
+        """
 
         def recorder_for(segment: SegmentName | None) -> Recorder:
             return lambda names, points: recorder(segment, reading.trace(names, points))
 
         self.segments.recorder_for = recorder_for
+        self.segments.header["brief"] = brief
         for engine in (self.engine, *self.segments.engines.values()):
+            engine.state.header["brief"] = brief
             engine.record(recorder_for(engine.segment))
 
     def waiting(self) -> tuple[int, int | None, dt.datetime | None]:

@@ -124,6 +124,7 @@ HEADER = record_of(
     stage_key="i8",
     staged="i8",
     irregular="i8",  # whether any staged row has a weight or a hole
+    brief="i8",  # whether the trace leaves out the estimates, which cost as much as a close
     # Filled lengths of other arrays.
     blocks="i8",
     events="i8",

@@ -15,10 +15,10 @@ AMPLE_SAMPLES = 512  # that pay for a row
 def note_close(state: State) -> None:
     header = state.header[0]
     if len(state.trace):
-        _write_points(state, state.trace[header["traced"]])
+        _write_points(state, state.trace[header["traced"]], header["brief"] != 0)
         header["traced"] += 1
     if header["chronicled"] < len(state.chronicle) and _is_row_due(state):
-        _write_points(state, state.chronicle[header["chronicled"]])
+        _write_points(state, state.chronicle[header["chronicled"]], False)
         header["chronicled"] += 1
 
 
@@ -37,14 +37,15 @@ def _is_row_due(state: State) -> bool:
 
 
 @kernel
-def _write_points(state: State, points: Records) -> None:
+def _write_points(state: State, points: Records, brief: bool) -> None:
     header = state.header[0]
     decide(state)
     for model in range(len(state.models)):
-        found, point = reported(state, model, model), points[model]
-        news = state.series[series_index(model, model)]["news"]
-        point["value"], point["window"] = found.value, found.window
-        point["low"], point["high"] = found.low, found.high
+        point, news = points[model], state.series[series_index(model, model)]["news"]
+        if not brief:
+            found = reported(state, model, model)
+            point["value"], point["window"] = found.value, found.window
+            point["low"], point["high"] = found.low, found.high
         point["mean"] = news["mean"] if news["count"] and not len(state.measures) else math.nan
         point["weight"] = news["weight"]
         point["best"], point["champion"] = header["best"], header["champion"]
@@ -54,4 +55,4 @@ def _write_points(state: State, points: Records) -> None:
 @inlined
 def note_present(state: State) -> None:
     """Fill the row after the chronicle's last, without counting it."""
-    _write_points(state, state.chronicle[state.header[0]["chronicled"]])
+    _write_points(state, state.chronicle[state.header[0]["chronicled"]], False)

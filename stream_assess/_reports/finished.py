@@ -34,7 +34,7 @@ def assessed(
 
     # What a choice cost is a mean over periods, which a metric is not.
     recorders: list[SegmentRecorder] = [] if request.metric else [follow]
-    assessment = Assessment(settings, recorders)
+    assessment = Assessment(settings, recorders, brief=not trace_file)
     assessment.prepare(log.models)
     scorer = request.scorer if request.blend else None
     blending = Blending(log.models, settings, scorer) if scorer else None

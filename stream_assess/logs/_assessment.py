@@ -57,12 +57,16 @@ class Assessment:
 
     overall: BaseMonitor  # once it has started
 
-    def __init__(self, settings: Settings, recorders: Sequence[SegmentRecorder] = ()) -> None:
+    def __init__(
+        self, settings: Settings, recorders: Sequence[SegmentRecorder] = (), *, brief: bool = False
+    ) -> None:
+        """`brief` says that no recorder reads the estimates."""
         self.settings, self._recorders, self.started = settings, recorders, False
+        self._brief = brief
 
     def adopt(self, core: Core) -> None:
         core.fix_horizon(self.settings.horizon)
-        core.record(self._record)
+        core.record(self._record, brief=self._brief)
         self.overall = monitor_around(core, MetricMonitor if self.settings.scorer else Monitor)
         self.started = True
 
