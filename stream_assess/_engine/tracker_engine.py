@@ -34,7 +34,7 @@ class TrackerEngine(Engine):
     """A late sample counts in the open period, except under a rule that keeps every value.
 
     A blend's rows are predictions, then the label. Its trace (`Core.record`) has the weights after
-    each close as `value`, with `period` and `time`.
+    each close as `value`, the reserve weights as `weight`, and `period` and `time`.
     """
 
     kernels = staticmethod(tracker_kernels)

@@ -26,7 +26,9 @@ class Blending:
         self._core = tracker_core(models, as_clock(settings.period, settings.zone), None)
         self._core.fix_horizon(settings.horizon)
         self._core.record(self._note)
-        self._recent = [np.zeros((0, len(models)))]  # the weights that may yet be served
+        self._recent = [
+            np.zeros((0, 2, len(models)))
+        ]  # the weights and reserves that may yet be served
         self._closes = self._samples = self._period = 0
         self._key: int | None = None  # of the newest period
         self._kept = np.zeros(
@@ -68,7 +70,7 @@ class Blending:
         self._weight += float(importance.sum())
 
     def _note(self, segment: object, trace: Trace) -> None:
-        self._recent.append(trace.value)
+        self._recent.append(np.stack([trace.value, trace.weight], axis=1))
         self._closes = int(trace.period[-1])
         new = np.zeros(len(trace), self._kept.dtype)
         new["period"], new["time"], new["value"] = trace.period, trace.time, trace.value
@@ -88,9 +90,9 @@ class Blending:
 
 
 def _averages(predictions: Floats, weights: Floats) -> Floats:
-    """An absent model's weight goes to the rest: evenly, if none of them has any."""
+    """An absent model's weight goes to the rest: by their reserves, if none of them has any."""
     present = ~np.isnan(predictions)
-    weights = weights * present
-    weights = np.where(weights.any(axis=1, keepdims=True), weights, present)
+    weights, reserves = weights.swapaxes(0, 1) * present
+    weights = np.where(weights.any(axis=1, keepdims=True), weights, reserves)
     averages: Floats = (weights * np.nan_to_num(predictions)).sum(axis=1) / weights.sum(axis=1)
     return averages

@@ -91,6 +91,14 @@ def test_weights_and_cost_are_those_of_a_loop(monkeypatch, period, loss, horizon
     assert found == plain
 
 
+def test_models_without_weight_stand_in_as_in_predict():
+    frame = make_frame().eval("a = actual + 0.1 + 0 * a\nb = actual + 3\nc = actual + 5")
+    history, cost = by_hand(frame, frame.index // 20)
+    assert history[-1] == {"a": 1, "b": 0, "c": 0}
+    found = sa.report(frame, **ROLES, period=20).to_dict()
+    assert found["following"]["blend"]["loss"] == pytest.approx(cost)
+
+
 @pytest.mark.parametrize("horizon", [1, 5])
 def test_a_blend_of_equal_models_costs_what_they_do(horizon):
     frame = make_frame().dropna().assign(b=lambda f: f.a, c=lambda f: f.a)

@@ -73,7 +73,7 @@ def _close(state: TrackerState) -> None:
         for model in range(len(state.members)):
             point = state.trace[header["traced"], model]
             point["value"], point["period"] = state.mixes[0, BLENDED, model], header["periods"]
-            point["time"] = header["last_time"]
+            point["weight"], point["time"] = state.mixes[0, RESERVE, model], header["last_time"]
         header["traced"] += 1
 
 
