@@ -83,7 +83,13 @@ class Core:
         if steps and self.lock._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
             return action(*given)  # called from within the change, as by a signal's handler
         # On one line, or a debugger could raise between the block and the lock's release.
-        with self.lock: return self.journal.then(action, given) if steps else action(*given)  # noqa: E701  # fmt: skip
+        with self.lock: return self._alone(action, given)  # noqa: E701  # fmt: skip
+
+    def _alone(self, action: Callable[..., _Result], given: tuple[Any, ...]) -> _Result:
+        self.intake.idle = False
+        if self.journal.steps:
+            self.journal.finish()
+        return action(*given)
 
     def catch_up(self) -> None:
         """Finish any change that was abandoned, before a read that takes no lock."""
@@ -202,6 +208,7 @@ class Core:
 
     def add(self, losses: Any, t: Any, w: float, segment: Any = None) -> None:
         """Take one row, or raise and take nothing."""
+        self.intake.idle = False
         if self.journal.steps:
             self.journal.finish()
         if t is not None:
@@ -211,6 +218,17 @@ class Core:
         if segment is not None and not (type(segment) is str and segment in self.intake.packers):
             segment = as_segment(segment)
         self.intake.add(losses, w, time, (), segment)
+
+    def add_usual(self, losses: Any, t: Any, segment: Any) -> None:
+        """`add`, for a row that more like it may follow."""
+        self.add(losses, t, 1.0, segment)
+        if self.timed or t is None:
+            self.intake.offer_places()
+
+    def add_packed(self, packed: bytes, losses: Any, segment: Any) -> None:
+        """`add_usual`, for a row with no time that is packed already."""
+        if not self.intake.add_packed(packed):
+            self.add_usual(losses, None, segment)
 
     def add_rows(self, rows: Rows, segmented: Segmented | None = None, first: Plan = ()) -> None:
         """Take these steps and fold in rows that are checked and placed, or raise and do none."""

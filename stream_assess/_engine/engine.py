@@ -14,7 +14,7 @@ from .._kernels import layout
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
-from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
+from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT, Outcome
 from .._kernels.tracking.tracker_entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name
@@ -31,7 +31,6 @@ _EVENTS_KEPT = 1000
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
-_Outcome: TypeAlias = tuple[int, int, bool]  # of `advance`
 
 
 class Rows(NamedTuple):
@@ -82,6 +81,7 @@ class Engine:
         self.names, self.state = names, state
         self.positions = {name: position for position, name in enumerate(names)}
         self.best: Name = names[int(state.header[0]["best"])]
+        self.periods = int(state.header[0]["periods"])
 
     @property
     def champion(self) -> Name:
@@ -160,7 +160,7 @@ class Engine:
         return steps
 
     def advance(
-        self, outcome: list[_Outcome], rows: Rows, start: int, stop: int, order: int
+        self, outcome: list[Outcome], rows: Rows, start: int, stop: int, order: int
     ) -> Plan:
         """A step that calls the kernel, unless `outcome` shows that it has done so."""
         if not outcome:
@@ -170,7 +170,7 @@ class Engine:
             call = pin, losses, weights, keys, times, start, stop, order
             # An interrupt can come between a call and an assignment, but not within `extend`.
             outcome.extend(starmap(kernels.advance, (call,)))
-        row, best, collect = outcome[0]
+        row, collect, best, self.periods = outcome[0]
         self.best = self.names[best]
         if not collect:
             return () if row == stop else self.running(rows, stop, order, row)

@@ -5,8 +5,10 @@ a period ends or the buffer fills.
 """
 
 import struct
-from collections.abc import Callable
+import sysconfig
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,25 +24,36 @@ from .journal import Plan, storing
 from .segments import Segments
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
+UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError)
+_ONE_THREAD_AT_A_TIME = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class Intake:
-    """Any row can go through `add`. But while `most_plain` is above 0 and `steps` is empty, an
-    untimed row with no weight need only be packed, and appended to `waiting`; or passed to
-    `flush`, if it makes `most_plain` rows. A segment's row is packed by its own of `packers`."""
+    """Any row can go through `add`, under the lock. But the usual row costs less than the lock.
+
+    So a call may end with `offer_places`. Until the lock is next taken, `idle` is then true, and a
+    row with no weight need only be packed and appended to `waiting`, if it takes one from `free`.
+    A timed row must lie from `since` to before `until`, and put its time in `times[last - free]`.
+    A row of predictions puts its label in `labels` likewise, and will be scored by `loss`.
+    The test and those changes must be one line, in which no call returns before the end. Neither
+    a thread, a signal nor a debugger can split that. A `with` of the lock is one line too, or a
+    debugger could raise between the block and the lock's release.
+    """
 
     def __init__(self, engine: Engine, clock: Clock, segments: Segments) -> None:
         self._segments, self.packers = segments, segments.packers
         self._engine, self._count, self._timed = engine, clock.count, clock.timed
         self._clock, self._stretch = clock, (0, 0, 0)  # a key, and times known to have it
-        self.positions = engine.positions
+        self.positions, self.by_name = engine.positions, itemgetter(*engine.names)
+        # The length of a dict that `by_name` can read. With one name it would give no tuple.
+        self.width = len(engine.names) if engine.names[1:] else -1
         columns = len(engine.names) + engine.labelled
-        self.steps, self._width = engine.journal.steps, 8 + columns * 8
+        self.steps, self._row_bytes = engine.journal.steps, 8 + columns * 8
         # Each row begins with its segment's number.
         self.pack = struct.Struct(f"8x{columns}d").pack
         self._pack_numbered = struct.Struct(f"q{columns}d").pack
         self.waiting: list[bytes] = []
-        self._buffer = memoryview(bytearray(STAGE_ROWS * self._width))  # quicker to write to
+        self._buffer = memoryview(bytearray(STAGE_ROWS * self._row_bytes))  # quicker to write to
         self._numbers = np.frombuffer(self._buffer, np.int64)[:: 1 + columns]
         self._rows = Rows(
             np.frombuffer(self._buffer).reshape(STAGE_ROWS, 1 + columns)[:, 1:],
@@ -48,8 +61,12 @@ class Intake:
             np.zeros(STAGE_ROWS, np.int64),
             np.full(STAGE_ROWS, NO_TIME),
         )
-        self._weights, self._keys, self._times = (column.data for column in self._rows[1:])
+        self._weights, self._keys, self.times = (column.data for column in self._rows[1:])
+        self.loss: Callable[[Any, Any], Any] | None = None  # of predictions and labels
+        self._labels = np.full((STAGE_ROWS, 1), np.nan)
+        self.labels: Any = self._labels.ravel().data
         self._marked = self._timed  # whether every row must give its weight and time
+        self.idle, self.free, self.last, self.since, self.until = False, 0, 0, 0, 0
         self.resume()
 
     def resume(self) -> None:
@@ -70,23 +87,38 @@ class Intake:
 
     @property
     def newest_time(self) -> int:
-        return max([self._handed_time, *self._times[: len(self.waiting)]])
+        return max([self._handed_time, *self.times[: len(self.waiting)]])
+
+    @property
+    def filled(self) -> int:
+        """The rows that a counted period holds so far."""
+        return self._count - self._until_close + len(self.waiting)
 
     def check_time(self, time: int, newest: int = NO_TIME) -> None:
         """Refuse a leap past both the rows so far and `newest`."""
         if time > self._safe_time and time > newest + TEN_YEARS:
             refuse_leap(time, max(newest, self.newest_time))
 
+    def values_of(self, row: Any) -> Sequence[Any]:
+        """In the models' order, and unchecked if the row is a dict of them all."""
+        if type(row) is dict and len(row) == self.width:
+            try:
+                return self.by_name(row)  # type: ignore[no-any-return]
+            except KeyError:
+                pass
+        return as_row(row, self.positions)
+
     def add(
         self, losses: Any, w: float, time: int, steps: Plan = (), segment: SegmentName | None = None
     ) -> None:
         """Take one row and these steps with it, or raise and do neither."""
+        self.idle = False
         if time > self._safe_time:
             self.check_time(time)
         if not self._most:
             self._plan(self._engine.reserve(1), self._until_close)
         if type(losses) is not list and type(losses) is not tuple:
-            losses = as_row(losses, self.positions)
+            losses = self.values_of(losses)
         pack = self.pack if segment is None else self.packers.get(segment)
         if pack is None:
             pack, admitting = self._packing(segment)
@@ -112,7 +144,7 @@ class Intake:
         elif not self._marked and (w != 1.0 or time != NO_TIME):
             self._marked, self.most_plain = True, 0
         if self._marked:
-            self._weights[row], self._times[row] = w, time  # type: ignore[call-overload]
+            self._weights[row], self.times[row] = w, time  # type: ignore[call-overload]
         if steps:
             put = storing(self.waiting, slice(row, None), (packed,))
             self._engine.journal.commit(*steps, *((put, self.flushing) if last else (put,)))
@@ -120,6 +152,27 @@ class Intake:
             self.flush(packed)
         else:
             self.waiting.append(packed)
+
+    def add_packed(self, packed: bytes) -> bool:
+        """Take a row with no time or weight, unless that needs `add`. Returns whether it did."""
+        self.idle = False
+        most = 0 if self.steps else self.most_plain
+        if 0 < most <= len(self.waiting) + 1:
+            self.flush(packed)
+        elif most:
+            self.waiting.append(packed)
+        if most > 1:
+            self.offer_places()
+        return most > 0
+
+    def offer_places(self) -> None:
+        """This must be the last thing that is done under the lock."""
+        (key, self.since, until), taken = self._stretch, len(self.waiting)
+        self.last = (self._most if self._timed and key == self._open_key else self.most_plain) - 1
+        self.free, self.until = max(self.last - taken, 0), min(until, self._safe_time)
+        if self._timed and self.free:
+            self._rows.keys[taken:], self._rows.weights[taken:] = key, 1.0
+        self.idle = _ONE_THREAD_AT_A_TIME
 
     def _packing(self, segment: Any) -> tuple[Callable[..., bytes], Plan]:
         [number], steps = self._segments.numbering([segment])
@@ -156,9 +209,12 @@ class Intake:
         self, outcome: list[Any], packed: bytes, order: int, room: int, until_close: int
     ) -> Plan:
         size = len(packed)
-        rows = size // self._width
+        rows = size // self._row_bytes
         self._buffer[:size] = packed
         self.waiting.clear()
+        if self.loss:
+            table, labels = self._rows.losses[:rows], self._labels[:rows]
+            np.copyto(table, self.loss(table, labels), where=labels == labels)
         if rows == self._count == self._most and room > 1:  # the plan holds for the next period
             self._room = room - 1
         else:
@@ -172,11 +228,13 @@ class Intake:
             else:
                 taking = partial(segments.taking, self._rows, rows, self._numbers)
             following = *following, taking
-        return (*following, self._tidy) if self._marked else following
+        return (*following, self._tidy) if self._marked or self.loss else following
 
     def _tidy(self) -> None:
-        self._catch_up()
-        if not self._timed:
+        self._labels.fill(np.nan)
+        if self._marked:
+            self._catch_up()
+        if self._marked and not self._timed:
             self._rows.weights.fill(1.0)
             self._rows.times.fill(NO_TIME)
             self._marked, self.most_plain = False, self._most

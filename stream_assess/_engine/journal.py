@@ -4,9 +4,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import starmap
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
-_Result = TypeVar("_Result")
 # A step either makes changes that are harmless to make twice, such as storing a value that was
 # worked out beforehand, or returns the steps that take its place, or both. It refuses nothing.
 Step: TypeAlias = Callable[[], "Plan | None"]
@@ -23,11 +22,6 @@ class Journal:
         """Make a change, once everything that could refuse it has been checked."""
         self.steps += steps  # from here on, it will happen
         self.finish()
-
-    def then(self, action: Callable[..., _Result], arguments: tuple[Any, ...]) -> _Result:
-        if self.steps:
-            self.finish()
-        return action(*arguments)
 
     def finish(self) -> None:
         steps = self.steps

@@ -17,7 +17,7 @@ from .noting import note_present
 from .pinning import StateType, write_table
 from .pooling.reported import Reported, reported
 from .stats import Stats, merge, nothing, store
-from .stepping import OWN_ORDERS, step_through
+from .stepping import OWN_ORDERS, Outcome, step_through
 
 _DESCRIBE, _ARCHIVE, _PRESENT = range(OWN_ORDERS, OWN_ORDERS + 3)
 _NO_LOSSES, _NO_WEIGHTS, _NO_KEYS = np.zeros((0, 0)), np.zeros(0), np.zeros(0, np.int64)
@@ -32,21 +32,21 @@ def advance(
     start: int,
     stop: int,
     order: int,
-) -> tuple[int, int, bool]:
+) -> Outcome:
     """Take a monitor through rows, as `step_through` says."""
+    row, collect = stop, False
     # These three are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
         _describe_pairs(state, keys, times, losses)
-        return stop, 0, False
-    if order == _ARCHIVE:
+    elif order == _ARCHIVE:
         _archive_periods(state, losses, weights, keys)
-        return stop, 0, False
-    if order == _PRESENT:
+    elif order == _PRESENT:
         note_present(state)
-        return stop, 0, False
-    return step_through(
-        state, losses, weights, keys, times, start, stop, order, drain, deposit, close, decide
-    )
+    else:
+        row, collect = step_through(
+            state, losses, weights, keys, times, start, stop, order, drain, deposit, close, decide
+        )
+    return row, collect, state.header[0]["best"], state.header[0]["periods"]
 
 
 @inlined
@@ -73,7 +73,7 @@ def _archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integ
 
 
 class Compiled(NamedTuple):
-    advance: Callable[..., tuple[int, int, bool]]  # of a state that is `pinned`
+    advance: Callable[..., Outcome]  # of a state that is `pinned`
     write_table: Callable[[Any, Integers], int]
     table_length: int
 
@@ -87,7 +87,7 @@ class Compiled(NamedTuple):
         return state.pin
 
 
-def compile_for(example: State, entry: Callable[..., tuple[int, int, bool]]) -> Compiled:
+def compile_for(example: State, entry: Callable[..., Outcome]) -> Compiled:
     """An entry that takes what `advance` does, for states of one kind and arrays of any layout."""
 
     def array(element: Any, dimensions: int) -> Any:

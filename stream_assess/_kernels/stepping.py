@@ -24,6 +24,7 @@ WAIT, DRAIN, CLOSE, SUMMARY, OWN_ORDERS = range(5)
 # Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
 _WORK_PER_CALL = 200_000
 
+Outcome: TypeAlias = tuple[int, bool, int, int]  # what `step_through` gives, `best` and `periods`
 _Kernel: TypeAlias = Callable[[Any], None]  # of a state
 
 
@@ -61,12 +62,12 @@ def step_through(
     deposit: _Kernel,
     close: _Kernel,
     decide: _Kernel,
-) -> tuple[int, int, bool]:
+) -> tuple[int, bool]:
     """Fold rows start..stop into their periods, closing those that end, then carry out `order`.
 
     `drain` empties the stage. Under SUMMARY the rows come already summarised, for `deposit`, and
     share one key and time. `decide` comes before each return to Python. That gets the row to go
-    on from, the best model, and whether it must first collect events or points, or run an errand.
+    on from, and whether it must first collect events or trace points, or run an errand.
     """
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
@@ -85,32 +86,32 @@ def step_through(
         elif closing and header["open_key"] >= header["due_key"]:
             header["errand"] = PUT_BACK
             decide(state)
-            return row, header["best"], True
+            return row, True
         if closing or moving:
             if len(state.measures) and header["staged"] and not header["translated"]:
                 header["errand"] = TRANSLATE
-                return row, header["best"], True
+                return row, True
             drain(state)
         if closing:
             close(state)
             if header["reviewing"]:
                 header["errand"] = REVIEW
-                return row, header["best"], True
+                return row, True
             work += len(state.models) * (len(state.models) + 1) // 2
             if 0 < len(state.chronicle) == header["chronicled"]:
                 header["errand"] = MAKE_ROOM
-                return row, header["best"], True
+                return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
         if row == stop or collect or work > _WORK_PER_CALL:
             decide(state)
-            return row, header["best"], header["events"] + header["traced"] > 0
+            return row, header["events"] + header["traced"] > 0
         if closing:
             continue
 
         if key < header["open_key"] and shows_mistake(header, key, times[row]):
             header["errand"] = SET_ASIDE
             decide(state)
-            return row, header["best"], True
+            return row, True
         if key >= header["open_key"] and header["open_rows"] == 0:
             note_opening(header)
         header["open_key"] = max(header["open_key"], key)

@@ -21,7 +21,7 @@ from .._values.inputs import as_weights, cells_of
 from .._values.notices import Notices
 from .._values.segment_names import as_segment, segment_of_each
 from .._values.times import as_micros, micros_of_each
-from .grading import Age, Entry, Grade, Grader, Pace, add_graded
+from .grading import Age, Entry, Grade, Grader, Pace, add_graded, as_entry
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
 MAX_PENDING = 100_000
@@ -54,13 +54,15 @@ class Backlog(Grader):
                 "the worst model; drop that option, or pass a function that gives a score"
             )
         self.max_pending = whole_number("max_pending", max_pending)
-        self.entries: collections.OrderedDict[Hashable, Entry] = collections.OrderedDict()
+        self.entries: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
         self.labelled: collections.OrderedDict[Hashable, None] = collections.OrderedDict()
         self.counts = Notices()
         # A heap of (born, serial, id), since times may come in any order. Ids that are no longer
         # pending are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
+        # Whether a ledger may take the usual samples with no lock.
+        self.plain = self.scorer.of_numbers and not (self.max_age or self.core.timed)
 
     @property
     def pending(self) -> int:
@@ -71,6 +73,7 @@ class Backlog(Grader):
         row = self.scorer.row(predictions, core.engine.positions)
         t = row_time(predictions) if t is None and core.timed else t
         self.hold(sample_id, self.entry(core.serials, row, t, w, segment))
+        self._offer_places()
 
     def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
         check_id(sample_id)
@@ -78,7 +81,15 @@ class Backlog(Grader):
             self.note_stray(sample_id)
             return False
         self.settle(sample_id, y, t, w)
+        self._offer_places()
         return True
+
+    def _offer_places(self) -> None:
+        if self.plain:
+            intake = self.core.intake
+            if intake.loss is None and self.pace.skips_delays(self.core.clock.count):
+                intake.loss = self.scorer.formula
+            intake.offer_places()
 
     def record_many(self, ids: Any, predictions: Any, t: Any, w: Any, segment: Any) -> None:
         core, ids, pace = self.core, _as_ids(ids), dataclasses.replace(self.pace)
@@ -99,7 +110,7 @@ class Backlog(Grader):
         if len(labels) != len(ids):
             raise ValueError(f"there are {len(ids)} ids, but {len(labels)} labels")
         pairs = zip(ids, firsts(ids), strict=True)
-        found = [self.entries.get(each) if first else None for each, first in pairs]
+        found = [as_entry(self.entries.get(each)) if first else None for each, first in pairs]
         strays = [each for each, entry in zip(ids, found, strict=True) if not entry]
         unknown = [each for each in strays if not self._knows(each)]
         noting = (
@@ -131,8 +142,7 @@ class Backlog(Grader):
     ) -> Entry:
         time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
         segment = None if segment is None else as_segment(segment)
-        closed = self.core.engine.state.header["periods"].item()
-        return self.dated(self.pace, serials, row, time, w, segment, closed)
+        return self.dated(self.pace, serials, row, time, w, segment, self.core.engine.periods)
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         if not isinstance(sample_id, self._own_ids):
@@ -192,7 +202,7 @@ class Backlog(Grader):
             self.counts.note("expired", NO_LABEL, limit)
 
     def settle(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> None:
-        self.score(self.entries[sample_id], y, t, w, partial(self._retire, sample_id))
+        self.score(as_entry(self.entries[sample_id]), y, t, w, partial(self._retire, sample_id))
 
     def _retire(self, sample_id: Hashable) -> None:
         if sample_id in self.entries:
@@ -211,7 +221,7 @@ class Backlog(Grader):
 
     def remember(self, sample_id: Hashable) -> None:
         self.labelled[sample_id] = None
-        if len(self.labelled) > self.max_pending:
+        while len(self.labelled) > self.max_pending:
             self.labelled.popitem(last=False)
 
     def note_stray(self, sample_id: Hashable) -> None:
@@ -226,14 +236,17 @@ class Backlog(Grader):
         losses, weight, time = grade = self.grade(entry, y, t, w, alone=True)
         if entry.number:
             delay = 1.0 if entry.number >= pace.recorded else pace.delay_of(entry, *self.progress())
-            steps += (partial(self._set_delay, *pace.delay_after(delay)),)
+            steps += (partial(self._set_delay, *self._delay_after(delay)),)
         if core.timed:
             steps += (partial(core.vouch, pace.latest_time),)
         core.intake.add(losses, weight, time, steps, entry.segment)
         return grade
 
     def note_delay(self, periods: float) -> None:
-        self._set_delay(*self.pace.delay_after(periods))
+        self._set_delay(*self._delay_after(periods))
+
+    def _delay_after(self, periods: float) -> tuple[int, float]:
+        return self.pace.delay_after(periods, self.core.clock.count, self.core.intake.filled)
 
     def _set_delay(self, delays: int, log_delay: float) -> None:
         self.pace.delays, self.pace.log_delay = delays, log_delay
@@ -251,14 +264,15 @@ class Backlog(Grader):
             "present": [pace.present, pace.strays],
             "delay": [pace.log_delay, pace.delays, pace.recorded],
             "counts": {name: self.counts[name] for name in COUNTS},
-            "pending": [(sample_id, *entry) for sample_id, entry in self.entries.items()],
-            "labelled": list(self.labelled),
+            "pending": [(sample_id, *as_entry(held)) for sample_id, held in self.entries.items()],
+            "labelled": list(self.labelled)[-self.max_pending :],
             "classes": self.scorer.classes.learnt(),
         }
 
     def restore(self, fields: dict[str, Any]) -> None:
         self.max_pending = whole_number("max_pending", fields["max_pending"])
         self.max_age = whole_number("max_age", fields["max_age"], least=0)
+        self.plain &= not self.max_age
         log_delay, delays, recorded = fields["delay"]
         whole = recorded, fields["newest_time"], fields["latest_time"], *fields["present"], delays
         self.pace = Pace(*map(int, whole), log_delay=float(log_delay))  # type: ignore[misc]

@@ -28,6 +28,10 @@ Grade = tuple[list[float], float, int]  # losses, a weight and a time
 
 DEFAULT_LOSS = "squared"
 _DELAY_MEMORY = 128  # labels
+# Measuring a delay costs more than the rest of a label. So where periods hold this many samples,
+# only each period's last is measured once the memory is full, and so many of those are remembered.
+_AMPLE_SAMPLES, _PERIODS_REMEMBERED = 8, 8
+_MOST_SURPRISE = 2.0  # that one of them can show, as a logarithm, since it may be a straggler
 _LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
 _TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
 
@@ -43,6 +47,15 @@ class Entry(NamedTuple):
     closed: int = 0  # periods, when it was made
     segment: SegmentName | None = None
     served: Any = None  # what a tournament needs to judge what it served
+
+
+def as_entry(held: Any) -> Entry:
+    """A ledger holds the usual entry as a plain tuple, with its predictions already packed."""
+    if type(held) is not tuple:
+        return held  # type: ignore[no-any-return]
+    serials, packed, number, closed = held
+    predictions = np.frombuffer(packed)[1:].tolist()
+    return Entry(serials, predictions, 1.0, NO_TIME, NO_TIME, NO_TIME, number, closed)
 
 
 @dataclass(slots=True)
@@ -81,11 +94,17 @@ class Pace:
         since = (self.recorded - entry.number) / size
         return 1.0 + (periods - closed if closed and periods - closed < since else since)
 
-    def delay_after(self, periods: float) -> tuple[int, float]:
-        """The count of delays and their mean, once this one is among them."""
-        delays = self.delays + 1
-        step = math.log(periods) - self.log_delay
-        return delays, self.log_delay + step / (delays if delays < _DELAY_MEMORY else _DELAY_MEMORY)
+    def delay_after(self, periods: float, count: int, filled: int) -> tuple[int, float]:
+        """The count and mean with this delay, for a period that has `filled` of its `count`."""
+        delays, step = min(self.delays + 1, _DELAY_MEMORY), math.log(periods) - self.log_delay
+        if not self.skips_delays(count):
+            return delays, self.log_delay + step / delays
+        if filled % count < count - 1:
+            return delays, self.log_delay
+        return delays, self.log_delay + min(step, _MOST_SURPRISE) / _PERIODS_REMEMBERED
+
+    def skips_delays(self, count: int) -> bool:
+        return self.delays >= _DELAY_MEMORY and count >= _AMPLE_SAMPLES
 
     @property
     def delay(self) -> int:
@@ -178,16 +197,19 @@ class Grader:
 
     def progress(self) -> tuple[int, float]:
         """The periods that have closed, and their usual number of samples."""
-        return self.core.engine.state.header["periods"].item(), self.core.usual_size()
+        return self.core.engine.periods, self.core.usual_size()
 
     def gathered(self, pace: Pace, entries: Sequence[Entry], grades: Sequence[Grade]) -> Graded:
         """One or more grades as a batch. Their delays move the pace."""
         losses, weights, moments = zip(*grades, strict=True)
         times = np.array(moments, np.int64)
         closes, sizes = self.core.progress_over(times)
+        count, filled = self.core.clock.count, self.core.intake.filled
         for entry, periods, size in zip(entries, closes.tolist(), sizes.tolist(), strict=True):
             if entry.number:
-                pace.delays, pace.log_delay = pace.delay_after(pace.delay_of(entry, periods, size))
+                delay = pace.delay_of(entry, periods, size)
+                pace.delays, pace.log_delay = pace.delay_after(delay, count, filled)
+            filled += 1
         segments = as_segments([entry.segment for entry in entries], len(entries))
         vouched = pace.latest_time if self.core.timed else None
         table = self.scorer.finished(losses)

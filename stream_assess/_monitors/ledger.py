@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.intake import UNUSUAL
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
@@ -15,13 +16,14 @@ from .backlog import COUNTS, MAX_PENDING, Backlog, Counted
 from .base import monitor_around
 from .grading import DEFAULT_LOSS, Age
 from .metric_monitor import MetricMonitor
-from .monitor import Monitor
+from .monitor import UNIT_WEIGHT, Monitor
 from .saving import storage
 from .saving.cores import capture, restore
 from .saving.literals import backlog_as_json, backlog_from_json
 from .saving.migrations import Contents, migrated
 
 _FORMAT_1 = "monitor scorer max_pending max_age pending labelled newest_time counts"
+_PLAIN_IDS, _PLAIN_LABELS = (int, str), (float, int)
 
 
 class Ledger(Counted):
@@ -65,7 +67,7 @@ class Ledger(Counted):
         predictions: Any,
         *,
         t: Any = None,
-        w: float = 1.0,
+        w: float = UNIT_WEIGHT,
         segment: Any = None,
     ) -> None:
         """Hold one sample's predictions: a mapping or sequence, or a lone one for one model.
@@ -74,7 +76,23 @@ class Ledger(Counted):
         timed periods take to be now if it is left out, and `w` and `segment` are as for
         `Monitor.update`. For an id that is pending or labelled already, the first record stands.
         """
+        # The usual case is spelled out as `Intake` says, which makes it several times quicker.
+        # fmt: off
         backlog = self._ledger
+        core, entries = backlog.core, backlog.entries
+        intake, serials, row = core.intake, core.serials, None
+        if t is None and w is UNIT_WEIGHT and segment is None and backlog.plain:
+            try:
+                if type(predictions) is dict and len(predictions) == intake.width:
+                    row = intake.pack(*intake.by_name(predictions))
+                elif type(predictions) is list:
+                    row = intake.pack(*predictions)
+            except UNUSUAL:
+                pass
+        if row is not None and type(sample_id) in _PLAIN_IDS and len(entries) < backlog.max_pending:
+            held = serials, row, backlog.pace.recorded + 1, core.engine.periods
+            if intake.idle and sample_id not in entries and sample_id not in backlog.labelled: entries[sample_id] = held; backlog.pace.recorded += 1; return
+        # fmt: on
         backlog.core.transact(backlog.record, sample_id, predictions, t, as_weight(w), segment)
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
@@ -83,7 +101,20 @@ class Ledger(Counted):
         `t` is used only if the predictions had no time; `w` replaces their weight. If this raises,
         they are still pending.
         """
-        return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
+        # fmt: off
+        backlog = self._ledger
+        if t is None and w is None and type(sample_id) in _PLAIN_IDS and type(y) in _PLAIN_LABELS:
+            core, entries, labelled = backlog.core, backlog.entries, backlog.labelled
+            intake, held = core.intake, entries.get(sample_id, False)
+            usual = type(held) is tuple and held[0] is core.serials and -1e100 < y < 1e100
+            if usual and intake.loss is backlog.scorer.formula:
+                if intake.idle and intake.free > 0 and sample_id in entries: intake.labels[intake.last - intake.free] = y; intake.free -= 1; labelled[sample_id] = None; del entries[sample_id]; usual = False; intake.waiting.append(held[1])
+                if not usual:  # it has been taken
+                    while len(labelled) > backlog.max_pending:
+                        labelled.popitem(last=False)
+                    return True
+        # fmt: on
+        return backlog.core.transact(backlog.label, sample_id, y, t, w)
 
     def record_many(
         self, ids: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None

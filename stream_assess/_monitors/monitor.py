@@ -6,18 +6,18 @@ from typing import Any
 
 from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Rows
-from .._engine.intake import UNPACKABLE
-from .._values.clock import Period
-from .._values.inputs import aligned_rows, as_row, as_weight, as_weights
+from .._engine.intake import UNUSUAL
+from .._values.clock import Period, now
+from .._values.inputs import aligned_rows, as_weight, as_weights
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
 from .._values.segment_names import as_segments
+from .._values.times import as_micros
 from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
 
 UNIT_WEIGHT = 1.0
-_UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError)
 
 
 class Monitor(BaseMonitor):
@@ -75,45 +75,35 @@ class Monitor(BaseMonitor):
         periods take to be now if it is left out, and `w` is its weight. It counts in the whole,
         and in `segment` too: text, a whole number or a tuple of them.
         """
-        # The usual case is spelled out: one more call, or a `with`, would add a fifth to its cost.
-        # While the lock is held by hand, nothing may be refused and no `try` may begin.
-        # The `with` is on one line for the reason that `Core` gives.
+        # The usual cases are spelled out as `Intake` says, since one more call would add a fifth.
+        # fmt: off
         core = self._core
-        intake, row = core.intake, b""
-        if w is not UNIT_WEIGHT:
-            w = as_weight(w)
-        elif t is None:
+        intake, row = core.intake, None
+        if w is UNIT_WEIGHT:
             try:
                 pack = intake.pack if segment is None else intake.packers[segment]
                 if type(losses) is list:
                     row = pack(*losses)
-                elif type(losses) is dict and intake.most_plain:
-                    row = pack(*as_row(losses, intake.positions))
-            except _UNUSUAL:  # `add` will mend it, or say what is wrong
+                elif type(losses) is dict:
+                    row = pack(*intake.values_of(losses))
+            except UNUSUAL:  # `add` will mend it, or say what is wrong
                 pass
         try:
-            if row:
-                core.lock.acquire()
-                most = 0 if intake.steps else intake.most_plain
-                if len(intake.waiting) + 1 < most:
-                    intake.waiting.append(row)
-                    core.lock.release()
-                    return
-                if most:
-                    intake.flush(row)
-                core.lock.release()
-            if not (row and most):
-                with core.lock: core.add(losses, t, w, segment)  # noqa: E701  # fmt: skip
+            if row is None:
+                with core.lock: core.add(losses, t, as_weight(w), segment)
+            elif t is None and not core.timed:
+                if intake.idle and intake.free > 0: intake.free -= 1; intake.waiting.append(row); return
+                with core.lock: core.add_packed(row, losses, segment)
+            else:
+                time = now() if t is None else as_micros(t, core.clock.zone)
+                if intake.idle and intake.free > 0 and intake.since <= time < intake.until: intake.times[intake.last - intake.free] = time; intake.free -= 1; intake.waiting.append(row); return
+                with core.lock: core.add_usual(losses, t, segment)
             if core.engine.events or (core.cautions.active and not core.intake.waiting):
                 core.announce()
         except BaseException:
-            try:  # a second interrupt could strike within `suppress`
-                if row:
-                    core.lock.release()
-            except RuntimeError:  # it was not held
-                pass
             core.recover()
             raise
+        # fmt: on
 
     def update_many(
         self, losses: Any, *, t: Any = None, w: Any = None, segment: Any = None

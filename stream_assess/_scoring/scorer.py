@@ -30,14 +30,14 @@ class Scorer:
         if not isinstance(loss, str) and not callable(loss):
             raise TypeError(f"loss must be a name such as 'squared', or a function, not {loss!r}")
         self.loss, self.name = loss, loss.strip().lower() if isinstance(loss, str) else None
-        self._loss = named_loss(loss) if isinstance(loss, str) else loss
+        self.formula = named_loss(loss) if isinstance(loss, str) else loss
         # What the predictions are. A function gets them untouched, unless it says what it takes.
         self.takes: Takes | None = getattr(loss, "scorer_takes", None)
         if self.name is not None:
             self.takes = _TAKES.get(self.name, "numbers")
         self.of_probabilities = self.takes == "probabilities"
         self.of_classes = self.of_probabilities or self.takes == "classes"
-        self._of_numbers = self.takes == "numbers"
+        self.of_numbers = self.takes == "numbers"
         self._notices, self._samples = Notices(), 0
         self.classes = Classes(self._warn)
 
@@ -75,8 +75,8 @@ class Scorer:
         An array of objects may hold mappings from those numbers to probabilities.
         """
         if self.of_classes and predictions.dtype == object:
-            return np.fromiter(map(self._loss, predictions, y.tolist()), np.float64)
-        losses: Floats = self._loss(predictions, y)  # type: ignore[assignment]
+            return np.fromiter(map(self.formula, predictions, y.tolist()), np.float64)
+        losses: Floats = self.formula(predictions, y)  # type: ignore[assignment]
         return losses if losses.ndim == 1 else losses.reshape(len(y), -1).mean(axis=1)
 
     def column(self, predictions: Any, y: Any, known: Any = ()) -> Floats:
@@ -92,7 +92,7 @@ class Scorer:
                 classes.review(len(y))
         if self.name is not None:
             return self.keyed_column(predictions, y)
-        losses = as_floats(self._loss(y, predictions), "what loss returns")
+        losses = as_floats(self.formula(y, predictions), "what loss returns")
         if losses.shape != (len(y),):
             raise ValueError(
                 f"loss must return one value for each of the {len(y)} samples, not shape "
@@ -109,7 +109,7 @@ class Scorer:
         merged = np.zeros((len(y), len(names)))
         np.add.at(merged.T, places, probabilities.T)
         rows = map(dict, map(functools.partial(zip, names.tolist()), merged.tolist()))
-        return np.fromiter(map(self._loss, rows, labels.tolist()), np.float64)
+        return np.fromiter(map(self.formula, rows, labels.tolist()), np.float64)
 
     def _classes_among(self, known: Any) -> Classes:
         """New for each column, so that no model's score depends on which came before."""
@@ -129,7 +129,7 @@ class Scorer:
     def rows(self, table: Any, positions: Mapping[Name, int]) -> list[list[Any]]:
         """Such a row for each of many samples."""
         table = list(table) if isinstance(table, Iterator) else table
-        if self._of_numbers:
+        if self.of_numbers:
             with contextlib.suppress(TypeError, ValueError):  # a row will show what is amiss
                 return aligned_rows(table, positions).tolist()  # type: ignore[no-any-return]
         return for_each("predictions", lambda row: self.row(row, positions), rows_of_cells(table))
@@ -157,12 +157,12 @@ class Scorer:
         """
         if type(y) is not float or not isfinite(y):
             y = self._label(y)
-        if self._of_numbers:  # these never raise, and pass on what is missing or infinite
-            return [self._loss(prediction, y) for prediction in predictions]
+        if self.of_numbers:  # these never raise, and pass on what is missing or infinite
+            return self.of_row(predictions, y)
         label = y
         if self.of_classes:
             predictions, y = self._keyed(predictions, y, models or range(len(predictions)))
-        loss, named, row, errors = self._loss, self.name is not None, [], []
+        loss, named, row, errors = self.formula, self.name is not None, [], []
         for prediction in predictions:
             if prediction is None:
                 row.append(nan)
@@ -181,17 +181,26 @@ class Scorer:
             self._notices.note("loss", "the loss function raised %r for a model", errors[0])
         return row
 
+    def of_row(self, predictions: Sequence[Any], y: float) -> list[float]:
+        """The losses of numbers, for a label that is checked."""
+        if self.name == "squared":
+            try:  # the default, in a third of the time that a call for each model takes
+                return [(prediction - y) * (prediction - y) for prediction in predictions]
+            except TypeError:
+                pass
+        return [self.formula(prediction, y) for prediction in predictions]
+
     def deferred(self, predictions: list[Any], y: Any, models: Sequence[int]) -> list[Any]:
         """Refuses what `losses` would, but leaves to `finished` what is quicker for many."""
-        if self._of_numbers:
+        if self.of_numbers:
             return [*predictions, y if type(y) is float and isfinite(y) else self._label(y)]
         return self.losses(predictions, y, models)
 
     def finished(self, rows: Sequence[list[Any]]) -> Floats:
         """The losses, from rows that `deferred` gave."""
-        if self._of_numbers:
+        if self.of_numbers:
             table = np.array(rows, np.float64)
-            return self._loss(table[:, :-1], table[:, -1:])  # type: ignore[return-value]
+            return self.formula(table[:, :-1], table[:, -1:])  # type: ignore[return-value]
         return as_floats(rows, "what loss returns")
 
     def _keyed(self, row: list[Any], y: Any, models: Sequence[int]) -> tuple[list[Any], Any]:
@@ -220,7 +229,7 @@ class Scorer:
                 raise ValueError(f"expected one label, not an array of shape {y.shape}")
             y = y.item()
         known_label(y)
-        if self._of_numbers:
+        if self.of_numbers:
             return finite_label(y)
         if isinstance(y, float | np.floating):
             finite_label(y)

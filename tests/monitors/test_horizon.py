@@ -44,7 +44,22 @@ def test_a_backlog_that_is_worked_off_is_no_lasting_delay():
         ledger.record(i, 1.0)
     for i in range(5000):
         ledger.label(i, 0.0)
-    assert horizon_of(ledger.monitor) <= 2
+    assert horizon_of(ledger.monitor) < 8
+    for i in range(5000, 6200):
+        ledger.record(i, 1.0)
+        ledger.label(i, 0.0)
+    assert horizon_of(ledger.monitor) == 1
+
+
+def test_a_straggler_that_ends_a_period_is_no_delay():
+    ledger = sa.Ledger(sa.Monitor(["a"], period=10))
+    ledger.record("straggler", 1.0)
+    for i in range(9999):
+        ledger.record(i, 1.0)
+        ledger.label(i, 0.0)
+    ledger.label("straggler", 0.0)
+    assert ledger.monitor.snapshot().periods == 1000
+    assert horizon_of(ledger.monitor) == 1
 
 
 def test_a_given_horizon_stands_and_both_kinds_are_saved(tmp_path):

@@ -10,7 +10,7 @@ from ..entries import Compiled, compile_for
 from ..jit import inlined, kernel
 from ..layout import Floats, Integers, Record
 from ..silence import note_attendance
-from ..stepping import OWN_ORDERS, step_through
+from ..stepping import OWN_ORDERS, Outcome, step_through
 from .mixing import choose_weights, show_errors, take_errors
 from .quantiles import read_level, show_values, take_value
 from .tracker_layout import BLENDED, RESERVE, TrackerState, blank_tracker
@@ -91,17 +91,18 @@ def advance_tracker(
     start: int,
     stop: int,
     order: int,
-) -> tuple[int, int, bool]:
+) -> Outcome:
     """Take a tracker through rows, as `step_through` says."""
+    row, collect = stop, False
     if order == _READ:
         read_level(state, weights, rows[0])
-        return stop, 0, False
-    if order == REFIT:
+    elif order == REFIT:
         choose_weights(state)
-        return stop, 0, False
-    return step_through(
-        state, rows, weights, keys, times, start, stop, order, _drain, _pass, _close, _pass
-    )
+    else:
+        row, collect = step_through(
+            state, rows, weights, keys, times, start, stop, order, _drain, _pass, _close, _pass
+        )
+    return row, collect, state.header[0]["best"], state.header[0]["periods"]
 
 
 @functools.cache
