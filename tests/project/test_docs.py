@@ -25,6 +25,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, page.name, "exec"), namespace)
 
 
+def test_the_readme_shows_what_its_example_prints(capsys):
+    exec(examples(PAGES[0])[0], {})
+    assert f"```text\n{capsys.readouterr().out}```" in PAGES[0].read_text("utf-8")
+
+
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text("utf-8"))
+    lost = [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))]
+    assert lost == []
+
+
 def test_links_lead_to_files():
     links = [
         page.parent / target
