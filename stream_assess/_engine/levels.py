@@ -6,8 +6,17 @@ import numpy as np
 
 from .._kernels.layout import Floats, Records
 from .._kernels.tracking.tracker_entries import quantile_at
-from .._kernels.tracking.tracker_layout import ANCHORS, MEMORIES, PACES, RECENT_SHAPE, TrackerState
+from .._kernels.tracking.tracker_layout import (
+    ANCHORS,
+    BLENDED,
+    MEMORIES,
+    PACES,
+    RECENT_SHAPE,
+    TrackerState,
+)
 from .._values.rules import PaperRule, Rule, registration_of
+
+_SETTLED_SPAN = 4  # of 162 periods
 
 
 def default_level(state: TrackerState, q: float) -> float:
@@ -18,6 +27,13 @@ def error_bound(state: TrackerState, level: float) -> float:
     """As in conformal prediction, n errors can vouch for no level above n / (n + 1)."""
     count = state.track["count"].item()
     return max(quantile_at(state, level), 0.0) if count / (count + 1) >= level else math.inf
+
+
+def added_error(state: TrackerState, shares: Floats) -> float:
+    """The mean square that a blend is expected to lose by these weights in place of its own."""
+    weight, own = state.mixer[0]["weights"][_SETTLED_SPAN], state.mixes[0, BLENDED]
+    products = state.products[_SETTLED_SPAN] / (weight or 1.0)
+    return max(float(shares @ products @ shares - own @ products @ own), 0.0)
 
 
 def default_window(state: TrackerState, q: float) -> int:
@@ -41,10 +57,12 @@ def exact_level(kept: Records, q: float, rule: Rule) -> tuple[float, int]:
     if not periods:
         return math.nan, 0
     if not isinstance(rule, PaperRule):
-        return _order_statistic(newest_first["value"][: ends[periods - 1]], q), periods
+        values = newest_first["value"][: ends[periods - 1]]
+        return _order_statistic(values, round(q * len(values), 9)), periods  # 0.07 * 100 exceeds 7
     windows = [*(1 << power for power in range((periods - 1).bit_length())), periods]
     samples = [newest_first["value"][: ends[window - 1]] for window in windows]
-    sizes, estimates = ends[np.array(windows) - 1], [_order_statistic(each, q) for each in samples]
+    sizes = ends[np.array(windows) - 1]
+    estimates = [_order_statistic(each, q * len(each)) for each in samples]
     noise = np.sqrt(q * (1 - q) * math.log(1 / rule.delta) / sizes) + 1 / sizes
     bias = np.zeros(len(windows))
     for k, estimate in enumerate(estimates):
@@ -55,6 +73,6 @@ def exact_level(kept: Records, q: float, rule: Rule) -> tuple[float, int]:
     return estimates[chosen], windows[chosen]
 
 
-def _order_statistic(values: Floats, q: float) -> float:
-    rank = math.ceil(q * len(values)) - 1
+def _order_statistic(values: Floats, place: float) -> float:
+    rank = max(math.ceil(place), 1) - 1
     return float(np.partition(values, rank)[rank])

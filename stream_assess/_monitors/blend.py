@@ -4,16 +4,17 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Mapping
 from operator import mul
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from .._engine.engine import Rows
-from .._engine.levels import error_bound
+from .._engine.levels import added_error, error_bound
 from .._engine.tracker_engine import tracker_core
-from .._kernels.layout import LARGEST_LOSS
+from .._kernels.layout import LARGEST_LOSS, Floats
 from .._kernels.tracking.tracker_layout import BLENDED, RESERVE
-from .._scoring.averaging import BlendScorer, weighted_average
+from .._scoring.averaging import BlendScorer, shares_of, weighted_average
 from .._values.checks import proportion
 from .._values.clock import Period, as_clock
 from .._values.frames import row_time
@@ -109,29 +110,39 @@ class Blend(ModelHolder):
         if values and len(values) == len(state.members) and not engine.journal.steps:
             try:
                 total = sum(map(mul, state.mixes[0, BLENDED].tolist(), values))
-            except (TypeError, OverflowError):
-                total = math.nan
-            if type(total) is float and -LARGEST_LOSS < total < LARGEST_LOSS:
-                return total
-        return self._core.locked(self._average, predictions)
+                least, most = min(values), max(values)
+                if type(total) is float and -LARGEST_LOSS < least <= total <= most < LARGEST_LOSS:
+                    return total
+            except (TypeError, ValueError, OverflowError):  # which `checked` will mend, or name
+                pass
+        return self._core.locked(lambda: weighted_average(*self._shared(predictions)))
 
-    def _average(self, predictions: Any) -> Any:
+    def _shared(self, predictions: Any) -> tuple[list[Any], Floats]:
         engine: Any = self._core.engine
         row = self._scorer.checked(predictions, engine.positions)
-        return weighted_average(row, *engine.state.mixes[0, BLENDED : RESERVE + 1].tolist())
+        weights, reserve = engine.state.mixes[0, BLENDED : RESERVE + 1]
+        if None in row:
+            weights = shares_of([each is not None for each in row], weights, reserve)
+        return row, weights
 
     def interval(self, predictions: Any, *, level: float = 0.9) -> tuple[float, float]:
         """The range around `predict` that should hold the label in this share of samples.
 
         It is infinite until enough errors have been seen: 9 for a level of 0.9, and 99 for 0.99.
+        It is wider where a model that has weight is absent.
         """
-        level, engine = proportion("level", level), self._core.engine
+        level = proportion("level", level)
+        engine: Any = self._core.engine
 
         def read() -> tuple[float, float]:
-            centre = self._average(predictions)
+            row, shares = self._shared(predictions)
+            centre = weighted_average(row, shares)
             if isinstance(centre, dict):
                 raise TypeError("an interval needs numbers, not mappings of probabilities")
-            reach = error_bound(engine.state, level)  # type: ignore[arg-type]
+            reach = error_bound(engine.state, level)
+            if None in row:
+                added = math.sqrt(added_error(engine.state, shares))
+                reach = math.hypot(reach, NormalDist().inv_cdf((1 - level) / 2) * added)
             return centre - reach, centre + reach
 
         return self._core.locked(read)

@@ -92,17 +92,27 @@ def _is_sound(prediction: Any) -> bool:
     return prediction is not None and abs(prediction) <= LARGEST_LOSS
 
 
-def weighted_average(row: Sequence[Any], weights: Sequence[float], reserve: Sequence[float]) -> Any:
-    """Of those that are not None; by the `reserve` weights if none of them has any other."""
-    present = [model for model, prediction in enumerate(row) if prediction is not None]
-    if not present:
+def shares_of(present: Any, weights: Floats, reserve: Floats) -> Floats:
+    """An absent model's weight goes to the rest: by their `reserve`, if none of them has any.
+
+    The last axis is the models'. The shares are NaN where none is present.
+    """
+    shares = weights * present
+    shares = np.where(shares.any(axis=-1, keepdims=True), shares, reserve * present)
+    with np.errstate(invalid="ignore"):
+        return shares / shares.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def weighted_average(row: Sequence[Any], shares: Floats) -> Any:
+    """Of those that are not None. Rounding never takes it outside them."""
+    pairs = [pair for pair in zip(shares.tolist(), row, strict=True) if pair[1] is not None]
+    if not pairs:
         return math.nan
-    used = weights if any(weights[model] for model in present) else reserve
-    total = sum(used[model] for model in present)
-    if not isinstance(row[present[0]], dict):
-        return sum(used[model] / total * row[model] for model in present)
+    if not isinstance(pairs[0][1], dict):
+        values = [value for _, value in pairs]
+        return min(max(sum(share * value for share, value in pairs), min(values)), max(values))
     average = collections.defaultdict[Any, float](float)
-    for model in present:
-        for label, probability in row[model].items():
-            average[label] += used[model] / total * probability
+    for share, probabilities in pairs:
+        for label, probability in probabilities.items():
+            average[label] += share * probability
     return {label: min(probability, 1.0) for label, probability in average.items()}

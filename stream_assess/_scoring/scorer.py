@@ -11,7 +11,14 @@ import numpy as np
 
 from .._kernels.layout import Floats
 from .._values.checks import for_each
-from .._values.inputs import aligned_rows, as_floats, as_loss, is_labelled_row, rows_of_cells
+from .._values.inputs import (
+    aligned_rows,
+    as_floats,
+    as_loss,
+    by_fields,
+    is_labelled_row,
+    rows_of_cells,
+)
 from .._values.names import Name, position_of
 from .._values.notices import Notices
 from .classes import LABELS, Classes
@@ -253,6 +260,7 @@ def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
     """As a new list."""
     if type(predictions) is list and len(predictions) == len(positions):
         return predictions.copy()
+    predictions = by_fields(predictions, positions)
     if is_mapping(predictions) or is_labelled_row(predictions, positions):
         row = [None] * len(positions)
         for name, value in predictions.items():

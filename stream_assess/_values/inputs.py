@@ -48,6 +48,7 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
     """One sample's losses in the models' order."""
     if type(losses) is np.ndarray and losses.shape == (len(positions),) and losses.dtype == float:
         return losses.tolist()  # type: ignore[no-any-return]
+    losses = by_fields(losses, positions)
     if type(losses) is dict or isinstance(losses, Mapping) or is_labelled_row(losses, positions):
         row = [math.nan] * len(positions)
         for name, loss in losses.items():
@@ -74,6 +75,12 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
 
 def _loss_of(name: Name, loss: Any) -> float:
     return as_loss(loss, f"the loss of {name!r}")
+
+
+def by_fields(row: Any, names: Iterable[Name]) -> Any:
+    """A named tuple whose fields are the models' names as a mapping; anything else as it is."""
+    named = isinstance(row, tuple) and set(getattr(row, "_fields", ())) == set(names)
+    return row._asdict() if named else row
 
 
 def is_labelled_row(losses: Any, positions: Mapping[Name, int]) -> bool:
@@ -192,6 +199,10 @@ def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:
 
 def aligned_rows(losses: Any, positions: Mapping[Name, int]) -> Floats:
     """Samples by models, in the order of known models."""
+    if isinstance(losses, Iterator):
+        losses = list(losses)
+    if isinstance(losses, list | tuple) and losses and hasattr(losses[0], "_fields"):
+        losses = [by_fields(row, positions) for row in losses]
     names, values = as_table(losses)
     models = len(positions)
     # A frame made from an array has columns 0, 1, ..., which name nothing.

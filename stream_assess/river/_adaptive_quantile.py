@@ -41,6 +41,11 @@ class AdaptiveQuantile(Statistic, stats.base.Univariate):
         self.q, self.tracker = q, Quantile(q, period=period, rule=rule, timezone=timezone)
         self._preview = None if period == 1 else Quantile(q)
 
+    @property
+    def name(self) -> str:
+        """With the level, so that two of them in one `Agg` make two features."""
+        return f"{super().name}_{self.q:g}"
+
     def update(self, x: float, *, t: Any = None) -> None:
         """Add one value. None and NaN are skipped."""
         self._check_time(t, self.tracker)

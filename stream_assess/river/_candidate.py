@@ -10,8 +10,8 @@ from .._values.names import Name
 
 
 class Candidate:
-    def __init__(self, name: Name, model: Any, kind: type) -> None:
-        if isinstance(model, type) or not hasattr(model, "predict_one"):
+    def __init__(self, name: Name, model: Any, kind: type, method: str = "predict_one") -> None:
+        if isinstance(model, type) or not hasattr(model, method):
             raise TypeError(f"the candidate {name!r} must be a model, not {model!r}")
         inner = innermost(model)
         if isinstance(inner, base.Estimator) and not isinstance(inner, kind):
@@ -42,7 +42,8 @@ class Candidate:
 
     def _options(self, method: str, **given: Any) -> dict[str, Any]:
         """Those of the options that were given, and that the model's method takes."""
-        return {name: given[name] for name in self._accepted[method] if given.get(name) is not None}
+        accepted = self._accepted.get(method, ())
+        return {name: given[name] for name in accepted if given.get(name) is not None}
 
 
 def untrained(model: Any) -> Any:

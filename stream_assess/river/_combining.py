@@ -4,7 +4,6 @@ import collections
 import math
 from typing import Any
 
-from .._engine.core import Core
 from .._engine.levels import error_bound
 from .._kernels.layout import LARGEST_LOSS, NO_TIME
 from .._monitors.backlog import Backlog
@@ -64,7 +63,7 @@ class ServedErrors:
 
     def __init__(self) -> None:
         self._newest = collections.deque[float](maxlen=_ERRORS_KEPT)
-        self._tracker: Quantile | None = None
+        self._tracker: _Sizes | None = None
         self._labels, self._log_delay, self._horizon = 0, 0.0, 1
 
     def note(self, error: float, delay: float) -> None:
@@ -79,19 +78,21 @@ class ServedErrors:
             self._follow_delay(self._tracker)
         self._tracker.update(error)
 
-    def _follow_delay(self, tracker: Quantile) -> None:
-        self._horizon, core = round(math.exp(self._log_delay)), _caught_up(tracker)
-        core.locked(core.fix_horizon, self._horizon)
+    def _follow_delay(self, tracker: "_Sizes") -> None:
+        self._horizon = round(math.exp(self._log_delay))
+        tracker.fix_horizon(self._horizon)
 
     def bound(self, level: float) -> float:
         if self._tracker is None:
-            self._follow_delay(tracker := Quantile(level))
+            self._follow_delay(tracker := _Sizes(level))
             tracker.update_many(list(self._newest))
             self._tracker, self._newest = tracker, collections.deque()
-        core = _caught_up(self._tracker)
-        return core.locked(lambda: error_bound(core.engine.state, level))  # type: ignore[arg-type]
+        return self._tracker.bound(level)
 
 
-def _caught_up(tracker: Quantile) -> Core:
-    tracker.close_period()  # which hands over the values that wait
-    return core_of_holder(tracker)
+class _Sizes(Quantile):
+    def fix_horizon(self, horizon: int) -> None:
+        self._up_to_date(lambda state: self._core.fix_horizon(horizon))
+
+    def bound(self, level: float) -> float:
+        return self._up_to_date(lambda state: error_bound(state, level))

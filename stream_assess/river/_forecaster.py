@@ -30,7 +30,7 @@ class _AsModel:
     def __init__(self, forecaster: Any) -> None:
         self.forecaster = forecaster
 
-    def predict_one(self, request: tuple[int, Any]) -> tuple[float, ...]:
+    def forecast(self, request: tuple[int, Any]) -> tuple[float, ...]:
         horizon, xs = request
         values = tuple(as_loss(v, "a forecast") for v in self.forecaster.forecast(horizon, xs))
         if len(values) != horizon or not all(map(math.isfinite, values)):
@@ -103,10 +103,8 @@ class TournamentForecaster(time_series.base.Forecaster):
             horizon=horizon,
             on_event=on_event,
         )
-        self._panel, self._scorer = (
-            Panel([], "predict_one", None, numeric=False),
-            Scorer(objective.loss),
-        )
+        self._panel = Panel([], "forecast", None, numeric=False)
+        self._scorer = Scorer(objective.loss)
         for name, model in zip(self.monitor.models, named.values(), strict=True):
             self._panel.seat([*self._panel.candidates.values(), self._admit(name, model)])
         # For each value to come, what the candidates said of it, by the count of values before.
@@ -120,7 +118,7 @@ class TournamentForecaster(time_series.base.Forecaster):
         if isinstance(model, type) or not hasattr(model, "forecast"):
             raise TypeError(f"the candidate {name!r} must be a forecaster, not {model!r}")
         refuse_twin(name, model, self.models)
-        return Candidate(name, _AsModel(model), base.Regressor)
+        return Candidate(name, _AsModel(model), base.Regressor, "forecast")
 
     @property
     def models(self) -> Mapping[Name, Any]:
@@ -173,12 +171,12 @@ class TournamentForecaster(time_series.base.Forecaster):
         for candidate in self._panel.in_turn(first, self.monitor):
             if made[candidate.name] is not FAILED:
                 return list(made[candidate.name])
-        return list(
-            self._panel.ask(self._panel.candidates.values(), "predict_one", (horizon, xs), None)
-        )
+        failing = self._panel.candidates.values()
+        return list(self._panel.ask(failing, "forecast", (horizon, xs), None))
 
-    def _ask_all(self, horizon: int, xs: Any) -> dict[Name, Any]:
-        made = dict(zip(self._panel.names, self._panel.predict((horizon, xs), None), strict=True))
+    def _ask_all(self, horizon: int, xs: Any, *, quietly: bool = False) -> dict[Name, Any]:
+        answers = self._panel.predict((horizon, xs), None, quietly)
+        made = dict(zip(self._panel.names, answers, strict=True))
         self._awaited.extend({} for _ in range(horizon - len(self._awaited)))
         for step, forecasts in zip(range(horizon), self._awaited, strict=False):
             row = {name: each if each is FAILED else each[step] for name, each in made.items()}
@@ -189,8 +187,8 @@ class TournamentForecaster(time_series.base.Forecaster):
         """Score the forecasts that were made of this value, then train every candidate."""
         y = finite_label(y)
         if not self._awaited:
-            with contextlib.suppress(Exception):  # they may all be too young
-                self._ask_all(1, None if x is None else [x])
+            with contextlib.suppress(Exception):  # some or all may be too young
+                self._ask_all(1, None if x is None else [x], quietly=True)
         if self._awaited:
             self.monitor.update(self._mean_losses(list(self._awaited[0].values()), y), t=t)
             self._awaited.popleft()

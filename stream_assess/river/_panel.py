@@ -46,7 +46,7 @@ class Panel:
     def faults(self) -> Mapping[Name, str]:
         return ByModel((name, each.fault) for name, each in self.candidates.items() if each.fault)
 
-    def predict(self, x: Any, t: Any) -> list[Any]:
+    def predict(self, x: Any, t: Any, quietly: bool = False) -> list[Any]:
         """Every candidate's prediction: None where it has none, FAILED where it is set aside."""
         method, numeric = self.method, self._numeric
         row: list[Any] = []
@@ -65,7 +65,7 @@ class Panel:
                 errors[candidate.name], prediction = error, FAILED
             row.append(FAILED if candidate.learn_fault else prediction)
         if errors:
-            for candidate, fault in self._blame(errors, method):
+            for candidate, fault in self._blame(errors, method, quietly):
                 candidate.predict_fault = fault
         return row
 
@@ -158,11 +158,13 @@ class Panel:
             for candidate, fault in self._blame(errors, "learn_one"):
                 candidate.learn_fault = fault
 
-    def _blame(self, errors: dict[Name, Exception], method: str) -> list[tuple[Candidate, str]]:
+    def _blame(
+        self, errors: dict[Name, Exception], method: str, quietly: bool = False
+    ) -> list[tuple[Candidate, str]]:
         if len(errors) == len(self.candidates):
             raise next(iter(errors.values()))
-        blamed = [(self.candidates[name], error) for name, error in errors.items()]
-        return [(each, self._report(each, f"{method} raised {error!r}")) for each, error in blamed]
+        faults = [(self.candidates[name], f"{method} raised {e!r}") for name, e in errors.items()]
+        return faults if quietly else [(each, self._report(each, fault)) for each, fault in faults]
 
     def _report(self, candidate: Candidate, fault: str) -> str:
         self._notices.note(candidate.name, "%r is set aside: %s", candidate.name, fault)

@@ -181,3 +181,8 @@ def test_an_adaptive_quantile_works_where_rivers_does():
         screen.learn_one(None, error)
     assert [*aggregate.transform_one({"parity": 1}).values()] == pytest.approx([10], abs=0.2)
     assert 0.03 < np.mean(flagged[200:]) < 0.07
+
+
+def test_adaptive_quantiles_of_two_levels_make_two_features():
+    low, high = (feature_extraction.Agg("x", None, AdaptiveQuantile(q)) for q in (0.1, 0.9))
+    assert len((low + high).transform_one({"x": 1.0})) == 2

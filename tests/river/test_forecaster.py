@@ -124,3 +124,12 @@ def test_it_pickles_and_clones():
 def test_mistakes_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_young_forecaster_is_blamed_only_for_a_forecast_that_was_asked_for(caplog):
+    model = TournamentForecaster(airline_models())
+    for y in range(1, 6):
+        model.learn_one(y)
+    assert not caplog.text
+    model.forecast(2)
+    assert "'seasonal' is set aside: forecast raised" in caplog.text

@@ -256,3 +256,32 @@ def test_bad_input_is_named_and_changes_nothing(call, error, message):
     with pytest.raises(error, match=message):
         call(blend)
     assert repr(blend) == "Blend('a': 0.5, 'b': 0.5)"
+
+
+def test_an_interval_holds_when_the_best_model_is_absent():
+    rng = np.random.default_rng(0)
+    _, blend = served(0.0, rng.normal(size=(2000, 2)) * [1, 10])
+    low, high = blend.interval([None, 0.0])
+    assert high == -low == pytest.approx(16.4, rel=0.2)
+    assert blend.interval([0.0, None])[1] == pytest.approx(1.64, rel=0.2)
+    assert np.isnan(blend.interval([None, None])).all()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_under_split_traffic_the_better_model_leads(share):
+    rng = np.random.default_rng(0)
+    predictions = rng.normal(size=(4000, 2)) * [1, 3]
+    predictions[np.arange(4000), (rng.random(4000) < share).astype(int)] = np.nan
+    assert weights_of(served(0.0, predictions)[1])[0] == pytest.approx(0.9, abs=0.12)
+
+
+def test_models_that_are_all_exact_are_inside_their_interval():
+    blend = sa.Blend(range(3))
+    for y in np.random.default_rng(0).normal(size=200).tolist():
+        low, high = blend.interval([y] * 3)
+        assert low <= blend.predict([y] * 3) == y <= high
+        blend.update(y, [y] * 3)
+
+
+def test_a_prediction_out_of_range_is_absent_even_if_the_average_is_not():
+    assert sa.Blend(["a", "b"]).predict([1.0, 1.5e100]) == 1.0

@@ -208,3 +208,32 @@ def test_a_series_gives_its_own_times():
     tracker = sa.Quantile(0.9, period="1d")
     tracker.update_many(values)
     assert tracker.value == 1
+
+
+def test_a_long_horizon_does_not_feed_on_its_own_forecasts():
+    walk = np.random.default_rng(0).normal(size=3000).cumsum()
+    said = forecasts(walk, 0.9, horizon=100)
+    assert np.abs(said - walk)[300:].max() < 60  # six deviations of a hundred steps
+    assert 0.05 < np.mean(walk[400:] > said[300:-100]) < 0.16
+
+
+@pytest.mark.parametrize(("size", "horizon"), [(1, 1), (10, 24), (100, 1), (100, 24)])
+@pytest.mark.parametrize("q", [0.5, 0.99])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_vast_step_is_not_overshot(size, horizon, q, sign):
+    draws = np.random.default_rng(0).exponential(size=(3, 150 * size)) * [[1], [1e6], [1]]
+    said = sign * forecasts(sign * draws.ravel(), q if sign > 0 else 1 - q, size, horizon=horizon)
+    truth = -math.log(1 - q)
+    assert said.max() < 6e6 * truth
+    assert said[150:].min() > truth / 50
+
+
+@pytest.mark.parametrize("q", [0.9995, 0.9999, 0.99999])
+def test_the_far_tail_is_resolved(q):
+    tracker = sa.Quantile(q, period=100)
+    tracker.update_many(np.random.default_rng(0).exponential(size=10**6))
+    assert tracker.value == pytest.approx(-math.log(1 - q), rel=0.12)
+
+
+def test_a_fixed_windows_rank_is_not_moved_by_rounding():
+    assert forecasts(np.arange(1, 101), 0.07, 100, rule=sa.FixedWindow(1)) == [7]

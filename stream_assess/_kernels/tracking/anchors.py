@@ -8,7 +8,7 @@ from ..blending.track_record import reward, share_out
 from ..jit import inlined, kernel, vectorised
 from ..layout import Floats, Record
 from .digest import nearest_point
-from .tracker_layout import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, RECENT, TrackerState
+from .tracker_layout import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, NEWEST, RECENT, TrackerState
 
 _LOG_ODDS = np.log(ANCHORS / (1 - ANCHORS))
 _RATE = 0.1  # for an anchor's own gains, and again for their mean over all anchors
@@ -114,6 +114,21 @@ def snapped(state: TrackerState, value: float) -> float:
     return value if passed else point
 
 
+@inlined
+def within_reason(state: TrackerState, value: float, anchor: int) -> float:
+    """Just after a vast change, a trend or an outdated spread can point anywhere.
+
+    So a value may lie beyond all those seen only by their range, and may not change their sign.
+    """
+    track, opinions = state.track[0], state.outlooks[0]["opinions"]
+    least, most = track["extremes"][0], track["extremes"][1]
+    reach = (most - least) * max(state.header[0]["horizon"] / (track["closes"] + 1), 1.0)
+    newest, recent = opinions[NEWEST, anchor], opinions[RECENT, anchor]
+    low = min(newest, recent) / 2 if least >= 0 else least - reach
+    high = max(newest, recent) / 2 if most <= 0 else most + reach
+    return float(min(max(value, low), high))
+
+
 @kernel
 def set_bounds(state: TrackerState) -> None:
     """From the present outlook's opinions, the rest of it."""
@@ -130,7 +145,7 @@ def set_bounds(state: TrackerState) -> None:
         errors = abs(excess) / math.sqrt(level * (1 - level) * track["excess_count"] + 1)
         units = min(_CORRECTION * max(errors - 1, 0.0), _MOST_CORRECTION)
         bound = pooled[anchor] + (units if excess > 0 else -units) * now["unit"][anchor]
-        bounds[anchor] = snapped(state, bound)
+        bounds[anchor] = snapped(state, within_reason(state, bound, anchor))
     for step in range(1, MEDIAN + 1):
         bounds[MEDIAN + step] = max(bounds[MEDIAN + step], bounds[MEDIAN + step - 1])
         bounds[MEDIAN - step] = min(bounds[MEDIAN - step], bounds[MEDIAN - step + 1])

@@ -11,7 +11,8 @@ from .tracker_layout import POINTS
 
 # A merged point spans at most this share of sqrt(q(1 − q)), which leaves under 2π / it of them.
 _COARSENESS = 0.05
-_NEGLIGIBLE = 1e-9  # the square of a share that may be merged even at the very end
+_TAIL_COARSENESS = 0.7  # and at most this share of q(1 − q), which is less in the far tails
+_NEGLIGIBLE = 1e-12  # the square of a share that may be merged even at the very end
 MOST_SETTLED = POINTS // 2 - 1  # twice over, that leaves a place to mark the end
 # So that one vast value moves no quantile that it does not reach:
 _FADED = 1e-3  # a point this light is dropped
@@ -111,6 +112,7 @@ def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
 @inlined
 def _compress(points: Record, length: int, out: Record) -> int:
     values, total, count, below = points["values"], out["total"], 0, 0.0
+    tail_scale = (_TAIL_COARSENESS / total) ** 2
     farthest = _FAR_OUT * (values[length - length // 8] - values[length // 8])
     first, weight, offsets, tied = values[0], points["weights"][0], 0.0, points["tied"][0]
     for index in range(1, length):
@@ -118,7 +120,8 @@ def _compress(points: Record, length: int, out: Record) -> int:
         more, step = points["weights"][here], values[here] - first
         joined = weight + more
         middle = below + joined / 2
-        room = _COARSENESS**2 * middle * (total - middle) + _NEGLIGIBLE * total * total
+        product = middle * (total - middle)
+        room = min(_COARSENESS**2, tail_scale * product) * product + _NEGLIGIBLE * total * total
         if (joined * joined <= room and step <= farthest) or count == MOST_SETTLED - 1:
             weight, offsets, tied = joined, offsets + step * more, 0
         else:

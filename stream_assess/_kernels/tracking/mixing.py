@@ -14,6 +14,10 @@ _LEAST_RIDGE, _LEAST_SQUARE = 1e-9, 1e-18  # shares of a model's own, and of all
 _USUAL_FADE, _OWN_FADE = 0.98, 0.98
 _WILD = 100.0  # times both the usual error and the sample's smallest
 _BENCHED = 8  # closes
+# A sample with one prediction says nothing of how errors go together, and every blend would serve
+# it alike. So that the better models lead under split traffic, it counts for this much of each
+# model's own mean square.
+_UNSHARED = 0.01
 
 
 @inlined
@@ -35,13 +39,13 @@ def take_errors(state: TrackerState, due: int) -> None:
     models, usual = len(errors), math.sqrt(mixer["usual"])
     for row in range(state.header[0]["staged"]):
         label, present = state.labels[row], state.vectors[1]
-        weight, least, most = 0.0, math.inf, 0.0
+        weight, least, most, count = 0.0, math.inf, 0.0, 0
         for model in range(models):
             present[model] = state.stage[1, model, row]
             errors[model] = state.stage[0, model, row] - label
             if present[model] > 0:
                 weight, size = present[model], abs(errors[model])
-                least, most = min(least, size), max(most, size)
+                least, most, count = min(least, size), max(most, size), count + 1
         if weight == 0:
             continue
         served = _served_error(state.mixes[max(due, 0)], errors, present)
@@ -65,6 +69,10 @@ def take_errors(state: TrackerState, due: int) -> None:
         for first in range(models):
             for second in range(models):
                 products[first, second] += weight * errors[first] * errors[second]
+        for model in range(models if count == 1 else 0):
+            member = state.members[model]
+            own = member["squares"] / member["weight"] if member["weight"] else served * served
+            products[model, model] += _UNSHARED * weight * own
         mixer["weight"] += weight
         mixer["weight_squares"] += weight * weight
         mixer["squares"] += weight * served * served

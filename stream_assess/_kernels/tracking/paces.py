@@ -72,10 +72,10 @@ def _begin(track: Record, now: Record, news: Record) -> None:
     """Until two values have differed, there is no spread to clip by."""
     if track["closes"] == 0:
         first = news["values"][0]
-        now["centre"] = first + _moments(news, first, 1.0, math.inf)[0]
+        track["next_centre"] = first + _moments(news, first, 1.0, math.inf)[0]
         for pace in range(PACES):
-            track["smoothed"][pace] = track["resmoothed"][pace] = now["centre"]
-    now["spread"] = _moments(news, now["centre"], 1.0, math.inf)[1]
+            track["smoothed"][pace] = track["resmoothed"][pace] = track["next_centre"]
+    now["spread"] = _moments(news, track["next_centre"], 1.0, math.inf)[1]
 
 
 @kernel
@@ -83,7 +83,9 @@ def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None
     """Take in the news, and set the outlook's centre and spread."""
     if now["spread"] == 0:
         _begin(track, now, news)
-    mean, size, _, _, cut = _moments(news, now["centre"], now["spread"], track["leeway"])
+    # Clipped around a forecast from further ahead, the news would follow that forecast's errors.
+    expected = track["next_centre"]
+    mean, size, _, _, cut = _moments(news, expected, now["spread"], track["leeway"])
     # What is cut period after period is a change, however vast, and not an outlier.
     track["leeway"] = min(max(4.0, track["leeway"] ** 2), 1e150) if cut > 0.5 else 1.0
     paces, count = track["paces"], news["total"]
@@ -92,27 +94,29 @@ def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None
         _hand_on(track["centre_trust"], 2 * paces - 1, 2 * paces + 1)
         _hand_on(track["spread_trust"], paces - 1, paces)
         track["paces"] += 1
+    trust = track["centre_trust"]
     smoothed, resmoothed, spreads = track["smoothed"], track["resmoothed"], now["spreads"]
-    centre = spread = 0.0
+    rise = slope = spread = 0.0
     for pace in range(PACES):
         forgotten = 1 / (1 << pace) if pace < PACES - 1 else 0.0
         older = track["centre_weight"][pace] * (1 - forgotten)
         track["centre_weight"][pace], gain = older + count, count / (older + count)
-        step = (now["centre"] + mean - smoothed[pace]) * gain
+        step = (expected + mean - smoothed[pace]) * gain
         smoothed[pace] += step
         resmoothed[pace] += (smoothed[pace] - resmoothed[pace]) * gain
         lag = smoothed[pace] - resmoothed[pace]
-        trend = lag + horizon * (lag * count / older if older else step)  # Brown's smoothing
+        trend = lag * count / older if older else step  # Brown's smoothing
         now["centres"][2 * pace] = smoothed[pace]
-        now["centres"][2 * pace + 1] = smoothed[pace] + trend
-        centre += track["centre_trust"][2 * pace] * (smoothed[pace] - now["centre"])
-        centre += track["centre_trust"][2 * pace + 1] * (smoothed[pace] + trend - now["centre"])
+        now["centres"][2 * pace + 1] = smoothed[pace] + lag + horizon * trend
+        level_trust, trend_trust = trust[2 * pace], trust[2 * pace + 1]
+        rise += (level_trust + trend_trust) * (smoothed[pace] - expected) + trend_trust * lag
+        slope += trend_trust * trend
         if now["spread"] > 0:
             weight = track["spread_weight"][pace] * (1 - forgotten / 2) + count
             spreads[pace] += (size - spreads[pace]) * count / weight
             track["spread_weight"][pace] = weight
             spread += track["spread_trust"][pace] * spreads[pace]
-    now["centre"] += centre
+    track["next_centre"], now["centre"] = expected + rise + slope, expected + rise + horizon * slope
     if now["spread"] > 0:
         now["spread"] = max(spread, _RESOLUTION * abs(now["centre"]), _LEAST_SPREAD)
         _tether(track, now)
@@ -120,7 +124,7 @@ def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None
 
 @inlined
 def _tether(track: Record, now: Record) -> None:
-    centre, spread = now["centre"], now["spread"]
+    centre, spread = track["next_centre"], now["spread"]
     for pace in range(_FIRST_TETHERED, PACES):
         now["spreads"][pace] = min(max(now["spreads"][pace], spread / 8), 8 * spread)
         mean = track["smoothed"][pace]

@@ -4,7 +4,7 @@ import math
 
 from ..jit import inlined, kernel
 from ..layout import Floats, Record
-from .anchors import say_of, score_anchors, set_bounds, snapped
+from .anchors import say_of, score_anchors, set_bounds, snapped, within_reason
 from .digest import MOST_SETTLED, add_digest, add_point, find_quantiles, settle
 from .paces import follow_paces, score_paces
 from .tracker_layout import (
@@ -12,10 +12,10 @@ from .tracker_layout import (
     ANCHORS,
     EXPERTS,
     MEMORIES,
-    NEWEST,
     RECENT,
     RECENT_SHAPE,
     UNSHOWN,
+    WHOLE_SHAPE,
     TrackerState,
 )
 
@@ -24,6 +24,7 @@ _MOST_WAITING, _MOST_STALE = 32.0, 1 / 16
 _FEW_POINTS = 32
 _FARTHEST_SHAPE = 1e12  # in spreads
 _RECORD_FADE = 0.98
+_LEAP, _BULK = 30.0, 4  # in spreads, and the samples that it takes to show one
 
 
 @inlined
@@ -53,12 +54,27 @@ def _tell(state: TrackerState, expert: int, centre: float, spread: float, urgent
 @inlined
 def _note_records(track: Record, recent: Record, news: Record) -> bool:
     """Count, and say, whether the news lies beyond all recent values."""
-    known = recent["settled"] > 0
-    lower = known and news["values"][0] < recent["values"][0]
-    higher = known and news["values"][news["settled"] - 1] > recent["values"][recent["settled"] - 1]
+    known, least, most = (
+        recent["settled"] > 0,
+        news["values"][0],
+        news["values"][news["settled"] - 1],
+    )
+    lower = known and least < recent["values"][0]
+    higher = known and most > recent["values"][recent["settled"] - 1]
+    track["extremes"][0] = min(track["extremes"][0], least)
+    track["extremes"][1] = max(track["extremes"][1], most)
     track["records"][0] = track["records"][0] * _RECORD_FADE + lower
     track["records"][1] = track["records"][1] * _RECORD_FADE + higher
     return bool(lower or higher)
+
+
+@inlined
+def _has_leapt(then: Record, now: Record, news: Record, horizon: int) -> bool:
+    """Whether the news shows a vast change since an outlook, which is no part of the shape."""
+    farthest, beyond = _LEAP * math.sqrt(horizon) * then["spread"], 0.0
+    for index in range(news["settled"]):
+        beyond += news["weights"][index] * (abs(news["values"][index] - then["centre"]) > farthest)
+    return bool(beyond >= max(_BULK, news["total"] / 2) or now["spread"] > _LEAP * then["spread"])
 
 
 @inlined
@@ -85,8 +101,9 @@ def show_values(state: TrackerState, due: int) -> None:
         gains = state.digests[-1]["values"][: (ANCHOR_COUNT + 1) * EXPERTS]
         score_anchors(track, then, news, horizon, gains)
         score_paces(track, then, news, horizon)
-        for expert in range(RECENT_SHAPE, EXPERTS):
-            _tell(state, expert, then["centre"], then["spread"], False)
+        if not _has_leapt(then, now, news, horizon):
+            _tell(state, RECENT_SHAPE, then["centre"], then["spread"], False)
+            _tell(state, WHOLE_SHAPE, then["centre"], then["spread"], False)
     # Values are snapped to the recent ones, so these must not lack one that matters.
     urgent = _note_records(track, state.digests[RECENT], news)
     urgent |= state.digests[RECENT]["settled"] < _FEW_POINTS
@@ -105,27 +122,41 @@ def show_values(state: TrackerState, due: int) -> None:
     news["total"] = 0.0
 
 
+@inlined
+def _between(state: TrackerState, level: Floats, high: int, out: Floats) -> float:
+    """Between two anchors, it rises as their experts say it does."""
+    track, now, low = state.track[0], state.outlooks[0], high - 1
+    risen = rise = 0.0
+    for expert in range(EXPERTS):
+        speaker, opinions = _speaker(state, expert), now["opinions"][expert]
+        find_quantiles(state.digests[speaker], level, out)
+        say = say_of(track, low, expert) + say_of(track, high, expert)
+        risen += say * (_opinion(state, speaker, out[0]) - opinions[low])
+        rise += say * (opinions[high] - opinions[low])
+    least, most, share = now["bounds"][low], now["bounds"][high], risen / rise if rise > 0 else 0.0
+    return float(min(max(snapped(state, least + share * (most - least)), least), most))
+
+
+@inlined
+def _beyond(state: TrackerState, level: Floats, anchor: int, out: Floats) -> float:
+    """Past the last anchor, only the longest memory of the shape has seen enough."""
+    now, speaker = state.outlooks[0], _speaker(state, WHOLE_SHAPE)
+    find_quantiles(state.digests[speaker], level, out)
+    last = now["bounds"][anchor]
+    value = last + _opinion(state, speaker, out[0]) - now["opinions"][WHOLE_SHAPE, anchor]
+    value = snapped(state, within_reason(state, value, anchor))
+    return float(max(value, last) if anchor else min(value, last))
+
+
 @kernel
 def read_level(state: TrackerState, level: Floats, out: Floats) -> None:
-    """The quantile at one level. Between two anchors it rises as their experts say it does."""
-    track, now, high = state.track[0], state.outlooks[0], 0
+    """The quantile at one level."""
+    high = 0
     while high < ANCHOR_COUNT - 1 and ANCHORS[high] < level[0]:
         high += 1
     if ANCHORS[high] == level[0]:
-        out[0] = now["bounds"][high]
-        return
-    low = high - 1 if high and ANCHORS[high] > level[0] else high
-    risen = rise = say = 0.0
-    for expert in range(NEWEST, EXPERTS):
-        speaker, opinions = _speaker(state, expert), now["opinions"][expert]
-        find_quantiles(state.digests[speaker], level, out)
-        own = say_of(track, low, expert) + say_of(track, high, expert)
-        risen += own * (_opinion(state, speaker, out[0]) - opinions[low])
-        rise, say = rise + own * (opinions[high] - opinions[low]), say + own
-    least, most = now["bounds"][low], now["bounds"][high]
-    if low < high:
-        share = risen / rise if rise > 0 else 0.0
-        out[0] = min(max(snapped(state, least + share * (most - least)), least), most)
+        out[0] = state.outlooks[0]["bounds"][high]
+    elif high and ANCHORS[high] > level[0]:
+        out[0] = _between(state, level, high, out)
     else:
-        beyond = snapped(state, least + risen / say)
-        out[0] = max(beyond, most) if high else min(beyond, least)
+        out[0] = _beyond(state, level, high, out)

@@ -63,8 +63,10 @@ OUTLOOK = record_of(
 TRACK = record_of(
     closes="i8",  # that brought a value
     count="f8",
+    extremes=("f8", 2),  # the least value of all, and the greatest
     # The centre and spread.
     paces="i8",
+    next_centre="f8",  # in the very next period, whatever the horizon
     centre_trust=("f8", 2 * PACES),
     spread_trust=("f8", PACES),
     smoothed=("f8", PACES),
@@ -127,6 +129,7 @@ def blank_tracker(models: int, *, blend: bool) -> TrackerState:
     track = blank_records(1, TRACK)
     track["paces"] = track["leeway"] = track["centre_noise"] = track["spread_noise"] = 1
     track["centre_trust"][0, :2], track["spread_trust"][0, 0] = (1, _FIRST_TRUST_IN_TREND), 1
+    track["extremes"] = np.inf, -np.inf
     track["trust"] = _FIRST_TRUST / _FIRST_TRUST.sum()
     return TrackerState(  # type: ignore[misc]
         *plain.arrays,

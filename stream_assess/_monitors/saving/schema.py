@@ -99,8 +99,9 @@ TRACKER_SCHEMA = {
     "labels": np.dtype("<f8"),
     "values": _record("value", "key"),
     "track": _record(
-        "count leeway noise_weight centre_noise spread_noise excess_count dispersion",
+        "count next_centre leeway noise_weight centre_noise spread_noise excess_count dispersion",
         "closes paces",
+        extremes=("<f8", 2),
         centre_trust=("<f8", 24),
         spread_trust=("<f8", 12),
         smoothed=("<f8", 12),
