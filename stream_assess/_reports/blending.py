@@ -18,6 +18,24 @@ from ..logs._samples.scored import Samples
 MOST_KEPT = 500  # closes, evenly spaced, besides the last
 
 
+class _KeptWeights:
+    """The weights after evenly spaced closes, and after the last."""
+
+    def __init__(self, models: int) -> None:
+        fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (models,))]
+        self.closes = np.zeros(0, fields)
+        self._stride = 1
+
+    def add(self, trace: Trace) -> None:
+        new, last = np.zeros(len(trace), self.closes.dtype), trace.period[-1]
+        new["period"], new["time"], new["weights"] = trace.period, trace.time, trace.value
+        while last > MOST_KEPT * self._stride:
+            self._stride *= 2
+        closes = np.concatenate([self.closes, new])
+        on_stride = (closes["period"] - 1) % self._stride == 0
+        self.closes = closes[on_stride | (closes["period"] == last)]
+
+
 class Blending:
     """Takes samples in order of time. Each is served by the weights of `horizon` periods before."""
 
@@ -26,15 +44,12 @@ class Blending:
         self._core = tracker_core(models, as_clock(settings.period, settings.zone), None)
         self._core.fix_horizon(settings.horizon)
         self._core.record(self._note)
-        self._recent = [
-            np.zeros((0, 2, len(models)))
-        ]  # the weights and reserves that may yet be served
-        self._closes = self._samples = self._period = 0
+        self._kept = _KeptWeights(len(models))
+        # For each close that may yet be served, its weights and then its reserve weights.
+        self._recent = [np.zeros((0, 2, len(models)))]
+        self._closes = self._samples = self._period = 0  # so far
         self._key: int | None = None  # of the newest period
-        self._kept = np.zeros(
-            0, [("period", "i8"), ("time", "M8[us]"), ("value", "f8", (len(models),))]
-        )
-        self._stride, self._total, self._weight = 1, 0.0, 0.0
+        self._total = self._weight = 0.0  # of the losses served
 
     def add(self, samples: Samples, *, stepped: bool) -> Samples:
         """Takes predictions and labels, and returns the same samples as the models' losses."""
@@ -63,7 +78,8 @@ class Blending:
         recent, present = np.concatenate(self._recent), ~np.isnan(samples.losses)
         self._recent = [recent[-self._horizon :]]
         served = np.flatnonzero((closes > 0) & present.any(axis=1))
-        samples, weights = samples.take(served), recent[closes[served] - self._closes - 1]
+        samples = samples.take(served)
+        weights = recent[closes[served] - self._closes - 1]  # counted back from the newest
         losses = self._scorer.keyed_column(_averages(samples.losses, weights), samples.labels)
         importance = as_weights(samples.weights, len(losses))
         self._total += float(losses @ importance)
@@ -72,21 +88,14 @@ class Blending:
     def _note(self, segment: object, trace: Trace) -> None:
         self._recent.append(np.stack([trace.value, trace.weight], axis=1))
         self._closes = int(trace.period[-1])
-        new = np.zeros(len(trace), self._kept.dtype)
-        new["period"], new["time"], new["value"] = trace.period, trace.time, trace.value
-        while self._closes > MOST_KEPT * self._stride:
-            self._stride *= 2
-        kept = np.concatenate([self._kept, new])
-        self._kept = kept[
-            ((kept["period"] - 1) % self._stride == 0) | (kept["period"] == self._closes)
-        ]
+        self._kept.add(trace)
 
     def close(self) -> Blended:
         self._core.transact(self._core.close_period)
         # It serves every sample that any model scored, which is all that coverage counts.
         cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)
-        kept = self._kept
-        return Blended(self._models, kept["period"], kept["time"], kept["value"], cost)
+        kept = self._kept.closes
+        return Blended(self._models, kept["period"], kept["time"], kept["weights"], cost)
 
 
 def _averages(predictions: Floats, weights: Floats) -> Floats:
