@@ -49,6 +49,14 @@ class Findings(NamedTuple):
                 f"there is memory for only {counted(count, 'segment')}, so the rows of any later "
                 "ones count only overall; raise --memory-budget"
             )
+        horizon = self.settings.horizon
+        asked_for_costs = self.costs and (self.blend or horizon > 1)
+        if asked_for_costs and (periods := self.monitor.snapshot().periods) <= horizon:
+            notes.append(
+                f"no choice has a cost, since each is served {counted(horizon, 'period')} after "
+                f"it is made and the log has only {counted(periods, 'period')}; pass a shorter "
+                f"--period{' or a lower --horizon' if horizon > 1 else ''}"
+            )
         return notes
 
     @property

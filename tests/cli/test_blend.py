@@ -157,23 +157,11 @@ def test_the_command_prints_the_weights_and_the_cost(tmp_path):
     arguments = path, "--target", "actual", "--period", "10", "--blend"
     found, lines = answer(*arguments), report(*arguments).stdout.splitlines()
     start = lines.index("Weights of the blend")
-    assert lines[start + 1].split() == [
-        "model",
-        "period",
-        "10",
-        "period",
-        "20",
-        "period",
-        "30",
-        "now",
-    ]
+    assert " ".join(lines[start + 1].split()) == "model period 10 period 20 period 30 now"
     shares = [f"{found['blend']['history'][row]['weights']['a']:.1%}" for row in (9, 19, 29, 39)]
     assert lines[start + 4].split() == ["a", *shares]  # last, since it went stale
-    assert lines[start + 7].split() == [
-        "the",
-        "blend",
-        f"{found['following']['blend']['loss']:.4g}",
-    ]
+    cost = found["following"]["blend"]["loss"]
+    assert lines[start + 7].split() == ["the", "blend", f"{cost:.4g}"]
 
 
 def test_a_log_of_one_period_has_weights_but_no_cost():
@@ -181,6 +169,23 @@ def test_a_log_of_one_period_has_weights_but_no_cost():
     assert found.to_dict()["following"]["blend"] == {"loss": None, "coverage": 0}
     assert "Weights of the blend" in repr(found)
     assert "following" not in repr(found)
+    assert found.notes[-1] == (
+        "no choice has a cost, since each is served 1 period after it is made and the log has "
+        "only 1 period; pass a shorter period="
+    )
+
+
+@pytest.mark.parametrize("blend", [["--blend"], []])
+@pytest.mark.parametrize("horizon", [39, 40, 500])
+def test_a_horizon_that_leaves_no_cost_is_named(tmp_path, horizon, blend):
+    make_frame().to_csv(path := tmp_path / "log.csv", index=False)
+    result = report(path, "--target", "actual", "--period", "10", "--horizon", str(horizon), *blend)
+    note = (
+        f"Note: no choice has a cost, since each is served {horizon} periods after it is made and "
+        "the log has only 40 periods; pass a shorter --period or a lower --horizon"
+    )
+    assert ("of following each choice" in result.stdout) == (horizon < 40)
+    assert (note in result.stderr.splitlines()) == (horizon >= 40)
 
 
 @pytest.mark.parametrize(
