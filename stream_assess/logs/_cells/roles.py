@@ -191,15 +191,19 @@ class ColumnRoles:
         return self._request.takes == "classes" and _rough_key(value) in classes
 
     def _check_header(self, names: Sequence[str], source: int) -> None:
-        request, file = self._request, printable(self._tally.sources[source])
+        request, files = self._request, self._tally.sources
         absent = [name for name in request.value_columns if self.position(name, names) is None]
         # Among several files, some may come from before a model joined or after it left.
-        excused = len(self._tally.sources) > 1 and len(absent) < len(request.value_columns)
-        for name in (*request.roles, *(() if excused else absent)):
-            if self.position(name, names) is None:
-                raise LogError(f"{file} has no column {quoted(name)}; {suggestions(name, names)}")
+        excused = len(files) > 1 and len(absent) < len(request.value_columns)
+        self.demand([*request.roles, *(() if excused else absent)], names, files[source])
         if absent:
             self._tally.note(f"some files have no column {listing(absent)}; it is unscored there")
+
+    def demand(self, needed: Sequence[str], names: Sequence[str], file: str) -> None:
+        for name in needed:
+            if self.position(name, names) is None:
+                advice = suggestions(name, names)
+                raise LogError(f"{printable(file)} has no column {quoted(name)}; {advice}")
 
     def check_seen(self, names: Sequence[str]) -> None:
         """Refuse names that no row so far has had."""

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import NO_TIME, Floats, Integers
 from ..._scoring.scorer import Takes
-from ..._values.words import printable
-from .._blocks import Cells, Choose, Source
-from .._cells.labels import Codebook, distinct, suggestions
+from .._blocks import Choose, Source
+from .._cells.labels import Codebook, distinct
 from .._cells.moments import TimeReader
-from .._cells.numbers import as_mask, is_text, parse_numbers, unmistakable
+from .._cells.numbers import as_mask, parse_numbers, unmistakable
 from .._cells.roles import ColumnRoles
 from .._cells.spelling import DECIMAL, Convention
 from .._request import Request
@@ -44,7 +43,7 @@ class _Side:
     def __init__(
         self, sources: Sequence[Source], request: Request, tally: Tally, keys: SampleKeys
     ) -> None:
-        self._sources, self._request, self.tally, self._keys = sources, request, tally, keys
+        self._sources, self._request, self._tally, self._keys = sources, request, tally, keys
         self._columns = ColumnRoles(request, tally)
         self.example: str | None = None  # an id, for messages
 
@@ -55,34 +54,25 @@ class _Side:
 
         return choose
 
-    def _blocks(
-        self, needed: Sequence[str], choose: Choose
-    ) -> Iterator[tuple[int, Cells, Sieve, pa.Array]]:
+    def _blocks(self, needed: Sequence[str], choose: Choose) -> Iterator[tuple[Sieve, pa.Array]]:
         seen: dict[str, None] = {}
         for index, source in enumerate(self._sources):
             for cells in source.read(choose):
                 seen |= dict.fromkeys(cells.names)
                 if cells.whole_header:
-                    self._demand(needed, cells.names, source.name)
+                    self._columns.demand(needed, cells.names, source.name)
                 if len(cells.rows):
-                    yield index, cells, (sieve := Sieve(cells, index)), self._key(cells, sieve)
+                    sieve = Sieve(cells, index, self._columns, self._tally)
+                    yield sieve, self._key(sieve)
         if seen:
-            self._demand(needed, list(seen), self._sources[0].name)
+            self._columns.demand(needed, list(seen), self._sources[0].name)
 
-    def _demand(self, needed: Sequence[str], names: Sequence[str], file: str) -> None:
-        for name in needed:
-            if self._columns.position(name, names) is None:
-                raise LogError(
-                    f"{printable(file)} has no column {quoted(name)}; {suggestions(name, names)}"
-                )
-
-    def _key(self, cells: Cells, sieve: Sieve) -> pa.Array:
-        columns = [self._columns.get(name, cells) for name in self._request.on]
-        ids = [as_id(column) for column in columns]
+    def _key(self, sieve: Sieve) -> pa.Array:
+        ids = [as_id(sieve.column(name)) for name in self._request.on]
         sieve.skip(np.any([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
         if self.example is None and sieve.kept.any():
             self.example = ", ".join(quoted(part[sieve.kept.argmax()]) for part in ids)
-        nothing = pa.nulls(len(cells.rows), pa.int8())
+        nothing = pa.nulls(len(sieve.kept), pa.int8())
         return self._keys.of(list(map(self._with_times_alike, ids)), nothing, nothing, id(self))
 
     def _with_times_alike(self, ids: pa.Array) -> pa.Array:
@@ -90,7 +80,7 @@ class _Side:
         if not any(re.match(_ISO_DATE, text) for text in ids[:100].to_pylist()):
             return ids
         dates = pc.if_else(pc.match_substring_regex(ids, _ISO_DATE), ids, None)
-        reader = TimeReader(self._request.zone, None, False, "")
+        reader = TimeReader(self._request.zone, None, needs_dates=False)
         micros, _, _ = reader.read(dates, lambda cells: parse_numbers(cells, "."), lambda: "ymd")
         return pc.if_else(micros == NO_TIME, ids, pa.array(micros).cast(pa.string()))
 
@@ -107,11 +97,12 @@ class LogSide(_Side):
         Rows with one id are repeats only if they are also of one part of the log.
         """
         on, parting = self._request.on, [*self._request.by, *self._request.where]
-        for _, cells, sieve, key in self._blocks(on, self._choosing([*on, *parting])):
+        for sieve, key in self._blocks(on, self._choosing([*on, *parting])):
+            cells = sieve.cells
             header = str(sorted(cells.names)) if cells.whole_header else ""  # other models' files
             part = np.full(len(key), zlib.crc32(header.encode()))
             for name in parting:
-                part = part * 31 + digests(as_id(self._columns.get(name, cells)))[0]
+                part = part * 31 + digests(as_id(sieve.column(name)))[0]
             yield sieve.places, sieve.places[~sieve.kept], _table(key, sieve, part)
 
 
@@ -136,18 +127,18 @@ class LabelSide(_Side):
         def ahead(source: int) -> Iterator[list[pa.Array]]:
             return ([self._columns.get(target, c)] for c in self._sources[source].read(as_text))
 
-        mark = Convention(DECIMAL, self._request.decimal, self.tally, ahead)
-        for source, cells, sieve, key in self._blocks(needed, as_text):
+        mark = Convention(DECIMAL, self._request.decimal, self._tally, ahead)
+        for sieve, key in self._blocks(needed, as_text):
+            cells = sieve.cells
             column, typed = self._columns.values_in(target, cells), cells.style == "typed"
-            decimal = mark.answer(source, cells, [] if typed else [column])
-            numbers, words = parse_numbers(column, decimal, or_point=typed)
+            sieve.decimal = mark.answer(sieve.source, cells, [] if typed else [column])
+            numbers, words = sieve.parsed(column, classes=self._classes is not None)
             if self._classes:
                 numbers = _with_classes(numbers, words, column, self._classes)
             else:
-                sieve.reject(words, target, column, "a number")
+                sieve.reject(words, target, "a number")
             sieve.skip(np.isnan(numbers), "no target")
-            for remark in sorted(sieve.remarks, key=lambda remark: remark.first):
-                self.tally.add(remark)
+            sieve.report()
             found |= bool(sieve.kept.any())
             yield _table(key, sieve, numbers.view(np.int64))
         if not found:
@@ -166,9 +157,7 @@ class LabelSide(_Side):
 def _with_classes(
     numbers: Floats, words: NDArray[np.bool_], column: pa.Array, classes: Codebook
 ) -> Floats:
-    """A float would merge long ids, and a class may be called None."""
-    words = words | (np.isfinite(numbers) & (np.abs(numbers) >= 2**53))
-    words |= np.isnan(numbers) & is_text(column)
+    """With the codes of its classes where a column has `words`."""
     texts, codes = distinct(column.filter(words))
     coded = np.where(list(map(bool, texts)), (classes.encode(texts) + 1) * _CLASS_STEP, np.nan)
     numbers = numbers.copy()

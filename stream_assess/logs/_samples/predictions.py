@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import LARGEST_LOSS, Floats, Integers
 from ..._scoring.classes import LABELS, Classes, class_key, class_number
-from .._blocks import Cells
 from .._cells.labels import distinct
-from .._cells.numbers import as_mask, is_text, means_missing, parse_numbers
+from .._cells.numbers import means_missing
 from .._cells.roles import ColumnRoles
 from .._cells.shares import probability_of_one, unpacked
 from .._request import Request
-from .._tally import LogError, Tally, quoted
+from .._tally import Tally, quoted
 from .metric_codes import MetricCoder
 from .sieve import Sieve
 
@@ -40,12 +39,8 @@ class PredictionReader:
     """Reads the target and the columns of values as what the request `takes`."""
 
     def __init__(self, request: Request, columns: ColumnRoles, tally: Tally) -> None:
-        self._request, self._takes, self._columns, self._tally = (
-            request,
-            request.takes,
-            columns,
-            tally,
-        )
+        self._request, self._columns, self._tally = request, columns, tally
+        self._takes = request.takes
         self._rows = 0
         self.classes = Classes(tally.note, careless=True)
         self.coder = None
@@ -53,21 +48,21 @@ class PredictionReader:
             scorer.classes = self.classes
             self.coder = MetricCoder(scorer, request.positive, tally)
 
-    def read(self, cells: Cells, decimal: str, sieve: Sieve) -> Predicted:
+    def read(self, sieve: Sieve) -> Predicted:
         target, names = self._request.target, self._columns.values
         if target is None or self._takes == "numbers":
-            values = [self.numbers(name, cells, decimal, sieve) for name in names]
+            values = [sieve.numbers(name) for name in names]
             if target is None:  # then the values are losses, or errors: prediction minus truth
-                return Predicted(np.zeros(len(cells.rows)), values)
-            labels = self.numbers(target, cells, decimal, sieve)
+                return Predicted(np.zeros(len(sieve.kept)), values)
+            labels = sieve.numbers(target)
             if self.coder:
                 huge = np.isfinite(labels) & (np.abs(labels) > LARGEST_LOSS)
                 sieve.refuse(huge, target, f"a label must lie within ±{LARGEST_LOSS:g}")
         elif self.coder:
-            labels, values = self._coded(self.coder, target, cells, decimal, sieve)
+            labels, values = self._coded(self.coder, target, sieve)
         else:
-            labels = self._class_numbers(*self._label_cells(target, cells, decimal, sieve), LABELS)
-            values = [self._predictions(name, labels, cells, decimal, sieve) for name in names]
+            labels = self._class_numbers(*self._label_cells(target, sieve), LABELS)
+            values = [self._predictions(name, labels, sieve) for name in names]
         sieve.skip(np.isinf(labels), "an infinite target")
         sieve.skip(np.isnan(labels), "no target")
         self._rows += len(labels)
@@ -88,26 +83,16 @@ class PredictionReader:
                     kept = sieve.kept[row]
                     column[row] = probability_of_one(column[row], labels[row]) if kept else np.nan
                 except ValueError as error:
-                    where = self._tally.where(sieve.places[row])
-                    raise LogError(f"{where}, column {quoted(name)}: {error}") from None
+                    raise sieve.error(row, name, error) from None
         named = (labels < 0) | (labels > 1)
         return Predicted(np.where(named, 1.0, labels), [each.astype(float) for each in values])
 
-    def numbers(self, name: str, cells: Cells, decimal: str, sieve: Sieve) -> Floats:
-        column = self._columns.values_in(name, cells)
-        values, bad = parse_numbers(column, decimal, or_point=cells.style == "typed")
-        sieve.reject(bad, name, column, "a number")
-        return values
-
     def _split(
-        self, name: str, cells: Cells, decimal: str, sieve: Sieve, *, classes: bool
+        self, name: str, sieve: Sieve, *, classes: bool
     ) -> tuple[Floats, NDArray[np.object_]]:
         """A column's numbers, and what its other cells hold. Rows left out have neither."""
-        column = self._columns.values_in(name, cells)
-        numbers, is_other = parse_numbers(column, decimal, or_point=cells.style == "typed")
-        if classes:  # a float would merge long ids, and a class may be called None
-            is_other |= np.isfinite(numbers) & (np.abs(numbers) >= 2**53)
-            is_other |= np.isnan(numbers) & as_mask(column.is_valid()) & is_text(column)
+        column = self._columns.values_in(name, sieve.cells)
+        numbers, is_other = sieve.parsed(column, classes=classes)
         others = np.empty(len(column), object)
         if (rows := is_other & sieve.kept).any():
             texts, codes = distinct(column.filter(rows))
@@ -124,24 +109,20 @@ class PredictionReader:
             )
         return None
 
-    def _label_cells(
-        self, name: str, cells: Cells, decimal: str, sieve: Sieve
-    ) -> tuple[Floats, NDArray[np.object_]]:
-        numbers, others = self._split(name, cells, decimal, sieve, classes=True)
+    def _label_cells(self, name: str, sieve: Sieve) -> tuple[Floats, NDArray[np.object_]]:
+        numbers, others = self._split(name, sieve, classes=True)
         several = _holding(others, dict, list)
-        sieve.reject(several, name, self._columns.get(name, cells), "one class")
+        sieve.reject(several, name, "one class")
         return numbers, np.where(several, None, others)  # type: ignore[call-overload]
 
-    def _owners(self, name: str, cells: Cells) -> tuple[list[str], Integers]:
+    def _owners(self, name: str, sieve: Sieve) -> tuple[list[str], Integers]:
         """The models that a column of values holds, and which of them each row is of."""
         if self._request.long:
-            return distinct(self._columns.get(self._request.model_column, cells))
-        return [name], np.zeros(len(cells.rows), np.int64)
+            return distinct(sieve.column(self._request.model_column))
+        return [name], np.zeros(len(sieve.kept), np.int64)
 
-    def _coded(
-        self, coder: MetricCoder, target: str, cells: Cells, decimal: str, sieve: Sieve
-    ) -> tuple[Floats, list[Floats]]:
-        numbers, given = self._label_cells(target, cells, decimal, sieve)
+    def _coded(self, coder: MetricCoder, target: str, sieve: Sieve) -> tuple[Floats, list[Floats]]:
+        numbers, given = self._label_cells(target, sieve)
         sieve.skip(np.isinf(numbers), "an infinite target")
         different, places = np.unique(numbers[known := np.isfinite(numbers)], return_inverse=True)
         given[known] = np.fromiter(map(class_key, different.tolist()), object)[places]
@@ -151,25 +132,19 @@ class PredictionReader:
         sieve.refuse(refused, target, why)
         sieve.skip(np.isnan(labels), "no target")
         names = self._columns.values
-        return labels, [self._codes(coder, name, given, cells, decimal, sieve) for name in names]
+        return labels, [self._codes(coder, name, given, sieve) for name in names]
 
     def _codes(
-        self,
-        coder: MetricCoder,
-        name: str,
-        labels: NDArray[np.object_],
-        cells: Cells,
-        decimal: str,
-        sieve: Sieve,
+        self, coder: MetricCoder, name: str, labels: NDArray[np.object_], sieve: Sieve
     ) -> Floats:
-        numbers, others = self._split(name, cells, decimal, sieve, classes=True)
+        numbers, others = self._split(name, sieve, classes=True)
         unlisted = np.zeros(len(numbers), bool)
         for row in np.flatnonzero(_holding(others, list)).tolist():
             others[row] = dict(enumerate(others[row]))
             unlisted[row] = class_key(labels[row]) not in (-1, *others[row])
-        sieve.reject(unlisted, name, self._columns.get(name, cells), *_UNLISTED)
+        sieve.reject(unlisted, name, *_UNLISTED)
         is_number = np.equal(others, None)  # type: ignore[call-overload]
-        models, owners = self._owners(name, cells)
+        models, owners = self._owners(name, sieve)
         for owner in np.unique(owners[sieve.kept]):
             rows = sieve.kept & (owners == owner) & ~(is_number & np.isnan(numbers))
             column = numbers[rows]
@@ -185,8 +160,7 @@ class PredictionReader:
     def _insist(self, rows: NDArray[np.bool_], name: str, why: str, sieve: Sieve) -> None:
         """Stop if an option is wanting. To skip such rows, a whole class perhaps, would mislead."""
         if "--positive" in why:
-            where = self._tally.where(sieve.places[rows.argmax()])
-            raise LogError(f"{where}, column {quoted(name)}: {why}")
+            raise sieve.error(rows.argmax(), name, why)
 
     def _class_numbers(
         self, numbers: Floats, others: NDArray[np.object_], model: Hashable
@@ -197,23 +171,20 @@ class PredictionReader:
         found[rows] = self.classes.of_values(others[rows], model)
         return found
 
-    def _predictions(
-        self, name: str, labels: Floats, cells: Cells, decimal: str, sieve: Sieve
-    ) -> NDArray[Any]:
-        of_classes, column = self._takes == "classes", self._columns.get(name, cells)
-        numbers, others = self._split(name, cells, decimal, sieve, classes=of_classes)
+    def _predictions(self, name: str, labels: Floats, sieve: Sieve) -> NDArray[Any]:
+        of_classes = self._takes == "classes"
+        numbers, others = self._split(name, sieve, classes=of_classes)
         has_shares = _holding(others, dict, list)
         singles = np.where(has_shares, None, others)  # type: ignore[call-overload]
-        models, owners = self._owners(name, cells)
+        models, owners = self._owners(name, sieve)
         if of_classes:
             for owner in np.unique(owners[sieve.kept]):
                 rows = owners == owner
                 numbers[rows] = self._class_numbers(numbers[rows], singles[rows], models[owner])
         else:
-            sieve.reject(np.not_equal(singles, None), name, column, "a number")  # type: ignore[call-overload]
+            sieve.reject(np.not_equal(singles, None), name, "a number")  # type: ignore[call-overload]
             odd = ((labels < 0) | (labels > 1)) & np.isfinite(labels) & ~np.isnan(numbers)
-            target = str(self._request.target)
-            sieve.reject(odd, target, self._columns.get(target, cells), "between 0 and 1")
+            sieve.reject(odd, str(self._request.target), "between 0 and 1")
         if not has_shares.any():
             return numbers
         found, unlisted = numbers.astype(object), np.zeros(len(numbers), bool)
@@ -223,7 +194,7 @@ class PredictionReader:
                 shares = dict(enumerate(shares))
                 unlisted[row] = label not in shares
             found[row] = self.classes.keyed(shares, label, models[owners[row]], class_number)
-        sieve.reject(unlisted, name, column, *_UNLISTED)
+        sieve.reject(unlisted, name, *_UNLISTED)
         return found
 
 

@@ -25,7 +25,7 @@ from .._cells.spelling import DATE_ORDER, DECIMAL, Convention
 from .._request import Request
 from .._tally import LogError, Tally, quoted
 from .ids import SampleKeys, as_id
-from .predictions import Predicted, PredictionReader
+from .predictions import PredictionReader
 from .segment_codes import SegmentBook
 from .sieve import Sieve
 
@@ -79,87 +79,80 @@ class Sifter:
         return [self.columns.get(self._request.time, cells)]
 
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
-        request, sieve = self._request, Sieve(cells, source)
+        request, sieve = self._request, Sieve(cells, source, self.columns, self._tally)
         self.columns.inspect(cells, source)
-        decimal = self._decimal.answer(source, cells, self._number_columns(cells))
-        for name, wanted in request.where.items():
-            texts, codes = distinct(self.columns.get(name, cells))
-            fits = [any(_same(text, value, decimal) for value in wanted) for text in texts]
-            sieve.skip(~np.array(fits, bool)[codes], "left out by --where")
-        if request.long and request.models:
-            texts, codes = distinct(self.columns.get(request.model_column, cells))
-            self._models_met |= dict.fromkeys(texts[: _MOST_MET - len(self._models_met)])
-            others = [bool(text) and not matches(text, request.models) for text in texts]
-            sieve.skip(np.array(others, bool)[codes], "left out by --models")
-        for reason, unlabelled in cells.unlabelled.items():
-            sieve.skip(unlabelled, reason)
+        sieve.decimal = self._decimal.answer(source, cells, self._number_columns(cells))
+        self._skip_unwanted(sieve)
 
-        rows: dict[str, Any] = {"place": sieve.places}
-        rows["time"] = self._times(cells, source, decimal, sieve)
+        rows: dict[str, Any] = {"place": sieve.places, "time": self._times(sieve)}
         if request.weight is not None:
-            rows["weight"] = self._weights(request.weight, cells, decimal, sieve)
-        predicted = self._reader.read(cells, decimal, sieve)
-        losses = self._losses(predicted)
+            rows["weight"] = _weights(request.weight, sieve)
+        labels, losses = self._reader.read(sieve)
+        if self._scorer:
+            losses = [self._scorer.keyed_column(predictions, labels) for predictions in losses]
         if request.keeps_predictions:
-            rows["label"] = predicted.labels
+            rows["label"] = labels
         if request.long:
-            rows["key"] = self._keys(cells, rows["time"], source, sieve)
-            rows["model"] = self._model_codes(cells, sieve)
+            rows["key"] = self._keys(rows["time"], sieve)
+            rows["model"] = self._model_codes(sieve)
             rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
         else:
             self.models.encode(self.columns.values)
             rows |= {f"loss{model}": column for model, column in enumerate(losses)}
         if request.by:
-            columns = [self.columns.get(name, cells) for name in request.by]
-            rows["segment"] = self.segments.encode(columns, sieve.kept)
-        for remark in sorted(sieve.remarks, key=lambda remark: remark.first):
-            self._tally.add(remark)
+            rows["segment"] = self.segments.encode(list(map(sieve.column, request.by)), sieve.kept)
+        sieve.report()
         batch = pa.record_batch(rows)
         return batch if sieve.kept.all() else batch.filter(sieve.kept)
 
-    def _times(self, cells: Cells, source: int, decimal: str, sieve: Sieve) -> Integers:
-        if self._request.time is None:
-            return np.full(len(cells.rows), NO_TIME)
-        [column] = self._time_columns(cells)
+    def _skip_unwanted(self, sieve: Sieve) -> None:
+        """First, so that no cell of such a row counts as bad."""
+        request = self._request
+        for name, wanted in request.where.items():
+            texts, codes = distinct(sieve.column(name))
+            fits = [any(_same(text, value, sieve.decimal) for value in wanted) for text in texts]
+            sieve.skip(~np.array(fits, bool)[codes], "left out by --where")
+        if request.long and request.models:
+            texts, codes = distinct(sieve.column(request.model_column))
+            self._models_met |= dict.fromkeys(texts[: _MOST_MET - len(self._models_met)])
+            others = [bool(text) and not matches(text, request.models) for text in texts]
+            sieve.skip(np.array(others, bool)[codes], "left out by --models")
+        for reason, unlabelled in sieve.cells.unlabelled.items():
+            sieve.skip(unlabelled, reason)
+
+    def _times(self, sieve: Sieve) -> Integers:
+        if (name := self._request.time) is None:
+            return np.full(len(sieve.kept), NO_TIME)
+        column = sieve.column(name)
         micros, bad, hint = self.times.read(
             column,
-            functools.partial(parse_numbers, decimal=decimal, or_point=True),
-            lambda: self._date_order.answer(source, cells, [column]),
+            functools.partial(parse_numbers, decimal=sieve.decimal, or_point=True),
+            lambda: self._date_order.answer(sieve.source, sieve.cells, [column]),
         )
-        expected = "a step's number" if self.times.stepped else "a date or time"
-        sieve.reject(bad, self._request.time, column, expected, hint)
+        sieve.reject(bad, name, "a step's number" if self.times.stepped else "a date or time", hint)
         sieve.skip(micros == NO_TIME, "no time")
         return micros
 
-    def _weights(self, name: str, cells: Cells, decimal: str, sieve: Sieve) -> Floats:
-        weights = self._reader.numbers(name, cells, decimal, sieve)
-        unusable = (weights < 0) | (weights > LARGEST_WEIGHT)
-        sieve.reject(unusable, name, self.columns.get(name, cells), "a weight of 0 or more")
-        sieve.skip(np.isnan(weights), "no weight")
-        return weights
-
-    def _losses(self, predicted: Predicted) -> list[Floats]:
-        if self._scorer is None:
-            return predicted.predictions
-        return [self._scorer.keyed_column(each, predicted.labels) for each in predicted.predictions]
-
-    def _keys(self, cells: Cells, times: Integers, source: int, sieve: Sieve) -> pa.Array:
+    def _keys(self, times: Integers, sieve: Sieve) -> pa.Array:
         request = self._request
-        ids = [as_id(self.columns.get(name, cells)) for name in request.id_columns]
+        ids = [as_id(sieve.column(name)) for name in request.id_columns]
         if not ids:
-            return pa.repeat("", len(cells.rows))
+            return pa.repeat("", len(times))
         if request.unique_ids or request.time is None:
             sieve.skip(np.all([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
-        models = self.columns.get(request.model_column, cells)
         moments = pa.array(np.zeros_like(times) if request.unique_ids else times)
-        return self._sample_keys.of(ids, models, moments, source)
+        return self._sample_keys.of(ids, sieve.column(request.model_column), moments, sieve.source)
 
-    def _model_codes(self, cells: Cells, sieve: Sieve) -> Integers:
-        texts, codes = distinct(self.columns.get(self._request.model_column, cells))
+    def _model_codes(self, sieve: Sieve) -> Integers:
+        """Only the rows that are kept make new models."""
+        texts, codes = distinct(sieve.column(self._request.model_column))
         sieve.skip(np.array([not text for text in texts], bool)[codes], "no model")
         if named := self._request.models:
             texts = [named[(matches(text, named) or [0])[0]] for text in texts]
-        return _encoded(texts, codes, self.models, sieve)
+        used = pc.unique(pa.array(codes[sieve.kept])).to_numpy()  # in order of appearance
+        numbers = np.zeros(len(texts), np.int64)
+        numbers[used] = self.models.encode(texts[code] for code in used)
+        return numbers.take(codes)
 
     def finish(self) -> None:
         """Check what only the whole log can show."""
@@ -210,10 +203,8 @@ def _same(cell: str, wanted: str, decimal: str) -> bool:
     return folded(cell) == folded(wanted) or (exact and parse_number(cell, decimal) == number)
 
 
-def _encoded(texts: Sequence[str], codes: Integers, book: Codebook, sieve: Sieve) -> Integers:
-    """Each row's number in `book`, which learns only the labels of rows that are kept."""
-    used = pc.unique(pa.array(codes[sieve.kept])).to_numpy()  # in order of appearance
-    numbers = np.zeros(len(texts), np.int64)
-    numbers[used] = book.encode(texts[code] for code in used)
-    found: Integers = numbers[codes]
-    return found
+def _weights(name: str, sieve: Sieve) -> Floats:
+    weights = sieve.numbers(name)
+    sieve.reject((weights < 0) | (weights > LARGEST_WEIGHT), name, "a weight of 0 or more")
+    sieve.skip(np.isnan(weights), "no weight")
+    return weights
