@@ -4,6 +4,7 @@ import functools
 import os
 
 import duckdb
+import pyarrow as pa
 
 # More threads than this add memory, and little speed.
 THREADS = min(os.cpu_count() or 1, 8)
@@ -25,3 +26,11 @@ def _shared(process: int) -> duckdb.DuckDBPyConnection:
 def cursor() -> duckdb.DuckDBPyConnection:
     """A connection for one small query, which runs on the calling thread."""
     return _shared(os.getpid()).cursor()
+
+
+def sql_of_each(expression: str, cells: pa.Array, *parameters: object) -> pa.Array:
+    """An expression of SQL for each of the cells, which it calls `cell`."""
+    with cursor() as database:
+        database.register("cells", pa.table({"cell": cells}))
+        result = database.sql(f"SELECT {expression} FROM cells", params=parameters or None)
+        return result.to_arrow_table()[0].combine_chunks()

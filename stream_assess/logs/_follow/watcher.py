@@ -22,9 +22,9 @@ from .._formats.text_files import (
     BLOCK_BYTES,
     Dialect,
     describe_encoding,
-    describe_header,
     find_dialect,
     moved_down,
+    note_header,
     parse_block,
     read_text,
     refuse_long_line,
@@ -203,8 +203,7 @@ class Watcher:
             return self._place.dialect._replace(header_row=0)
         if not last and header.rows_below < (1 if header.row else 2):  # perhaps only a title
             return None
-        if remark := describe_header(self._name, header):
-            self.tally.note(remark)
+        note_header(self._name, header, self.tally.note)
         return dialect
 
     def _scored(self, cells: Cells) -> pa.RecordBatch:

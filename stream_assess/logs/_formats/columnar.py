@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._values.words import folded, tidy
-from .. import _database
 from .._blocks import BLOCK_ROWS, Cells, Choose
 from .._cells.ordinals import period_starts
+from .._database import sql_of_each
 from .._request import Request
 from .._tally import LogError, quoted
 from .json_lines import MOST_KEYS
@@ -122,9 +122,7 @@ def _as_plain(column: pa.Array) -> pa.Array:
     if any(getattr(pa.types, f"is_{check}")(kind) for check in checks):
         return column
     if pa.types.is_nested(kind):
-        with _database.cursor() as database:
-            rows = database.from_arrow(pa.table({"cell": column}))
-            return rows.project("to_json(cell)::VARCHAR").to_arrow_table()[0].combine_chunks()
+        return sql_of_each("to_json(cell)::VARCHAR", column)
     try:
         return column.cast(pa.string())
     except pa.ArrowException:

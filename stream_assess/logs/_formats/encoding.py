@@ -62,9 +62,8 @@ def _after_last(raw: bytes, character: str, encoding: str, stop: int) -> int:
 def whole_lines(raw: bytes, encoding: str) -> int:
     """How many bytes hold lines that are sure to be complete."""
     # A carriage return at the very end may yet be followed by its line feed.
-    return _after_last(raw, "\n", encoding, len(raw)) or _after_last(
-        raw, "\r", encoding, len(raw) - len("\r".encode(encoding))
-    )
+    settled = len(raw) - len("\r".encode(encoding))
+    return _after_last(raw, "\n", encoding, len(raw)) or _after_last(raw, "\r", encoding, settled)
 
 
 def size_of_last_lines(raw: bytes, encoding: str, lines: int) -> int:

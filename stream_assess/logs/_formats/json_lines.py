@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._values.words import tidy
-from .. import _database
 from .._blocks import Cells, Choose
 from .._cells.numbers import as_mask, factorised, unmistakable
+from .._database import sql_of_each
 from .._tally import LogError, Remark
 
 MOST_KEYS = 10_000
@@ -72,7 +72,7 @@ def parse_json_lines(text: bytes, choose: Choose) -> Cells:
     is_data = ~as_mask(pc.match_substring_regex(lines, _NOT_DATA))
     lines, rows = lines.filter(is_data), np.flatnonzero(is_data) + 1
 
-    texts, shape_of = factorised(_query("coalesce(try(json_structure(line)), 'null')", lines))
+    texts, shape_of = factorised(sql_of_each("coalesce(try(json_structure(cell)), 'null')", lines))
     shapes = [json.loads(shape) for shape in texts]
     valid = np.array([isinstance(shape, dict) for shape in shapes], bool)[shape_of]
     remarks = []
@@ -85,7 +85,7 @@ def parse_json_lines(text: bytes, choose: Choose) -> Cells:
     columns: dict[int, pa.Array] = {}
     if wanted:
         paths = [pointer for _, pointer in wanted]
-        found = _query("json_extract_string(line, ?)", lines.filter(valid), paths)
+        found = sql_of_each("json_extract_string(cell, ?)", lines.filter(valid), paths)
         for index, (position, _) in enumerate(wanted):
             column = pc.list_element(found, index)
             columns[position] = pc.coalesce(columns.get(position, column), column)
@@ -109,10 +109,3 @@ def _keys(shapes: list[Any]) -> dict[str, _Key]:
         if len(keys) > MOST_KEYS:
             raise LogError(f"the log has more than {MOST_KEYS:,} different keys, the limit")
     return keys
-
-
-def _query(expression: str, lines: pa.Array, *parameters: object) -> pa.Array:
-    with _database.cursor() as database:
-        database.register("lines", pa.table({"line": lines}))
-        result = database.sql(f"SELECT {expression} FROM lines", params=parameters or None)
-        return result.to_arrow_table()[0].combine_chunks()

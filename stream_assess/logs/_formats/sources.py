@@ -136,17 +136,14 @@ def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) 
     dead = dead_files(members, lambda at: zipfile.Path(archive).joinpath(*at.parts), context.note)
     sources = []
     for member in sorted(archive.infolist(), key=lambda m: in_natural_order(Path(m.filename))):
-        if (
-            not member.is_dir()
-            and not is_hidden(file := Path(member.filename))
-            and file not in dead
-        ):
-            try:
-                with archive.open(member) as stream:
-                    path = _copied(stream, context.scratch)
-            except RuntimeError as error:  # a password, or an unknown kind of compression
-                raise zipfile.BadZipFile(error) from error
-            sources += _sources_in(path, f"{name}/{member.filename}", context, zipped=True)
+        if member.is_dir() or is_hidden(file := Path(member.filename)) or file in dead:
+            continue
+        try:
+            with archive.open(member) as stream:
+                path = _copied(stream, context.scratch)
+        except RuntimeError as error:  # a password, or an unknown kind of compression
+            raise zipfile.BadZipFile(error) from error
+        sources += _sources_in(path, f"{name}/{member.filename}", context, zipped=True)
     return sources
 
 

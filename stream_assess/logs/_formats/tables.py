@@ -117,9 +117,8 @@ def _actions(entry: Traversable) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet  # which spares other runs the time to load it
 
     wanted = ["add.path", "add.deletionVector", "metaData", "sidecar"]
-    for batch in pyarrow.parquet.ParquetFile(io.BytesIO(entry.read_bytes())).iter_batches(
-        columns=wanted
-    ):
+    checkpoint = pyarrow.parquet.ParquetFile(io.BytesIO(entry.read_bytes()))
+    for batch in checkpoint.iter_batches(columns=wanted):
         yield from batch.to_pylist()
 
 

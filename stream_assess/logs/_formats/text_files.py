@@ -9,7 +9,7 @@ from ..._values.words import counted, printable
 from .._blocks import Cells, Choose
 from .._database import THREADS
 from .._request import Request
-from .._tally import LogError, Remark
+from .._tally import LogError
 from .delimited import LONGEST_LINE, find_table, parse_delimited
 from .encoding import count_lines, decode, detect_encoding, size_of_last_lines, whole_lines
 from .header import Header
@@ -58,13 +58,12 @@ def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Head
     return Dialect(encoding, delimiter, header.names, last_line, header.replaced), header
 
 
-def describe_header(name: str, header: Header | None) -> str | None:
-    """What a user should know about where the header was found."""
+def note_header(name: str, header: Header | None, note: Callable[[str], None]) -> None:
+    """Say where the header was found, unless that is the first row."""
     if header and header.row == 0:
-        return f"{printable(name)} has no header, so its columns are column1, column2, ..."
-    if header and header.row > 1:
-        return f"the header of {printable(name)} is row {header.row}; rows above it were ignored"
-    return None
+        note(f"{printable(name)} has no header, so its columns are column1, column2, ...")
+    elif header and header.row > 1:
+        note(f"the header of {printable(name)} is row {header.row}; rows above it were ignored")
 
 
 def refuse_long_line(size: int, name: str, row: int) -> None:
@@ -98,7 +97,7 @@ def parse_block(
 def moved_down(cells: Cells, rows: int) -> Cells:
     if not rows:
         return cells
-    remarks: list[Remark] = [r._replace(first=r.first + rows) for r in cells.remarks]
+    remarks = [remark._replace(first=remark.first + rows) for remark in cells.remarks]
     return cells._replace(rows=cells.rows + rows, remarks=remarks)
 
 
@@ -118,9 +117,8 @@ def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bo
             yield begun[:end], False
             begun = begun[end:]
         raw = more
-        if len(begun) + len(raw) > LONGEST_LINE and not whole_lines(
-            (begun + raw)[:LONGEST_LINE], encoding
-        ):
+        may_be_overlong = len(begun) + len(raw) > LONGEST_LINE
+        if may_be_overlong and not whole_lines((begun + raw)[:LONGEST_LINE], encoding):
             return
     yield begun + raw, True
 
@@ -158,9 +156,8 @@ def read_text(
                 if (found := find_dialect(raw, name, request)) is None:
                     row += raw.count(b"\n")
                     continue
-                dialect = found[0]
-                if remark := describe_header(name, found[1]):
-                    note(remark)
+                dialect, header = found
+                note_header(name, header, note)
             assert dialect is not None
             future = pool.submit(
                 parse_block, raw, dialect, request, choose, first=first, final=final

@@ -17,7 +17,7 @@ from .._request import Request
 from .._tally import LogError, as_log_error, quoted
 from .header import HEAD_ROWS, Header, NumberedRow, find_header, header_names
 from .rows import as_columns
-from .text_files import describe_header
+from .text_files import note_header
 
 
 def read_excel(
@@ -32,8 +32,7 @@ def read_excel(
         records = [record for record in _records(workbook, sheet) if record.row > header.row]
     if len(workbook.sheet_names) > 1 and request.sheet is None:
         note(f"read the sheet {quoted(sheet)} of {printable(name)}; --sheet picks another")
-    if remark := describe_header(name, header):
-        note(remark)
+    note_header(name, header, note)
     names, whole = header.names, not header.replaced
     while True:
         cells, new = as_columns(records, names, request.role_names, choose, "typed", final=True)
