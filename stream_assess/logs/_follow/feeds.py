@@ -1,13 +1,12 @@
-"""Bytes that keep coming: from a file that grows, rotates and is truncated, or from a pipe."""
+"""Bytes that keep coming from a file that grows, rotates and is truncated."""
 
 import contextlib
 import hashlib
 import itertools
 import math
 import os
-import queue
+import stat
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,11 +14,11 @@ from typing import IO, Literal, NamedTuple, TypeAlias
 
 from ..._values.words import printable
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
-from .rotated import HEAD_BYTES, Passed, Rotations
+from .rotated import HEAD_BYTES, Passed, Rotations, files_beside
 
 _WITNESS = 4096  # bytes, at each end of what has been read
 _QUIET = 1.0  # seconds without a write, after which a rotated file is taken to be complete
-_PIPE_READ = 2**16
+_UNPACKED_AT_A_TIME = 2**16  # bytes
 _LETS_GO = os.name == "nt"  # where a file that is open cannot be renamed or deleted
 
 # A file was read to its end and kept as a rotated file, or read and not kept, or went unread.
@@ -135,7 +134,7 @@ class FileFeed:
         with uncompressed(path) as (stream, _):
             while True:
                 try:
-                    raw = stream.read(_PIPE_READ)
+                    raw = stream.read(_UNPACKED_AT_A_TIME)
                 except READ_ERRORS:
                     self._note(f"{printable(path.name)} is damaged, so its last rows are lost")
                     raw = b""
@@ -151,14 +150,10 @@ class FileFeed:
         yield from sorted(self._rotations.others(), key=lambda other: -other[1].st_size)
 
     def _renamed(self) -> Iterator[tuple[Path, os.stat_result]]:
-        with contextlib.suppress(OSError):
-            if self._path.stat().st_ino == self.position.inode:
-                return
-        with contextlib.suppress(OSError):
-            for path in self._path.resolve().parent.iterdir():
-                with contextlib.suppress(OSError):
-                    if (status := path.stat()).st_ino == self.position.inode and path.is_file():
-                        yield path, status
+        if not self._is_live(inode := self.position.inode):
+            for path, status in files_beside(self._path):
+                if status.st_ino == inode and stat.S_ISREG(status.st_mode):
+                    yield path, status
 
     def _find_again(self) -> None:
         # A second look finds a file that was renamed during the first.
@@ -185,11 +180,14 @@ class FileFeed:
             if self._try(self._path) and inode and self._is_gone(inode):
                 self._ending = "lost"
 
-    def _is_gone(self, inode: int) -> bool:
+    def _is_live(self, inode: int) -> bool:
         with contextlib.suppress(OSError):
-            if self._path.stat().st_ino == inode:
-                return False
-        return all(status.st_ino != inode for _, status in self._rotations.neighbours())
+            return self._path.stat().st_ino == inode
+        return False
+
+    def _is_gone(self, inode: int) -> bool:
+        neighbours = (status.st_ino for _, status in self._rotations.neighbours())
+        return not self._is_live(inode) and inode not in neighbours
 
     def _begin_afresh(self, ending: Ending) -> None:
         self.close()
@@ -271,47 +269,3 @@ class FileFeed:
         if self._file:
             self._file.close()
         self._file = None
-
-
-class PipeFeed:
-    """Reads on a thread of its own, so that waiting for input holds nothing else up."""
-
-    def __init__(self, open_descriptor: Callable[[], int]) -> None:
-        self.position, self.files, self.trail = Position(), 0, Trail()
-        self._arrivals: queue.Queue[bytes | OSError] = queue.Queue(64)
-        self._buffer, self._ended = bytearray(), False
-        self._stopping = threading.Event()
-        threading.Thread(target=self._pump, args=[open_descriptor], daemon=True).start()
-
-    def _pump(self, open_descriptor: Callable[[], int]) -> None:
-        try:
-            descriptor, raw = open_descriptor(), b"?"
-            while raw and not self._stopping.is_set():
-                self._arrivals.put(raw := os.read(descriptor, _PIPE_READ))
-        except OSError as error:
-            self._arrivals.put(error)
-
-    def peek(self, size: int) -> tuple[bytes, bool]:
-        while len(self._buffer) < size and not self._arrivals.empty():
-            if isinstance(raw := self._arrivals.get(), OSError):
-                raise raw
-            self._buffer += raw
-            self._ended = not raw
-        return bytes(self._buffer[:size]), self._ended and len(self._buffer) <= size
-
-    def consume(self, raw: bytes) -> None:
-        del self._buffer[: len(raw)]
-        self.position = Position(self.position.offset + len(raw))
-
-    def next_file(self) -> bool:
-        return False
-
-    def rest(self) -> None:
-        """Nobody rotates a pipe, so there is nothing to let go of."""
-
-    def close(self) -> None:
-        """Take no more from the pipe. What was taken can still be peeked at."""
-        self._stopping.set()
-
-
-ByteFeed: TypeAlias = FileFeed | PipeFeed

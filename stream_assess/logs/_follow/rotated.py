@@ -22,6 +22,7 @@ _REMEMBERED = 1000  # files, beyond those still in the folder
 _STAMP = r"(?P<mark>[-._])(?P<stamp>\d[-\d_.T: ]*?)(?:Z|\+\d\d:?\d\d)?"
 _PACKED = r"(?P<packed>\.(?:gz|bz2|xz|zst|zstd|lz4|lzma|zip|Z|br|7z|lzo|tar\.\w+))?"
 _DOUBT = "may be a rotated file or another log, and was not read"
+_GREW = "grew after the log had moved on; its last rows were not read"
 
 
 class RotatedFile(NamedTuple):
@@ -49,6 +50,14 @@ def _head(path: Path) -> bytes | None:
         if stream is not file or not re.fullmatch(_PACKED, path.suffix or "."):
             return stream.read(HEAD_BYTES)
     return None
+
+
+def files_beside(log: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Whatever can be seen in the folder that really holds a log."""
+    with contextlib.suppress(OSError):
+        for path in log.resolve().parent.iterdir():
+            with contextlib.suppress(OSError):
+                yield path, path.stat()
 
 
 def _shape(path: Path) -> str:
@@ -129,7 +138,7 @@ class Rotations:
             if (known := self._identity(file)) and left[known.digest]:
                 left[known.digest] -= 1
                 if known.size > sizes[known.digest] >= HEAD_BYTES:
-                    self._say(file, "grew after the log had moved on; its last rows were not read")
+                    self._say(file, _GREW)
             else:
                 yield file
 
@@ -146,7 +155,7 @@ class Rotations:
             elif (_head(self._log) or b"").startswith(head):  # as just before a truncation
                 self._say_copy(file, head)
             elif self._has_grown(head):
-                self._say(file, "grew after the log had moved on; its last rows were not read")
+                self._say(file, _GREW)
             else:
                 found.append(file)
         return found
@@ -183,12 +192,7 @@ class Rotations:
 
     def look_for_namesakes(self, status: os.stat_result) -> None:
         """After a file with a name of no known scheme, tell of later ones that are named alike."""
-        live = self._log.resolve()
-        beside = {}
-        with contextlib.suppress(OSError):
-            for path in live.parent.iterdir():
-                with contextlib.suppress(OSError):
-                    beside[path] = path.stat()
+        live, beside = self._log.resolve(), dict(files_beside(self._log))
         shapes = {_shape(path) for path, own in beside.items() if os.path.samestat(own, status)}
         for path, other in sorted(beside.items()):
             later = other.st_mtime_ns >= status.st_mtime_ns and not os.path.samestat(other, status)

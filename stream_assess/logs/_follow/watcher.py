@@ -34,7 +34,8 @@ from .._samples import scored
 from .._samples.sifting import Sifter
 from .._tally import ROW_BITS, LogError, Tally
 from .checkpoints import Checkpoint, Place
-from .feeds import ByteFeed, FileFeed, PipeFeed
+from .feeds import FileFeed
+from .pipes import PipeFeed
 from .rewrites import Seen, blocks_ahead, find_overlap, without_first
 from .waiting import Waiting
 
@@ -70,7 +71,7 @@ class Watcher:
         self._feed = self._open(resumed=saved is not None)
         self._beginning, self._feed_files = self._feed.trail, 0
 
-    def _open(self, *, resumed: bool) -> ByteFeed:
+    def _open(self, *, resumed: bool) -> FileFeed | PipeFeed:
         path, place = self._path, self._place
         if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
             place.row, place.files, place.repeats, place.ending = 0, place.files + 1, 0, None
