@@ -9,9 +9,9 @@ from .._monitors.following import Following
 from .._values.results import Trace
 from ..logs._assessment import Assessment, SegmentRecorder, Settings
 from ..logs._formats.data_frames import Frame
-from ..logs._formats.paths import STANDARD_INPUT
-from ..logs._log import Logs, Progress, ScoredLog, read_scored, several_files
+from ..logs._formats.paths import STANDARD_INPUT, several_files
 from ..logs._request import Request
+from ..logs._scoring_pass import Logs, Progress, ScoredLog, read_scored
 from ..logs._traces import TraceWriter, is_parquet
 from . import answers
 from .blending import Blending

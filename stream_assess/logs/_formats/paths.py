@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..._values.words import folded, printable, tidy
+from ..._values.words import counted, folded, printable, tidy
 from .._blocks import Cells
 from .._cells.labels import listing, matches
 from .._request import Request
@@ -48,6 +48,11 @@ def expand(patterns: Sequence[str]) -> list[Path]:
         for file in sorted(found, key=in_natural_order):
             files.setdefault(file.resolve(), file)
     return list(files.values())
+
+
+def several_files(names: Sequence[str]) -> str:
+    others = f" and {counted(len(names) - 1, 'other file')}" if len(names) > 1 else ""
+    return printable(names[0]) + others if names else "the log"
 
 
 def _places(name: str) -> dict[str, str]:
