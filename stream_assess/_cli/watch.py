@@ -15,11 +15,11 @@ from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations
 from .._values.words import printable
-from ..logs._assessment import Assessment, SegmentRecorder, Settings
+from ..logs._assessment import Assessment, Settings
 from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher
+from ..logs._formats.paths import STANDARD_INPUT
 from ..logs._request import Request
-from ..logs._tally import Tally
 from ..logs._traces import TraceWriter, is_parquet
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options
@@ -73,9 +73,8 @@ def watch(
     check_destinations([outputs.trace, outputs.html, state], [path] if path else [])
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
-    recorders: list[SegmentRecorder] = []
-    assessment = Assessment(settings, recorders, brief=not outputs.trace)
-    title = printable(path.name) if path else "standard input"
+    assessment = Assessment(settings, brief=not outputs.trace)
+    title = printable(path.name) if path else STANDARD_INPUT
 
     with stop_signals() as stopping, contextlib.ExitStack() as stack:
         for option, written in (("--state", state), ("--trace", outputs.trace)):
@@ -84,8 +83,8 @@ def watch(
         watcher = stack.enter_context(contextlib.closing(Watcher(path, request, assessment, state)))
         save = watcher.save
         if outputs.trace:
-            save = _trace_to(outputs.trace, watcher, recorders, stack, by=request.by)
-        publish = _dashboard(serving, assessment, watcher.tally, request.by, stack)
+            save = _trace_to(outputs.trace, watcher, request.by, stack)
+        publish = _dashboard(serving, watcher, request.by, stack)
         show = stack.enter_context(_screen(as_json=outputs.as_json))
         said = {*watcher.tally.odd, *watcher.tally.skipped}
 
@@ -163,20 +162,16 @@ def _say_news(watcher: Watcher, said: set[str]) -> None:
 
 
 def _dashboard(
-    serving: Serving | None,
-    assessment: Assessment,
-    tally: Tally,
-    by: tuple[str, ...],
-    stack: contextlib.ExitStack,
+    serving: Serving | None, watcher: Watcher, by: tuple[str, ...], stack: contextlib.ExitStack
 ) -> Callable[[], None]:
     """Serve the log's monitor. Returns a function that brings what is served up to date."""
-    served = ServedLog(by)
+    served, assessment = ServedLog(by), watcher.assessment
     if serving and not (by or assessment.started):
         messages.note("the dashboard starts with the first row, or at once if --models is given")
 
     def publish() -> None:
         nonlocal serving
-        served.skipped = answers.skipped_rows(tally)
+        served.skipped = answers.skipped_rows(watcher.tally)
         if assessment.started:
             served.show(assessment.overall)
         if serving and (by or served):  # a lone monitor's routes answer once the address is out
@@ -188,14 +183,10 @@ def _dashboard(
 
 
 def _trace_to(
-    path: Path,
-    watcher: Watcher,
-    recorders: list[SegmentRecorder],
-    stack: contextlib.ExitStack,
-    *,
-    by: tuple[str, ...],
+    path: Path, watcher: Watcher, by: tuple[str, ...], stack: contextlib.ExitStack
 ) -> Callable[[], None]:
     """Record to `path`. Returns a function that saves the trace and the state in step."""
+    recorders = watcher.assessment.recorders
     if is_parquet(path):
         file = stack.enter_context(path.open("wb"))
         writer = TraceWriter(file, parquet=True, by=by)

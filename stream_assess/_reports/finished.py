@@ -7,7 +7,7 @@ import numpy as np
 
 from .._monitors.following import Following
 from .._values.results import Trace
-from ..logs._assessment import Assessment, SegmentRecorder, Settings
+from ..logs._assessment import Assessment, Settings
 from ..logs._formats.data_frames import Frame
 from ..logs._formats.paths import STANDARD_INPUT, several_files
 from ..logs._request import Request
@@ -32,9 +32,9 @@ def assessed(
         if segment is None:
             following.add(trace)
 
-    # What a choice cost is a mean over periods, which a metric is not.
-    recorders: list[SegmentRecorder] = [] if request.metric else [follow]
-    assessment = Assessment(settings, recorders, brief=not trace_file)
+    assessment = Assessment(settings, brief=not trace_file)
+    if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
+        assessment.recorders.append(follow)
     assessment.prepare(log.models)
     scorer = request.scorer if request.blend else None
     blending = Blending(log.models, settings, scorer) if scorer else None
@@ -42,7 +42,7 @@ def assessed(
         if trace_file:
             file = stack.enter_context(answers.output_file(trace_file))
             writer = TraceWriter(file, parquet=is_parquet(trace_file), by=request.by)
-            recorders.append(stack.enter_context(contextlib.closing(writer)))
+            assessment.recorders.append(stack.enter_context(contextlib.closing(writer)))
         weight = _assess(log, assessment, blending, progress)
     costs = None if request.metric else following.costs(weight)
     blend = blending.close() if blending else None

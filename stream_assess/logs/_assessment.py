@@ -57,12 +57,10 @@ class Assessment:
 
     overall: BaseMonitor  # once it has started
 
-    def __init__(
-        self, settings: Settings, recorders: Sequence[SegmentRecorder] = (), *, brief: bool = False
-    ) -> None:
+    def __init__(self, settings: Settings, *, brief: bool = False) -> None:
         """`brief` says that no recorder reads the estimates."""
-        self.settings, self._recorders, self.started = settings, recorders, False
-        self._brief = brief
+        self.settings, self._brief, self.started = settings, brief, False
+        self.recorders: list[SegmentRecorder] = []
 
     def adopt(self, core: Core) -> None:
         core.fix_horizon(self.settings.horizon)
@@ -71,7 +69,7 @@ class Assessment:
         self.started = True
 
     def _record(self, segment: Any, trace: Trace) -> None:
-        for recorder in self._recorders:
+        for recorder in self.recorders:
             recorder(segment, trace)
 
     def prepare(self, models: Sequence[str]) -> None:

@@ -134,14 +134,12 @@ class Watch:
     def start(self):
         if self.watcher is None:
             models = ("loss",) if self.log.packing else ()
-            request, recorders = Request(time="step", models=models), []
-            assessment = Assessment(
-                Settings(period=1, rule=sa.FixedWindow(1), zone=dt.UTC), recorders
-            )
+            request = Request(time="step", models=models)
+            assessment = Assessment(Settings(period=1, rule=sa.FixedWindow(1), zone=dt.UTC))
             state = self.log.path.with_name("state")
             self.watcher = watcher.Watcher(self.log.path, request, assessment, state)
             self.trace = GrowingTrace(self.trace_path, self.watcher, by=())
-            recorders.append(self.trace.recorder)
+            assessment.recorders.append(self.trace.recorder)
 
     def step(self):
         return self.watcher is not None and self.watcher.step()
