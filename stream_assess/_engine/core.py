@@ -225,11 +225,6 @@ class Core:
         if self.timed or t is None:
             self.intake.offer_places()
 
-    def add_packed(self, intake: Intake, packed: bytes, losses: Any, segment: Any) -> None:
-        """`add_usual`, for a row with no time that `intake` packed, for the models of its day."""
-        if not intake.add_packed(packed):
-            self.add_usual(losses, None, segment)
-
     def add_rows(self, rows: Rows, segmented: Segmented | None = None, first: Plan = ()) -> None:
         """Take these steps and fold in rows that are checked and placed, or raise and do none."""
         self.intake.flush()

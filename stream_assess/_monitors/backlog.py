@@ -21,7 +21,7 @@ from .._values.inputs import as_weights, cells_of
 from .._values.notices import Notices
 from .._values.segment_names import as_segment, segment_of_each
 from .._values.times import as_micros, micros_of_each
-from .grading import Age, Entry, Grade, Grader, Pace, add_graded, as_entry
+from .grading import DELAY_MEMORY, Age, Entry, Grade, Grader, Pace, add_graded, as_entry
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
 MAX_PENDING = 100_000
@@ -242,8 +242,9 @@ class Backlog(Grader):
         core.intake.add(losses, weight, time, steps, entry.segment)
         return grade
 
-    def note_delay(self, periods: float) -> None:
-        self._set_delay(*self._delay_after(periods))
+    def note_prompt_label(self) -> None:
+        if self.pace.log_delay or self.pace.delays < DELAY_MEMORY:
+            self._set_delay(*self._delay_after(1.0))
 
     def _delay_after(self, periods: float) -> tuple[int, float]:
         return self.pace.delay_after(periods, self.core.clock.count, self.core.intake.filled)

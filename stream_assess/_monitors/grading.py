@@ -27,7 +27,7 @@ Age = str | dt.timedelta | float | None
 Grade = tuple[list[float], float, int]  # losses, a weight and a time
 
 DEFAULT_LOSS = "squared"
-_DELAY_MEMORY = 128  # labels
+DELAY_MEMORY = 128  # labels
 # Measuring a delay costs more than the rest of a label. So where periods hold this many samples,
 # only each period's last is measured once the memory is full, and so many of those are remembered.
 _AMPLE_SAMPLES, _PERIODS_REMEMBERED = 8, 8
@@ -96,7 +96,7 @@ class Pace:
 
     def delay_after(self, periods: float, count: int, filled: int) -> tuple[int, float]:
         """The count and mean with this delay, for a period that has `filled` of its `count`."""
-        delays, step = min(self.delays + 1, _DELAY_MEMORY), math.log(periods) - self.log_delay
+        delays, step = min(self.delays + 1, DELAY_MEMORY), math.log(periods) - self.log_delay
         if not self.skips_delays(count):
             return delays, self.log_delay + step / delays
         if filled % count < count - 1:
@@ -104,7 +104,7 @@ class Pace:
         return delays, self.log_delay + min(step, _MOST_SURPRISE) / _PERIODS_REMEMBERED
 
     def skips_delays(self, count: int) -> bool:
-        return self.delays >= _DELAY_MEMORY and count >= _AMPLE_SAMPLES
+        return self.delays >= DELAY_MEMORY and count >= _AMPLE_SAMPLES
 
     @property
     def delay(self) -> int:

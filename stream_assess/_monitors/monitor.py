@@ -93,7 +93,9 @@ class Monitor(BaseMonitor):
                 with core.lock: core.add(losses, t, as_weight(w), segment)
             elif t is None and not core.timed:
                 if intake.idle and intake.free > 0: intake.free -= 1; intake.waiting.append(row); return
-                with core.lock: core.add_packed(intake, row, losses, segment)
+                with core.lock: taken = intake.add_packed(row)
+                if not taken:
+                    with core.lock: core.add_usual(losses, t, segment)
             else:
                 time = now() if t is None else as_micros(t, core.clock.zone)
                 if intake.idle and intake.free > 0 and intake.since <= time < intake.until: intake.times[intake.last - intake.free] = time; intake.free -= 1; intake.waiting.append(row); return

@@ -8,12 +8,12 @@ from .._engine.levels import error_bound
 from .._kernels.layout import LARGEST_LOSS, NO_TIME
 from .._monitors.backlog import Backlog
 from .._monitors.blend import Blend
+from .._monitors.grading import DELAY_MEMORY
 from .._monitors.holder import core_of_holder
 from .._monitors.quantile import Quantile
 from .._values.times import SECOND
 
 _ERRORS_KEPT = 1024
-_DELAY_MEMORY = 128  # labels
 
 
 class Blender:
@@ -69,7 +69,7 @@ class ServedErrors:
     def note(self, error: float, delay: float) -> None:
         """`delay` counts the predictions from this one to the newest."""
         if delay > 1 or self._log_delay:
-            self._labels = min(self._labels + 1, _DELAY_MEMORY)
+            self._labels = min(self._labels + 1, DELAY_MEMORY)
             self._log_delay += (math.log(delay) - self._log_delay) / self._labels
         if self._tracker is None:
             self._newest.append(error)

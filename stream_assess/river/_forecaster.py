@@ -21,7 +21,7 @@ from .._values.rules import Rule
 from ._candidate import Candidate
 from ._model_list import by_name, cloned, refuse_twin
 from ._objective import as_objective
-from ._panel import FAILED, Panel
+from ._panel import FAILED, Judged, Panel
 
 
 class _AsModel:
@@ -41,7 +41,7 @@ class _AsModel:
         self.forecaster.learn_one(y, x)
 
 
-class TournamentForecaster(time_series.base.Forecaster):
+class TournamentForecaster(Judged, time_series.base.Forecaster):
     """Trains every forecaster, and forecasts with the one that is best now.
 
     Each value that arrives is one sample: its loss is the mean over all the forecasts that were
@@ -91,7 +91,7 @@ class TournamentForecaster(time_series.base.Forecaster):
                 f"forecasts are scored by a mean, such as MAE or RMSE, "
                 f"which {objective.counterpart.name} is not"
             )
-        self.monitor = Monitor(
+        self._monitor = Monitor(
             named,
             period=period,
             rule=rule,
@@ -121,6 +121,11 @@ class TournamentForecaster(time_series.base.Forecaster):
         return Candidate(name, _AsModel(model), base.Regressor, "forecast")
 
     @property
+    def monitor(self) -> Monitor:
+        """The forecasters' current losses. Add and remove them here, not through it."""
+        return self._monitor
+
+    @property
     def models(self) -> Mapping[Name, Any]:
         """The forecasters by name."""
         return ByModel((name, c.model.forecaster) for name, c in self._panel.candidates.items())
@@ -129,21 +134,6 @@ class TournamentForecaster(time_series.base.Forecaster):
     def best_model(self) -> Any:
         """The tournament's winner, or the next best while that is set aside."""
         return next(self._panel.in_turn(self.monitor.best, self.monitor)).model.forecaster
-
-    @property
-    def champion(self) -> Name:
-        """The champion's name."""
-        return self.monitor.champion
-
-    @property
-    def set_aside(self) -> Mapping[Name, str]:
-        """Why each candidate that is failing now is neither served nor scored."""
-        return self._panel.faults
-
-    @property
-    def on_event(self) -> Callable[[Event], object] | None:
-        """The monitor's callback. Pickling drops it."""
-        return self.monitor.on_event
 
     def add(self, name: Name, model: Any) -> None:
         """Enter another forecaster. It is scored on the forecasts that it makes from now on."""

@@ -11,6 +11,7 @@ from .._engine.journal import Step
 from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog
 from .._monitors.grading import Entry, Grade
+from .._monitors.monitor import UNIT_WEIGHT
 from .._values.inputs import as_weight
 from .._values.names import Name
 from .._values.times import as_micros
@@ -41,7 +42,9 @@ _SAVED = (
     "by_index rounded_calls"
 )
 
-Scored: TypeAlias = tuple[Entry, float, int]  # with the weight and time that it was given
+# What was served, the predictions made since, and the weight and time that the monitor was given;
+# then the models' serials and predictions. It is a plain tuple, since one is made for every label.
+Scored: TypeAlias = tuple[Any, int, float, int, tuple[int, ...], list[Any]]
 _Serve: TypeAlias = Callable[[list[Any], Any, Any], tuple[Any, Any]]
 
 
@@ -65,7 +68,7 @@ class Matcher(Backlog):
         super().__init__(*arguments)
         self.repredicted = 0
         self.cold_start: ColdStart | None = None
-        self._scored: Scored | None = None  # for the label at hand
+        self._scored: tuple[Entry, Grade] | None = None  # for the label at hand
         self._waiting: dict[bytes, list[_Call]] = {}
         self._calls = self._labels = 0
         self._timing, self._lead = Timing.UNKNOWN, 0
@@ -198,23 +201,17 @@ class Matcher(Backlog):
             prompt = self._timing is Timing.PROMPT or not self.entries
             if plain and prompt and _equal(x, features):
                 losses = self.scorer.losses(row, y, serials)
-                weight = w if w is None else as_weight(w)
+                weight = UNIT_WEIGHT if w is None else as_weight(w)
                 self._on_hand = self._last_match = None
                 self._timing, self.cold_start = Timing.PROMPT, None
                 self._last_lesson = features, y
                 self._labels += 1
-                self.note_delay(1)
+                self.note_prompt_label()
                 if panel.counterpart:  # the row is coded already, and ends with the label
-                    self.core.transact(self.core.add, losses, None, 1.0 if w is None else weight)
-                elif weight is None:
-                    self.monitor.update(losses)
+                    self.core.transact(self.core.add, losses, None, weight)
                 else:
                     self.monitor.update(losses, w=weight)
-                return (
-                    Entry(serials, row, 1.0, NO_TIME, NO_TIME, NO_TIME, served=served),
-                    1.0 if weight is None else weight,
-                    NO_TIME,
-                )
+                return served, 0, weight, NO_TIME, serials, row
             self._file_away()
         with self.core.lock:
             self.core.journal.finish()
@@ -240,13 +237,17 @@ class Matcher(Backlog):
                 going = self.cold_start.goes_on(self, panel, self._scored[0], x, y, t)
                 self.cold_start = self.cold_start if going else None
         self.core.announce()
-        if t is None and self.core.timed and self._scored and self._scored[0].time == NO_TIME:
+        if self._scored is None:
+            return None
+        entry, (_, weight, time) = self._scored
+        if t is None and self.core.timed and entry.time == NO_TIME:
             self._warn_once(_UNDATED, depth=4)
-        return self._scored
+        since = max(self.pace.recorded - entry.number, 0) if entry.number else 0
+        return entry.served, since, weight, time, entry.serials, entry.predictions
 
     def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> Grade:
-        _, weight, time = grade = super().score(entry, y, t, w, *steps)
-        self._scored = entry, weight, time
+        grade = super().score(entry, y, t, w, *steps)
+        self._scored = entry, grade
         return grade
 
     def serials_of(self, names: tuple[Name, ...]) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Calling every candidate, such that one that fails does not stop the rest."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._kernels.layout import LARGEST_LOSS
@@ -10,7 +10,7 @@ from .._scoring.losses import are_probabilities, is_missing
 from .._values.inputs import as_loss
 from .._values.names import Name
 from .._values.notices import Notices
-from .._values.results import ByModel
+from .._values.results import ByModel, Event
 from ._candidate import Candidate
 from ._counterparts import Counterpart, as_shares
 
@@ -169,3 +169,32 @@ class Panel:
     def _report(self, candidate: Candidate, fault: str) -> str:
         self._notices.note(candidate.name, "%r is set aside: %s", candidate.name, fault)
         return fault
+
+
+class Judged:
+    """What anything that has a panel and a monitor tells its user."""
+
+    _panel: Panel
+
+    @property
+    def monitor(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def champion(self) -> Name:
+        """The champion's name."""
+        return self.monitor.champion  # type: ignore[no-any-return]
+
+    @property
+    def set_aside(self) -> Mapping[Name, str]:
+        """Why each candidate that is failing now is neither served nor scored."""
+        return self._panel.faults
+
+    @property
+    def on_event(self) -> Callable[[Event], object] | None:
+        """The monitor's callback. Pickling drops it."""
+        return self.monitor.on_event  # type: ignore[no-any-return]
+
+    @on_event.setter
+    def on_event(self, callback: Callable[[Event], object] | None) -> None:
+        self.monitor.on_event = callback

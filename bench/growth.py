@@ -1,0 +1,73 @@
+"""Time and memory at ten times the usual work, as ratios to the usual: python -m bench.growth"""
+
+import functools
+import tracemalloc
+from collections.abc import Callable
+
+import click
+import numpy as np
+
+import stream_assess as sa
+from bench.tables import print_table
+from bench.timing import duration, race
+
+MODELS = list("abcde")
+RNG = np.random.default_rng(0)
+ROW = dict(zip(MODELS, RNG.random(5).tolist(), strict=True))
+
+
+def rows(count: int) -> Callable[[], object]:
+    table = RNG.random((count, len(MODELS)))
+    return lambda: sa.Monitor(MODELS, period=100).update_many(table)
+
+
+def segments(count: int) -> Callable[[], object]:
+    """Each gets about a hundred rows, in periods of 1,000."""
+    table, names = RNG.random((100 * count, len(MODELS))), RNG.integers(count, size=100 * count)
+    monitor = sa.Monitor(MODELS, period=1000, memory_budget=2**32)
+    return lambda: monitor.update_many(table, segment=names)
+
+
+def pending_labels(count: int) -> Callable[[], None]:
+    """All are recorded, then labelled in random order."""
+    order = RNG.permutation(count).tolist()
+
+    def work() -> None:
+        ledger = sa.Ledger(sa.Monitor(MODELS, period=100), max_pending=count)
+        for number in range(count):
+            ledger.record(number, ROW)
+        for number in order:
+            ledger.label(number, 1.0)
+
+    return work
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    tracemalloc.start()
+    work()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+@click.command(help=__doc__)
+@click.option("--repeats", default=3, show_default=True)
+def main(repeats: int) -> None:
+    sa.warm_up()
+    table = {}
+    for job, usual in (rows, 1_000_000), (segments, 1000), (pending_labels, 100_000):
+        jobs = [functools.partial(job, count) for count in (usual, 10 * usual)]
+        short, long = race(*jobs, repeats)
+        small, large = (peak_bytes(each()) for each in jobs)
+        cells = (
+            duration(short),
+            f"{long / short:.1f}",
+            f"{small / 1e6:.3g} MB",
+            f"{large / small:.1f}",
+        )
+        table[f"{usual:,} {job.__name__.replace('_', ' ')}"] = cells
+    print_table("Usual work", ["Time", "At ten times", "Peak memory", "At ten times"], table)
+
+
+if __name__ == "__main__":
+    main()
