@@ -171,14 +171,25 @@ def test_a_row_over_the_limit_after_a_return_that_ends_a_block(tmp_path):
         logs.read(write(tmp_path, text))
 
 
-def test_a_thread_can_go_through_a_log_after_the_main_one_has_ended(tmp_path):
-    program = (
-        "import sys, threading; from stream_assess import logs; log = logs.read(sys.argv[1])\n"
-        "def count(): threading.main_thread().join(); print(sum(len(b.losses) for b in log))\n"
-        "threading.Thread(target=count).start()"
-    )
-    command = [sys.executable, "-c", program, write(tmp_path, "a\n1\n2\n")]
-    assert subprocess.check_output(command, text=True).strip() == "2"
+_OUTLIVING_THREAD = """
+import sys, threading
+from stream_assess import logs
+
+def work():
+    threading.main_thread().join()
+    joined = logs.read(sys.argv[1], target="y", labels={"id": [1, 2], "y": [0, 5]}, on="id")
+    for log in (early, early, logs.read(sys.argv[1]), joined):
+        print([loss for batch in log for loss in batch.losses.ravel().tolist()])
+
+early = logs.read(sys.argv[1], time="id")
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_can_read_logs_after_the_main_one_has_ended(tmp_path):
+    command = [sys.executable, "-c", _OUTLIVING_THREAD, write(tmp_path, "id,a\n1,1\n2,2\n")]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert lines == ["[1.0, 2.0]"] * 3 + ["[1.0, 9.0]"]
 
 
 def test_a_log_can_be_gone_through_twice(tmp_path):

@@ -1,8 +1,9 @@
 """Text logs, a block of lines at a time: the same for a finished file and for a growing one."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, NamedTuple
 
 from ..._values.words import counted, printable
@@ -10,6 +11,7 @@ from .._blocks import Cells, Choose
 from .._database import THREADS
 from .._request import Request
 from .._tally import LogError
+from .._threads import begun
 from .delimited import LONGEST_LINE, find_table, parse_delimited
 from .encoding import count_lines, decode, detect_encoding, size_of_last_lines, whole_lines
 from .header import Header
@@ -107,20 +109,20 @@ def describe_encoding(name: str) -> str:
 
 def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
     """Blocks of whole lines, and whether each is the last. An overlong line ends them early."""
-    begun, raw, encoding = b"", stream.read(BLOCK_BYTES), None
+    left, raw, encoding = b"", stream.read(BLOCK_BYTES), None
     while more := stream.read(BLOCK_BYTES):
         encoding = encoding or detect_encoding(raw, request.encoding)
         if end := whole_lines(raw, encoding):
-            yield begun + memoryview(raw)[:end], False  # a slice would be one more copy
-            begun = raw[end:]
-        elif end := whole_lines(begun := begun + raw, encoding):  # a return that had to wait
-            yield begun[:end], False
-            begun = begun[end:]
+            yield left + memoryview(raw)[:end], False  # a slice would be one more copy
+            left = raw[end:]
+        elif end := whole_lines(left := left + raw, encoding):  # a return that had to wait
+            yield left[:end], False
+            left = left[end:]
         raw = more
-        may_be_overlong = len(begun) + len(raw) > LONGEST_LINE
-        if may_be_overlong and not whole_lines((begun + raw)[:LONGEST_LINE], encoding):
+        may_be_overlong = len(left) + len(raw) > LONGEST_LINE
+        if may_be_overlong and not whole_lines((left + raw)[:LONGEST_LINE], encoding):
             return
-    yield begun + raw, True
+    yield left + raw, True
 
 
 def read_text(
@@ -128,13 +130,13 @@ def read_text(
 ) -> Iterator[Cells]:
     """A whole file's cells, in order, parsed by several threads."""
     dialect, row, unfinished, final = None, 0, b"", False
-    parsing: collections.deque[tuple[bytes, bool, Dialect, Future[Block]]] = collections.deque()
+    parsing = collections.deque[tuple[bytes, bool, Dialect, Callable[[], Block]]]()
 
     def finish_one() -> Iterator[Cells]:
         nonlocal dialect, row, unfinished
-        raw, final, assumed, future = parsing.popleft()
+        raw, final, assumed, parsed = parsing.popleft()
         # A block that began inside quotes, or under a new header, was parsed in vain.
-        block = None if unfinished or assumed is not dialect else future.result()
+        block = None if unfinished or assumed is not dialect else parsed()
         unfinished += raw
         while True:
             assert dialect is not None
@@ -159,10 +161,10 @@ def read_text(
                 dialect, header = found
                 note_header(name, header, note)
             assert dialect is not None
-            future = pool.submit(
+            parse = functools.partial(
                 parse_block, raw, dialect, request, choose, first=first, final=final
             )
-            parsing.append((raw, final, dialect, future))
+            parsing.append((raw, final, dialect, begun(pool, parse)))
             # The first block shows which columns are needed, and which hold plain numbers.
             if first or len(parsing) > THREADS:
                 yield from finish_one()

@@ -1,11 +1,9 @@
 """The join itself. Both sides are dealt into buckets by key, and matched a bucket at a time."""
 
-import concurrent.futures
 import contextlib
 import functools
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +15,10 @@ from .._cells.labels import matches
 from .._request import Request
 from .._samples.ids import SampleKeys
 from .._tally import ROW_BITS, LogError, Tally
+from .._threads import prefetched
 from .buckets import Buckets
 from .keyed import CHECK, KEY, PLACE, VALUE, LabelSide, LogSide, request_for_labels
 
-_Item = TypeVar("_Item")
 _BUCKETS = 256
 _PAGE_BITS = 17  # a page of outcomes is for this many bits' worth of a source's rows
 _NO_LABEL, _NO_ID, _REPEAT, _LABELLED = range(4)
@@ -73,9 +71,9 @@ def with_labels(
     with tempfile.TemporaryFile() as file, tempfile.TemporaryFile() as kept:
         label_rows, log_rows = Buckets(file, 4), Buckets(file, 4)
         outcomes = _Outcomes(Buckets(kept, 3))
-        for rows in _ahead(labels.rows()):
+        for rows in prefetched(labels.rows()):
             label_rows.add(rows[:, CHECK] % _BUCKETS, rows)
-        for places, nameless, rows in _ahead(log.rows()):
+        for places, nameless, rows in prefetched(log.rows()):
             outcomes.expect(places)
             outcomes.add(nameless, _NO_ID)
             log_rows.add(rows[:, CHECK] % _BUCKETS, rows)
@@ -83,7 +81,7 @@ def with_labels(
         pairs = ((log_rows.read(n), label_rows.read(n)) for n in range(_BUCKETS))
         # A long log has a row for each model, and its own way with rows that come twice.
         matched = (_matched(*pair, findings, once=not request.long) for pair in pairs)
-        for found in _ahead(matched):
+        for found in prefetched(matched):
             outcomes.add(*found)
         if log.example and not findings.matches:
             raise LogError(
@@ -94,15 +92,6 @@ def with_labels(
         file.close()
         read = functools.partial(_read_with_labels, request, outcomes, labels)
         yield [s._replace(read=functools.partial(read, s, i)) for i, s in enumerate(sources)]
-
-
-def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """The next is worked out on another thread, while this one is used."""
-    with concurrent.futures.ThreadPoolExecutor(1) as worker:
-        coming = worker.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = worker.submit(next, items, None)
-            yield item
 
 
 class _Findings:

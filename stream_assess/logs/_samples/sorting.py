@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Integers
+from .._threads import begun
 
 _IN_MEMORY = 2**24  # bytes; more go to a temporary file
 _PAGE, _BATCH, _RUN = 2**11, 2**20, 2**22  # numbers of 8 bytes
 
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
 
 class _Run(NamedTuple):
@@ -64,7 +65,7 @@ class Sorter:
     def _end_run(self) -> None:
         if self._filled:
             self._await_write()
-            self._await_write = _begun(self._write, self._open[: self._filled])
+            self._await_write = _aside(self._write, self._open[: self._filled])
             self._open, self._spare, self._filled = self._spare, self._open, 0
 
     def _write(self, table: Integers) -> None:
@@ -122,22 +123,19 @@ class Sorter:
         return np.pad(table, ((0, 0), (0, width - run.width)), constant_values=nan)
 
 
-def _begun(work: Callable[[Integers], Result], table: Integers) -> Callable[[], Result]:
-    """Start work on another thread. Returns a function that waits for its result."""
+def _aside(work: Callable[[Integers], _Result], table: Integers) -> Callable[[], _Result]:
+    """On a thread that ends with the work, since nobody closes a sorter."""
     pool = ThreadPoolExecutor(1)
-    try:
-        return pool.submit(work, table).result
-    except RuntimeError:  # pools take no work once the main thread has ended
-        return functools.partial(work, table)
-    finally:
-        pool.shutdown(wait=False)
+    result = begun(pool, functools.partial(work, table))
+    pool.shutdown(wait=False)
+    return result
 
 
 def _merged(stretches: Iterable[list[Integers]]) -> Iterator[Integers]:
     """Each stretch in order. The next is sorted while the caller works on this one."""
     merges = []
     for pieces in stretches:
-        merges.append(_begun(_by_key, np.concatenate(pieces)))
+        merges.append(_aside(_by_key, np.concatenate(pieces)))
         if len(merges) > 1:
             yield merges.pop(0)()
     yield from (last() for last in merges)
