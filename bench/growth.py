@@ -22,9 +22,9 @@ def rows(count: int) -> Callable[[], object]:
 
 
 def segments(count: int) -> Callable[[], object]:
-    """Each gets about a hundred rows, in periods of 1,000."""
+    """Each gets about one row a period, for a hundred periods."""
     table, names = RNG.random((100 * count, len(MODELS))), RNG.integers(count, size=100 * count)
-    monitor = sa.Monitor(MODELS, period=1000, memory_budget=2**32)
+    monitor = sa.Monitor(MODELS, period=count, memory_budget=2**32)
     return lambda: monitor.update_many(table, segment=names)
 
 
