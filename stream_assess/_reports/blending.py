@@ -7,6 +7,7 @@ import numpy as np
 from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
 from .._monitors.following import Cost
+from .._scoring.averaging import shares_of
 from .._scoring.scorer import Scorer
 from .._values.clock import as_clock
 from .._values.inputs import as_weights
@@ -99,9 +100,6 @@ class Blending:
 
 
 def _averages(predictions: Floats, weights: Floats) -> Floats:
-    """An absent model's weight goes to the rest: by their reserves, if none of them has any."""
-    present = ~np.isnan(predictions)
-    weights, reserves = weights.swapaxes(0, 1) * present
-    weights = np.where(weights.any(axis=1, keepdims=True), weights, reserves)
-    averages: Floats = (weights * np.nan_to_num(predictions)).sum(axis=1) / weights.sum(axis=1)
+    shares = shares_of(~np.isnan(predictions), *weights.swapaxes(0, 1))
+    averages: Floats = (shares * np.nan_to_num(predictions)).sum(axis=1)
     return averages
