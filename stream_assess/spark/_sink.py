@@ -56,30 +56,35 @@ class MonitorSink:
         save_to: str | os.PathLike[str] | None = None,
         name: str = "",
     ) -> None:
-        refuse_counted(core_of(monitor).clock)
+        self._core = core_of(monitor)
+        refuse_counted(self._core.clock)
         self._monitor, self._time, self._weight = monitor, time, weight
         self._by, self._save_to, self._name = by, save_to, name
 
     def __call__(self, batch: "DataFrame", batch_id: int) -> None:
-        monitor, batch_id = self._monitor, whole_number("batch_id", batch_id, least=0)
+        batch_id = whole_number("batch_id", batch_id, least=0)
         bookmark = f"spark/{query_id(batch, batch_id)}/{self._name}"
         # A replay is read too: a stateful query commits its state only if its batch is consumed.
         with _persisted(batch):
             while True:
-                models = monitor.models
+                models = self._monitor.models
                 parts = self._summarize(batch, models)  # slow, so outside the lock
-                with core_of(monitor).lock:
-                    if set(models) <= set(monitor.models):  # or one was removed meanwhile
-                        self._claim_unnamed(bookmark, batch_id)
-                        _count_once(core_of(monitor), parts, bookmark, batch_id)
-                        break
-        core_of(monitor).announce()
+                if self._core.transact(self._take, models, parts, bookmark, batch_id):
+                    break
         if self._save_to is not None:
-            monitor.save(self._save_to)
+            self._monitor.save(self._save_to)
+
+    def _take(self, models: tuple[Name, ...], parts: _Parts, bookmark: str, batch_id: int) -> bool:
+        """False if one of the models was removed while the cluster worked."""
+        if not set(models) <= set(self._core.engine.names):
+            return False
+        self._claim_unnamed(bookmark, batch_id)
+        _count_once(self._core, parts, bookmark, batch_id)
+        return True
 
     def _claim_unnamed(self, bookmark: str, batch_id: int) -> None:
         """Older saves hold a worker thread's place under no query. It goes to one that resumes."""
-        bookmarks, unnamed = core_of(self._monitor).bookmarks, f"spark//{self._name}"
+        bookmarks, unnamed = self._core.bookmarks, f"spark//{self._name}"
         resumes = batch_id > 0 and bookmarks.get(unnamed) in (batch_id - 1, batch_id)
         if resumes and bookmark not in bookmarks:
             bookmarks[bookmark] = bookmarks.pop(unnamed)
@@ -89,7 +94,7 @@ class MonitorSink:
         # With none present, all are asked for, so that the error names one.
         names = tuple(name for name in models if str(name) in present) or models
         columns = Columns([str(name) for name in names], self._time, self._weight, self._by)
-        clock = core_of(self._monitor).clock
+        clock = self._core.clock
         segments = summaries_by_segment(batch, names, columns, clock, one_period=not clock.timed)
         parts = [
             (None if self._by is None else segment, sums_of(summary))
