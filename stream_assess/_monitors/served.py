@@ -66,6 +66,11 @@ def segment_texts(monitor: BaseMonitor) -> dict[Any, str]:
     return dict(zip(names, map(exported, texts_of(names)), strict=True))
 
 
+def segment_called(monitor: BaseMonitor, text: str) -> Readable | None:
+    names = {shown: name for name, shown in segment_texts(monitor).items()}
+    return monitor.segments[names[text]] if text in names else None
+
+
 def targets(monitors: Monitors) -> dict[str, Target]:
     """All that answers to a monitor's name. A log's segments do, as COLUMN=VALUE."""
     found = {name: Target(name, each, None, each) for name, each in named(monitors).items()}

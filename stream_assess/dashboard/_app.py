@@ -15,7 +15,7 @@ from starlette.routing import Route
 from .._monitors.served import Monitors, named
 from .._values.checks import check_token
 from .._views.pages.markup import Html, joined, tag
-from .._views.pages.shell import POLICY, asset, page, token_page
+from .._views.pages.shell import POLICY, asset, page
 from ..prometheus import MonitorCollector
 from ._access import CHALLENGE, demand_token, token_problem
 from ._replies import history_json, snapshot_json
@@ -56,11 +56,10 @@ def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> 
     # Starlette runs plain functions on threads, where they may wait for a monitor's lock.
     def index(request: Request) -> Response:
         if problem := token_problem(request, token):
-            asking = token_page(problem, _scripts(_TOKEN_SCRIPTS))
+            asking = page("token.html", problem=problem, scripts=_scripts(_TOKEN_SCRIPTS))
             return HTMLResponse(asking, 401, HEADERS | CHALLENGE)
-        live = page(
-            kind="live", title="stream-assess", head=Html(), scripts=_scripts(_LIVE_SCRIPTS)
-        )
+        scripts = _scripts(_LIVE_SCRIPTS)
+        live = page("page.html", kind="live", title="stream-assess", head="", scripts=scripts)
         return HTMLResponse(live, headers=HEADERS)
 
     def as_json(reply: Callable[..., str], request: Request) -> Response:

@@ -5,10 +5,10 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from .._engine import reading
+from .._monitors import served
 from .._monitors.base import BaseMonitor, core_of
 from .._monitors.readable import engine_of
-from .._monitors.served import Monitors, ServedLog, exported, is_lone, named, segment_texts, targets
+from .._monitors.served import Monitors, ServedLog, exported
 from .._values.results import Snapshot
 from .._values.words import counted, printable
 from .._views.accounts import dated_verdict
@@ -16,7 +16,7 @@ from .._views.figures.styles import Palette, shortened
 from .._views.pages.headlines import left_out, waiting_note
 from .._views.pages.markup import joined
 from .._views.pages.overview import overview
-from .._views.pages.view import Focus, Subject, compact_json, looks_of, subject_of, view
+from .._views.pages.view import Subject, compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
 _MOST_ROWS = 150  # each costs the browser time at every refresh
@@ -60,11 +60,11 @@ class LivePage:
 
     def message(self, name: str | None, segment: str | None, model: str | None) -> str:
         """A monitor or segment that is not there may yet come, so that is no error."""
-        monitors = named(self._monitors)
+        monitors = served.named(self._monitors)
         name = next(iter(monitors), None) if name is None else name
-        if name not in monitors and (alias := targets(self._monitors).get(name or "")):
+        if name not in monitors and (alias := served.targets(self._monitors).get(name or "")):
             name, segment = alias.name, alias.segment
-        choices = [] if is_lone(self._monitors) else list(shortened(monitors).items())
+        choices = [] if served.is_lone(self._monitors) else list(shortened(monitors).items())
         if name is not None and name in monitors:
             content = self._content(monitors[name], segment, model)
         elif isinstance(log := self._monitors, ServedLog) and not monitors:
@@ -76,37 +76,26 @@ class LivePage:
         return compact_json(content | {"monitor": name, "monitors": choices})
 
     def _content(self, monitor: BaseMonitor, text: str | None, model: str | None) -> dict[str, Any]:
+        part = monitor if text is None else served.segment_called(monitor, text)
+        if part is None:
+            return {"notice": f"There is no segment named “{printable(str(text))}” yet."}
         core, memory = core_of(monitor), self._memories.setdefault(monitor, _Memory())
         log = self._monitors if isinstance(self._monitors, ServedLog) else ServedLog(())
-        texts, by = segment_texts(monitor), log.by
-        found = [monitor.segments[name] for name in texts if texts[name] == text]
-        if text is not None and not found:
-            return {"notice": f"There is no segment named “{printable(text)}” yet."}
-        part = found[0] if found else monitor
+        texts, by = served.segment_texts(monitor), log.by
         # Outside the lock, so that updates go on between one segment and the next.
         behind = memory.renew(monitor, texts)
 
-        def read() -> tuple[Snapshot, str, Subject, tuple[int, ...], Any]:
-            snapshot = part.snapshot()
-            name = next((n for n in snapshot.models if exported(n) == model), snapshot.best)
-            focus = Focus(name, reading.curve(engine_of(part).state, core.position(name)))
-            subject = subject_of(core, part, text, focus)
+        def read() -> tuple[Subject, Snapshot, str, Any]:
             if core.serials != memory.serials:  # the models changed meanwhile
                 memory.renew(monitor, texts)
-            verdict = dated_verdict(core, monitor)
-            return monitor.snapshot(), verdict, subject, core.serials, core.waiting()
+            explained = next((name for name in part.models if exported(name) == model), part.best)
+            subject = subject_of(core, part, text, explained)
+            return subject, monitor.snapshot(), dated_verdict(core, monitor), core.waiting()
 
-        whole, verdict, subject, serials, waiting = core.locked(read)
-        snapshot, zone = subject.snapshot, core.clock.zone
-        looks = looks_of(subject, memory.palette, dict(zip(whole.models, serials, strict=True)))
+        subject, whole, verdict, waiting = core.locked(read)
+        snapshot, looks = subject.snapshot, looks_of(subject, memory.palette)
         content = view(
-            subject,
-            looks,
-            zone=zone,
-            segments=texts,
-            by=by,
-            rows=_MOST_ROWS,
-            most_events=_MOST_EVENTS,
+            subject, looks, segments=texts, by=by, rows=_MOST_ROWS, most_events=_MOST_EVENTS
         )
         content["panels"] |= {
             "verdict": joined([verdict]),
@@ -115,7 +104,7 @@ class LivePage:
             "behind": f"Still catching up with {counted(behind, 'segment')}." if behind else "",
         }
         segments = {texts[name]: memory.segments[name] for name in texts}
-        if found and text is not None:
+        if text is not None:
             segments[text] = snapshot
         models = {exported(name): looks.labels[name] for name in snapshot.models}
         return content | {

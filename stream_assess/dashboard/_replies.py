@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from .._kernels.layout import Floats, Integers
 from .._monitors.readable import Readable
-from .._monitors.served import Monitors, is_lone, segment_texts, targets
+from .._monitors.served import Monitors, is_lone, segment_called, targets
 from .._views.accounts import own_events
 from .._views.pages.view import compact_json
 
@@ -37,12 +37,10 @@ def _json(
         return compact_json({n: answer(t.part) for n, t in known.items()})
     if monitor not in known:
         raise HTTPException(404, f"no monitor is named {monitor!r}")
-    whole, part = known[monitor].monitor, known[monitor].part
-    if segment is not None:
-        names = {text: name for name, text in segment_texts(whole).items()}
-        if segment not in names:
-            raise HTTPException(404, f"no segment is named {segment!r}")
-        part = whole.segments[names[segment]]
+    target = known[monitor]
+    part = target.part if segment is None else segment_called(target.monitor, segment)
+    if part is None:
+        raise HTTPException(404, f"no segment is named {segment!r}")
     return compact_json(answer(part))
 
 

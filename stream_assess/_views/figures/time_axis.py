@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 from ..._kernels.layout import Floats, Integers
 from ..._values.names import Name
 from ..._values.times import utc_offsets, zone_name
-from .styles import (
-    Figure,
-    Looks,
-    literal,
-)
+from .styles import Figure, Looks, literal
 
 
 class Timeline(NamedTuple):

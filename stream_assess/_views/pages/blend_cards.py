@@ -1,16 +1,13 @@
 """A report's cards about its blend."""
 
-import datetime as dt
-from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..._values.names import Name
 from ..choices import Blended, Comparison
-from ..figures.styles import Looks, Style
+from ..figures.styles import Looks, Palette
 from ..figures.time_axis import timeline_of
 from ..figures.weights import weights_figure
 from .markup import Html, joined, model_name, notice, tag
-from .view import encoded
+from .view import Subject, encoded
 
 _FEATURED = 8
 
@@ -19,16 +16,15 @@ def add_blend(
     content: dict[str, Any],
     blend: Blended,
     costs: Comparison | None,
+    whole: Subject,
     looks: Looks,
-    styled: Callable[[Iterable[Name]], dict[Name, Style]],
-    zone: dt.tzinfo,
+    palette: Palette,
 ) -> None:
     """Add them to the `content` of a view. Among many models, the heaviest get colours."""
     notable = (blend.weights[-1] + blend.weights.mean(axis=0)).argsort()[-_FEATURED:]
-    looks = looks._replace(styles=styled(blend.models[model] for model in notable))
-    figure = weights_figure(
-        blend.models, blend.weights, timeline_of(blend.period, blend.time, zone), looks
-    )
+    looks = looks._replace(styles=palette.styles(whole.serials, (blend.models[m] for m in notable)))
+    timeline = timeline_of(blend.period, blend.time, whole.zone)
+    figure = weights_figure(blend.models, blend.weights, timeline, looks)
     content["figures"]["weights"] = encoded(figure)
     content["panels"] |= {"final-weights": _final_weights(blend, looks), "costs": _costs(costs)}
 

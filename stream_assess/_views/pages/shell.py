@@ -39,22 +39,10 @@ def asset(name: str) -> str:
     return importlib.resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
-def page(*, kind: str, title: str, head: Html, scripts: Html) -> str:
-    """`kind` is "live" or "report"; the style sheet hides what belongs to the other."""
-    return string.Template(asset("page.html")).substitute(
-        kind=kind,
-        title=joined([printable(title)]),
-        head=head,
-        style=asset("page.css"),
-        scripts=scripts,
-    )
-
-
-def token_page(problem: str, script: Html) -> str:
-    """What a browser gets in place of the live page, until it gives the token."""
-    return string.Template(asset("token.html")).substitute(
-        problem=joined([problem]), style=asset("page.css"), scripts=script
-    )
+def page(template: str, **fields: str) -> str:
+    """One of the HTML files, filled in. Fields are escaped, unless they are `Html`."""
+    markup = {name: joined([text]) for name, text in fields.items()}
+    return string.Template(asset(template)).substitute(markup, style=asset("page.css"))
 
 
 def report_page(
@@ -72,10 +60,10 @@ def report_page(
     its reason as the reader should see it. `costs` are shown with the `blend`.
     """
     core, texts, palette = core_of(monitor), segment_texts(monitor), Palette()
-    serials = dict(zip(monitor.models, core.serials, strict=True))
-    shown = functools.partial(view, zone=core.clock.zone, by=by, most_events=_MOST_EVENTS)
-    looks = looks_of(whole := subject_of(core, monitor), palette, serials)
-    content = shown(whole, looks, segments=texts, rows=MOST_DRAWN)
+    shown = functools.partial(view, segments=texts, by=by, most_events=_MOST_EVENTS)
+    whole = subject_of(core, monitor)
+    looks = looks_of(whole, palette)
+    content = shown(whole, looks, rows=MOST_DRAWN)
     content["panels"] |= {
         "caption": joined([caption(whole.snapshot)]),
         "verdict": joined([whole.verdict]),
@@ -85,21 +73,21 @@ def report_page(
     snapshots, packed = {}, []
     for name, text in texts.items():
         part = subject_of(core, monitor.segments[name], text)
-        theirs = shown(part, looks_of(part, palette, serials), segments={}, rows=rows)
+        theirs = shown(part, looks_of(part, palette), rows=rows)
         compressed = gzip.compress(compact_json(theirs).encode(), 6, mtime=0)
         packed.append((text, base64.b64encode(compressed).decode()))
         snapshots[text] = part.snapshot
     if blend:
-        styled = functools.partial(palette.styles, serials)
-        add_blend(content, blend, costs, looks, styled, core.clock.zone)
+        add_blend(content, blend, costs, whole, looks, palette)
     content["overview"] = overview(whole.snapshot, snapshots, looks, by, full=core.segments.full)
     # With no "<", nothing can end the element.
     data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))
     sources = [asset(name) for name in ("plotly.js", "theme.js", "draw.js", "report.js")]
     policy = f"{POLICY}; script-src {' '.join(map(_fingerprint, sources))}"
     return page(
-        kind="report",
-        title=title,
+        "page.html",
+        kind="report",  # by which the style sheet hides what only a live page has
+        title=printable(title),
         head=Html(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
         scripts=joined(
             [

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._engine import reading
 from ..._engine.core import Core
 from ..._kernels.layout import Records
-from ..._monitors.readable import Readable
+from ..._monitors.readable import Readable, engine_of
 from ..._values.names import Name
 from ..._values.results import Event, Snapshot, Trace, quantity_of
 from ..._values.words import counted, printable
@@ -39,20 +40,27 @@ class Subject(NamedTuple):
     verdict: str
     segment: str | None  # its text
     focus: Focus | None
+    serials: Mapping[Name, int]
+    zone: dt.tzinfo
 
 
 def subject_of(
-    core: Core, part: Readable, segment: str | None = None, focus: Focus | None = None
+    core: Core, part: Readable, segment: str | None = None, explained: Name | None = None
 ) -> Subject:
-    verdict = dated_verdict(core, part)
-    return Subject(part.snapshot(), part.history(), all_events(part), verdict, segment, focus)
+    """Call this under the lock, if the monitor may be changing."""
+    focus = None
+    if explained is not None:
+        focus = Focus(explained, reading.curve(engine_of(part).state, core.position(explained)))
+    told = part.snapshot(), part.history(), all_events(part), dated_verdict(core, part)
+    serials = dict(zip(part.models, core.serials, strict=True))
+    return Subject(*told, segment, focus, serials, core.clock.zone)
 
 
-def looks_of(subject: Subject, palette: Palette, serials: Mapping[Name, int]) -> Looks:
-    snapshot, trace, events, *_, focus = subject
+def looks_of(subject: Subject, palette: Palette) -> Looks:
+    snapshot, focus = subject.snapshot, subject.focus
     wanted = [*([focus.model] if focus else []), snapshot.best, snapshot.champion]
-    past = [name for e in events for name in (e.model, e.previous) if name is not None]
-    styles = palette.styles(serials, featured_in(trace, wanted))
+    past = [name for e in subject.events for name in (e.model, e.previous) if name is not None]
+    styles = palette.styles(subject.serials, featured_in(subject.trace, wanted))
     return Looks(styles, shortened([*snapshot.models, *past]))
 
 
@@ -60,14 +68,13 @@ def view(
     subject: Subject,
     looks: Looks,
     *,
-    zone: dt.tzinfo,
     segments: Mapping[Any, str],
     by: Sequence[str],
     rows: int,
     most_events: int,
 ) -> dict[str, Any]:
     """HTML and figures, each under the id of the element that it fills."""
-    snapshot, trace, events, verdict, segment, focus = subject
+    snapshot, trace, events, verdict, segment, focus, _, zone = subject
     quantity, others = quantity_of(snapshot), segments if segment is None else {}
     better = "Higher" if snapshot.higher_is_better else "Lower"
     panels = {
