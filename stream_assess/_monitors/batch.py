@@ -1,7 +1,7 @@
 """Answers for whole histories, oldest sample first."""
 
 import datetime as dt
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows
 from .._engine.headers import new_header, state_with
 from .._kernels.entries import archive_periods
-from .._kernels.layout import NO_TIME, POINT, Floats, Integers, Records, State
+from .._kernels.layout import NO_TIME, POINT, Floats, Records, State
 from .._kernels.stepping import CLOSE
 from .._values.checks import whole_number
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
@@ -39,7 +39,7 @@ def assess(
     1.0
     """
     column = _one_column(losses, "losses")
-    history = _prepare((0,), column, sizes, rule, w, False, horizon, memory_budget)
+    history = _History((0,), column, sizes, rule, w, False, horizon, memory_budget)
     if not history.state.header[0]["sees_closes"]:
         archive_periods(history.state, column, history.weights, history.sizes)
         return reading.estimate(history.state, 0)
@@ -66,7 +66,7 @@ def compare(
     if len(first) != len(second):
         raise ValueError(f"a has {len(first)} losses, but b has {len(second)}")
     both = np.hstack([first, second])
-    history = _prepare((0, 1), both, sizes, rule, w, False, horizon, memory_budget)
+    history = _History((0, 1), both, sizes, rule, w, False, horizon, memory_budget)
     return reading.gap(history.run(), 0, 1)
 
 
@@ -89,8 +89,8 @@ def select(
     'new'
     """
     names, rows = named_rows(losses)
-    history = _prepare(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
-    return reading.snapshot(history.run(), history.names, dt.UTC)
+    history = _History(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
+    return reading.snapshot(history.run(), names, dt.UTC)
 
 
 def replay(
@@ -110,7 +110,7 @@ def replay(
     [0, 1]
     """
     names, rows = named_rows(losses)
-    history = _prepare(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
+    history = _History(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
     before_any = np.zeros((1, len(names)), POINT)
     before_any[["value", "low", "high", "time"]] = (np.nan, np.nan, np.nan, NO_TIME)
     batches: list[Records] = [before_any]
@@ -122,13 +122,29 @@ def replay(
     return reading.trace(names, points)
 
 
-class _Prepared(NamedTuple):
-    names: tuple[Name, ...]
-    state: State
-    losses: Floats
-    weights: Floats
-    sizes: Integers
-    horizon: int
+class _History:
+    """Checked samples, and an empty state with room for them."""
+
+    def __init__(
+        self,
+        names: tuple[Name, ...],
+        losses: Floats,
+        sizes: Any,
+        rule: Rule | None,
+        w: Any,
+        higher_is_better: bool,
+        horizon: int | None,
+        budget: int,
+    ) -> None:
+        self.names, self.losses = names, losses
+        rule, budget = as_rule(rule), whole_number("memory_budget", budget)
+        self.sizes, self.weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
+        periods = len(self.sizes)
+        if has_single_sample_trap(rule) and 1 < len(losses) <= periods and self.sizes.max() == 1:
+            warn_of_single_samples(stacklevel=3)
+        header = new_header(rule, timed=True, higher_is_better=higher_is_better)
+        self.state = state_with(header, len(names), budget, periods)
+        self.horizon = 1 if horizon is None else whole_number("horizon", horizon)
 
     def run(self, recorder: Recorder | None = None) -> State:
         engine = Engine(self.names, self.state, budget=0)  # the state has all the room it needs
@@ -139,26 +155,6 @@ class _Prepared(NamedTuple):
         rows = Rows(self.losses, self.weights, keys, constant(NO_TIME, len(keys)))
         engine.run(rows, len(keys), CLOSE)
         return engine.state
-
-
-def _prepare(
-    names: tuple[Name, ...],
-    losses: Floats,
-    sizes: Any,
-    rule: Rule | None,
-    w: Any,
-    higher_is_better: bool,
-    horizon: int | None,
-    budget: int,
-) -> _Prepared:
-    rule, budget = as_rule(rule), whole_number("memory_budget", budget)
-    counts, weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
-    if has_single_sample_trap(rule) and 1 < len(losses) <= len(counts) and counts.max() == 1:
-        warn_of_single_samples(stacklevel=3)
-    header = new_header(rule, timed=True, higher_is_better=higher_is_better)
-    state = state_with(header, len(names), budget, len(counts))
-    horizon = 1 if horizon is None else whole_number("horizon", horizon)
-    return _Prepared(names, state, losses, weights, counts, horizon)
 
 
 def _one_column(losses: Any, argument: str) -> Floats:

@@ -273,12 +273,11 @@ class Trace:
         return views().plot(self, highlight)
 
 
-def long_columns(trace: Trace, first_period: int | None = None) -> dict[str, Any]:
-    """A trace as columns with a row for each period and model, which may be numbered afresh."""
+def long_columns(trace: Trace) -> dict[str, Any]:
+    """A trace as columns with a row for each period and model."""
     periods, models = trace.value.shape
     index = np.arange(models)
-    numbers = trace.period if first_period is None else np.arange(periods) + first_period
-    columns: dict[str, Any] = {"period": np.repeat(numbers, models)}
+    columns: dict[str, Any] = {"period": np.repeat(trace.period, models)}
     if not np.isnat(trace.time).all():
         columns["time"] = np.repeat(trace.time, models)
     columns["model"] = np.tile(np.array(trace.models, dtype=object), periods)

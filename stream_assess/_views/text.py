@@ -56,8 +56,10 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
 
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
-    quantity = quantity_of(snapshot)
-    rows = [["model", quantity, "95% interval", "window", "gap to best", "unscored", "status"]]
+    coverage = partial_coverage(snapshot)
+    heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best", "unscored"]
+    heading += ["coverage"] if coverage else []
+    rows = [[*heading, *map(printable, snapshot.also), "status"]]
     for name in ranked(snapshot):
         estimate = snapshot.models[name]
         failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []
@@ -69,16 +71,11 @@ def table(snapshot: Snapshot) -> list[list[str]]:
                 f"{estimate.window:,}",
                 number(snapshot.gaps[name].value, signed=True),
                 f"{snapshot.unscored[name]:,}",
+                *([coverage[name]] if coverage else []),
+                *(number(also[name].value) for also in snapshot.also.values()),
                 ", ".join(statuses(snapshot, name) + failed),
             ]
         )
-    if coverage := partial_coverage(snapshot):
-        for row, cell in zip(rows, ["coverage", *map(coverage.get, ranked(snapshot))], strict=True):
-            row.insert(-1, str(cell))
-    for metric, estimates in snapshot.also.items():
-        values = [number(estimates[name].value) for name in ranked(snapshot)]
-        for row, cell in zip(rows, [printable(metric), *values], strict=True):
-            row.insert(-1, cell)
     return rows
 
 

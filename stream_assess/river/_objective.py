@@ -39,7 +39,7 @@ def as_objective(metric: Any, loss: Any, kind: type) -> Objective:
         metric = metric.metric
     metric = as_metric(metrics.Accuracy if metric is None else metric)
     if isinstance(metric, metrics.base.RegressionMetric) == classifies:
-        raise ValueError(f"{type(metric).__name__} cannot score a {kind.__name__.lower()}")
+        raise _unfit(type(metric).__name__, classifies)
     if counterpart := counterpart_of(metric):
         return _of_counterpart(metric, counterpart, classifies)
     value = PerSample(metric)
@@ -62,7 +62,7 @@ def _of_name(name: str, classifies: bool) -> Objective:
 def _of_counterpart(metric: Any, counterpart: Counterpart, classifies: bool) -> Objective:
     ours = named_metric(counterpart.name)
     if (ours.of == "numbers") == classifies:
-        raise ValueError(f"{ours.name} cannot score a {_kind(classifies)}")
+        raise _unfit(ours.name, classifies)
     method = _method(ours.name not in _OF_PROBABILITIES)
     return Objective(metric, DEFAULT_LOSS, method, ours.higher_is_better, counterpart)
 
@@ -70,13 +70,13 @@ def _of_counterpart(metric: Any, counterpart: Counterpart, classifies: bool) -> 
 def _of_loss(metric: Any, loss: Any, classifies: bool) -> Objective:
     scorer = Scorer(loss)
     if scorer.name is not None and scorer.of_classes != classifies:
-        raise ValueError(f"{scorer.name} loss cannot score a {_kind(classifies)}")
+        raise _unfit(f"{scorer.name} loss", classifies)
     labels = not scorer.of_probabilities and getattr(loss, "requires_labels", True)
     return Objective(metric, loss, _method(labels or not classifies), False)
 
 
-def _kind(classifies: bool) -> str:
-    return "classifier" if classifies else "regressor"
+def _unfit(name: str, classifies: bool) -> ValueError:
+    return ValueError(f"{name} cannot score a {'classifier' if classifies else 'regressor'}")
 
 
 def _method(requires_labels: bool) -> str:

@@ -59,15 +59,17 @@ class PerSample:
             self._value = _hit
         elif type(metric).update is not metrics.base.MeanMetric.update:
             self._value = self._through_update
+        elif type(metric) in (metrics.CrossEntropy, metrics.LogLoss):
+            self._value = _cross_entropy
         else:
-            self._value = _OWN_VALUES.get(type(metric), metric._eval)  # noqa: SLF001  (river's hook)
+            self._value = metric._eval  # noqa: SLF001  (river's hook)
 
     @property
     def scorer_takes(self) -> Takes | None:
         """For the metrics that are also named losses, so that `Scorer` matches their classes."""
         if self._value is _hit:
             return "classes"
-        return "probabilities" if self._value in _OWN_VALUES.values() else None
+        return "probabilities" if self._value is _cross_entropy else None
 
     def __call__(self, y_true: Any, y_pred: Any) -> float:
         try:
@@ -106,6 +108,3 @@ def _cross_entropy(y_true: Any, y_pred: Any) -> float:
 
 
 _binary_log_loss = _cross_entropy  # pickles name it
-
-
-_OWN_VALUES = {metrics.CrossEntropy: _cross_entropy, metrics.LogLoss: _cross_entropy}

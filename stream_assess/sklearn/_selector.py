@@ -21,7 +21,7 @@ from sklearn.utils.validation import (
 
 from .._monitors.batch import select
 from .._scoring.scorer import Scorer
-from .._values.checks import real_number, whole_number
+from .._values.checks import proportion, whole_number
 from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
 from ._chronology import period_numbers
@@ -206,7 +206,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             if y.shape[1:] != self._history.y.shape[1:]:
                 raise ValueError(f"y has shape {y.shape}, unlike the y of earlier periods")
             history = self._history.followed_by(history)
-        if self._classifying():
+        if classifying:
             earlier = [] if reset else [self.classes_]
             classes = unique_labels(y, *earlier, *([] if classes is None else [classes]))
         longest = max(window or history.periods for window in windows)
@@ -229,7 +229,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         if reset:
             self.__dict__.pop("n_features_in_", None)  # or it would outlive a change to text
             validate_data(self, X, skip_check_array=True)
-        if self._classifying():
+        if classifying:
             self.classes_: NDArray[Any] = classes
         self._history: KeptSamples = history
         self._seed: int = seed
@@ -253,9 +253,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
 
     def _split(self, X: Any, y: Any, periods: Any, first_period: int, seed: int) -> KeptSamples:
         """New samples in the order of their periods, each marked to train or to validate."""
-        share = real_number("validation_size", self.validation_size)
-        if not 0 < share < 1:
-            raise ValueError(f"validation_size must lie between 0 and 1, not {share}")
+        share = proportion("validation_size", self.validation_size)
         check_consistent_length(X, y)
         period = first_period + period_numbers(periods, len(y))
         order = np.argsort(period, kind="stable")
