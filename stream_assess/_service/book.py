@@ -1,7 +1,6 @@
 """One named monitor's ledger, with its ids on disk."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -21,7 +20,7 @@ from .._values.times import as_datetime
 from .bodies import Posted, models_with
 from .changes import change_of_rows
 from .kept_monitor import KeptMonitor
-from .packing import EarlyLabel, packed_entries, unpacked_entry, unpacked_label
+from .packing import EarlyLabel, packed_entries, packed_label, unpacked_entry, unpacked_label
 from .queues import Queue, Queues
 from .store import Store
 from .terms import Terms
@@ -116,7 +115,7 @@ class Book:
                 settled.append((held[1], *self._graded(kept, held[3], y, *rest)))
             elif is_fresh:
                 scorer.check_label(y)
-                early[sample_id] = json.dumps([y, *rest])
+                early[sample_id] = packed_label(EarlyLabel(y, *rest))
 
         with scorer.tentatively():
             for_each("y", take, fresh, *rows)
@@ -182,7 +181,7 @@ class Book:
 
     def _note_others(self, kind: str, message: str, ids: Sequence[str], fine: list[bool]) -> None:
         if others := fine.count(False):
-            self.counts.reach(kind, self.counts[kind] + others, message, ids[fine.index(False)])
+            self.counts.note_many(kind, others, message, ids[fine.index(False)])
 
     def _expire(self) -> None:
         queues, most, kept = self.queues, self._terms.max_pending, self.kept
@@ -200,8 +199,7 @@ class Book:
             kind, message, target = "expired", NO_LABEL, Queue.EXPIRED
         else:
             kind, message, target = "unknown", "a label expired with no prediction, past %s", None
-        total = self.counts[kind] + self.queues.move(places, queue, target)
-        self.counts.reach(kind, total, message, limit)
+        self.counts.note_many(kind, self.queues.move(places, queue, target), message, limit)
 
 
 def _fresh(ids: Sequence[str], known: Any) -> list[bool]:

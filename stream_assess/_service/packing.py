@@ -62,6 +62,10 @@ def unpacked_entry(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Entry:
     return Entry(rosters[roster], row, weight, time, recorded, time, number, closed, segment)
 
 
+def packed_label(label: EarlyLabel) -> str:
+    return json.dumps(label)
+
+
 def unpacked_label(text: str) -> EarlyLabel:
     y, time, weight, segment = json.loads(text)
     return EarlyLabel(y, time, weight, segment_from_json(segment))

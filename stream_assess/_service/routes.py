@@ -1,9 +1,9 @@
 """The routes that the service adds to the dashboard's."""
 
 import asyncio
-import functools
 import sqlite3
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -30,16 +30,16 @@ def service_routes(service: Service, token: str | None) -> list[Route]:
         name = request.query_params.get("monitor")
         return await asyncio.wrap_future(service.submit(service.standing, name))
 
-    async def answer(field: str | None, request: Request) -> Response:
-        demand_token(request, token)
-        status, content = await _outcome(service, write(field, request) if field else read(request))
-        return Response(compact_json(content), status, HEADERS, "application/json")
+    def route(name: str, method: str, work: Callable[[Request], Awaitable[object]]) -> Route:
+        async def answer(request: Request) -> Response:
+            demand_token(request, token)
+            status, content = await _outcome(service, work(request))
+            return Response(compact_json(content), status, HEADERS, "application/json")
 
-    writes = (
-        Route(f"/api/{name}", functools.partial(answer, field), methods=["POST"], name=name)
-        for name, field in _FIELDS.items()
-    )
-    return [*writes, Route("/api/ledger", functools.partial(answer, None), name="ledger")]
+        return Route(f"/api/{name}", answer, methods=[method], name=name)
+
+    writes = (route(name, "POST", partial(write, field)) for name, field in _FIELDS.items())
+    return [*writes, route("ledger", "GET", read)]
 
 
 async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, object]:

@@ -106,7 +106,7 @@ class Service:
         if book.events and self._posting:
             lost = self.store.keep_unsent(event_body(book.name, event) for event in book.events)
             message = f"the webhook is over {MOST_UNSENT:,} events behind; the oldest was dropped"
-            self._notices.reach("unsent", self._notices["unsent"] + lost, message)
+            self._notices.note_many("unsent", lost, message)
         book.events.clear()
 
     def standing(self, name: str | None) -> dict[str, Any]:

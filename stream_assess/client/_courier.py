@@ -73,8 +73,7 @@ class Courier:
         """The first for each cause is logged, whatever came before."""
         with self._lock:
             self.notices["dropped"] += rows
-            kind = cause.partition(":")[0]
-            self.notices.reach(kind, self.notices[kind] + rows, "rows were dropped, as %s", cause)
+            self.notices.note_many(cause.partition(":")[0], rows, "rows were dropped, as %s", cause)
 
     def start(self) -> None:
         with self._lock:
