@@ -28,6 +28,7 @@ def test_it_waits_for_data_draws_and_follows_a_change_of_leader(page, start):
     page.goto(start(monitor, token="a+b&c")[0].url + "/?token=a%2Bb%26c")
     expect(page.get_by_role("status")).to_have_text("Waiting")
     expect(page.locator(".tile.best")).to_contain_text("nothing scored yet")
+    expect(page.locator("#events p")).to_have_css("text-align", "center")
 
     feed(monitor, [1, 2], periods=60, t=time.time() - 5.5 * 3600)
     expect(page.get_by_role("status")).to_have_text("Live")

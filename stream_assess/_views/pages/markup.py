@@ -35,4 +35,4 @@ def model_name(name: Name, looks: Looks) -> Html:
 
 
 def notice(text: str) -> Html:
-    return tag("p.notice", text)
+    return tag("p.note", text)
