@@ -123,7 +123,7 @@ def _zero_one(prediction: Any, label: Any) -> Any:
         return math.nan
     if is_mapping(prediction):
         if not are_probabilities(prediction):
-            return _unusable(prediction)
+            return unusable_loss(prediction)
         prediction = likeliest(prediction)
     return float(prediction != label)
 
@@ -132,7 +132,7 @@ def _log(prediction: Any, label: Any) -> Any:
     if not is_mapping(prediction):
         return _binary(_binary_log, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
-        return math.nan if is_missing(label) else _unusable(prediction)
+        return math.nan if is_missing(label) else unusable_loss(prediction)
     return 0.0 - math.log(min(max(prediction.get(label, 0.0), _SMALLEST_PROBABILITY), 1.0))
 
 
@@ -140,7 +140,7 @@ def _brier(prediction: Any, label: Any) -> Any:
     if not is_mapping(prediction):
         return _binary(_squared_error, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
-        return math.nan if is_missing(label) else _unusable(prediction)
+        return math.nan if is_missing(label) else unusable_loss(prediction)
     wrong = sum(p * p for name, p in prediction.items() if name != label)
     # Halved, so that two classes score the same as the probability of one of them.
     return float(wrong + (1 - prediction.get(label, 0.0)) ** 2) / 2
@@ -170,7 +170,8 @@ def are_probabilities(prediction: Mapping[Any, float]) -> bool:
     )
 
 
-def _unusable(prediction: Mapping[Any, float]) -> float:
+def unusable_loss(prediction: Mapping[Any, float]) -> float:
+    """Of a mapping that holds no probabilities: unscored if they are missing, and else failed."""
     return math.nan if not prediction or any(map(is_missing, prediction.values())) else math.inf
 
 

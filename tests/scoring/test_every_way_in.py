@@ -161,6 +161,16 @@ def test_a_late_third_class_is_owned_up_to(caplog, tmp_path):
     assert "two classes" in caplog.text
 
 
+@pytest.mark.parametrize("metric", [None, "accuracy", "f1"])
+@pytest.mark.parametrize(("shares", "failed"), [([], 0), ([None, 0.5], 0), ([-1, 2], 1)])
+def test_losses_and_metrics_agree_on_what_is_missing_and_what_has_failed(metric, shares, failed):
+    ledger = sa.Ledger(sa.MetricMonitor(["m"], metric)) if metric else new_ledger("log")
+    ledger.record(0, {"m": shares})
+    ledger.label(0, 1)
+    snapshot = ledger.monitor.snapshot()
+    assert (snapshot.unscored["m"], snapshot.failed["m"]) == (1, failed)
+
+
 def test_a_refused_label_teaches_nothing():
     ledger = new_ledger("brier")
     with pytest.raises(TypeError, match="label"):

@@ -11,7 +11,7 @@ from ..._values.checks import real_number
 from ..._values.inputs import aligned_rows, rows_of_cells
 from ..._values.names import Name
 from ..classes import LABELS, class_key, class_number
-from ..losses import are_probabilities, is_missing, likeliest
+from ..losses import are_probabilities, is_missing, likeliest, unusable_loss
 from ..scorer import Scorer
 from .formulas import Metric, named_metric
 
@@ -196,7 +196,7 @@ class MetricScorer(Scorer):
     def _class(self, prediction: Any, model: int) -> float:
         if isinstance(prediction, Mapping):
             if not are_probabilities(prediction):
-                return math.nan if any(map(is_missing, prediction.values())) else math.inf
+                return unusable_loss(prediction)
             self.classes.meet(prediction, model)
             prediction = likeliest(prediction)
         elif isinstance(number := class_key(prediction), float):
@@ -236,7 +236,7 @@ class MetricScorer(Scorer):
 
     def _share(self, shares: Mapping[Any, float]) -> float:
         if not are_probabilities(shares):
-            return math.nan if any(map(is_missing, shares.values())) else math.inf
+            return unusable_loss(shares)
         keys = [class_key(name, initials=self._initials) for name in shares]
         if self._yes in keys:
             return sum(p for key, p in zip(keys, shares.values(), strict=True) if key == self._yes)
