@@ -17,11 +17,11 @@ from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
 from .._values.clock import Clock, now, refuse_leaps
 from .._values.frames import index_times, row_time
-from .._values.inputs import constant
+from .._values.inputs import as_weights, constant
 from .._values.names import Name, position_of
 from .._values.results import Event, Trace
 from .._values.rules import Rule
-from .._values.segment_names import Segmented, SegmentName, as_segment
+from .._values.segment_names import Segmented, SegmentName, as_segment, as_segments
 from .._values.times import as_datetime, as_micros, times_of_samples
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
@@ -120,10 +120,6 @@ class Core:
 
     def position(self, model: Name) -> int:
         return position_of(model, self.engine.positions)
-
-    def curve(self, model: Name) -> Records:
-        """The window, mean, bias and noise of each window that the rule weighed for a model."""
-        return reading.curve(self.engine.state, self.position(model))
 
     def fix_horizon(self, horizon: int | None) -> None:
         """With None it is 1, until a ledger measures it."""
@@ -225,6 +221,12 @@ class Core:
         if self.timed or t is None:
             self.intake.offer_places()
 
+    def add_table(self, rows: Floats, source: Any, t: Any, w: Any, segment: Any = None) -> None:
+        """Fold in checked rows, with a user's options. `source` is the table that they came from."""
+        weights, times = as_weights(w, len(rows)), self.times_of(source, t)
+        placed = Rows(rows, weights, *self.place_many(times, len(rows)))
+        self.add_rows(placed, as_segments(segment, len(rows)))
+
     def add_rows(self, rows: Rows, segmented: Segmented | None = None, first: Plan = ()) -> None:
         """Take these steps and fold in rows that are checked and placed, or raise and do none."""
         self.intake.flush()
@@ -242,8 +244,10 @@ class Core:
         steps = np.diff(keys)
         return len(np.unique(keys)) if (steps < 0).any() else int(np.count_nonzero(steps)) + 1
 
-    def add_sums(self, parts: Sequence[Sums], segmented: Segmented | None = None) -> None:
-        """Fold in summarised samples. Times and room are checked for all before any counts."""
+    def add_sums(
+        self, parts: Sequence[Sums], segmented: Segmented | None = None, then: Plan = ()
+    ) -> None:
+        """Fold in summarised samples and then take these steps, or raise and do neither."""
         times = [part.time for part in parts]
         keys, micros = self.place_many(times if all(times) else None, len(times))
         self.intake.flush()
@@ -263,10 +267,13 @@ class Core:
             if admitting or self.segments.engines:
                 number = 0 if numbers is None else int(numbers[index])
                 steps.append(partial(self.segments.absorbing, *part, number))
-        self.journal.commit(*steps, self.intake.resume)
+        self.journal.commit(*steps, self.intake.resume, *then)
 
     def close_period(self) -> None:
-        self.journal.commit(partial(self.intake.flushing, CLOSE), self.intake.resume)
+        self.journal.commit(self.closing)
+
+    def closing(self) -> Plan:
+        return partial(self.intake.flushing, CLOSE), self.intake.resume
 
     def serials_of(self, names: Iterable[Name]) -> tuple[int, ...]:
         """Theirs, or for new models those that they would get."""

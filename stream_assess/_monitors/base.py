@@ -10,7 +10,7 @@ from .._engine.core import Core
 from .._engine.engine import Engine
 from .._engine.headers import header_for, state_with
 from .._scoring.metrics.coding import MetricScorer
-from .._scoring.metrics.metric_engine import MetricEngine, metric_engines
+from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from .._values.checks import real_number, whole_number
 from .._values.clock import Period, as_clock
 from .._values.names import Name, as_names, position_of
@@ -56,7 +56,7 @@ def new_core(
     engines = len(scorer.metrics) if scorer else 1
     states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
     if scorer:
-        engine: Engine = metric_engines(names, states, budget, clock.zone, scorer)[0]
+        engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
     else:
         engine = Engine(names, states[0], budget, clock.zone)
     engine.keep_chronicle()

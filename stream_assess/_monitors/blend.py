@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.engine import Rows
 from .._engine.levels import added_error, error_bound
 from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats
@@ -18,7 +17,7 @@ from .._scoring.averaging import BlendScorer, shares_of, weighted_average
 from .._values.checks import proportion
 from .._values.clock import Period, as_clock
 from .._values.frames import row_time
-from .._values.inputs import as_weight, as_weights
+from .._values.inputs import as_weight
 from .._values.names import Name, as_names
 from .._values.results import ByModel
 from .holder import ModelHolder
@@ -87,8 +86,7 @@ class Blend(ModelHolder):
 
         def change() -> None:
             rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
-            weights, times = as_weights(w, len(rows)), core.times_of(predictions, t)
-            core.add_rows(Rows(rows, weights, *core.place_many(times, len(rows))))
+            core.add_table(rows, predictions, t, w)
 
         core.transact(change)
 

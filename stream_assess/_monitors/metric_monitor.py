@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._engine.capacity import DEFAULT_BUDGET
-from .._engine.engine import Rows
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._values.clock import Period
 from .._values.frames import row_time
-from .._values.inputs import as_weight, as_weights
+from .._values.inputs import as_weight
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
-from .._values.segment_names import as_segments
 from .base import BaseMonitor, new_core
 from .monitor import UNIT_WEIGHT, Monitor
 
@@ -111,9 +109,7 @@ class MetricMonitor(BaseMonitor):
 
         def change() -> None:
             rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
-            weights, times = as_weights(w, len(rows)), core.times_of(predictions, t)
-            placed = Rows(rows, weights, *core.place_many(times, len(rows)))
-            core.add_rows(placed, as_segments(segment, len(rows)))
+            core.add_table(rows, predictions, t, w, segment)
 
         core.transact(change)
 

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._engine.capacity import DEFAULT_BUDGET
-from .._engine.engine import Rows
 from .._engine.intake import UNUSUAL
 from .._values.clock import Period, now
-from .._values.inputs import aligned_rows, as_weight, as_weights
+from .._values.inputs import aligned_rows, as_weight
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
@@ -119,9 +118,7 @@ class Monitor(BaseMonitor):
 
         def change() -> None:
             rows = aligned_rows(losses, core.engine.positions)
-            weights, times = as_weights(w, len(rows)), core.times_of(losses, t)
-            placed = Rows(rows, weights, *core.place_many(times, len(rows)))
-            core.add_rows(placed, as_segments(segment, len(rows)))
+            core.add_table(rows, losses, t, w, segment)
 
         core.transact(change)
 

@@ -10,6 +10,7 @@ import pytest
 import stream_assess as sa
 from stream_assess._engine import reading
 from stream_assess._monitors.base import core_of
+from tests.curves import curve_of
 
 each_seed = pytest.mark.parametrize("seed", range(5))
 
@@ -190,7 +191,7 @@ def read_everything(monitor):
     for first, second in itertools.product(monitor.models, repeat=2):
         monitor.gap(first, second)
     for model in monitor.models:
-        core_of(monitor).curve(model)
+        curve_of(monitor, model)
     return monitor.snapshot()
 
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stream_assess as sa
-from stream_assess._monitors.base import core_of
 from tests import naive
+from tests.curves import curve_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:PaperRule with bound=0")
 
@@ -196,7 +196,7 @@ def test_chunking_and_reading_change_nothing_even_with_late_samples(rule, seed):
             for row in rows:
                 pieces.update(losses[row].tolist(), t=times[row], w=weights[row])
         pieces.snapshot()
-        core_of(pieces).curve(0)
+        curve_of(pieces, 0)
     assert pieces.snapshot() == whole.snapshot()
     whole.close_period()
     pieces.close_period()

@@ -21,6 +21,8 @@ from stream_assess._kernels.layout import BOUNDED
 from stream_assess._monitors.base import core_of
 from stream_assess._monitors.saving import storage
 from stream_assess._monitors.saving.cores import capture
+from stream_assess._monitors.summary import sums_of
+from stream_assess.spark._sink import _count_once
 
 SEQUENCES = int(os.environ.get("INTERRUPTED_SEQUENCES", 60))
 CALLS = 80
@@ -329,3 +331,19 @@ def test_metrics_take_a_batch_whole_at_any_line():
             break
         assert ending(monitor) in endings, line
     assert line > 500
+
+
+@pytest.mark.parametrize("period", [None, "1h"])
+def test_a_spark_batch_and_its_bookmark_go_together_at_every_line(period):
+    parts = [("eu", sums_of(sa.Summary.of([[1.0], [2.0]], models=["a"], t=0)))]
+    for line in itertools.count(0, 3):
+        core, whole = core_of(monitor := sa.Monitor(["a"], period=period)), False
+        with contextlib.suppress(KeyboardInterrupt), at_line(line):
+            core.transact(_count_once, core, parts, "query", 0)
+            whole = True
+        core.transact(_count_once, core, parts, "query", 0)  # as Spark replays it
+        monitor.close_period()
+        assert monitor.snapshot().samples == monitor.segments["eu"].snapshot().samples == 2, line
+        if whole:
+            break
+    assert line > 100

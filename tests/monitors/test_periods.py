@@ -13,6 +13,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
+from tests.curves import curve_of
 
 NEW_YORK = ZoneInfo("America/New_York")
 
@@ -224,7 +225,7 @@ def test_the_default_rule_holds_a_log_fed_backwards_in_few_blocks():
     monitor = sa.Monitor(["a"], period="1s")
     monitor.update_many(np.ones(5000), t=np.arange(5000)[::-1])
     monitor.close_period()
-    assert monitor.snapshot().periods == core_of(monitor).curve("a")["window"][-1] == 5000
+    assert monitor.snapshot().periods == curve_of(monitor, "a")["window"][-1] == 5000
     assert len(core_of(monitor).engine.state.blocks) < 32
 
 

@@ -3,10 +3,10 @@ import plotly.graph_objects as go
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.base import core_of
 from stream_assess._views.figures.curves import curves_figure
 from stream_assess._views.figures.styles import Looks, Palette, shortened
 from stream_assess._views.figures.timeline import timeline_figure
+from tests.curves import curve_of
 
 
 def parts(figure, name):
@@ -116,7 +116,7 @@ def test_a_long_curve_is_thinned_but_keeps_the_chosen_window():
     monitor.update_many(np.random.default_rng(0).random(3000) + np.repeat([9, 0], [1226, 1774]))
     estimate, style = monitor.estimate("a"), Palette().styles({"a": 0}, ["a"])["a"]
     figure = go.Figure(
-        curves_figure(core_of(monitor).curve("a"), estimate.window, style, quantity="loss")
+        curves_figure(curve_of(monitor, "a"), estimate.window, style, quantity="loss")
     )
     lines = {line.name: dict(zip(line.x, line.y, strict=True)) for line in figure.data}
     assert len(lines["mean"]) < 130

@@ -16,7 +16,7 @@ from ..._engine.engine import Engine
 from ..._engine.headers import header_for
 from ..._kernels.layout import Records, State
 from ..._scoring.metrics.coding import MetricScorer
-from ..._scoring.metrics.metric_engine import MetricEngine, metric_engines
+from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from ..._values.checks import real_number, whole_number
 from ..._values.clock import as_clock
 from ..._values.names import as_names
@@ -125,7 +125,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 
     def around(states: list[State]) -> Engine:
         if scorer:
-            return metric_engines(names, states, budget, clock.zone, scorer)[0]
+            return leading_engine(names, states, budget, clock.zone, scorer)
         return Engine(names, states[0], budget, clock.zone)
 
     engine = restored_engine(current, header, budget, len(scorer.metrics) if scorer else 1, around)

@@ -54,7 +54,7 @@ class MetricEngine(Engine):
         return super().nbytes + self.gauge.nbytes
 
     def around(self, states: list[State]) -> Engine:
-        return metric_engines(self.names, states, NO_BUDGET, self.zone, self.scorer)[0]
+        return leading_engine(self.names, states, NO_BUDGET, self.zone, self.scorer)
 
     def reserve(self, periods: int) -> int:
         if self.gauge.nbytes > self.share:
@@ -109,10 +109,10 @@ class MetricEngine(Engine):
         return dict.fromkeys(reading.without_value(self.state, self.names), why)
 
 
-def metric_engines(
+def leading_engine(
     names: tuple[Name, ...], states: list[State], budget: int, zone: dt.tzinfo, scorer: MetricScorer
-) -> list[MetricEngine]:
-    """An engine for each metric, the first of which leads the others."""
+) -> MetricEngine:
+    """That of the first metric, with a follower for each other one."""
     first, *others = engines = [
         MetricEngine(names, state, budget, zone, scorer, metric)
         for state, metric in zip(states, scorer.metrics, strict=True)
@@ -120,7 +120,7 @@ def metric_engines(
     first.followers = others
     for engine in engines:
         engine.journal, engine.share = first.journal, budget // len(engines)
-    return engines
+    return first
 
 
 def _baseline(metric: Metric, names: Sequence[Name]) -> int | None:
