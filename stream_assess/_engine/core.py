@@ -222,7 +222,7 @@ class Core:
             self.intake.offer_places()
 
     def add_table(self, rows: Floats, source: Any, t: Any, w: Any, segment: Any = None) -> None:
-        """Fold in checked rows, with a user's options. `source` is the table that they came from."""
+        """Fold in checked rows, with a user's options. They came from the table `source`."""
         weights, times = as_weights(w, len(rows)), self.times_of(source, t)
         placed = Rows(rows, weights, *self.place_many(times, len(rows)))
         self.add_rows(placed, as_segments(segment, len(rows)))
