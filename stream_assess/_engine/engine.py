@@ -164,10 +164,9 @@ class Engine:
     ) -> Plan:
         """A step that calls the kernel, unless `outcome` shows that it has done so."""
         if not outcome:
-            losses, weights, keys, times = rows
             kernels = self.kernels()
             pin = self.state.pin or kernels.pinned(self.state)
-            call = pin, losses, weights, keys, times, start, stop, order
+            call = pin, rows.losses, rows.weights, rows.keys, rows.times, start, stop, order
             # An interrupt can come between a call and an assignment, but not within `extend`.
             outcome.extend(starmap(kernels.advance, (call,)))
         row, collect, best, self.periods = outcome[0]

@@ -155,8 +155,19 @@ class Intake:
 
     def add_packed(self, packed: bytes) -> bool:
         """Take a row with no time or weight, unless that needs `add`. Returns whether it did."""
-        self.idle = False
-        most = 0 if self.steps else self.most_plain
+        self.idle, steps = False, self.steps
+        most = 0 if steps else self.most_plain
+        if most == 1 == self._count and self._room > 1 and not self._segments.engines:
+            # The row is a period, so this is most of its cost: `commit`, spelled out.
+            self._buffer[: self._row_bytes], self._room = packed, self._room - 1
+            step = partial(self._engine.advance, [], self._rows, 0, 1, WAIT)
+            steps.append(step)
+            following = step()
+            if steps:  # a signal's handler may have finished it
+                steps[:1] = following
+            if steps:
+                self._engine.journal.finish()
+            return True
         if 0 < most <= len(self.waiting) + 1:
             self.flush(packed)
         elif most:
@@ -187,22 +198,12 @@ class Intake:
 
     def flush(self, last: bytes = b"") -> None:
         """Hand over the rows that wait, and then this packed one."""
-        steps = self.steps
-        if steps:
-            self._engine.journal.finish()
-        # This is `commit(*flushing())` spelled out, since a period may hold a single sample.
-        packed = b"".join(self.waiting) + last if self.waiting else last
-        step = partial(self._hand_over, [], packed, WAIT, self._room, self._until_close)
-        steps.append(step)
-        following = step()
-        if steps and following:
-            steps[:1] = following
-            self._engine.journal.finish()
-        elif steps:  # a signal's handler may have finished it
-            del steps[0]
+        journal = self._engine.journal
+        journal.finish()
+        journal.commit(*self.flushing(WAIT, last))
 
-    def flushing(self, order: int = WAIT) -> Plan:
-        packed = b"".join(self.waiting)
+    def flushing(self, order: int = WAIT, last: bytes = b"") -> Plan:
+        packed = b"".join(self.waiting) + last
         return (partial(self._hand_over, [], packed, order, self._room, self._until_close),)
 
     def _hand_over(

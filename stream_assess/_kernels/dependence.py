@@ -126,6 +126,8 @@ def inflation(
     usual, growth, rising = 1.0, 1.0, True
     total, share, position = 0.0, 1.0, len(blocks) - 1
     for level in range(LEVELS):
+        if growth == 1 and 1 << level > periods:  # no later level has a swing to change it
+            break
         count, found, position = _tally(series, blocks, summaries, level, position)
         found = max(found - count * drift * (1 << 2 * level), min(found, count * usual))
         if level == 0:

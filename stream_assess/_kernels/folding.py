@@ -8,7 +8,7 @@ import math
 
 from .estimates import describe
 from .history import compact, slot_for_late
-from .intrinsics import greater, lesser
+from .intrinsics import greater, lesser, prefetch
 from .jit import inlined, kernel, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records, State, series_index
 from .silence import note_scored
@@ -25,7 +25,7 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
     """Copy rows to the stage, a model to a line. An unscored loss gets weight 0."""
     header, row_weights = state.header[0], weights[start:stop]
     offset, rows = header["staged"], stop - start
-    weighted = False
+    weighted, following = False, losses[stop:]
     for row in range(rows if weights.strides[0] else 1):
         weighted |= row_weights[row] != 1
     for index in range(len(state.models)):
@@ -33,6 +33,7 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
         line, line_weights = state.stage[0, index, offset:], state.stage[1, index, offset:]
         for row in range(rows):
             line[row] = column[row]
+            prefetch(following, 8 * (index * rows + row))  # spread out, so as not to wait for it
         irregular = weighted
         for row in range(rows):
             irregular |= not is_usable(line[row])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite.ir import FunctionType
+from llvmlite.ir import FunctionType, IntType, VoidType
 from numba.extending import lower_builtin, type_callable
 
 
@@ -26,6 +26,20 @@ def greater(a: float, b: float) -> float:
     return max(a, b)
 
 
+def prefetch(array: Any, offset: int) -> None:
+    """Begin to fetch what lies so many bytes into an array, or past its end."""
+
+
+def _lower_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    place = builder.gep(builder.bitcast(data, IntType(8).as_pointer()), arguments[1:])
+    for_reading = [IntType(32)(option) for option in (0, 3, 1)]
+    kind = FunctionType(VoidType(), [place.type, *[IntType(32)] * 3])
+    fetch = builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
+    builder.call(fetch, [place, *for_reading])
+    return context.get_dummy_value()
+
+
 def _lower_narrow_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     # llvmlite's own `add` knows none of the attributes that take a value.
     set.add(builder.function.attributes, '"prefer-vector-width"="128"')
@@ -44,5 +58,7 @@ def _lower_as(name: str, function: Callable[[float, float], float]) -> None:
 
 type_callable(narrow_vectors)(lambda context: lambda: numba.none)
 lower_builtin(narrow_vectors)(_lower_narrow_vectors)
+type_callable(prefetch)(lambda context: lambda array, offset: numba.none)
+lower_builtin(prefetch, numba.types.Array, numba.int64)(_lower_prefetch)
 _lower_as("llvm.minnum", lesser)
 _lower_as("llvm.maxnum", greater)

@@ -90,7 +90,9 @@ def _settle(bets: Floats, stake: float, score: float, variance: float, pieces: f
     total, bet = 0.0, LARGEST_BET
     for index in range(BETS):
         payoff = catoni(bet * score) / (1 + bet * bet * variance / 2)
-        if pieces > 1:
+        if pieces == 4:  # as for all large periods, and far quicker than a power
+            payoff = (payoff * payoff) ** 2
+        elif pieces > 1:
             payoff **= pieces
         bets[index] = min((bets[index] + stake) * payoff, LARGEST_TOTAL)
         total += bets[index]

@@ -26,8 +26,9 @@ def estimate(state: State, index: int) -> None:
 @inlined
 def at_close(state: State) -> None:
     """Score the last forecasts and make new ones, whether or not anyone will read them."""
-    horizon = state.header[0]["horizon"]
-    due = due_forecasts(state.header[0]) if horizon > 1 else -1
+    header = state.header[0]
+    horizon = header["horizon"]
+    due = due_forecasts(header) if horizon > 1 else -1
     for index in range(len(state.series)):
         series = state.series[index]
         series["freshness"] = VALUED
@@ -36,7 +37,9 @@ def at_close(state: State) -> None:
             value, forecasts = state.kept[due, index]["value"], state.kept[due, index]["forecasts"]
         if horizon == 1 or (due >= 0 and state.kept[due, index]["scales"]):
             score_forecasts(series, value, forecasts, horizon)
-    if len(state.trace):  # it will want these in full, and need not blend them again
+    # A trace or the chronicle will want these in full, and need not blend them again.
+    chronicled = len(state.chronicle) > 0 and header["periods"] % header["stride"] == 0
+    if chronicled or (len(state.trace) and not header["brief"]):
         for model in range(len(state.models)):
             state.series[series_index(model, model)]["freshness"] = DESCRIBED
     _blend(state, 0, len(state.series))
