@@ -86,10 +86,14 @@ class Core:
         with self.lock: return self._alone(action, given)  # noqa: E701  # fmt: skip
 
     def _alone(self, action: Callable[..., _Result], given: tuple[Any, ...]) -> _Result:
+        self.make_way()
+        return action(*given)
+
+    def make_way(self) -> None:
+        """Whoever takes the lock does this first."""
         self.intake.idle = False
         if self.journal.steps:
             self.journal.finish()
-        return action(*given)
 
     def catch_up(self) -> None:
         """Finish any change that was abandoned, before a read that takes no lock."""
@@ -204,9 +208,7 @@ class Core:
 
     def add(self, losses: Any, t: Any, w: float, segment: Any = None) -> None:
         """Take one row, or raise and take nothing."""
-        self.intake.idle = False
-        if self.journal.steps:
-            self.journal.finish()
+        self.make_way()
         if t is not None:
             time = as_micros(t, self.clock.zone)
         else:

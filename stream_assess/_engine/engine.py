@@ -168,7 +168,8 @@ class Engine:
             pin = self.state.pin or kernels.pinned(self.state)
             call = pin, rows.losses, rows.weights, rows.keys, rows.times, start, stop, order
             # An interrupt can come between a call and an assignment, but not within `extend`.
-            outcome.extend(starmap(kernels.advance, (call,)))
+            calling = starmap(kernels.advance, (call,))
+            outcome.extend(() if outcome else calling)  # a signal's handler may have made the call
         row, collect, best, self.periods = outcome[0]
         self.best = self.names[best]
         if not collect:

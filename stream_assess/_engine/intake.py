@@ -24,7 +24,7 @@ from .journal import Plan, storing
 from .segments import Segments
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
-UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError)
+UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError, RuntimeWarning)
 _ONE_THREAD_AT_A_TIME = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
@@ -66,7 +66,8 @@ class Intake:
         self._labels = np.full((STAGE_ROWS, 1), np.nan)
         self.labels: Any = self._labels.ravel().data
         self._marked = self._timed  # whether every row must give its weight and time
-        self.idle, self.free, self.last, self.since, self.until = False, 0, 0, 0, 0
+        self.idle: bool | None = False
+        self.free = self.last = self.since = self.until = 0
         self.resume()
 
     def resume(self) -> None:
@@ -100,11 +101,12 @@ class Intake:
             refuse_leap(time, max(newest, self.newest_time))
 
     def values_of(self, row: Any) -> Sequence[Any]:
-        """In the models' order, and unchecked if the row is a dict of them all."""
+        """As `as_row`, but quicker for a dict of all the models."""
         if type(row) is dict and len(row) == self.width:
             try:
-                return self.by_name(row)  # type: ignore[no-any-return]
-            except KeyError:
+                if isinstance(sum(values := self.by_name(row), 0.0), float):  # so all are real
+                    return values  # type: ignore[no-any-return]
+            except UNUSUAL:
                 pass
         return as_row(row, self.positions)
 
@@ -157,7 +159,8 @@ class Intake:
         """Take a row with no time or weight, unless that needs `add`. Returns whether it did."""
         self.idle, steps = False, self.steps
         most = 0 if steps else self.most_plain
-        if most == 1 == self._count and self._room > 1 and not self._segments.engines:
+        alone = not (self._segments.engines or self._engine.followers)
+        if most == 1 == self._count and self._room > 1 and alone:
             # The row is a period, so this is most of its cost: `commit`, spelled out.
             self._buffer[: self._row_bytes], self._room = packed, self._room - 1
             step = partial(self._engine.advance, [], self._rows, 0, 1, WAIT)
@@ -176,14 +179,16 @@ class Intake:
             self.offer_places()
         return most > 0
 
-    def offer_places(self) -> None:
+    def offer_places(self, most: int = STAGE_ROWS) -> None:
         """This must be the last thing that is done under the lock."""
+        self.idle = None  # unless a signal's handler comes between, and makes the offer stale
         (key, self.since, until), taken = self._stretch, len(self.waiting)
-        self.last = (self._most if self._timed and key == self._open_key else self.most_plain) - 1
+        full = self._most if self._timed and key == self._open_key else self.most_plain
+        self.last = min(full - 1, taken + most)
         self.free, self.until = max(self.last - taken, 0), min(until, self._safe_time)
         if self._timed and self.free:
             self._rows.keys[taken:], self._rows.weights[taken:] = key, 1.0
-        self.idle = _ONE_THREAD_AT_A_TIME
+        self.idle = self.idle is None and _ONE_THREAD_AT_A_TIME
 
     def _packing(self, segment: Any) -> tuple[Callable[..., bytes], Plan]:
         [number], steps = self._segments.numbering([segment])

@@ -31,6 +31,8 @@ def error_bound(state: TrackerState, level: float) -> float:
 
 def added_error(state: TrackerState, shares: Floats) -> float:
     """The mean square that a blend is expected to lose by these weights in place of its own."""
+    if shares[state.members["weight"] == 0].any():  # they have never been scored
+        return math.inf
     weight, own = state.mixer[0]["weights"][_SETTLED_SPAN], state.mixes[0, BLENDED]
     products = state.products[_SETTLED_SPAN] / (weight or 1.0)
     return max(float(shares @ products @ shares - own @ products @ own), 0.0)

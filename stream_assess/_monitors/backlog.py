@@ -21,7 +21,17 @@ from .._values.inputs import as_weights, cells_of
 from .._values.notices import Notices
 from .._values.segment_names import as_segment, segment_of_each
 from .._values.times import as_micros, micros_of_each
-from .grading import DELAY_MEMORY, Age, Entry, Grade, Grader, Pace, add_graded, as_entry
+from .grading import (
+    DELAY_MEMORY,
+    Age,
+    Entry,
+    Grade,
+    Grader,
+    Pace,
+    add_graded,
+    as_entry,
+    labels_until_probe,
+)
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
 MAX_PENDING = 100_000
@@ -62,7 +72,8 @@ class Backlog(Grader):
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
         # Whether a ledger may take the usual samples with no lock.
-        self.plain = self.scorer.of_numbers and not (self.max_age or self.core.timed)
+        unusual = self.max_age or self.core.timed or self.core.engine.labelled
+        self.plain = self.scorer.of_numbers and not unusual
 
     @property
     def pending(self) -> int:
@@ -89,7 +100,7 @@ class Backlog(Grader):
             intake = self.core.intake
             if intake.loss is None and self.pace.skips_delays(self.core.clock.count):
                 intake.loss = self.scorer.formula
-            intake.offer_places()
+            intake.offer_places(self._until_probe())
 
     def record_many(self, ids: Any, predictions: Any, t: Any, w: Any, segment: Any) -> None:
         core, ids, pace = self.core, _as_ids(ids), dataclasses.replace(self.pace)
@@ -247,7 +258,11 @@ class Backlog(Grader):
             self._set_delay(*self._delay_after(1.0))
 
     def _delay_after(self, periods: float) -> tuple[int, float]:
-        return self.pace.delay_after(periods, self.core.clock.count, self.core.intake.filled)
+        return self.pace.delay_after(periods, self.core.clock.count, self._until_probe())
+
+    def _until_probe(self) -> int:
+        core = self.core
+        return labels_until_probe(core.clock.count, core.intake.filled, core.engine.periods)
 
     def _set_delay(self, delays: int, log_delay: float) -> None:
         self.pace.delays, self.pace.log_delay = delays, log_delay

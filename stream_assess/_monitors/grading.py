@@ -29,9 +29,10 @@ Grade = tuple[list[float], float, int]  # losses, a weight and a time
 DEFAULT_LOSS = "squared"
 DELAY_MEMORY = 128  # labels
 # Measuring a delay costs more than the rest of a label. So where periods hold this many samples,
-# only each period's last is measured once the memory is full, and so many of those are remembered.
+# only one in each is measured once the memory is full, and so many of those are remembered.
 _AMPLE_SAMPLES, _PERIODS_REMEMBERED = 8, 8
 _MOST_SURPRISE = 2.0  # that one of them can show, as a logarithm, since it may be a straggler
+_GOLDEN = (5**0.5 - 1) / 2
 _LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
 _TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
 
@@ -94,12 +95,12 @@ class Pace:
         since = (self.recorded - entry.number) / size
         return 1.0 + (periods - closed if closed and periods - closed < since else since)
 
-    def delay_after(self, periods: float, count: int, filled: int) -> tuple[int, float]:
-        """The count and mean with this delay, for a period that has `filled` of its `count`."""
-        delays, step = min(self.delays + 1, DELAY_MEMORY), math.log(periods) - self.log_delay
+    def delay_after(self, delay: float, count: int, until_probe: int) -> tuple[int, float]:
+        """The count and mean with one more delay, where periods hold `count` samples."""
+        delays, step = min(self.delays + 1, DELAY_MEMORY), math.log(delay) - self.log_delay
         if not self.skips_delays(count):
             return delays, self.log_delay + step / delays
-        if filled % count < count - 1:
+        if until_probe:
             return delays, self.log_delay
         return delays, self.log_delay + min(step, _MOST_SURPRISE) / _PERIODS_REMEMBERED
 
@@ -110,6 +111,11 @@ class Pace:
     def delay(self) -> int:
         """In periods; 0 while labels have always been prompt."""
         return round(math.exp(self.log_delay)) if self.log_delay > 0 else 0
+
+
+def labels_until_probe(count: int, filled: int, periods: int) -> int:
+    """Until the one in a period whose delay is measured, at a place that no rhythm can follow."""
+    return (int(periods * _GOLDEN % 1 * count) - filled) % count if count else 0
 
 
 class Graded(NamedTuple):
@@ -208,7 +214,8 @@ class Grader:
         for entry, periods, size in zip(entries, closes.tolist(), sizes.tolist(), strict=True):
             if entry.number:
                 delay = pace.delay_of(entry, periods, size)
-                pace.delays, pace.log_delay = pace.delay_after(delay, count, filled)
+                until_probe = labels_until_probe(count, filled, periods)
+                pace.delays, pace.log_delay = pace.delay_after(delay, count, until_probe)
             filled += 1
         segments = as_segments([entry.segment for entry in entries], len(entries))
         vouched = pace.latest_time if self.core.timed else None

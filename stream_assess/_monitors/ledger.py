@@ -83,10 +83,10 @@ class Ledger(Counted):
         intake, serials, row = core.intake, core.serials, None
         if t is None and w is UNIT_WEIGHT and segment is None and backlog.plain:
             try:
-                if type(predictions) is dict and len(predictions) == intake.width:
-                    row = intake.pack(*intake.by_name(predictions))
-                elif type(predictions) is list:
-                    row = intake.pack(*predictions)
+                named = type(predictions) is dict and len(predictions) == intake.width
+                values = intake.by_name(predictions) if named else predictions
+                if (named or type(values) is list) and isinstance(sum(values, 0.0), float):
+                    row = intake.pack(*values)
             except UNUSUAL:
                 pass
         if row is not None and type(sample_id) in _PLAIN_IDS and len(entries) < backlog.max_pending:
@@ -107,12 +107,12 @@ class Ledger(Counted):
             core, entries, labelled = backlog.core, backlog.entries, backlog.labelled
             intake, held = core.intake, entries.get(sample_id, False)
             usual = type(held) is tuple and held[0] is core.serials and -1e100 < y < 1e100
-            if usual and intake.loss is backlog.scorer.formula:
-                if intake.idle and intake.free > 0 and sample_id in entries: intake.labels[intake.last - intake.free] = y; intake.free -= 1; labelled[sample_id] = None; del entries[sample_id]; usual = False; intake.waiting.append(held[1])
-                if not usual:  # it has been taken
-                    while len(labelled) > backlog.max_pending:
-                        labelled.popitem(last=False)
-                    return True
+            usual, taken = usual and intake.loss is backlog.scorer.formula, False
+            if usual and intake.idle and intake.free > 0 and sample_id in entries: intake.labels[intake.last - intake.free] = y; intake.free -= 1; labelled[sample_id] = None; del entries[sample_id]; taken = True; intake.waiting.append(held[1])
+            if taken:
+                if len(labelled) > backlog.max_pending:
+                    labelled.popitem(last=False)
+                return True
         # fmt: on
         return backlog.core.transact(backlog.label, sample_id, y, t, w)
 

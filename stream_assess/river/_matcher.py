@@ -128,7 +128,7 @@ class Matcher(Backlog):
             self._on_hand = x.copy(), serials, row, served
             return
         with self.core.lock:
-            self.core.journal.finish()
+            self.core.make_way()
             entry = self.entry(serials, row, t, 1.0)._replace(served=served)
             if sample_id is None:
                 self._hold_by_content(fingerprint(x), entry)
@@ -214,7 +214,7 @@ class Matcher(Backlog):
                 return served, 0, weight, NO_TIME, serials, row
             self._file_away()
         with self.core.lock:
-            self.core.journal.finish()
+            self.core.make_way()
             if self._labels == 0 and self.pending > 1 and len(panel.names) > 1:
                 self.cold_start = ColdStart(self, panel)
             self._scored = None

@@ -113,3 +113,15 @@ def test_cold_learners_are_told_apart_after_one_delay():
     # The monitor still holds only what was really predicted.
     assert model.monitor.estimate(1).value == pytest.approx(quick.mean())
     assert model.repredicted == 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_horizon_does_not_follow_a_rhythm_in_the_labels(order):
+    ledger, found = sa.Ledger(sa.Monitor(["a"], period=100)), []
+    for i in range(20_000):
+        ledger.record(f"prompt {i}", [1.0])
+        ledger.record(f"late {i}", [1.0])
+        for each in [f"prompt {i}", f"late {i - 1000}"][::order] if i >= 1000 else ():
+            ledger.label(each, 0.0)
+        found.append(horizon_of(ledger.monitor))
+    assert 3 <= np.median(found) <= 7  # the geometric mean of 1 and 21

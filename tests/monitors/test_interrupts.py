@@ -113,7 +113,7 @@ class Subject:
 def new_subjects(rng):
     limits = {"max_pending": rng.choice([3, 100]), "max_age": rng.choice([None, "4h"])}
     options = {
-        "period": rng.choice([1, 3, 7, None, "1h", "1h", "1h"]),
+        "period": rng.choice([1, 1, 3, 7, 20, None, "1h", "1h", "1h"]),
         "rule": rng.choice([None, None, sa.FixedWindow(5), sa.PaperRule(bound=10)]),
         "tolerance": 2.0,
     }

@@ -17,6 +17,7 @@ from tests.monitors.test_interrupts import at_line
 
 MODELS = ["a", "b", "c"]
 START = dt.datetime(2025, 1, 1, tzinfo=dt.UTC)
+NO_NUMBERS = [np.timedelta64(5, "ns"), np.complex128(1 + 2j), "1.5"]
 ODD = [math.nan, math.inf, -math.inf, 1e200, None, 3, True, np.float32(0.5), np.array([2.0])]
 
 
@@ -37,7 +38,7 @@ def shown(monitor):
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "pinball:0.9"])
-@pytest.mark.parametrize("period", [8, 100, 1000])
+@pytest.mark.parametrize("period", [1, 8, 100, 1000])
 @pytest.mark.parametrize("shape", [list, named])
 def test_a_ledger_gives_what_it_does_under_the_lock(loss, period, shape):
     usual, locked = (sa.Ledger(sa.Monitor(MODELS, period=period), loss=loss) for _ in range(2))
@@ -145,3 +146,53 @@ def test_threads_lose_nothing_while_models_change(period):
     snapshot = monitor.snapshot()
     assert (snapshot.samples, ledger.pending) == (4 * each, 0)
     assert [estimate.value for estimate in snapshot.models.values()] == pytest.approx([1.0, 2.0])
+
+
+@pytest.mark.parametrize("period", [1, 10])
+def test_further_metrics_get_every_sample(period):
+    usual, locked = (sa.MetricMonitor(MODELS, "rmse", also="mae", period=period) for _ in range(2))
+    for row in np.random.default_rng(0).normal(size=(300, 3)).tolist():
+        usual.update(0.0, row)
+        locked.update(0.0, row, w=1)
+    assert usual.snapshot().also["mae"] == locked.snapshot().also["mae"]
+
+
+@pytest.mark.parametrize("make", [sa.Monitor, lambda models: sa.MetricMonitor(models, "mae")])
+@pytest.mark.parametrize("odd", NO_NUMBERS)
+def test_a_row_is_checked_as_well_after_usual_ones(make, odd):
+    ledger = sa.Ledger(make(MODELS))
+    ledger.record(0, [1.0, 2.0, 3.0])
+    for row in [1.0] * 4, [1.0, odd, 3.0], named([1.0, odd, 3.0]):
+        with pytest.raises((TypeError, ValueError), match=r"must be a number|expected 3"):
+            ledger.record(1, row)
+    assert ledger.pending == 1
+
+
+@pytest.mark.parametrize("odd", NO_NUMBERS)
+def test_a_mapping_of_losses_holds_real_numbers(odd):
+    with pytest.raises(TypeError, match="the loss of 'b' must be a number"):
+        sa.Monitor(MODELS, period=10).update(named([1.0, odd, 3.0]))
+
+
+def test_a_save_that_strikes_while_places_are_offered_withdraws_them():
+    def value_after(line):
+        monitor = sa.Monitor(["a"], period=50, rule=sa.FixedWindow(100))
+        ledger, lines = sa.Ledger(monitor, loss="absolute"), itertools.count()
+
+        def trace(frame, event, _):
+            if event == "line" and next(lines) == line:
+                pickle.dumps(monitor)
+            return trace if frame.f_code.co_name == "offer_places" else None
+
+        before = sys.gettrace()
+        for number in range(300):
+            ledger.record(number, [1000.0 * number + 1])
+            if number == 210:
+                monitor.snapshot()
+                sys.settrace(trace)
+            ledger.label(number, 1000.0 * number)
+            sys.settrace(before)
+        assert next(lines) > 4
+        return monitor.estimate("a").value
+
+    assert set(map(value_after, range(8))) == {1.0}

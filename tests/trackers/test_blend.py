@@ -285,3 +285,10 @@ def test_models_that_are_all_exact_are_inside_their_interval():
 
 def test_a_prediction_out_of_range_is_absent_even_if_the_average_is_not():
     assert sa.Blend(["a", "b"]).predict([1.0, 1.5e100]) == 1.0
+
+
+def test_a_model_that_was_never_scored_has_no_interval_of_its_own():
+    _, blend = served(0.0, np.random.default_rng(0).normal(size=(200, 2)))
+    blend.add("new")
+    assert blend.interval({"new": 0.0}) == (-math.inf, math.inf)
+    assert blend.interval({0: 0.0, "new": 0.0})[1] < 3

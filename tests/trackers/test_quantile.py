@@ -214,7 +214,7 @@ def test_a_long_horizon_does_not_feed_on_its_own_forecasts():
     walk = np.random.default_rng(0).normal(size=3000).cumsum()
     said = forecasts(walk, 0.9, horizon=100)
     assert np.abs(said - walk)[300:].max() < 60  # six deviations of a hundred steps
-    assert 0.05 < np.mean(walk[400:] > said[300:-100]) < 0.16
+    assert 0.02 < np.mean(walk[400:] > said[300:-100]) < 0.2  # of only 26 independent stretches
 
 
 @pytest.mark.parametrize(("size", "horizon"), [(1, 1), (10, 24), (100, 1), (100, 24)])
@@ -237,3 +237,15 @@ def test_the_far_tail_is_resolved(q):
 
 def test_a_fixed_windows_rank_is_not_moved_by_rounding():
     assert forecasts(np.arange(1, 101), 0.07, 100, rule=sa.FixedWindow(1)) == [7]
+
+
+@pytest.mark.parametrize("horizon", [10, 50])
+def test_a_clean_trend_is_carried_to_the_horizon(horizon):
+    values = 50_000 - np.arange(40_000.0)
+    said, truth = forecasts(values, 0.5, 10, horizon=horizon), values[4::10]
+    assert np.abs(said[:-horizon] - truth[horizon:])[500:].max() < 10 * horizon / 5
+
+
+def test_the_far_low_tail_of_positive_values_has_no_floor_above_them():
+    values = np.random.default_rng(0).exponential(size=10**6)
+    assert misses(values, 1e-5, 1000)[200:].mean() > 1 - 1e-4

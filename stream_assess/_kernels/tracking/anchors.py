@@ -115,17 +115,17 @@ def snapped(state: TrackerState, value: float) -> float:
 
 
 @inlined
-def within_reason(state: TrackerState, value: float, anchor: int) -> float:
+def within_reason(state: TrackerState, value: float, size: float) -> float:
     """Just after a vast change, a trend or an outdated spread can point anywhere.
 
-    So a value may lie beyond all those seen only by their range, and may not change their sign.
+    So a value may lie beyond all those seen only by their range. If they all have one sign, so
+    must it, and at least half of this size.
     """
-    track, opinions = state.track[0], state.outlooks[0]["opinions"]
+    track = state.track[0]
     least, most = track["extremes"][0], track["extremes"][1]
     reach = (most - least) * max(state.header[0]["horizon"] / (track["closes"] + 1), 1.0)
-    newest, recent = opinions[NEWEST, anchor], opinions[RECENT, anchor]
-    low = min(newest, recent) / 2 if least >= 0 else least - reach
-    high = max(newest, recent) / 2 if most <= 0 else most + reach
+    low = size / 2 if least >= 0 else least - reach
+    high = -size / 2 if most <= 0 else most + reach
     return float(min(max(value, low), high))
 
 
@@ -145,7 +145,8 @@ def set_bounds(state: TrackerState) -> None:
         errors = abs(excess) / math.sqrt(level * (1 - level) * track["excess_count"] + 1)
         units = min(_CORRECTION * max(errors - 1, 0.0), _MOST_CORRECTION)
         bound = pooled[anchor] + (units if excess > 0 else -units) * now["unit"][anchor]
-        bounds[anchor] = snapped(state, within_reason(state, bound, anchor))
+        size = min(abs(now["opinions"][NEWEST, anchor]), abs(now["opinions"][RECENT, anchor]))
+        bounds[anchor] = snapped(state, within_reason(state, bound, size))
     for step in range(1, MEDIAN + 1):
         bounds[MEDIAN + step] = max(bounds[MEDIAN + step], bounds[MEDIAN + step - 1])
         bounds[MEDIAN - step] = min(bounds[MEDIAN - step], bounds[MEDIAN - step + 1])

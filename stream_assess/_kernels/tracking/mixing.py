@@ -32,6 +32,14 @@ def _served_error(mixes: Floats, errors: Floats, present: Floats) -> float:
     return total / weight if weight > 0 else reserve_total / reserve_weight
 
 
+@inlined
+def _note_unshared(state: TrackerState, weight: float, error: float) -> None:
+    for model in range(len(state.members)):
+        member = state.members[model]
+        own = member["squares"] / member["weight"] if member["weight"] else error * error
+        state.products[BLENDED, model, model] += _UNSHARED * weight * own
+
+
 @kernel
 def take_errors(state: TrackerState, due: int) -> None:
     """Add the staged rows to the open period. `due` is the set of weights that was served."""
@@ -69,10 +77,8 @@ def take_errors(state: TrackerState, due: int) -> None:
         for first in range(models):
             for second in range(models):
                 products[first, second] += weight * errors[first] * errors[second]
-        for model in range(models if count == 1 else 0):
-            member = state.members[model]
-            own = member["squares"] / member["weight"] if member["weight"] else served * served
-            products[model, model] += _UNSHARED * weight * own
+        if count == 1:
+            _note_unshared(state, weight, served)
         mixer["weight"] += weight
         mixer["weight_squares"] += weight * weight
         mixer["squares"] += weight * served * served

@@ -48,9 +48,13 @@ def _score(
 def score_paces(track: Record, then: Record, news: Record, horizon: int) -> None:
     """Move trust to the paces that foretold the news best in an earlier outlook."""
     centre, spread, paces = then["centre"], then["spread"], track["paces"]
-    mean, size, squares, size_squares, _ = _moments(news, centre, spread, track["leeway"])
+    # Spreads are of misses one period ahead, and a trend that is carried further misses by more.
+    carried = max(abs(centre - then["centres"][0]) / (_CENTRE_CLIP * spread), 1.0)
+    carried = min(carried, math.sqrt(horizon))
+    leeway = max(track["leeway"], carried)
+    mean, size, squares, size_squares, _ = _moments(news, centre, spread, leeway)
     track["noise_weight"] = track["noise_weight"] * _NOISE_FADE + 1
-    step, most = 1 / (track["noise_weight"] + 1), _CENTRE_CLIP**2
+    step, most = 1 / (track["noise_weight"] + 1), (_CENTRE_CLIP * carried) ** 2
     track["centre_noise"] += (min(squares / spread**2, most) - track["centre_noise"]) * step
     track["spread_noise"] += (min(size_squares / spread**2, most) - track["spread_noise"]) * step
     rate = LEARNING_RATE * news["total"] / (math.sqrt(horizon) * spread**2)

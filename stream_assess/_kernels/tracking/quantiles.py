@@ -142,9 +142,9 @@ def _beyond(state: TrackerState, level: Floats, anchor: int, out: Floats) -> flo
     """Past the last anchor, only the longest memory of the shape has seen enough."""
     now, speaker = state.outlooks[0], _speaker(state, WHOLE_SHAPE)
     find_quantiles(state.digests[speaker], level, out)
-    last = now["bounds"][anchor]
+    last, extremes = now["bounds"][anchor], state.track[0]["extremes"]
     value = last + _opinion(state, speaker, out[0]) - now["opinions"][WHOLE_SHAPE, anchor]
-    value = snapped(state, within_reason(state, value, anchor))
+    value = snapped(state, within_reason(state, value, min(abs(extremes[0]), abs(extremes[1]))))
     return float(max(value, last) if anchor else min(value, last))
 
 
