@@ -35,7 +35,7 @@ def room(state: State) -> int:
     header, slots = state.header[0], len(state.blocks)
     if header["coarsened"]:
         held = _spans()[(slots - _SPARE) // 2] if slots >= _SPARE else 0
-        return held - int(header["periods"] + header["late_periods"]) - 1
+        return held - int(header["periods"]) - int(header["late_periods"]) - 1
     if slots > header["limit"]:
         return layout.UNLIMITED  # old periods make way for new ones
     return slots - int(header["blocks"]) - _SPARE

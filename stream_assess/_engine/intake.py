@@ -25,6 +25,7 @@ from .segments import Segments
 
 UNPACKABLE = (struct.error, OverflowError)  # a None, a huge integer, or a mistake to name
 UNUSUAL = (*UNPACKABLE, KeyError, TypeError, ValueError, RuntimeWarning)
+REAL = (float, np.float64)  # a sum of these kinds is the quickest proof that its terms are numbers
 _ONE_THREAD_AT_A_TIME = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
@@ -102,12 +103,12 @@ class Intake:
 
     def values_of(self, row: Any) -> Sequence[Any]:
         """As `as_row`, but quicker for a dict of all the models."""
-        if type(row) is dict and len(row) == self.width:
-            try:
-                if isinstance(sum(values := self.by_name(row), 0.0), float):  # so all are real
-                    return values  # type: ignore[no-any-return]
-            except UNUSUAL:
-                pass
+        try:
+            named = type(row) is dict and len(row) == self.width
+            if named and type(sum(values := self.by_name(row), 0.0)) in REAL:
+                return values  # type: ignore[no-any-return]
+        except UNUSUAL:
+            pass
         return as_row(row, self.positions)
 
     def add(
@@ -237,7 +238,8 @@ class Intake:
         return (*following, self._tidy) if self._marked or self.loss else following
 
     def _tidy(self) -> None:
-        self._labels.fill(np.nan)
+        if self.loss:
+            self._labels.fill(np.nan)
         if self._marked:
             self._catch_up()
         if self._marked and not self._timed:

@@ -30,7 +30,6 @@ from .grading import (
     Pace,
     add_graded,
     as_entry,
-    labels_until_probe,
 )
 from .saving.migrations import Contents, migrated, pickled, unpickled
 
@@ -100,7 +99,7 @@ class Backlog(Grader):
             intake = self.core.intake
             if intake.loss is None and self.pace.skips_delays(self.core.clock.count):
                 intake.loss = self.scorer.formula
-            intake.offer_places(self._until_probe())
+            intake.offer_places(self._labels_to_skip())
 
     def record_many(self, ids: Any, predictions: Any, t: Any, w: Any, segment: Any) -> None:
         core, ids, pace = self.core, _as_ids(ids), dataclasses.replace(self.pace)
@@ -245,24 +244,22 @@ class Backlog(Grader):
         """Give the core one row and take these steps with it, or raise and do neither."""
         core, pace = self.core, self.pace
         losses, weight, time = grade = self.grade(entry, y, t, w, alone=True)
-        if entry.number:
+        if entry.number and not self._labels_to_skip():
             delay = 1.0 if entry.number >= pace.recorded else pace.delay_of(entry, *self.progress())
-            steps += (partial(self._set_delay, *self._delay_after(delay)),)
+            steps += (partial(self._set_delay, *pace.delay_after(delay, core.clock.count)),)
         if core.timed:
             steps += (partial(core.vouch, pace.latest_time),)
         core.intake.add(losses, weight, time, steps, entry.segment)
         return grade
 
     def note_prompt_label(self) -> None:
-        if self.pace.log_delay or self.pace.delays < DELAY_MEMORY:
-            self._set_delay(*self._delay_after(1.0))
+        pace = self.pace
+        if (pace.log_delay or pace.delays < DELAY_MEMORY) and not self._labels_to_skip():
+            self._set_delay(*pace.delay_after(1.0, self.core.clock.count))
 
-    def _delay_after(self, periods: float) -> tuple[int, float]:
-        return self.pace.delay_after(periods, self.core.clock.count, self._until_probe())
-
-    def _until_probe(self) -> int:
+    def _labels_to_skip(self) -> int:
         core = self.core
-        return labels_until_probe(core.clock.count, core.intake.filled, core.engine.periods)
+        return self.pace.labels_to_skip(core.clock.count, core.intake.filled, core.engine.periods)
 
     def _set_delay(self, delays: int, log_delay: float) -> None:
         self.pace.delays, self.pace.log_delay = delays, log_delay

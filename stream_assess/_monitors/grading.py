@@ -29,8 +29,8 @@ Grade = tuple[list[float], float, int]  # losses, a weight and a time
 DEFAULT_LOSS = "squared"
 DELAY_MEMORY = 128  # labels
 # Measuring a delay costs more than the rest of a label. So where periods hold this many samples,
-# only one in each is measured once the memory is full, and so many of those are remembered.
-_AMPLE_SAMPLES, _PERIODS_REMEMBERED = 8, 8
+# one label in two periods is measured once the memory is full, and so many are remembered.
+_AMPLE_SAMPLES, _FEW_REMEMBERED = 8, 6
 _MOST_SURPRISE = 2.0  # that one of them can show, as a logarithm, since it may be a straggler
 _GOLDEN = (5**0.5 - 1) / 2
 _LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
@@ -55,7 +55,7 @@ def as_entry(held: Any) -> Entry:
     if type(held) is not tuple:
         return held  # type: ignore[no-any-return]
     serials, packed, number, closed = held
-    predictions = np.frombuffer(packed)[1:].tolist()
+    predictions = memoryview(packed).cast("d")[1:].tolist()
     return Entry(serials, predictions, 1.0, NO_TIME, NO_TIME, NO_TIME, number, closed)
 
 
@@ -95,27 +95,28 @@ class Pace:
         since = (self.recorded - entry.number) / size
         return 1.0 + (periods - closed if closed and periods - closed < since else since)
 
-    def delay_after(self, delay: float, count: int, until_probe: int) -> tuple[int, float]:
+    def delay_after(self, delay: float, count: int) -> tuple[int, float]:
         """The count and mean with one more delay, where periods hold `count` samples."""
         delays, step = min(self.delays + 1, DELAY_MEMORY), math.log(delay) - self.log_delay
         if not self.skips_delays(count):
             return delays, self.log_delay + step / delays
-        if until_probe:
-            return delays, self.log_delay
-        return delays, self.log_delay + min(step, _MOST_SURPRISE) / _PERIODS_REMEMBERED
+        return delays, self.log_delay + min(step, _MOST_SURPRISE) / _FEW_REMEMBERED
 
     def skips_delays(self, count: int) -> bool:
         return self.delays >= DELAY_MEMORY and count >= _AMPLE_SAMPLES
+
+    def labels_to_skip(self, count: int, filled: int, periods: int) -> int:
+        """Before the next that is measured, whose place no rhythm can follow."""
+        if not self.skips_delays(count):
+            return 0
+        pair, second = divmod(periods, 2)
+        place = int(pair * _GOLDEN % 1 * 2 * count)
+        return (place - second * count - filled % count) % (2 * count)
 
     @property
     def delay(self) -> int:
         """In periods; 0 while labels have always been prompt."""
         return round(math.exp(self.log_delay)) if self.log_delay > 0 else 0
-
-
-def labels_until_probe(count: int, filled: int, periods: int) -> int:
-    """Until the one in a period whose delay is measured, at a place that no rhythm can follow."""
-    return (int(periods * _GOLDEN % 1 * count) - filled) % count if count else 0
 
 
 class Graded(NamedTuple):
@@ -212,10 +213,9 @@ class Grader:
         closes, sizes = self.core.progress_over(times)
         count, filled = self.core.clock.count, self.core.intake.filled
         for entry, periods, size in zip(entries, closes.tolist(), sizes.tolist(), strict=True):
-            if entry.number:
+            if entry.number and not pace.labels_to_skip(count, filled, periods):
                 delay = pace.delay_of(entry, periods, size)
-                until_probe = labels_until_probe(count, filled, periods)
-                pace.delays, pace.log_delay = pace.delay_after(delay, count, until_probe)
+                pace.delays, pace.log_delay = pace.delay_after(delay, count)
             filled += 1
         segments = as_segments([entry.segment for entry in entries], len(entries))
         vouched = pace.latest_time if self.core.timed else None

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.intake import UNUSUAL
+from .._engine.intake import REAL, UNUSUAL
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
@@ -85,13 +85,14 @@ class Ledger(Counted):
             try:
                 named = type(predictions) is dict and len(predictions) == intake.width
                 values = intake.by_name(predictions) if named else predictions
-                if (named or type(values) is list) and isinstance(sum(values, 0.0), float):
+                if (named or type(values) is list) and type(sum(values, 0.0)) in REAL:
                     row = intake.pack(*values)
             except UNUSUAL:
                 pass
         if row is not None and type(sample_id) in _PLAIN_IDS and len(entries) < backlog.max_pending:
-            held = serials, row, backlog.pace.recorded + 1, core.engine.periods
-            if intake.idle and sample_id not in entries and sample_id not in backlog.labelled: entries[sample_id] = held; backlog.pace.recorded += 1; return
+            pace = backlog.pace
+            held = serials, row, pace.recorded + 1, core.engine.periods
+            if intake.idle and sample_id not in entries and sample_id not in backlog.labelled: entries[sample_id] = held; pace.recorded += 1; return
         # fmt: on
         backlog.core.transact(backlog.record, sample_id, predictions, t, as_weight(w), segment)
 

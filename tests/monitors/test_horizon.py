@@ -44,21 +44,20 @@ def test_a_backlog_that_is_worked_off_is_no_lasting_delay():
         ledger.record(i, 1.0)
     for i in range(5000):
         ledger.label(i, 0.0)
-    assert horizon_of(ledger.monitor) < 8
-    for i in range(5000, 6200):
+    assert horizon_of(ledger.monitor) < 12
+    for i in range(5000, 7400):
         ledger.record(i, 1.0)
         ledger.label(i, 0.0)
     assert horizon_of(ledger.monitor) == 1
 
 
-def test_a_straggler_that_ends_a_period_is_no_delay():
+def test_a_few_periods_of_stragglers_are_no_long_delay():
     ledger = sa.Ledger(sa.Monitor(["a"], period=10))
-    ledger.record("straggler", 1.0)
-    for i in range(9999):
+    ledger.record_many(range(-20, 0), np.ones(20))
+    for i in range(10_000):
         ledger.record(i, 1.0)
         ledger.label(i, 0.0)
-    ledger.label("straggler", 0.0)
-    assert ledger.monitor.snapshot().periods == 1000
+    ledger.label_many(range(-20, 0), np.zeros(20))
     assert horizon_of(ledger.monitor) == 1
 
 

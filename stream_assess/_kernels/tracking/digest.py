@@ -85,7 +85,8 @@ def _sort_waiting(digest: Record, out: Record) -> int:
 @kernel
 def settle(digest: Record, fade: float, news: Record, merged: Record) -> None:
     """Fade the points that are in order, and merge in those that wait, working in the others."""
-    olds, fresh = digest["settled"], _sort_waiting(digest, news)
+    fresh = _sort_waiting(digest, news)
+    olds = digest["settled"] if fade * digest["total"] > _FADED**2 else 0  # or none would be left
     digest["values"][olds] = news["values"][fresh] = math.inf
     old, new, count, total = 0, 0, 0, 0.0
     while old + new < olds + fresh:
