@@ -12,6 +12,7 @@ import pandas as pd
 from river import datasets
 
 import stream_assess as sa
+from bench.options import real_streams_option
 from bench.rivals import METHODS, WINDOWS, Method, fixed_window, period_totals
 from bench.scenarios import TUNED, UNSEEN, Array, Stream, Suite, kinds, persistent
 from bench.tables import print_table
@@ -110,11 +111,8 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, show_default=True)
-@click.option(
-    "--real",
-    "folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of CSV files, each with a `period` column and a column of losses per model.",
+@real_streams_option(
+    help="A folder of CSV files, each with a `period` column and a column of losses per model."
 )
 @click.option("--plot", type=Path, help="Draw the figures by shape of drift to this file.")
 @click.option(

@@ -9,6 +9,7 @@ import pandas as pd
 from river import datasets
 
 import stream_assess as sa
+from bench.options import real_streams_option
 from bench.scenarios import Array
 from bench.tables import print_table
 
@@ -101,12 +102,7 @@ def miss_rate(errors: Array, sizes: Array) -> float:
 
 
 @click.command(help=__doc__)
-@click.option(
-    "--real",
-    "folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help=real_errors.__doc__,
-)
+@real_streams_option(help=real_errors.__doc__)
 def main(folder: Path | None) -> None:
     for streams in (list(real_errors(folder)), list(unseen_errors())):
         names = [name for name, _, _ in streams]

@@ -13,6 +13,7 @@ import pandas as pd
 
 import stream_assess as sa
 from bench.blends import real_errors, unseen_errors
+from bench.options import real_streams_option
 from bench.scenarios import TUNED, UNSEEN, Array, Suite
 from bench.tables import print_table
 
@@ -119,12 +120,7 @@ def real_ratio(name: str, errors: Array, sizes: Array, q: float = 0.9) -> float:
 
 @click.command(help=__doc__)
 @click.option("--seed", default=0, show_default=True)
-@click.option(
-    "--real",
-    "folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help=real_errors.__doc__,
-)
+@real_streams_option(help=real_errors.__doc__)
 @click.option("--method", "chosen", type=click.Choice(list(TRACKERS)), multiple=True)
 def main(seed: int, folder: Path | None, chosen: tuple[str, ...]) -> None:
     rows: dict[str, list[str]] = {name: [] for name in chosen or TRACKERS}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.intake import REAL, UNUSUAL
+from .._kernels.layout import LARGEST_LOSS
 from .._scoring.scorer import LossFunction
 from .._values.inputs import as_weight
 from .._values.results import Event
@@ -107,7 +108,7 @@ class Ledger(Counted):
         if t is None and w is None and type(sample_id) in _PLAIN_IDS and type(y) in _PLAIN_LABELS:
             core, entries, labelled = backlog.core, backlog.entries, backlog.labelled
             intake, held = core.intake, entries.get(sample_id, False)
-            usual = type(held) is tuple and held[0] is core.serials and -1e100 < y < 1e100
+            usual = type(held) is tuple and held[0] is core.serials and abs(y) < LARGEST_LOSS
             usual, taken = usual and intake.loss is backlog.scorer.formula, False
             if usual and intake.idle and intake.free > 0 and sample_id in entries: intake.labels[intake.last - intake.free] = y; intake.free -= 1; labelled[sample_id] = None; del entries[sample_id]; taken = True; intake.waiting.append(held[1])
             if taken:

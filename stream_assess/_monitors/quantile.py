@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._engine.engine import Rows
+from .._engine.engine import untimed
 from .._engine.journal import once
 from .._engine.levels import default_level, default_window, exact_level
 from .._engine.tracker_engine import tracker_core
-from .._kernels.layout import NO_TIME, Floats
+from .._kernels.layout import NO_TIME
 from .._kernels.tracking.tracker_layout import TrackerState
 from .._values.checks import proportion
 from .._values.clock import Period, as_clock
@@ -95,11 +95,8 @@ class Quantile(Holder):
             self._core.intake.add(values, 1.0, NO_TIME, taken)
         elif values:
             packed = struct.pack(f"{len(values)}d", *values)  # twice as quick as numpy's ways
-            self._core.add_rows(self._rows(np.frombuffer(packed), None), first=taken)
-
-    def _rows(self, values: Floats, t: Any) -> Rows:
-        count = len(values)
-        return Rows(values[:, None], constant(1.0, count), *self._core.place_many(t, count))
+            rows = untimed(np.frombuffer(packed)[:, None], constant(1.0, len(values)))
+            self._core.add_rows(rows, first=taken)
 
     def update_many(self, values: Any, *, t: Any = None) -> None:
         """Add values, as `update` would one by one. `t` is one time for all, or one for each."""
@@ -109,7 +106,7 @@ class Quantile(Holder):
             if numbers.ndim != 1:
                 raise ValueError(f"values must be one column, not of shape {numbers.shape}")
             self._hand_over()
-            self._core.add_rows(self._rows(numbers, self._core.times_of(values, t)))
+            self._core.add_table(numbers[:, None], values, t, None)
 
         self._core.transact(change)
 
