@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._kernels.layout import Records
 
-FORMAT = 5
+FORMAT = 6
 
 
 class StateFileError(ValueError):
