@@ -173,7 +173,9 @@ def rounded(value):
 @pytest.mark.parametrize("case", CASES)
 def test_the_answer_is_as_recorded(case):
     recorded, found = json.loads(RECORDED.read_text())[case], dict(leaves(CASES[case]()))
-    assert {path: found[path] for path in recorded} == pytest.approx(recorded, rel=1e-6, abs=1e-9)
+    for path, value in recorded.items():
+        close = pytest.approx(value, rel=1e-6, abs=1e-9) if isinstance(value, float) else value
+        assert found[path] == close, path
     assert [path for path in found.keys() - recorded if path.startswith("/events")] == []
 
 
