@@ -30,7 +30,8 @@ class Blender:
         if own.engine.names != core.serials:
             own.transact(own.set_models, core.serials)
         if own.engine.horizon != core.engine.horizon:
-            own.locked(own.fix_horizon, core.engine.horizon)
+            with own.lock:
+                own.fix_horizon(core.engine.horizon)
         if self._by_hand and self._closes != backlog.progress()[0]:
             blend.close_period()
             self._closes = backlog.progress()[0]

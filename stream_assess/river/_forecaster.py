@@ -156,7 +156,8 @@ class TournamentForecaster(Judged, time_series.base.Forecaster):
         if horizon > 1:  # the choice is served, on average, half way through the forecast
             core = core_of(self.monitor)
             size = core.usual_size() or horizon
-            core.locked(core.note_delay, 1 + int((horizon - 1) / 2 / size))
+            with core.lock:
+                core.note_delay(1 + int((horizon - 1) / 2 / size))
         first = self.monitor.best if self.serve == "best" else self.monitor.champion
         for candidate in self._panel.in_turn(first, self.monitor):
             if made[candidate.name] is not FAILED:

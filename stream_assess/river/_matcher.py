@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
-from .._engine.journal import Step
 from .._kernels.layout import NO_TIME
 from .._monitors.backlog import Backlog
 from .._monitors.grading import Entry, Grade
@@ -128,7 +127,6 @@ class Matcher(Backlog):
             self._on_hand = x.copy(), serials, row, served
             return
         with self.core.lock:
-            self.core.make_way()
             entry = self.entry(serials, row, t, 1.0)._replace(served=served)
             if sample_id is None:
                 self._hold_by_content(fingerprint(x), entry)
@@ -214,7 +212,6 @@ class Matcher(Backlog):
                 return served, 0, weight, NO_TIME, serials, row
             self._file_away()
         with self.core.lock:
-            self.core.make_way()
             if self._labels == 0 and self.pending > 1 and len(panel.names) > 1:
                 self.cold_start = ColdStart(self, panel)
             self._scored = None
@@ -245,7 +242,7 @@ class Matcher(Backlog):
         since = max(self.pace.recorded - entry.number, 0) if entry.number else 0
         return entry.served, since, weight, time, entry.serials, entry.predictions
 
-    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Step) -> Grade:
+    def score(self, entry: Entry, y: Any, t: Any, w: float | None, *steps: Any) -> Grade:
         grade = super().score(entry, y, t, w, *steps)
         self._scored = entry, grade
         return grade
