@@ -13,20 +13,37 @@ from .._kernels.layout import NO_TIME
 from .._values.clock import latest_believable
 from ._blocks import Source
 from ._cells.labels import Label
+from ._database import Spool
 from ._formats.data_frames import Frame
 from ._formats.paths import describe_merge, several_files
 from ._formats.sources import open_sources
-from ._joining.join import with_labels
-from ._joining.keyed import request_for_labels
+from ._join import request_for_labels, with_labels
 from ._request import Request
-from ._samples.gathering import ScatteredError, gathered_as_read, gathered_on_disk
-from ._samples.scored import Samples, as_samples, column, without_leaps
+from ._samples.long_rows import ScatteredError, sorted_by_sample, whole_samples
+from ._samples.scored import Samples, as_samples, column, in_order, without_leaps
 from ._samples.sifting import Sifter
-from ._samples.spool import Spool
 from ._tally import LogError, Tally
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 Logs: TypeAlias = Sequence[Path] | Frame
+
+
+class _Timeline:
+    """Wide rows that are put by, and come back as samples by time, and then by place."""
+
+    def __init__(self, batches: Iterable[pa.RecordBatch], *, by_place: bool) -> None:
+        """`by_place` says that rows of one time come in the order of their places."""
+        self._spool, self._sorted, self.newest = Spool(), by_place, NO_TIME
+        for rows in filter(len, batches):
+            times = column(rows, "time")
+            self._sorted = self._sorted and times[0] >= self.newest and in_order(times)
+            self.newest = int(times.max(initial=self.newest))
+            self._spool.add(rows)
+        self.rows = self._spool.rows
+
+    def __iter__(self) -> Iterator[Samples]:
+        batches = self._spool if self._sorted else self._spool.sorted_by(["time", "place"])
+        return map(as_samples, batches)
 
 
 class ScoredLog(NamedTuple):
@@ -36,12 +53,12 @@ class ScoredLog(NamedTuple):
     segments: tuple[Label, ...]
     stepped: bool
     tally: Tally
-    spool: Spool
+    spool: _Timeline
     length: int
 
     def samples(self) -> Iterator[Samples]:
         left = self.length
-        for samples in self.spool.samples(len(self.models)):
+        for samples in self.spool:
             if left > 0:
                 yield samples.take(slice(left))
             left -= len(samples.micros)
@@ -74,7 +91,7 @@ def read_scored(
             sifter, spool = _spooled(sources, request, tally, progress, False)
     length = spool.rows
     if spool.newest > latest_believable(NO_TIME) and not sifter.times.stepped:
-        length = _count_believable(spool.samples(len(sifter.models.labels)), tally)
+        length = _count_believable(spool, tally)
     if length == 0:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
         raise LogError(f"every row of the log was skipped: {reasons}")
@@ -83,21 +100,15 @@ def read_scored(
 
 
 def _spooled(
-    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress, in_order: bool
-) -> tuple[Sifter, Spool]:
-    sifter, spool = Sifter(request, sources, tally), Spool()
+    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress, by_time: bool
+) -> tuple[Sifter, _Timeline]:
+    sifter, scattered = Sifter(request, sources, tally), request.long and not by_time
     rows = _scored(sources, request, sifter, tally, progress)
-    batches: Iterator[Samples]
-    if not request.long:
-        batches = map(as_samples, rows)
-    elif in_order:
-        batches = gathered_as_read(rows, request, sifter.models, tally)
-    else:
-        matching = functools.partial(progress, "Matching samples")
-        batches = gathered_on_disk(rows, request, sifter.models, tally, matching)
-    for samples in batches:
-        spool.add(samples)
-    return sifter, spool
+    if scattered:
+        rows = sorted_by_sample(rows, request, functools.partial(progress, "Matching samples"))
+    if request.long:
+        rows = whole_samples(rows, request, sifter.models, tally, by_time=by_time)
+    return sifter, _Timeline(rows, by_place=not scattered)
 
 
 def _scored(

@@ -11,7 +11,7 @@ import pytest
 import stream_assess as sa
 from stream_assess._reports import blending
 from stream_assess.logs import LogError
-from stream_assess.logs._samples import sorting
+from stream_assess.logs._formats import columnar
 from tests.cli.test_report import answer, report
 
 MODELS = ["a", "b", "c"]
@@ -65,8 +65,7 @@ def by_hand(frame, periods, loss="squared", horizon=1, weights=None):
     ],
 )
 def test_weights_and_cost_are_those_of_a_loop(monkeypatch, period, loss, horizon, weighted):
-    monkeypatch.setattr(sorting, "_PAGE", 16)
-    monkeypatch.setattr(sorting, "_BATCH", 128)  # so that batches split periods
+    monkeypatch.setattr(columnar, "BLOCK_ROWS", 50)  # so that batches split periods
     frame = make_frame(binary=loss in ("brier", "log"))
     periods = {None: frame.when, "1d": frame.when.dt.date}.get(period)
     periods = frame.index // period if periods is None else periods

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from stream_assess import logs
 from stream_assess.logs._formats import text_files
-from stream_assess.logs._samples import scored, sorting
+from stream_assess.logs._samples import scored
 from tests.logs.support import (
     LONG_NAMES,
     as_csv,
@@ -24,8 +24,6 @@ from tests.logs.support import (
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
     monkeypatch.setattr(scored, "BLOCK_ROWS", 7)
-    for name, size in (("_PAGE", 16), ("_BATCH", 128), ("_RUN", 400), ("_IN_MEMORY", 256)):
-        monkeypatch.setattr(sorting, name, size)
 
 
 def test_a_fraction_a_million_rows_down(tmp_path):

@@ -5,14 +5,12 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
 import stream_assess as sa
 from stream_assess import logs
 from stream_assess._cli import main
-from stream_assess.logs._samples.digests import digests
 
 RNG = np.random.default_rng(0)
 PREDICTIONS = pd.DataFrame(
@@ -147,6 +145,6 @@ def test_ids_that_differ_in_any_two_places_or_only_in_length_stay_apart():
         for b in "pqrPQR"
     }
     ids = [*ids, *("é" * n for n in range(1, 200)), base[8:16] + base[:8], base[:16]]
-    together = digests(pa.array(ids))
-    assert [len(set(half)) for half in together] == [len(ids)] * 2
-    assert (digests(pa.array(ids)[5:7]) == together[:, 5:7]).all()
+    labels = {"id": ids[::-1], "y": range(len(ids), 0, -1)}
+    log = logs.read({"id": ids, "a": [0] * len(ids)}, labels=labels, on="id", target="y")
+    assert np.sqrt(losses_of(log)).ravel().tolist() == list(range(1, len(ids) + 1))

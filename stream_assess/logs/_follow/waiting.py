@@ -7,7 +7,6 @@ from ..._values.times import SECOND
 from .._cells.labels import Codebook
 from .._request import Request
 from .._samples import long_rows, scored
-from .._samples.scored import Samples
 from .._tally import Remark, Tally
 
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
@@ -23,7 +22,7 @@ class Waiting:
         # The present is judged by the last few different times, so that a wrong one soon passes.
         self.recent: list[int] = []
 
-    def add(self, new: pa.RecordBatch, *, silent: int) -> Samples:
+    def add(self, new: pa.RecordBatch, *, silent: int) -> pa.RecordBatch:
         """The samples that are now ready, in order of arrival."""
         times = scored.column(new, "time")
         if self._by_time and self.recent and (late := self._have_passed(times)).any():
@@ -43,13 +42,13 @@ class Waiting:
         *earlier, last = self.recent
         return np.asarray((times < last) & (times <= max(earlier[-1:], default=last)))
 
-    def release(self) -> Samples | None:
+    def release(self) -> pa.RecordBatch | None:
         """Whatever is left, complete or not."""
         rows, self.rows = self.rows, None
         return long_rows.pivoted(self._grouped(rows), len(self._models.labels)) if rows else None
 
     def _grouped(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        rows = long_rows.by_sample(rows, long_rows.identities(rows, self._request))
+        rows = long_rows.by_sample(rows, self._request)
         rows, conflicts = long_rows.without_conflicts(rows, self._models, self._tally.where)
         for remark in conflicts:
             self._tally.add(remark)

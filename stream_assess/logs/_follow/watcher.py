@@ -224,7 +224,7 @@ class Watcher:
 
     def _assess(self, rows: pa.RecordBatch) -> None:
         if not self._request.long:
-            self._feed_monitors(scored.as_samples(rows))
+            self._feed_monitors(rows)
             return
         size = scored.rows_at_a_time(len(self._sifter.models.labels))
         for start in range(0, len(rows), size):
@@ -232,12 +232,14 @@ class Watcher:
             silent = len(self.assessment.overall.snapshot().silent) if started else 0
             self._feed_monitors(self._waiting.add(rows[start : start + size], silent=silent))
 
-    def _feed_monitors(self, samples: scored.Samples | None) -> None:
-        stepped = self._sifter.times.stepped
-        if samples and not stepped:
+    def _feed_monitors(self, rows: pa.RecordBatch | None) -> None:
+        if not rows:
+            return
+        samples, stepped = scored.as_samples(rows), self._sifter.times.stepped
+        if not stepped:
             samples = scored.without_leaps(samples, self._place.newest, self.tally)
             self._place.newest = int(samples.micros.max(initial=self._place.newest))
-        if samples and len(samples.micros):
+        if len(samples.micros):
             self.assessment.prepare(self._sifter.models.labels)
             self.assessment.feed(samples, self._sifter.segments.labels, stepped=stepped)
 

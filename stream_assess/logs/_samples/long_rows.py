@@ -1,7 +1,7 @@
 """Bringing together the rows of each sample of a long log."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import Integers
 from .._cells.labels import Codebook
+from .._database import Spool
 from .._request import Request
-from .._tally import Remark, quoted
-from .digests import digests
-from .scored import Samples, column, with_losses
+from .._tally import Remark, Tally, quoted
+from .scored import column, in_order, rows_at_a_time
 
+_MOST_PIECES = 4  # times `rows_at_a_time` may wait for the end of one time
 _SECOND_VALUE = (
     "a second value for one model and sample",
     ": the model {model} already has a value for this sample, at {at}. Name the columns that tell "
@@ -26,13 +27,22 @@ _SECOND_TARGET = (
 )
 
 
-def identities(rows: pa.RecordBatch, request: Request) -> list[Integers]:
-    """One or two columns that are the same in a sample's rows. The first is fit to sort by."""
-    if not (request.id_columns or request.by):
-        return [column(rows, "time")]
-    counts = {"time": not request.unique_ids, "segment": bool(request.by)}
-    first, second = digests(rows["key"], *(column(rows, name) for name in counts if counts[name]))
-    return [first >> 2, second]  # so that no difference between two overflows
+class ScatteredError(Exception):
+    """Rows are out of order of time, or too many share one, to be grouped as they come."""
+
+
+def _identity(request: Request) -> list[str]:
+    """The columns that are the same in all of a sample's rows, and tell it from the others."""
+    counts = {"time": request.samples_share_time, "segment": request.by, "key": request.id_columns}
+    return [name for name in counts if counts[name]]
+
+
+def _codes(rows: pa.RecordBatch, names: Sequence[str]) -> list[Integers]:
+    """Columns as numbers that are equal where their cells are."""
+    return [
+        rows[name].dictionary_encode().indices.to_numpy() if name == "key" else column(rows, name)
+        for name in names
+    ]
 
 
 def _changes(*columns: Integers) -> NDArray[np.bool_]:
@@ -42,15 +52,12 @@ def _changes(*columns: Integers) -> NDArray[np.bool_]:
     return changes
 
 
-def in_order(numbers: Integers) -> bool:
-    return bool((numbers[1:] >= numbers[:-1]).all())
-
-
-def by_sample(rows: pa.RecordBatch, identity: Sequence[Integers]) -> pa.RecordBatch:
+def by_sample(rows: pa.RecordBatch, request: Request) -> pa.RecordBatch:
     """Each sample's rows together, with the place of the first as their `sample`, in its order."""
+    identity = _codes(rows, _identity(request))
     starts = np.flatnonzero(_changes(*identity))  # of runs, which are often whole samples
     runs, places = [each[starts] for each in identity], column(rows, "place")[starts]
-    if not (runs[0][1:] > runs[0][:-1]).all():
+    if not any((each[1:] > each[:-1]).all() for each in runs):
         order = np.lexsort(runs)
         firsts = _changes(*(each[order] for each in runs))
         places[order] = places[order[firsts]][firsts.cumsum() - 1]
@@ -103,9 +110,66 @@ def start_times(rows: pa.RecordBatch, starts: Integers) -> Integers:
     return times
 
 
-def pivoted(rows: pa.RecordBatch, models: int) -> Samples:
-    """The rows of whole samples."""
+def pivoted(rows: pa.RecordBatch, models: int) -> pa.RecordBatch:
+    """The rows of whole samples, as a wide log has them."""
     starts, samples = _numbered(rows)
-    losses = np.full((len(starts), models), np.nan)
-    losses.ravel()[samples * models + column(rows, "model")] = column(rows, "loss")
-    return with_losses(rows, losses, starts)._replace(micros=start_times(rows, starts))
+    losses = np.full((models, len(starts)), np.nan)
+    losses.ravel()[column(rows, "model") * len(starts) + samples] = column(rows, "loss")
+    shared = {"place", "weight", "segment", "label"}.intersection(rows.schema.names)
+    wide = {name: column(rows, name)[starts] for name in sorted(shared)}
+    wide["time"] = start_times(rows, starts)
+    return pa.record_batch(wide | {f"loss{model}": each for model, each in enumerate(losses)})
+
+
+def sorted_by_sample(
+    batches: Iterable[pa.RecordBatch], request: Request, progress: Callable[[float], None]
+) -> Iterator[pa.RecordBatch]:
+    """The rows of a log in which those of one sample may lie anywhere."""
+    spool, done = Spool(), 0
+    for rows in batches:
+        spool.add(rows)
+    for rows in spool.sorted_by([*_identity(request), "place"]):
+        yield rows
+        progress((done := done + len(rows)) / spool.rows)
+
+
+def whole_samples(
+    batches: Iterable[pa.RecordBatch],
+    request: Request,
+    models: Codebook,
+    tally: Tally,
+    *,
+    by_time: bool,
+) -> Iterator[pa.RecordBatch]:
+    """Wide rows, from long ones that are sorted by sample, or are hoped to be so `by_time`."""
+    rest, shared, conflicts = None, False, []
+
+    def grouped(rows: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal shared
+        rows, remarks = without_conflicts(by_sample(rows, request), models, tally.where)
+        conflicts.extend(remarks)
+        shared = shared or len(sample_starts(rows)) < len(rows)
+        return rows
+
+    for batch in batches:
+        size = rows_at_a_time(count := len(models.labels))
+        for start in range(0, len(batch), size):
+            rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
+            keys = _codes(rows, ["time"] if by_time else _identity(request))
+            if by_time and (not in_order(keys[0]) or len(rows) > _MOST_PIECES * size + count):
+                raise ScatteredError
+            cut = np.flatnonzero(_changes(*keys))[-1]  # the last may have more rows to come
+            rest = rows[cut:]
+            if cut:
+                yield pivoted(grouped(rows[:cut]), count)
+            else:  # one sample's endless repeats must not fill the memory
+                rest = grouped(rest).drop_columns("sample")
+    if rest is not None:
+        yield pivoted(grouped(rest), len(models.labels))
+    for remark in sorted(conflicts, key=lambda remark: remark.first):
+        tally.add(remark)
+    if rest is not None and len(models.labels) > 1 and not shared:
+        tally.note(
+            "no two models share a sample, so they compare fairly only if traffic was split "
+            "at random; if the rows of one sample differ in time, pass --unique-ids"
+        )

@@ -37,19 +37,16 @@ def as_samples(rows: pa.RecordBatch) -> Samples:
     """Wide rows."""
     names = rows.schema.names
     losses = [column(rows, name) for name in names if name.startswith("loss")]
-    return with_losses(rows, np.array(losses).reshape(len(losses), len(rows)).T)
-
-
-def with_losses(
-    rows: pa.RecordBatch, losses: Floats, chosen: slice | Integers = slice(None)
-) -> Samples:
+    table = np.column_stack(losses) if losses else np.zeros((len(rows), 0))
     weights, segments, labels = (
-        column(rows, name)[chosen] if name in rows.schema.names else None
-        for name in ("weight", "segment", "label")
+        column(rows, name) if name in names else None for name in ("weight", "segment", "label")
     )
     segments = None if segments is None else segments.clip(-1)  # all past the limit have none
-    times, places = column(rows, "time")[chosen], column(rows, "place")[chosen]
-    return Samples(losses, times, weights, segments, places, labels)
+    return Samples(table, column(rows, "time"), weights, segments, column(rows, "place"), labels)
+
+
+def in_order(numbers: Integers) -> bool:
+    return bool((numbers[1:] >= numbers[:-1]).all())
 
 
 def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:

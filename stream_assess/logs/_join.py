@@ -1,0 +1,237 @@
+"""Labels from a second log, matched to the predictions by id.
+
+Both logs' ids go to DuckDB, which finds the label for each place in the log. The log is then read
+as any other, with those labels as one more column.
+"""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._kernels.layout import NO_TIME
+from .._values.words import counted, folded
+from ._blocks import Cells, Choose, Source
+from ._cells.labels import distinct, matches
+from ._cells.moments import TimeReader
+from ._cells.numbers import as_mask, parse_numbers, unmistakable
+from ._cells.roles import ColumnRoles
+from ._cells.spelling import DECIMAL, Convention
+from ._database import spilling_database
+from ._request import Request
+from ._samples.ids import SampleKeys, as_id
+from ._samples.sieve import Sieve
+from ._tally import ROW_BITS, LogError, Tally, quoted
+
+_ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
+_UNLABELLED = {
+    "no id": "no_id",
+    "a repeated id (a column in --on or --by would tell them apart)": "repeated",
+    "no label for its id": "no_label",
+}
+
+# A label is kept as a number where it is one, since the two logs may spell numbers apart. Rows of
+# the log that share an id are repeats only if they are also of one part; a null part never repeats.
+_TABLES = """
+    CREATE TABLE labels (key UHUGEINT, place BIGINT, number DOUBLE, word VARCHAR);
+    CREATE TABLE log (key UHUGEINT, place BIGINT, part VARCHAR)
+"""
+_DIGESTED = "* REPLACE (md5_number(key) AS key)"  # which is smaller than most ids, and quicker
+_JOIN = """
+    CREATE TABLE repeated_labels AS
+    SELECT place, first
+    FROM labels JOIN (
+        SELECT key, min(place) AS first FROM labels GROUP BY key HAVING count(*) > 1
+    ) USING (key)
+    WHERE place > first;
+
+    CREATE VIEW first_labels AS FROM labels ANTI JOIN repeated_labels USING (place);
+
+    CREATE TABLE repeated_rows AS
+    SELECT key, part, min(place) AS first
+    FROM log WHERE part IS NOT NULL GROUP BY key, part HAVING count(*) > 1;
+
+    CREATE TABLE joined AS
+    SELECT log.place, first_labels.place AS label, number, word, log.key IS NULL AS no_id,
+        log.place > first AS repeated, first_labels.place IS NULL AS no_label
+    FROM log LEFT JOIN repeated_rows USING (key, part) LEFT JOIN first_labels USING (key)
+    ORDER BY log.place
+"""
+_BETWEEN = "FROM joined WHERE place BETWEEN ? AND ?"
+# For each kind of label that was not used: how many there are, and the place of the first.
+_UNUSED = """
+    SELECT 'matched no prediction' AS kind, count(*), min(place)
+    FROM first_labels ANTI JOIN joined ON first_labels.place = joined.label
+    GROUP BY kind
+    UNION ALL
+    SELECT
+        CASE WHEN (later.number, later.word) IS NOT DISTINCT FROM (earlier.number, earlier.word)
+            THEN 'repeated an id and its value'
+            ELSE 'repeated an id with another value, and the first stands'
+        END AS kind,
+        count(*), min(later.place)
+    FROM repeated_labels JOIN labels later USING (place)
+        JOIN labels earlier ON earlier.place = first
+    GROUP BY kind
+    ORDER BY kind
+"""
+
+
+def request_for_labels(request: Request) -> Request:
+    """Of the log's options, those that can hold for a file that is of another kind."""
+    shared = ("target", "on", "zone", "decimal", "encoding", "sheet", "missing", "skip_bad_rows")
+    given = {name: getattr(request, name) for name in shared}
+    return Request(**given, models=(str(request.target),))
+
+
+@contextlib.contextmanager
+def with_labels(
+    sources: Sequence[Source], theirs: Sequence[Source], request: Request, tally: Tally
+) -> Iterator[list[Source]]:
+    """The same sources, with the target among their columns."""
+    keys, their_tally = SampleKeys(tally), Tally([each.name for each in theirs], tally.lenient)
+    log = _Side(sources, request, tally, keys)
+    labels = _Side(theirs, request_for_labels(request), their_tally, keys)
+    with spilling_database() as database:
+        database.execute(_TABLES)
+        for rows in labels.labels(classes=request.takes != "numbers"):
+            database.from_arrow(rows).project(_DIGESTED).insert_into("labels")
+        for rows in log.predictions():
+            database.from_arrow(rows).project(_DIGESTED).insert_into("log")
+        database.execute(_JOIN)
+        if log.example and not database.sql("FROM joined WHERE NOT no_label LIMIT 1").fetchall():
+            raise LogError(
+                f"no id of the log, such as {log.example}, is among those of the labels, such as "
+                f"{labels.example}; check --on"
+            )
+        tally.asides += their_tally.notes
+        for kind, count, first in database.sql(_UNUSED).fetchall():
+            tally.note(f"{counted(count, 'label')} {kind}; the first is {their_tally.where(first)}")
+        for reason, count in their_tally.skipped.items():
+            skipped = f"skipped {counted(count, 'row')} of the labels ({reason})"
+            tally.note(f"{skipped}; the first is {their_tally.examples[reason]}")
+        read = functools.partial(_read_with_labels, database, request)
+        yield [s._replace(read=functools.partial(read, s, i)) for i, s in enumerate(sources)]
+
+
+class _Side:
+    """One of the two logs, as rows of its table in DuckDB."""
+
+    def __init__(
+        self, sources: Sequence[Source], request: Request, tally: Tally, keys: SampleKeys
+    ) -> None:
+        self._sources, self._request, self._tally, self._keys = sources, request, tally, keys
+        self._columns = ColumnRoles(request, tally)
+        self.example: str | None = None  # an id, for messages
+
+    def predictions(self) -> Iterator[pa.Table]:
+        on, parting = self._request.on, [*self._request.by, *self._request.where]
+        headers: dict[frozenset[str], int] = {}  # files with other columns are other models'
+        for sieve, key in self._blocks(on, self._choosing([*on, *parting])):
+            header = frozenset(sieve.cells.names if sieve.cells.whole_header else ())
+            number = pa.repeat(str(headers.setdefault(header, len(headers))), len(key))
+            parts = (as_id(sieve.column(name)) for name in parting)
+            part = pc.binary_join_element_wise(number, *parts, "\0")
+            if self._request.long:  # which has its own way with rows that come twice
+                part = pa.nulls(len(key), pa.string())
+            key = pc.if_else(sieve.kept, key, None)
+            yield pa.table({"key": key, "place": sieve.places, "part": part})
+
+    def labels(self, *, classes: bool) -> Iterator[pa.Table]:
+        target, found = str(self._request.target), False
+        as_text = self._choosing(needed := [*self._request.on, target])
+
+        def ahead(source: int) -> Iterator[list[pa.Array]]:
+            return ([self._columns.get(target, c)] for c in self._sources[source].read(as_text))
+
+        mark = Convention(DECIMAL, self._request.decimal, self._tally, ahead)
+        for sieve, key in self._blocks(needed, as_text):
+            cells = sieve.cells
+            column, typed = self._columns.values_in(target, cells), cells.style == "typed"
+            sieve.decimal = mark.answer(sieve.source, cells, [] if typed else [column])
+            numbers, is_word = sieve.parsed(column, classes=classes)
+            if not classes:
+                sieve.reject(is_word, target, "a number")
+            texts, codes = distinct(pc.if_else(is_word, column, None))
+            words = pa.array([text or None for text in texts], pa.string()).take(codes)
+            sieve.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
+            sieve.report()
+            found |= bool(sieve.kept.any())
+            numbers = pa.array(numbers, mask=is_word)
+            rows = {"key": key, "place": sieve.places, "number": numbers, "word": words}
+            yield pa.table(rows).filter(sieve.kept)
+        if not found:
+            raise LogError(f"no row of the labels has both an id and {quoted(target)}")
+
+    def _choosing(self, wanted: Sequence[str]) -> Choose:
+        def choose(names: Sequence[str]) -> dict[int, bool]:
+            found = (self._columns.position(name, names) for name in wanted)
+            return {position: False for position in found if position is not None}
+
+        return choose
+
+    def _blocks(self, needed: Sequence[str], choose: Choose) -> Iterator[tuple[Sieve, pa.Array]]:
+        seen: dict[str, None] = {}
+        for index, source in enumerate(self._sources):
+            for cells in source.read(choose):
+                seen |= dict.fromkeys(cells.names)
+                if cells.whole_header:
+                    self._columns.demand(needed, cells.names, source.name)
+                if len(cells.rows):
+                    sieve = Sieve(cells, index, self._columns, self._tally)
+                    yield sieve, self._key(sieve)
+        if seen:
+            self._columns.demand(needed, list(seen), self._sources[0].name)
+
+    def _key(self, sieve: Sieve) -> pa.Array:
+        ids = [as_id(sieve.column(name)) for name in self._request.on]
+        sieve.skip(np.any([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
+        if self.example is None and sieve.kept.any():
+            self.example = ", ".join(quoted(part[sieve.kept.argmax()]) for part in ids)
+        nothing = pa.nulls(len(sieve.kept), pa.int8())
+        return self._keys.of(list(map(self._with_times_alike, ids)), nothing, nothing, id(self))
+
+    def _with_times_alike(self, ids: pa.Array) -> pa.Array:
+        """2025-03-01, 2025-03-01T00:00Z and Parquet's own timestamp are one id."""
+        if not any(re.match(_ISO_DATE, text) for text in ids[:100].to_pylist()):
+            return ids
+        dates = pc.if_else(pc.match_substring_regex(ids, _ISO_DATE), ids, None)
+        reader = TimeReader(self._request.zone, None, needs_dates=False)
+        micros, _, _ = reader.read(dates, lambda cells: parse_numbers(cells, "."), lambda: "ymd")
+        return pc.if_else(micros == NO_TIME, ids, pa.array(micros).cast(pa.string()))
+
+
+def _read_with_labels(
+    database: duckdb.DuckDBPyConnection,
+    request: Request,
+    source: Source,
+    index: int,
+    choose: Choose,
+) -> Iterator[Cells]:
+    target, roles = str(request.target), list(map(folded, request.roles))
+    only_ids = [name for name in request.on if roles.count(folded(name)) == 1]
+
+    def without_ids(names: Sequence[str]) -> dict[int, bool]:
+        spare = {at for name in only_ids for at in matches(name, names)}
+        return {at: plain for at, plain in choose(names).items() if at not in spare}
+
+    for cells in source.read(without_ids):
+        places = cells.rows + (index << ROW_BITS)
+        ends = places[[0, -1]].tolist() if len(places) else [0, -1]
+        found = database.sql(_BETWEEN, params=ends).to_arrow_table()
+        if len(found) != len(places):  # rows that were written since the ids were read
+            found = found.take(pc.index_in(places, found["place"].combine_chunks()))
+        labels, words = found["number"].combine_chunks(), found["word"].combine_chunks()
+        if words.null_count < len(words):
+            labels = pc.coalesce(words, unmistakable(labels))
+        [at, *_] = *matches(target, cells.names), len(cells.names)  # it hides any of the log's own
+        yield cells._replace(
+            names=[*cells.names, target][: max(at + 1, len(cells.names))],
+            columns={**cells.columns, at: labels},
+            unlabelled={reason: as_mask(found[name]) for reason, name in _UNLABELLED.items()},
+        )

@@ -1,1 +1,0 @@
-"""Labels from a second log, matched to the predictions by id."""
