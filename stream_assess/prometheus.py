@@ -140,13 +140,9 @@ def _since_load(core: Core, monitor: Readable) -> Snapshot:
     """
     engine = engine_of(monitor)
     loaded = core.loaded_counts.get(engine.segment, {})
-    snapshot, serials, counts = core.locked(
-        lambda: (
-            monitor.snapshot(),
-            dict(zip(monitor.models, core.serials, strict=True)),
-            core.counts(engine),
-        )
-    )
+    with core.lock:
+        snapshot, counts = monitor.snapshot(), core.counts(engine)
+        serials = dict(zip(monitor.models, core.serials, strict=True))
     new = {key: count - loaded.get(key, 0) for key, count in counts.items()}
     return dataclasses.replace(
         snapshot,

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from .._engine import warm_up
-from .._monitors.grading import as_age
+from .._monitors.pace import as_age
 from .._reports.plans import check_destinations, spelt_period
 from .._scoring.metrics.formulas import named_metric
 from .._service.service import opened_service

@@ -4,30 +4,25 @@ import datetime as dt
 import itertools
 import logging
 import os
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
-from .._kernels.layout import NO_TIME, Floats, Integers, Records
+from .._kernels.layout import Floats, Integers, Records
 from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
-from .._values.clock import Clock, now, refuse_leaps
-from .._values.frames import index_times, row_time
-from .._values.inputs import as_weights, constant
+from .._values.clock import Clock
+from .._values.inputs import as_weights
 from .._values.names import Name, position_of
 from .._values.results import Event, Trace
 from .._values.rules import Rule
-from .._values.segment_names import Segmented, SegmentName, as_segment, as_segments
-from .._values.times import as_datetime, as_micros, times_of_samples
+from .._values.segment_names import Segmented, SegmentName, as_segments
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows
+from .guard import Guard, fork_safe_lock
 from .intake import Intake
-from .journal import Plan, Step
+from .periodizer import Periodizer
 from .rearranging import Sums
 from .segments import Segments
 
@@ -40,16 +35,17 @@ _log = logging.getLogger("stream_assess")
 class Core:
     """A state, with its clock, lock, events and bookmarks. Whatever feeds a monitor uses this.
 
-    Every method needs the lock, but for those that take it: `transact`, `locked`, `catch_up`,
-    `recover` and `announce`. Events wait until it is let go, so no callback meets half a change.
+    Every method needs the lock, but for `transact` and `announce`, which take it. A change first
+    checks all that could refuse it, and is then made under the guard. Events wait until the lock
+    is let go, so no callback meets half a change.
     """
 
     def __init__(self, engine: Engine, rule: Rule, clock: Clock, header: Records) -> None:
-        self.engine, self.rule, self.clock = engine, rule, clock
-        self.lock, self.journal = threading.RLock(), engine.journal
-        self.segments = Segments(engine, clock, header)
-        self.intake = Intake(engine, clock, self.segments)  # takes single samples
-        self.timed = clock.timed
+        self.engine, self.rule, self.clock, self.timed = engine, rule, clock, clock.timed
+        self.lock, self.guard = fork_safe_lock(), Guard()
+        self.periodizer = Periodizer(clock, engine)
+        self.segments = Segments(engine, self.periodizer, header)
+        self.intake = Intake(engine, self.periodizer, self.segments, self.guard)
         self.owner: Callable[[], object] = lambda: None  # a weak reference to what has `on_event`
         self.horizon: int | None = None  # as the user gave it
         self._delay = 0  # the last that was taken for the horizon
@@ -63,47 +59,22 @@ class Core:
         _cores.add(self)
 
     def transact(self, change: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Call `change`, which commits at most once, from the method that the user called."""
+        """Call `change` under the lock, from the method that the user called."""
         try:
-            result = self._locked(change, arguments)
-            # While rows wait, the engine has not moved on, and there is nothing new to warn of.
-            if self.engine.events or (self.cautions.active and not self.intake.waiting):
+            with self.lock:
+                return change(*arguments)
+        finally:
+            if not self.intake.waiting or self.engine.unannounced:
                 self.announce(stacklevel=4)
-        except BaseException:
-            self.recover()
-            raise
-        return result
 
-    def locked(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Call `action` under the lock, with no change half made."""
-        return self._locked(action, arguments)
+    def times_of(self, table: Any, t: Any) -> Any:
+        return self.periodizer.times_of(table, t)
 
-    def _locked(self, action: Callable[..., _Result], given: tuple[Any, ...]) -> _Result:
-        steps = self.journal.steps
-        if steps and self.lock._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001  (as Condition does)
-            return action(*given)  # called from within the change, as by a signal's handler
-        # On one line, or a debugger could raise between the block and the lock's release.
-        with self.lock: return self._alone(action, given)  # noqa: E701  # fmt: skip
+    def usual_size(self) -> float:
+        return self.periodizer.usual_size()
 
-    def _alone(self, action: Callable[..., _Result], given: tuple[Any, ...]) -> _Result:
-        self.make_way()
-        return action(*given)
-
-    def make_way(self) -> None:
-        """Whoever takes the lock does this first."""
-        self.intake.idle = False
-        if self.journal.steps:
-            self.journal.finish()
-
-    def catch_up(self) -> None:
-        """Finish any change that was abandoned, before a read that takes no lock."""
-        if self.journal.steps:
-            self.locked(lambda: None)
-
-    def recover(self) -> None:
-        """Finish a call that an exception cut short. Should this be too, the next call will."""
-        self.catch_up()
-        self.announce()
+    def keys(self, times: Integers) -> Integers:
+        return self.periodizer.keys(times)
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -137,28 +108,6 @@ class Core:
             self.engine.set_horizon(periods)
             self._delay = periods
 
-    def vouch(self, time: int) -> None:
-        """A label is not far ahead if the predictions have got as far."""
-        self.engine.state.header["vouched_time"] = time
-
-    def usual_size(self) -> float:
-        """The samples in a period; 0 if that is not known yet."""
-        header = self.engine.state.header
-        return self.clock.count or header["samples"].item() / (header["periods"].item() or 1)
-
-    def progress_over(self, times: Integers) -> tuple[Integers, Floats]:
-        """Before each of some rows, the periods that will have closed, and their usual size."""
-        header, places = self.engine.state.header[0], np.arange(len(times))
-        periods, filled, count = header["periods"], header["open_rows"], self.clock.count
-        if count:
-            return periods + (filled + places) // count, constant(float(count), len(times))
-        keys = self.keys(times)
-        newest = np.maximum.accumulate(np.r_[header["open_key"] if filled else keys[0], keys])
-        closes = np.r_[False, newest[1:-1] != newest[:-2]] & self.timed  # by the row before
-        samples = header["samples"] + np.maximum.accumulate(closes * (filled + places - 1))
-        periods = periods + np.cumsum(closes)
-        return periods, samples.clip(1) / periods.clip(1)
-
     def record(
         self, recorder: Callable[[SegmentName | None, Trace], None], *, brief: bool = False
     ) -> None:
@@ -178,104 +127,66 @@ class Core:
 
     def waiting(self) -> tuple[int, int | None, dt.datetime | None]:
         """The samples not yet shown, and when their period closes: in so many samples, or then."""
-        header, unseen = self.engine.state.header[0], len(self.intake.waiting)
-        samples, end = int(header["open_rows"] + header["late_rows"]) + unseen, None
-        if self.timed and header["open_rows"]:
-            end = as_datetime(self.clock.end_after(int(header["newest_time"])), self.clock.zone)
-        return samples, self.clock.count - samples if self.clock.count else None, end
+        header, count = self.engine.state.header[0], self.clock.count
+        samples = int(header["open_rows"] + header["late_rows"]) + len(self.intake.waiting)
+        return samples, count - samples if count else None, self.periodizer.open_period_end()
 
-    def time_of(self, t: Any) -> int:
-        """A sample's time, which is now if periods need one and none is given."""
-        if t is None:
-            return now() if self.timed else NO_TIME
-        return as_micros(t, self.clock.zone)
-
-    def times_of(self, table: Any, t: Any) -> Any:
-        """`t`, or else the times that index a pandas table, where periods need them."""
-        return index_times(table) if t is None and self.timed else t
-
-    def place_many(self, t: Any, samples: int) -> tuple[Integers, Integers]:
-        if isinstance(t, str) or not isinstance(t, Iterable):
-            self.intake.check_time(time := self.time_of(t))
-            key = int(self.clock.keys(time)) if self.timed else 0
-            return constant(key, samples), constant(time, samples)
-        times = times_of_samples(t, samples, self.clock.zone)
-        refuse_leaps(times, self.intake.newest_time)
-        return self.keys(times), times
-
-    def keys(self, times: Integers) -> Integers:
-        return self.clock.keys(times) if self.timed else constant(0, len(times))  # type: ignore[no-any-return]
-
-    def add(self, losses: Any, t: Any, w: float, segment: Any = None) -> None:
+    def add(self, losses: Any, t: Any, w: Any, segment: Any = None) -> None:
         """Take one row, or raise and take nothing."""
-        self.make_way()
-        if t is not None:
-            time = as_micros(t, self.clock.zone)
-        else:
-            time = self.time_of(row_time(losses)) if self.timed else NO_TIME
-        if segment is not None and not (type(segment) is str and segment in self.intake.packers):
-            segment = as_segment(segment)
-        self.intake.add(losses, w, time, (), segment)
-
-    def add_usual(self, losses: Any, t: Any, segment: Any) -> None:
-        """`add`, for a row that more like it may follow."""
-        self.add(losses, t, 1.0, segment)
-        if self.timed or t is None:
-            self.intake.offer_places()
+        self.intake.add(losses, t, w, segment)
 
     def add_table(self, rows: Floats, source: Any, t: Any, w: Any, segment: Any = None) -> None:
         """Fold in checked rows, with a user's options. They came from the table `source`."""
-        weights, times = as_weights(w, len(rows)), self.times_of(source, t)
-        placed = Rows(rows, weights, *self.place_many(times, len(rows)))
+        weights, times = as_weights(w, len(rows)), self.periodizer.times_of(source, t)
+        placed = Rows(rows, weights, *self.periodizer.place_many(times, len(rows)))
         self.add_rows(placed, as_segments(segment, len(rows)))
 
-    def add_rows(self, rows: Rows, segmented: Segmented | None = None, first: Plan = ()) -> None:
-        """Take these steps and fold in rows that are checked and placed, or raise and do none."""
-        self.intake.flush()
-        self.engine.reserve(self._periods_among(rows.keys))
-        (numbers, admitting), stop = self.segments.placing(segmented), len(rows.keys)
-        steps: list[Step] = [*first, *admitting, partial(self.engine.feeding, rows, 0, stop, WAIT)]
-        if admitting or self.segments.engines:
-            steps.append(partial(self.segments.taking, rows, stop, numbers))
-        self.journal.commit(*steps, self.intake.resume)
+    def add_rows(self, rows: Rows, segmented: Segmented | None = None) -> None:
+        """Fold in rows that are checked and placed, or raise and take none."""
+        with self.guard:
+            self.make_room(rows.keys, segmented)
+            numbers = self.segments.admit_many(segmented)
+            self.engine.feed(rows, 0, len(rows.keys), WAIT)
+            if self.segments.engines:
+                self.segments.follow(rows, len(rows.keys), numbers)
+            self.intake.resume()
 
-    def _periods_among(self, keys: Integers) -> int:
-        """The most periods that rows with these keys can begin."""
-        if not self.timed:
-            return len(keys) // (self.clock.count or len(keys) + 1) + 1
-        steps = np.diff(keys)
-        return len(np.unique(keys)) if (steps < 0).any() else int(np.count_nonzero(steps)) + 1
+    def make_room(self, keys: Integers, segmented: Segmented | None) -> None:
+        """The last point at which rows with these keys can be refused."""
+        if self.intake.waiting:
+            self.intake.flush()
+        self.engine.reserve(self.periodizer.periods_among(keys))
+        if segmented is not None:
+            self.segments.check_budget()
 
-    def add_sums(
-        self, parts: Sequence[Sums], segmented: Segmented | None = None, then: Plan = ()
-    ) -> None:
-        """Fold in summarised samples and then take these steps, or raise and do neither."""
+    def add_sums(self, parts: Sequence[Sums], segmented: Segmented | None = None) -> None:
+        """Fold in summarised samples, or raise and take none."""
         times = [part.time for part in parts]
-        keys, micros = self.place_many(times if all(times) else None, len(times))
-        self.intake.flush()
-        samples = sum(part.samples for part in parts)
-        space = self.clock.count - self.engine.state.header[0]["open_rows"]
-        if self.clock.count and samples > space:
+        keys, micros = self.periodizer.place_many(times if all(times) else None, len(times))
+        parts = [part.arranged_for(self.engine.positions) for part in parts]
+        samples, (_, space, _) = sum(part.samples for part in parts), self.waiting()
+        if space is not None and samples > space:
             raise ValueError(
                 f"a summary of {samples} samples cannot be split, and the open period "
                 f"has room for {space}; use timed periods, or period=None"
             )
-        parts = [part.arranged_for(self.engine.positions) for part in parts]
-        self.engine.reserve(len(parts))
-        numbers, admitting = self.segments.placing(segmented)
-        steps = list(admitting)
-        for index, part in enumerate(zip(parts, keys.tolist(), micros.tolist(), strict=True)):
-            steps.append(partial(self.engine.absorbing, *part))
-            if admitting or self.segments.engines:
-                number = 0 if numbers is None else int(numbers[index])
-                steps.append(partial(self.segments.absorbing, *part, number))
-        self.journal.commit(*steps, self.intake.resume, *then)
+        with self.guard:
+            self.make_room(keys, segmented)
+            numbers = self.segments.admit_many(segmented)
+            for index, part in enumerate(zip(parts, keys.tolist(), micros.tolist(), strict=True)):
+                self.engine.absorb(*part)
+                if self.segments.engines:
+                    self.segments.absorb(*part, 0 if numbers is None else int(numbers[index]))
+            self.intake.resume()
 
     def close_period(self) -> None:
-        self.journal.commit(self.closing)
+        self.intake.flush(CLOSE)
 
-    def closing(self) -> Plan:
-        return partial(self.intake.flushing, CLOSE), self.intake.resume
+    def flush(self) -> None:
+        """Give the engines every row that waits, as before a save."""
+        with self.guard:
+            self.intake.flush()
+            self.segments.flush()
 
     def serials_of(self, names: Iterable[Name]) -> tuple[int, ...]:
         """Theirs, or for new models those that they would get."""
@@ -285,49 +196,43 @@ class Core:
 
     def set_models(self, names: Sequence[Name]) -> None:
         """Add or drop models; those that stay must keep their order."""
-        self.intake.flush()
-        serials = self.serials_of(names)
-        numbers = serials, max(self.next_serial, max(serials) + 1)
-        steps = *self.engine.changing_models(names), *self.segments.changing_models(names)
-        self.journal.commit(*steps, partial(self._renumber, *numbers))
-
-    def _renumber(self, serials: tuple[int, ...], next_serial: int) -> None:
-        self.serials, self.next_serial = serials, next_serial
-        if self.riders:
-            self.riders = None
-            _log.warning("with other models, watch cannot go on from a save of this monitor")
-        self.intake.most_plain = 0  # for any thread that has packed a row for the old models
-        self.intake = Intake(self.engine, self.clock, self.segments)
+        names, serials = tuple(names), self.serials_of(names)
+        with self.guard:
+            self.flush()
+            self.engine.check_models(names)
+            self.segments.check_models(names)
+            self.engine.set_models(names)
+            self.segments.set_models(names)
+            self.serials, self.next_serial = serials, max(self.next_serial, max(serials) + 1)
+            self.intake = Intake(self.engine, self.periodizer, self.segments, self.guard)
+            if self.riders:
+                self.riders = None
+                _log.warning("with other models, watch cannot go on from a save of this monitor")
 
     def announce(self, stacklevel: int = 3) -> None:
         """Report events and warnings. Call this from the method that the user called."""
-        if not (self.engine.events or self.cautions.active):
-            return
-        events, trapped = self.locked(self._news)
-        for ticket, event in events.items():
+        while self.engine.unannounced and (event := self._next_event()):
             try:
                 if on_event := getattr(self.owner(), "on_event", None):
-                    list(map(on_event, ticket))  # spends the ticket and calls, with no gap between
+                    on_event(event)
             except Exception:
                 _log.exception("on_event raised for %r", event)
-            self.engine.events.pop(ticket, None)
-        if trapped:
-            warn_of_single_samples(stacklevel)
+        if self.cautions.active:
+            with self.lock:
+                trapped = self.cautions.review(self.engine.state.header[0])
+            if trapped:
+                warn_of_single_samples(stacklevel)
 
-    def _news(self) -> tuple[dict[Iterator[Event], Event], bool]:
-        trapped = self.cautions.active and self.cautions.review(self.engine.state.header[0])
-        return self.engine.events.copy(), trapped
+    def _next_event(self) -> Event | None:
+        with self.lock:
+            return self.engine.unannounced.popleft() if self.engine.unannounced else None
 
 
-def _free_locks() -> None:
-    """A child has none of the other threads. Its next call finishes what they had committed."""
+def _forget_events() -> None:
+    """They are the parent's to announce."""
     for core in _cores:
-        core.engine.events.clear()  # they are the parent's to announce
-        if core.lock.acquire(blocking=False):
-            core.lock.release()
-        else:
-            core.lock = threading.RLock()
+        core.engine.unannounced.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_locks)
+    os.register_at_fork(after_in_child=_forget_events)

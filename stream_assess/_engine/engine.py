@@ -3,9 +3,7 @@
 import collections
 import dataclasses
 import datetime as dt
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import starmap
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +12,7 @@ from .._kernels import layout
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
-from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT, Outcome
+from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.tracker_entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name
@@ -23,7 +21,6 @@ from .._values.segment_names import SegmentName
 from . import capacity, chronicle, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
 from .headers import NEVER
-from .journal import Journal, Plan, Step, once, storing
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
@@ -49,14 +46,11 @@ NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
 
 
 class Engine:
-    """Runs the kernels over a state. It is not safe to share between threads.
-
-    Methods whose names end in -ing change nothing, but return steps for the journal.
-    """
+    """Runs the kernels over a state. It is not safe to share between threads."""
 
     kernels: Callable[[], Compiled] = staticmethod(compiled)
     labelled = False  # whether a row ends with a label
-    followers: Sequence["Engine"] = ()  # get the same rows, and share the journal
+    followers: Sequence["Engine"] = ()  # get the same rows
     segment: SegmentName | None = None
     horizon = 1
     most_rows = chronicle.MOST_ROWS  # of its chronicle, if the budget allows
@@ -67,11 +61,10 @@ class Engine:
     ) -> None:
         self.budget, self.zone = budget, zone
         self.share = budget  # of the budget, that this engine may take
-        self.journal = Journal()
+        self.room = 0  # new periods that it is sure to hold
         self.recent = collections.deque[Event](maxlen=_EVENTS_KEPT)
         self.told = collections.deque[Event](maxlen=_EVENTS_KEPT)  # with those of its segments
-        # Those yet to be announced, each under an iterator that gives it out only once.
-        self.events: dict[Iterator[Event], Event] = {}
+        self.unannounced = collections.deque[Event]()
         self.aside: list[Held] = []  # in order of time
         self.kernels()  # now, and not kept: river would walk all of numba to measure our memory
         self._recorder: Recorder | None = None
@@ -81,7 +74,7 @@ class Engine:
         self.names, self.state = names, state
         self.positions = {name: position for position, name in enumerate(names)}
         self.best: Name = names[int(state.header[0]["best"])]
-        self.periods = int(state.header[0]["periods"])
+        self.periods, self._timed = int(state.header[0]["periods"]), bool(state.header[0]["timed"])
 
     @property
     def champion(self) -> Name:
@@ -130,53 +123,38 @@ class Engine:
             follower.set_horizon(horizon)
         self.horizon = horizon
 
-    def reserve(self, periods: int) -> int:
-        """Make room for this many new periods, or refuse. Returns the room there is."""
+    def reserve(self, periods: int) -> None:
+        """Make room for this many new periods, or refuse."""
         for follower in self.followers:
             follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
             self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
             self.trim_chronicle()
-        return capacity.room(self.state) - len(self.aside)
+        self.room = capacity.room(self.state) - len(self.aside)
 
-    def run(self, rows: Rows, stop: int, order: int = WAIT) -> None:
-        """Fold in the first `stop` rows. Kernels check no bounds, so `reserve` must come first."""
-        self.journal.commit(*self.running(rows, stop, order))
-
-    def running(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
-        return (partial(self.advance, [], rows, start, stop, order),)
-
-    def feeding(self, rows: Rows, start: int, stop: int, order: int) -> Plan:
+    def feed(self, rows: Rows, start: int, stop: int, order: int) -> None:
         """Run rows in this engine and in its followers."""
-        step = partial(self.advance, [], rows, start, stop, order)
-        return (step, *self.passing_on(rows, stop, order, start)) if self.followers else (step,)
-
-    def passing_on(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> Plan:
-        """The steps that give the followers what this engine is given."""
-        vouched, steps = self.state.header[0]["vouched_time"], list[Step]()
+        self.run(rows, stop, order, start)
         for follower in self.followers:
-            steps.append(storing(follower.state.header, "vouched_time", vouched))
-            steps += follower.running(rows, stop, order, start)
-        return steps
+            follower.state.header["vouched_time"] = self.state.header[0]["vouched_time"]
+            follower.run(rows, stop, order, start)
 
-    def advance(
-        self, outcome: list[Outcome], rows: Rows, start: int, stop: int, order: int
-    ) -> Plan:
-        """A step that calls the kernel, unless `outcome` shows that it has done so."""
-        if not outcome:
-            kernels = self.kernels()
+    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> None:
+        """Fold in rows, then carry out `order`. Kernels check no bounds, so `reserve` first."""
+        kernels, row = self.kernels(), start
+        while True:
             pin = self.state.pin or kernels.pinned(self.state)
-            call = pin, rows.losses, rows.weights, rows.keys, rows.times, start, stop, order
-            # An interrupt can come between a call and an assignment, but not within `extend`.
-            calling = starmap(kernels.advance, (call,))
-            outcome.extend(() if outcome else calling)  # a signal's handler may have made the call
-        row, collect, best, self.periods = outcome[0]
-        self.best = self.names[best]
-        if not collect:
-            return () if row == stop else self.running(rows, stop, order, row)
-        if self.state.header[0]["errand"]:
-            return *self._collecting(), self._running_errand, *self.running(rows, stop, order, row)
-        return *self._collecting(), *(self.running(rows, stop, order, row) if row < stop else ())
+            row, collect, best, periods = kernels.advance(pin, *rows, row, stop, order)
+            self.room -= periods - self.periods
+            self.best, self.periods = self.names[best], periods
+            if collect:
+                self._collect()
+            if collect and self.state.header[0]["errand"]:
+                self._run_errand()
+            elif row == stop:
+                break
+        if self._timed:
+            self.room -= stop - start  # each row may have begun a past period
 
     def hold(self, periods: Iterable[Held]) -> None:
         """Keep these periods aside, in place of any others."""
@@ -189,42 +167,39 @@ class Engine:
         blocks = self.state.blocks[: self.state.header[0]["blocks"]]
         return int(blocks["last_key"].max(initial=-layout.UNLIMITED))
 
-    def closing_up_to(self, key: int) -> Plan:
+    def close_up_to(self, key: int) -> None:
         """Close a segment's period, having set it aside if it lies beyond the whole's newest."""
-        header = self.state.header[0]
-        ahead = header["open_rows"] and header["open_key"] > key
-        aside = (*self.running(NO_ROWS, 0, DRAIN), self._setting_aside) if ahead else ()
-        return *aside, *self.running(NO_ROWS, 0, CLOSE)
+        if self.state.header[0]["open_rows"] and self.state.header[0]["open_key"] > key:
+            self.run(NO_ROWS, 0, DRAIN)
+            self.state.header["crept_key"] = self.newest_key + 1
+            self._set_aside()
+        self.run(NO_ROWS, 0, CLOSE)
 
-    def _setting_aside(self) -> Plan:
-        header, newest = self.state.header[0], self.newest_key
-        errand = storing(header, "crept_key", newest + 1), storing(header, "errand", SET_ASIDE)
-        return *errand, self._running_errand
+    def _run_errand(self) -> None:
+        """Do what the kernels came back for, since they cannot allocate."""
+        errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
+        if errand == MAKE_ROOM:
+            self.keep_chronicle()
+        elif errand == SET_ASIDE:
+            self._set_aside()
+        else:
+            self._put_back()
 
-    def _running_errand(self) -> Plan:
-        state, header = self.state, self.state.header[0]
-        if header["errand"] == MAKE_ROOM:
-            roomier = chronicle.with_room(state, self._chronicle_rows())
-            roomier.header["errand"] = 0
-            return (partial(setattr, self, "state", roomier),)
-        if header["errand"] == SET_ASIDE:
-            held = open_period(state)
-            return (
-                storing(header, "errand", 0),
-                storing(header, "misdated", header["misdated"] + held.samples),
-                partial(drop_open_period, state),
-                partial(self.hold, [*self.aside, held]),
-            )
+    def _set_aside(self) -> None:
+        held = open_period(self.state)
+        self.state.header["misdated"] += held.samples
+        drop_open_period(self.state)
+        self.hold([*self.aside, held])
+
+    def _put_back(self) -> None:
+        """The stream has reached the earliest period that was set aside."""
         (key, time, samples, stats), *others = self.aside
+        self.state.header["misdated"] -= samples
+        self.hold(others)
+        incoming = self.state.incoming.copy()  # a summary may be on its way in
         counted = np.zeros(len(self.names), np.int64)
-        sums = Sums(self.names, samples, None, stats, counted, counted)
-        return (
-            storing(header, "errand", 0),
-            storing(header, "misdated", header["misdated"] - samples),
-            partial(self.hold, others),
-            partial(self.absorbing, sums, key, time),
-            storing(state.incoming, ..., state.incoming.copy()),  # a summary may be on its way in
-        )
+        self.absorb(Sums(self.names, samples, None, stats, counted, counted), key, time)
+        self.state.incoming[:] = incoming
 
     def settle(self) -> None:
         """Name the best model, unless that has been done since the last close."""
@@ -232,76 +207,63 @@ class Engine:
 
     def absorb(self, sums: Sums, key: int, time: int) -> None:
         """Fold in rows of one period that are already summarised, for this engine's models."""
-        self.journal.commit(*self.absorbing(sums, key, time))
-
-    def absorbing(self, sums: Sums, key: int, time: int) -> Plan:
         header, samples = self.state.header[0], sums.samples
         if not samples:
-            return ()
+            return
         opens = header["timed"] and header["open_rows"] and key > header["open_key"]
+        self.run(NO_ROWS, 0, CLOSE if opens else DRAIN)
+        self.state.incoming[:] = sums.stats
+        self.state.models["new_unscored"] += sums.unscored
+        self.state.models["new_failed"] += sums.failed
         when = NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
-        return (
-            *self.running(NO_ROWS, 0, CLOSE if opens else DRAIN),
-            partial(self._loading, sums),
-            *self.running(when, samples, SUMMARY),
-        )
+        self.run(when, samples, SUMMARY)
 
-    def _loading(self, sums: Sums) -> Plan:
-        models = self.state.models
-        return (
-            storing(self.state.incoming, ..., sums.stats),
-            storing(models, "new_unscored", models["new_unscored"] + sums.unscored),
-            storing(models, "new_failed", models["new_failed"] + sums.failed),
-        )
-
-    def _collecting(self) -> Plan:
+    def _collect(self) -> None:
+        """Take the events and trace points that the kernels have left."""
         state, header = self.state, self.state.header[0]
-        raised = state.events[: header["events"]].tolist()
-        events = [reading.event(state, self.names, self.zone, *event) for event in raised]
-        steps = [storing(header, "events", 0), storing(header, "traced", 0), self._raising(events)]
-        if self._recorder and header["traced"]:
-            steps.append(once(self._recorder, self.names, state.trace[: header["traced"]].copy()))
-        return steps
+        for raised in state.events[: header["events"]].tolist():
+            self._raise(reading.event(state, self.names, self.zone, *raised))
+        points = state.trace[: header["traced"]].copy()
+        header["events"] = header["traced"] = 0
+        if self._recorder and len(points):
+            self._recorder(self.names, points)
 
-    def _raising(self, events: list[Event]) -> Step:
-        events = [dataclasses.replace(event, segment=self.segment) for event in events]
-        unannounced = {iter([event]): event for event in events}
-        unlisted, untold = iter(events), iter(events)
+    def _raise(self, event: Event) -> None:
+        event = dataclasses.replace(event, segment=self.segment)
+        for events in (self.unannounced, self.recent, self.told):
+            events.append(event)
 
-        def step() -> None:
-            self.events.update(unannounced)
-            self.recent.extend(unlisted)
-            self.told.extend(untold)
+    def check_models(self, names: Sequence[Name]) -> None:
+        """Refuse a list of models that `set_models` could not take."""
+        capacity.check_budget(self.state.header[0], len(names), len(self.state.blocks), self.share)
+        for follower in self.followers:
+            follower.check_models(names)
 
-        return step
+    def set_models(self, names: tuple[Name, ...]) -> None:
+        """Add or drop models; those that stay must keep their order."""
+        for follower in self.followers:
+            follower.set_models(names)
+        self.run(NO_ROWS, 0, DRAIN)
+        self._rearrange(names, [self.positions.get(name, -1) for name in names])
 
-    def changing_models(self, names: Sequence[Name]) -> Plan:
-        """Add or drop models, or refuse to; those that stay must keep their order."""
-        header = self.state.header[0]
-        capacity.check_budget(header, len(names), len(self.state.blocks), self.share)
-        theirs = [step for follower in self.followers for step in follower.changing_models(names)]
-        return *theirs, *self.running(NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
+    def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
+        """`origins` are the models' old positions, with −1 for a new one."""
+        champion, chronicled = self.champion, len(self.state.chronicle)
+        self._adopt(names, rearranging.with_models(self.state, origins))
+        self.hold([held._replace(stats=rearranged(held.stats, origins)) for held in self.aside])
+        if chronicled:
+            self.keep_chronicle()
+        if self._recorder:
+            self.record(self._recorder)
+        self.run(NO_ROWS, 0, DRAIN)  # plays the tournament again
+        if champion not in names:
+            self._replace_champion(champion)
 
-    def _rearranging(self, names: tuple[Name, ...]) -> Plan:
-        origins = [self.positions.get(name, -1) for name in names]
-        aside = [held._replace(stats=rearranged(held.stats, origins)) for held in self.aside]
-        return (
-            partial(self._adopt, names, rearranging.with_models(self.state, origins)),
-            partial(self.hold, aside),
-            *([self.keep_chronicle] if len(self.state.chronicle) else []),
-            *([partial(self.record, self._recorder)] if self._recorder else []),
-            *self.running(NO_ROWS, 0, DRAIN),  # plays the tournament again
-            *([] if self.champion in names else [partial(self._succeeding, self.champion)]),
-        )
-
-    def _succeeding(self, removed: Name) -> Plan:
+    def _replace_champion(self, removed: Name) -> None:
         state, header, heir = self.state, self.state.header[0], self.positions[self.best]
-        return (
-            storing(header, "champion", heir),
-            storing(state.models, "challenge", 0),
-            storing(header, "crowned", header["open_key"] + layout.UNLIMITED),
-            self._raising([reading.succession(state, self.names, self.zone, heir, removed)]),
-        )
+        self._raise(reading.succession(state, self.names, self.zone, heir, removed))
+        header["champion"], header["crowned"] = heir, header["open_key"] + layout.UNLIMITED
+        state.models["challenge"] = 0
 
 
 def warm_up() -> None:

@@ -5,26 +5,23 @@ wait here until the whole closes, so that a segment costs one call for each peri
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.layout import Floats, Integers, Records
 from .._kernels.stepping import CLOSE, WAIT
-from .._values.clock import Clock
 from .._values.names import Name
 from .._values.notices import Notices
-from .._values.segment_names import Segmented, SegmentName
+from .._values.segment_names import Segmented, SegmentName, as_segment
 from . import capacity, chronicle
 from .engine import Engine, Recorder, Rows
 from .headers import segment_header, state_with
-from .journal import Plan, Step
+from .periodizer import Periodizer
 from .rearranging import Sums
 
 MOST_SEGMENTS = 10_000
 _MOST_WAITING = 2**19  # losses
-_RUNS_AT_A_TIME = 256  # since the journal is a list
 
 
 class _Waiting(NamedTuple):
@@ -37,63 +34,66 @@ class _Waiting(NamedTuple):
 
 
 class Segments:
-    """They are numbered from 1 in order of first appearance; 0 is no segment.
+    """They are numbered from 1 in order of first appearance; 0 is no segment."""
 
-    Methods whose names end in -ing return steps for the journal, as an engine's do.
-    """
-
-    def __init__(self, whole: Engine, clock: Clock, header: Records) -> None:
+    def __init__(self, whole: Engine, periodizer: Periodizer, header: Records) -> None:
         self.header = segment_header(header)
-        self.whole, self._timed, self._count = whole, clock.timed, clock.count
+        self.whole, self._periodizer = whole, periodizer
         self.engines: dict[SegmentName, Engine] = {}
         self.first_champion = whole.champion  # whom every segment begins with
-        self.packers: dict[Any, Callable[..., bytes]] = {}  # the intake's, for names it may take
         self.recorder_for: Callable[[SegmentName], Recorder] | None = None
         self._numbers: dict[SegmentName, int] = {}
         self._numbered: list[Engine] = [whole]
-        self._room: dict[int, int] = {}  # periods that each is sure to hold
-        self._waiting: tuple[_Waiting, ...] = ()
-        self._open: frozenset[int] = frozenset()  # those that hold rows not yet shown
-        self._seen = self._progress()
+        self._waiting: list[_Waiting] = []
+        self._open: set[int] = set()  # those that hold rows not yet shown
+        self._seen = periodizer.position  # where the whole was when they last followed it
         self._unweighed = self._bytes = 0  # periods given out since the bytes were counted
         self._most_rows = chronicle.FEWEST_ROWS
         self._notices = Notices()
 
-    def _progress(self) -> tuple[int, int, int]:
-        header = self.whole.state.header[0]
-        return int(header["open_key"]), int(header["open_rows"]), int(header["samples"])
+    def known_number(self, segment: Any) -> int | None:
+        """None for one that has yet to be admitted. It refuses what `admit_one` would."""
+        self.check_budget()
+        if type(segment) is str and segment in self._numbers:
+            return self._numbers[segment]
+        name = as_segment(segment)
+        return 0 if name is None else self._numbers.get(name)
 
-    def numbering(self, names: Sequence[SegmentName]) -> tuple[list[int], Plan]:
-        """Each name's number, which is 0 past the limit, and the steps that admit the new ones."""
-        if self.engines and self._bytes > self.whole.budget:
-            raise ValueError(
-                f"{len(self.engines):,} segments take {self._bytes:,} bytes, over the memory "
-                f"budget of {self.whole.budget:,}; keep fewer periods or raise memory_budget"
-            )
-        known = self._numbers
-        if not (new := [name for name in dict.fromkeys(names) if name not in known]):
-            return [known[name] for name in names], ()
-        room = max(self._most(len(self.whole.names)) - len(known), 0)
-        numbers = {name: number for number, name in enumerate(new[:room], len(known) + 1)}
-        steps: list[Step] = [partial(self._admitting, name) for name in numbers]
-        if len(new) > room:
-            message = (
-                "the segment %r counts only overall, since %d is the most that the limit of "
-                f"{MOST_SEGMENTS:,} and memory_budget allow"
-            )
-            self._notices.note("full", message, new[room], len(known) + room)
-        return [known.get(name) or numbers.get(name, 0) for name in names], steps
+    def admit_one(self, segment: Any) -> int:
+        name: Any = as_segment(segment)
+        return self._admit([name])[0]
 
-    def placing(self, segmented: Segmented | None) -> tuple[Integers | None, Plan]:
-        """The same for many samples, of which some segments may have none."""
+    def admit_many(self, segmented: Segmented | None) -> Integers | None:
+        """Each sample's number. A segment that has no sample is not admitted."""
         if segmented is None:
-            return None, ()
+            return None
         names, codes = segmented
         present, firsts = np.unique(codes, return_index=True)
         used = [code for code in present[firsts.argsort()].tolist() if code >= 0]
         numbers = np.zeros(len(names) + 1, np.int64)
-        numbers[used], steps = self.numbering([names[code] for code in used])
-        return numbers[codes], steps
+        numbers[used] = self._admit([names[code] for code in used])
+        return numbers[codes]
+
+    def check_budget(self) -> None:
+        if self._bytes > self.whole.budget and self.engines:
+            raise ValueError(
+                f"{len(self.engines):,} segments take {self._bytes:,} bytes, over the memory "
+                f"budget of {self.whole.budget:,}; keep fewer periods or raise memory_budget"
+            )
+
+    def _admit(self, names: Sequence[SegmentName]) -> list[int]:
+        """Each name's number, which is 0 past the limit."""
+        if new := [name for name in dict.fromkeys(names) if name not in self._numbers]:
+            room = max(self._most(len(self.whole.names)) - len(self.engines), 0)
+            for name in new[:room]:
+                self.adopt(name, self._new_engine())
+            if len(new) > room:
+                message = (
+                    "the segment %r counts only overall, since %d is the most that the limit of "
+                    f"{MOST_SEGMENTS:,} and memory_budget allow"
+                )
+                self._notices.note("full", message, new[room], len(self.engines))
+        return [self._numbers.get(name, 0) for name in names]
 
     @property
     def full(self) -> bool:
@@ -105,145 +105,119 @@ class Segments:
         each = capacity.lifetime_bytes(self.whole.state, models) * (1 + len(self.whole.followers))
         return min(max(self.whole.budget // each - 1, 0), MOST_SEGMENTS)
 
-    def _admitting(self, name: SegmentName) -> Plan:
+    def _new_engine(self) -> Engine:
         whole = self.whole
         models, members = len(whole.names), (whole, *whole.followers)
         states = [state_with(self.header, models, capacity.NO_BUDGET) for _ in members]
         for state in states:
             state.header["champion"] = whole.positions[self.first_champion]
-        (engine := whole.around(states)).keep_chronicle()
-        return (partial(self.adopt, name, engine, len(self.engines) + 1),)
+        engine = whole.around(states)
+        engine.keep_chronicle()
+        return engine
 
-    def adopt(self, name: SegmentName, engine: Engine, number: int) -> None:
+    def adopt(self, name: SegmentName, engine: Engine) -> None:
         """Take on an engine, which is new or has been loaded."""
-        whole, header = self.whole, engine.state.header[0]
+        whole, header, number = self.whole, engine.state.header[0], len(self._numbered)
         if number == 1:
-            self._seen = self._progress()
-        engine.segment, engine.events, engine.told = name, whole.events, whole.told
+            self._seen = self._periodizer.position
+        engine.segment, engine.unannounced, engine.told = name, whole.unannounced, whole.told
         engine.most_rows = self._most_rows
-        for member in (engine, *engine.followers):
-            member.journal = whole.journal
         if self.recorder_for:
             engine.record(self.recorder_for(name))
         if header["open_rows"] + header["late_rows"]:
-            self._open |= {number}
-        self._numbered[number:], self._numbers[name], self.engines[name] = [engine], number, engine
+            self._open.add(number)
+        self._numbered.append(engine)
+        self._numbers[name], self.engines[name] = number, engine
         if number & (number - 1) == 0:
             self._weigh()
 
-    def taking(self, rows: Rows, stop: int, numbers: Integers | None) -> Plan:
+    def follow(self, rows: Rows, stop: int, numbers: Integers | None) -> None:
         """Follow the whole, which has just run these rows."""
-        (key, filled, samples), now = self._seen, self._progress()
-        if self._timed:
-            # After one mistaken time, the period that is now open may be another.
-            last = min(now[0], self.whole.newest_key + 1) if self.whole.aside else now[0]
-            keys = rows.keys[:stop]
-            key, epochs = _epochs(keys, key, filled, last)
-        else:
-            keys = epochs = key + (filled + np.arange(stop)) // (self._count or filled + stop + 1)
+        before, self._seen = self._seen, self._periodizer.position
         numbers = np.zeros(stop, np.int64) if numbers is None else numbers
+        if stop == 1 == self._periodizer.count:  # the row is a period, and arrays would cost more
+            if number := numbers.item(0):
+                keyed = rows._replace(keys=np.array([before.key]))
+                self._prepared(number, 1).feed(keyed, 0, 1, CLOSE)
+            return
+        key, keys, epochs = self._periodizer.retrace(rows.keys[:stop], before)
         new = _Waiting(rows.losses, rows.weights, keys, rows.times, numbers, epochs)
         places = numbers[:stop].nonzero()[0]
-        if now[2] == samples:
-            waiting = (*self._waiting, _at(new, places)) if len(places) else self._waiting
-            full = len(waiting) > 4096 or sum(w.losses.size for w in waiting) > _MOST_WAITING
-            return partial(self._keep, waiting, self._open, now), *([self.flushing] * full)
-        unshown = now[1] + int(self.whole.state.header[0]["late_rows"])
-        shown, later = np.split(places, [places.searchsorted(stop - unshown)])
-        earlier = [each._replace(epochs=np.full(len(each.keys), key)) for each in self._waiting]
-        return (
-            *self._handing_out([*earlier, _at(new, shown)], CLOSE, key),
-            partial(self._keep, (_at(new, later),) if len(later) else (), frozenset(), now),
-        )
+        if self._seen.samples > before.samples:
+            unshown = self._seen.filled + int(self.whole.state.header[0]["late_rows"])
+            shown, places = np.split(places, [places.searchsorted(stop - unshown)])
+            self._close(key, _at(new, shown))
+        if len(places):
+            self._waiting.append(_at(new, places))
+        if len(self._waiting) > 4096 or sum(w.losses.size for w in self._waiting) > _MOST_WAITING:
+            self.flush()
 
-    def taking_one(self, rows: Rows, number: int) -> Plan:
-        """The same for the intake's first row, where each is a period. Arrays would cost more."""
-        if not number:
-            return (self._catch_up,)
-        rows.keys[0], engine = self._seen[0], self._numbered[number]
-        self._prepare(number, 1)
-        return *engine.feeding(rows, 0, 1, CLOSE), self._catch_up
-
-    def _catch_up(self) -> None:
-        self._seen = self._progress()
-
-    def absorbing(self, sums: Sums, key: int, time: int, number: int) -> Plan:
+    def absorb(self, sums: Sums, key: int, time: int, number: int) -> None:
         """Follow the whole, which has just absorbed these."""
-        header, steps = self.whole.state.header[0], list[Step]()
+        before, self._seen = self._seen, self._periodizer.position
+        # The whole may have closed either to make way for them, or because they filled its period.
+        closed = self._seen.samples > before.samples
+        if closed and self._seen.filled:
+            self._close(0)
         if number and sums.samples:
-            self._prepare(number, 1)
-            key = key if self._timed else self._seen[0]
-            steps += self._numbered[number].absorbing(sums, key, time)
-            steps.append(partial(self._note_open, number))
-        if header["samples"] == self._seen[2]:
-            return *steps, self._catch_up
-        # The whole has closed either to make way for them, or because they filled its period.
-        return (self._closing, *steps) if header["open_rows"] else (*steps, self._closing)
+            key = key if self._periodizer.timed else before.key
+            self._prepared(number, 1).absorb(sums, key, time)
+            self._open.add(number)
+        if closed and not self._seen.filled:
+            self._close(0)
 
-    def _closing(self) -> Plan:
-        done = partial(self._keep, (), frozenset(), self._progress())
-        waiting = [each._replace(epochs=0 * each.epochs) for each in self._waiting]
-        return *self._handing_out(waiting, CLOSE, 0), done
-
-    def flushing(self) -> Plan:
+    def flush(self) -> None:
         """Hand out the rows that wait, and leave their periods open."""
-        given = {number for each in self._waiting for number in each.numbers.tolist()}
-        done = partial(self._keep, (), self._open | given, self._seen)
-        return *self._handing_out(self._waiting, WAIT, 0), done
+        rows, self._waiting = _by_segment(self._waiting), []
+        for number, start, stop in self._runs(rows, _changes(rows.numbers)):
+            self._numbered[number].feed(Rows(*rows[:4]), start, stop, WAIT)
+            self._open.add(number)
 
-    def _note_open(self, number: int) -> None:
-        self._open |= {number}
-
-    def _keep(
-        self, waiting: tuple[_Waiting, ...], opened: frozenset[int], seen: tuple[int, int, int]
-    ) -> None:
-        self._waiting, self._open, self._seen = waiting, opened, seen
-
-    def _handing_out(self, parts: Sequence[_Waiting], order: int, first_epoch: int) -> Plan:
-        rows = _by_segment(parts or [_NOTHING])
-        *_, keys, _, numbers, epochs = rows
-        new_segment, new_key = _changes(numbers), _changes(keys)
-        cuts = new_segment
-        if order == CLOSE and self._timed:
+    def _close(self, epoch: int, *newer: _Waiting) -> None:
+        """Hand out the rows that wait, which came in this epoch, and close as the whole has."""
+        waiting = [each._replace(epochs=np.full(len(each.keys), epoch)) for each in self._waiting]
+        rows = _by_segment([*waiting, *newer])
+        cuts = _changes(rows.numbers)
+        if self._periodizer.timed:
             # A row that is on time closes the period before it, as it did in the whole.
-            late = (keys != epochs) | bool(self.whole.aside)
-            cuts = cuts | (_changes(epochs) & (late | np.roll(late, 1)))
-        firsts, starts = new_segment.nonzero()[0], cuts.nonzero()[0]
-        periods = np.add.reduceat(new_key | cuts, firsts, dtype=np.int64) if len(firsts) else firsts
-        for number, count in zip(numbers[firsts].tolist(), periods.tolist(), strict=True):
-            self._prepare(number, count)
-        stops = [*starts[1:].tolist(), len(keys)]
-        runs = list(zip(numbers[starts].tolist(), starts.tolist(), stops, strict=False))
-        if order == CLOSE and self._open:
-            idle = self._open.difference(numbers[epochs == first_epoch].tolist())
-            for number in idle:
-                self._prepare(number, 0)
-            runs = [(number, 0, 0) for number in sorted(idle)] + runs
-        return [
-            partial(self._running, Rows(*rows[:4]), runs[start : start + _RUNS_AT_A_TIME], order)
-            for start in range(0, len(runs), _RUNS_AT_A_TIME)
-        ]
-
-    def _running(self, rows: Rows, runs: list[tuple[int, int, int]], order: int) -> Plan:
-        engines, steps = self._numbered, list[Step]()
-        wary = order == CLOSE and self.whole.aside
-        newest = self.whole.newest_key if wary else 0
+            late = (rows.keys != rows.epochs) | bool(self.whole.aside)
+            cuts |= _changes(rows.epochs) & (late | np.roll(late, 1))
+        idle = self._open.difference(rows.numbers[rows.epochs == epoch].tolist())
+        self._waiting, self._open = [], set()
+        runs, table = self._runs(rows, cuts), Rows(*rows[:4])
+        for number in sorted(idle):
+            self._close_after(self._prepared(number, 0), table, 0, 0)
         for number, start, stop in runs:
-            steps += engines[number].feeding(rows, start, stop, WAIT if wary else order)
-            if wary:
-                for member in (engines[number], *engines[number].followers):
-                    steps.append(partial(member.closing_up_to, newest))
-        return steps
+            self._close_after(self._numbered[number], table, start, stop)
 
-    def _prepare(self, number: int, periods: int) -> None:
-        """Make room, which changes no result and so needs no step of its own."""
-        engine, room = self._numbered[number], self._room.get(number, 0) - periods
-        self._room[number] = room if room >= 0 else engine.reserve(periods) - periods
+    def _close_after(self, engine: Engine, rows: Rows, start: int, stop: int) -> None:
+        engine.feed(rows, start, stop, WAIT if self.whole.aside else CLOSE)
+        if self.whole.aside:
+            for member in (engine, *engine.followers):
+                member.close_up_to(self.whole.newest_key)
+
+    def _runs(self, rows: _Waiting, cuts: Any) -> list[tuple[int, int, int]]:
+        """The number, start and stop of each run between cuts. It makes room for them all."""
+        if not len(cuts):
+            return []
+        firsts, starts = _changes(rows.numbers).nonzero()[0], cuts.nonzero()[0]
+        periods = np.add.reduceat(_changes(rows.keys) | cuts, firsts, dtype=np.int64)
+        for number, count in zip(rows.numbers[firsts].tolist(), periods.tolist(), strict=True):
+            self._prepared(number, count)
+        stops = [*starts[1:].tolist(), len(cuts)]
+        return list(zip(rows.numbers[starts].tolist(), starts.tolist(), stops, strict=True))
+
+    def _prepared(self, number: int, periods: int) -> Engine:
+        """A segment's engine, with room for so many periods and with the whole's horizon."""
+        engine = self._numbered[number]
+        if engine.room < periods:
+            engine.reserve(periods)
         if engine.horizon != self.whole.horizon:
             engine.set_horizon(self.whole.horizon)
         self._unweighed += periods
         if self._unweighed > 64 * len(self._numbered):
             self._weigh()
+        return engine
 
     def _weigh(self) -> None:
         """Share out what is spare among the chronicles, and count the bytes."""
@@ -258,39 +232,25 @@ class Segments:
         whole.lent = len(self.engines) * max(share, capacity.lifetime_bytes(whole.state, models))
         whole.trim_chronicle()
         self._bytes, self._unweighed = sum(each.nbytes for each in members), 0
-        if self._bytes > whole.budget:
-            self.packers.clear()
 
-    def changing_models(self, names: Sequence[Name]) -> Plan:
-        """Add or drop models in every segment, or refuse to."""
+    def check_models(self, names: Sequence[Name]) -> None:
         if len(names) > len(self.whole.names) and len(self.engines) > self._most(len(names)):
             raise ValueError(
                 f"{len(self.engines):,} segments of {len(names):,} models would be over the memory "
                 f"budget of {self.whole.budget:,} bytes; remove a model or raise memory_budget"
             )
-        changes = (partial(engine.changing_models, names) for engine in self.engines.values())
-        inherit = partial(self._inherit, names)
-        return self.flushing, *changes, inherit, self.packers.clear, self._weigh
 
-    def _inherit(self, names: Sequence[Name]) -> None:
+    def set_models(self, names: tuple[Name, ...]) -> None:
+        """Follow the whole, which has just added or dropped models."""
+        for engine in self.engines.values():
+            engine.set_models(names)
         if self.first_champion not in names:
             self.first_champion = self.whole.champion
+        self._weigh()
 
 
 _NONE = np.zeros(0, np.int64)
 _NOTHING = _Waiting(np.zeros((0, 0)), np.zeros(0), _NONE, _NONE, _NONE, _NONE)
-
-
-def _epochs(keys: Integers, key: int, filled: int, last: int) -> tuple[int, Integers]:
-    """The key that was open before some timed rows, and that which was open after each.
-
-    A key beyond the `last` has been set aside.
-    """
-    believed = np.where(keys > last, min(key, keys.min(initial=last)), keys)
-    if key > last or not filled:
-        opening = believed if key > last else believed[believed >= key]
-        key = int(opening[0]) if len(opening) else min(key, last)
-    return key, np.maximum.accumulate(np.maximum(believed, key))
 
 
 def _at(rows: _Waiting, places: Integers) -> _Waiting:
@@ -298,6 +258,8 @@ def _at(rows: _Waiting, places: Integers) -> _Waiting:
 
 
 def _by_segment(parts: Sequence[_Waiting]) -> _Waiting:
+    if not parts:
+        return _NOTHING
     rows = _Waiting(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
     return _at(rows, rows.numbers.astype(np.uint16).argsort(kind="stable"))
 

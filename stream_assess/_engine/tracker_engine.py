@@ -3,13 +3,11 @@
 import dataclasses
 import datetime as dt
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from .._kernels.layout import STAGE_ROWS, UNLIMITED
-from .._kernels.stepping import DRAIN
+from .._kernels.stepping import WAIT
 from .._kernels.tracking.tracker_entries import REFIT, tracker_kernels
 from .._kernels.tracking.tracker_layout import (
     BLENDED,
@@ -25,7 +23,6 @@ from .capacity import NO_BUDGET
 from .core import Core
 from .engine import NO_ROWS, Engine, Rows
 from .headers import header_for
-from .journal import Plan, storing
 
 MOST_BLENDED = 256  # models, since a close can cost the cube of their number
 
@@ -46,14 +43,14 @@ class TrackerEngine(Engine):
         super().__init__(names, state, NO_BUDGET, zone)
         self.rule, self.labelled = rule, bool(len(state.mixer))
 
-    def reserve(self, periods: int) -> int:
-        return UNLIMITED
+    def reserve(self, periods: int) -> None:
+        self.room = UNLIMITED
 
-    def advance(self, outcome: list[Any], rows: Rows, start: int, stop: int, order: int) -> Plan:
+    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> None:
         values, coming = self.state.values, stop - start + STAGE_ROWS
-        if len(values) and not outcome and self.state.header[0]["values"] + coming > len(values):
+        if len(values) and self.state.header[0]["values"] + coming > len(values):
             self.state = self._with_room_for(coming)
-        return super().advance(outcome, rows, start, stop, order)
+        super().run(rows, stop, order, start)
 
     def _with_room_for(self, coming: int) -> TrackerState:
         """Without the values that the rule no longer looks at."""
@@ -67,23 +64,18 @@ class TrackerEngine(Engine):
         values = np.append(kept, np.zeros(len(kept) + 2 * coming, KEYED))
         return dataclasses.replace(self.state, header=header, values=values)
 
-    def _running_errand(self) -> Plan:
+    def _set_aside(self) -> None:
         """The open period's time was a mistake, so it becomes the one that the stream is in."""
         header, keys = self.state.header[0], self.state.values["key"]
-        return (
-            storing(keys, ..., np.minimum(keys, header["crept_key"])),
-            storing(header, "open_key", header["crept_key"]),
-            storing(header, "newest_time", header["crept_time"]),
-            storing(header, "errand", 0),
-        )
+        keys[:] = np.minimum(keys, header["crept_key"])
+        header["open_key"], header["newest_time"] = header["crept_key"], header["crept_time"]
 
-    def changing_models(self, names: Sequence[Name]) -> Plan:
+    def check_models(self, names: Sequence[Name]) -> None:
         _refuse_too_many(len(names))
-        return *self.running(NO_ROWS, 0, DRAIN), partial(self._rearranging, tuple(names))
 
-    def _rearranging(self, names: tuple[Name, ...]) -> Plan:
-        state = _blending(self.state, [self.positions.get(name, -1) for name in names])
-        return partial(self._adopt, names, state), *self.running(NO_ROWS, 0, REFIT)
+    def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
+        self._adopt(names, _blending(self.state, origins))
+        self.run(NO_ROWS, 0, REFIT)
 
 
 def _refuse_too_many(models: int) -> None:

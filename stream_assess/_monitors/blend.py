@@ -94,26 +94,31 @@ class Blend(ModelHolder):
     def weights(self) -> Mapping[Name, float]:
         """Each model's weight, in the models' order. They are equal until a period has closed."""
         engine: Any = self._core.engine
-        pairs = lambda: zip(engine.names, engine.state.mixes[0, BLENDED].tolist(), strict=True)  # noqa: E731
-        return ByModel(self._core.locked(pairs))
+        with self._core.lock:
+            return ByModel(zip(engine.names, engine.state.mixes[0, BLENDED].tolist(), strict=True))
 
     def predict(self, predictions: Any) -> Any:
         """Their weighted average, in which an absent model's weight is shared among the rest.
 
         Mappings of probabilities give such a mapping. With no prediction at all it is NaN.
         """
+        with self._core.lock:
+            plain = self._plain_average(predictions)
+            return weighted_average(*self._shared(predictions)) if plain is None else plain
+
+    def _plain_average(self, predictions: Any) -> float | None:
+        """Several times quicker, where every model has predicted an ordinary number."""
         engine: Any = self._core.engine
-        names, state = engine.names, engine.state
-        values = self._scorer.in_order(predictions, names)
-        if values and len(values) == len(state.members) and not engine.journal.steps:
+        values = self._scorer.in_order(predictions, engine.names)
+        if values and len(values) == len(engine.names):
             try:
-                total = sum(map(mul, state.mixes[0, BLENDED].tolist(), values))
+                total = sum(map(mul, engine.state.mixes[0, BLENDED].tolist(), values))
                 least, most = min(values), max(values)
                 if type(total) is float and -LARGEST_LOSS < least <= total <= most < LARGEST_LOSS:
                     return total
             except (TypeError, ValueError, OverflowError):  # which `checked` will mend, or name
                 pass
-        return self._core.locked(lambda: weighted_average(*self._shared(predictions)))
+        return None
 
     def _shared(self, predictions: Any) -> tuple[list[Any], Floats]:
         engine: Any = self._core.engine
@@ -131,8 +136,7 @@ class Blend(ModelHolder):
         """
         level = proportion("level", level)
         engine: Any = self._core.engine
-
-        def read() -> tuple[float, float]:
+        with self._core.lock:
             row, shares = self._shared(predictions)
             centre = weighted_average(row, shares)
             if isinstance(centre, dict):
@@ -143,15 +147,13 @@ class Blend(ModelHolder):
                 reach = math.hypot(reach, NormalDist().inv_cdf((1 - level) / 2) * added)
             return centre - reach, centre + reach
 
-        return self._core.locked(read)
-
     def __repr__(self) -> str:
         shares = ", ".join(f"{name!r}: {np.round(w, 3):g}" for name, w in self.weights.items())
         return f"Blend({shares})"
 
     def _contents(self) -> Contents:
-        core = self._core
-        return core.locked(lambda: capture_tracker(core, learnt=self._scorer.learnt()))
+        with self._core.lock:
+            return capture_tracker(self._core, learnt=self._scorer.learnt())
 
     def _restore(self, contents: Contents) -> None:
         self._core, self._scorer = restore_tracker(contents), BlendScorer()

@@ -50,8 +50,8 @@ class ModelHolder(Holder):
     @property
     def models(self) -> tuple[Name, ...]:
         """The models' names, in the order that rows follow."""
-        self._core.catch_up()
-        return self._core.engine.names
+        with self._core.lock:
+            return self._core.engine.names
 
     def add(self, model: Name) -> None:
         """Take in another model from now on. It goes last in a row."""

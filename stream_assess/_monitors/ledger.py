@@ -1,6 +1,5 @@
 """Scoring predictions when their labels come."""
 
-import functools
 import os
 from collections.abc import Callable, Hashable
 from typing import Any, Self
@@ -8,23 +7,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.intake import REAL, UNUSUAL
-from .._kernels.layout import LARGEST_LOSS
+from .._engine.intake import UNIT_WEIGHT
 from .._scoring.scorer import LossFunction
-from .._values.inputs import as_weight
+from .._values.checks import for_each
+from .._values.frames import row_time
+from .._values.inputs import as_weight, as_weights, cells_of
 from .._values.results import Event
-from .backlog import COUNTS, MAX_PENDING, Backlog, Counted
+from .._values.segment_names import segment_of_each
+from .._values.times import micros_of_each
 from .base import monitor_around
-from .grading import DEFAULT_LOSS, Age
+from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id
 from .metric_monitor import MetricMonitor
-from .monitor import UNIT_WEIGHT, Monitor
+from .monitor import Monitor
+from .pace import Age, as_age
+from .pending import MAX_PENDING, Label, MemoryStore
 from .saving import storage
 from .saving.cores import capture, restore
-from .saving.literals import backlog_as_json, backlog_from_json
-from .saving.migrations import Contents, migrated
-
-_FORMAT_1 = "monitor scorer max_pending max_age pending labelled newest_time counts"
-_PLAIN_IDS, _PLAIN_LABELS = (int, str), (float, int)
+from .saving.ledgers import ledger_as_json, ledger_from_json, split_attributes
+from .saving.migrations import Contents, migrated, pickled
 
 
 class Ledger(Counted):
@@ -60,7 +60,7 @@ class Ledger(Counted):
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
     ) -> None:
-        self._ledger = Backlog(monitor, loss, max_pending, max_age)
+        self._ledger = MemoryLedger(monitor, loss, MemoryStore(max_pending, as_age(max_age)))
 
     def record(
         self,
@@ -77,25 +77,12 @@ class Ledger(Counted):
         timed periods take to be now if it is left out, and `w` and `segment` are as for
         `Monitor.update`. For an id that is pending or labelled already, the first record stands.
         """
-        # The usual case is spelled out as `Intake` says, which makes it several times quicker.
-        # fmt: off
-        backlog = self._ledger
-        core, entries = backlog.core, backlog.entries
-        intake, serials, row = core.intake, core.serials, None
-        if t is None and w is UNIT_WEIGHT and segment is None and backlog.plain:
-            try:
-                named = type(predictions) is dict and len(predictions) == intake.width
-                values = intake.by_name(predictions) if named else predictions
-                if (named or type(values) is list) and type(sum(values, 0.0)) in REAL:
-                    row = intake.pack(*values)
-            except UNUSUAL:
-                pass
-        if row is not None and type(sample_id) in _PLAIN_IDS and len(entries) < backlog.max_pending:
-            pace = backlog.pace
-            held = serials, row, pace.recorded + 1, core.engine.periods
-            if intake.idle and sample_id not in entries and sample_id not in backlog.labelled: entries[sample_id] = held; pace.recorded += 1; return
-        # fmt: on
-        backlog.core.transact(backlog.record, sample_id, predictions, t, as_weight(w), segment)
+        ledger, core = self._ledger, self._ledger.core
+        check_id(sample_id)
+        t = row_time(predictions) if t is None and core.timed else t
+        with core.lock:
+            row = ledger.scorer.row(predictions, core.engine.positions)
+            ledger.hold(sample_id, ledger.entry(core.serials, row, t, as_weight(w), segment))
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
         """Score an id's predictions. Returns False, and counts why, if none are pending.
@@ -103,20 +90,8 @@ class Ledger(Counted):
         `t` is used only if the predictions had no time; `w` replaces their weight. If this raises,
         they are still pending.
         """
-        # fmt: off
-        backlog = self._ledger
-        if t is None and w is None and type(sample_id) in _PLAIN_IDS and type(y) in _PLAIN_LABELS:
-            core, entries, labelled = backlog.core, backlog.entries, backlog.labelled
-            intake, held = core.intake, entries.get(sample_id, False)
-            usual = type(held) is tuple and held[0] is core.serials and abs(y) < LARGEST_LOSS
-            usual, taken = usual and intake.loss is backlog.scorer.formula, False
-            if usual and intake.idle and intake.free > 0 and sample_id in entries: intake.labels[intake.last - intake.free] = y; intake.free -= 1; labelled[sample_id] = None; del entries[sample_id]; taken = True; intake.waiting.append(held[1])
-            if taken:
-                if len(labelled) > backlog.max_pending:
-                    labelled.popitem(last=False)
-                return True
-        # fmt: on
-        return backlog.core.transact(backlog.label, sample_id, y, t, w)
+        check_id(sample_id)
+        return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
 
     def record_many(
         self, ids: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None
@@ -126,11 +101,22 @@ class Ledger(Counted):
         `ids` is a column, or a frame of several, which make tuples. The rest is as for
         `Monitor.update_many`.
         """
-        self._ledger.core.transact(self._ledger.record_many, ids, predictions, t, w, segment)
+        ledger, core, ids = self._ledger, self._ledger.core, _as_ids(ids)
+        with core.lock:
+            rows = ledger.scorer.rows(predictions, core.engine.positions)
+            if len(rows) != len(ids):
+                raise ValueError(f"there are {len(ids)} ids, but predictions for {len(rows)}")
+            t = core.periodizer.times_of(predictions, t)
+            times, weights = micros_of_each(t, len(ids), core.clock.zone), as_weights(w, len(ids))
+            columns = rows, times, weights.tolist(), segment_of_each(segment, len(ids))
+            ledger.admit(ledger.admission(ids, core.serials, *columns))
 
     def label_many(self, ids: Any, y: Any) -> NDArray[np.bool_]:
         """Score many ids, and say of each whether it was pending. If any is refused, all are."""
-        return self._ledger.core.transact(self._ledger.label_many, ids, y)
+        ids, labels = _as_ids(ids), list(map(Label, cells_of(y, "y")))
+        if len(labels) != len(ids):
+            raise ValueError(f"there are {len(ids)} ids, but {len(labels)} labels")
+        return np.array(self._ledger.core.transact(self._ledger.label_many, ids, labels), bool)
 
     @property
     def monitor(self) -> Any:
@@ -160,7 +146,7 @@ class Ledger(Counted):
         """Go on from a saved ledger. Functions are not saved: pass `loss` and `on_event` again."""
         with storage.opened(path, "ledger", memory_budget) as contents:
             core = restore(contents, memory_budget)
-            own = Contents(backlog_from_json(contents.fields["ledger"]), {}, contents.version)
+            own = Contents(ledger_from_json(contents.fields["ledger"]), {}, contents.version)
             fields = migrated("backlog", own).fields
             name = fields["loss"]
         if loss is None and name is None:
@@ -173,16 +159,27 @@ class Ledger(Counted):
         return ledger
 
     def _contents(self) -> Contents:
-        backlog = self._ledger
-        # Only copy under the lock: writing the entries out takes far longer.
-        contents, own = backlog.core.locked(lambda: (capture(backlog.core), backlog.capture()))
-        name = backlog.loss if isinstance(backlog.loss, str) else None
-        contents.fields["ledger"] = backlog_as_json(own | {"loss": name})
+        ledger = self._ledger
+        with ledger.core.lock:  # only to copy: writing the entries out takes far longer
+            contents, own = capture(ledger.core), ledger.capture()
+        name = ledger.loss if isinstance(ledger.loss, str) else None
+        contents.fields["ledger"] = ledger_as_json(own | {"loss": name})
         return contents
 
-    @functools.cached_property
-    def _ledger(self) -> Backlog:  # type: ignore[override]
-        """Only a ledger from a pickle of format 1 lacks one: it has the backlog's attributes."""
-        backlog = Backlog.__new__(Backlog)
-        backlog.__setstate__({name: vars(self).pop(f"_{name}") for name in _FORMAT_1.split()})
-        return backlog
+    def __getstate__(self) -> dict[str, Any]:
+        ledger = self._ledger
+        with ledger.core.lock:
+            fields = ledger.capture() | {"monitor": ledger.monitor, "loss": ledger.loss}
+        return vars(self) | {"_ledger": pickled(Contents(fields, {}))}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        fields, others = split_attributes(attributes)
+        vars(self).update(others)
+        self._ledger = MemoryLedger(fields["monitor"], fields["loss"], MemoryStore())
+        self._ledger.restore(fields)
+
+
+def _as_ids(column: Any) -> list[Hashable]:
+    ids = cells_of(column, "ids")
+    for_each("ids", check_id, ids)
+    return ids

@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._engine.capacity import DEFAULT_BUDGET
-from .._engine.intake import UNUSUAL
-from .._values.clock import Period, now
-from .._values.inputs import aligned_rows, as_weight
+from .._engine.intake import UNIT_WEIGHT as UNIT_WEIGHT
+from .._values.clock import Period
+from .._values.inputs import aligned_rows
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
 from .._values.segment_names import as_segments
-from .._values.times import as_micros
 from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
-
-UNIT_WEIGHT = 1.0
 
 
 class Monitor(BaseMonitor):
@@ -74,37 +71,13 @@ class Monitor(BaseMonitor):
         periods take to be now if it is left out, and `w` is its weight. It counts in the whole,
         and in `segment` too: text, a whole number or a tuple of them.
         """
-        # The usual cases are spelled out as `Intake` says, since one more call would add a fifth.
-        # fmt: off
         core = self._core
-        intake, row = core.intake, None
-        if w is UNIT_WEIGHT:
-            try:
-                pack = intake.pack if segment is None else intake.packers[segment]
-                if type(losses) is list:
-                    row = pack(*losses)
-                elif type(losses) is dict:
-                    row = pack(*intake.values_of(losses))
-            except UNUSUAL:  # `add` will mend it, or say what is wrong
-                pass
-        try:
-            if row is None:
-                with core.lock: core.add(losses, t, as_weight(w), segment)
-            elif t is None and not core.timed:
-                if intake.idle and intake.free > 0: intake.free -= 1; intake.waiting.append(row); return
-                with core.lock: taken = intake.add_packed(row)
-                if not taken:
-                    with core.lock: core.add_usual(losses, t, segment)
-            else:
-                time = now() if t is None else as_micros(t, core.clock.zone)
-                if intake.idle and intake.free > 0 and intake.since <= time < intake.until: intake.times[intake.last - intake.free] = time; intake.free -= 1; intake.waiting.append(row); return
-                with core.lock: core.add_usual(losses, t, segment)
-            if core.engine.events or (core.cautions.active and not core.intake.waiting):
+        try:  # as `transact` does, whose call would add a quarter
+            with core.lock:
+                core.intake.add(losses, t, w, segment)
+        finally:
+            if not core.intake.waiting:  # so the engine has moved on
                 core.announce()
-        except BaseException:
-            core.recover()
-            raise
-        # fmt: on
 
     def update_many(
         self, losses: Any, *, t: Any = None, w: Any = None, segment: Any = None

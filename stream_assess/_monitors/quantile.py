@@ -3,16 +3,14 @@
 import datetime as dt
 import struct
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .._engine.engine import untimed
-from .._engine.journal import once
+from .._engine.intake import UNIT_WEIGHT
 from .._engine.levels import default_level, default_window, exact_level
 from .._engine.tracker_engine import tracker_core
-from .._kernels.layout import NO_TIME
-from .._kernels.tracking.tracker_layout import TrackerState
 from .._values.checks import proportion
 from .._values.clock import Period, as_clock
 from .._values.inputs import as_floats, as_loss, constant
@@ -21,7 +19,6 @@ from .holder import Holder
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
 
-_Result = TypeVar("_Result")
 _MOST_UNSEEN = 2048  # values
 
 
@@ -64,7 +61,6 @@ class Quantile(Holder):
     def _begin(self) -> None:
         # A tracker raises no events, so nothing shows that plain values wait here until a read.
         self._unseen: list[float] = []
-        self._plain = None if self._core.timed else float
         self._exact = -1, (0.0, 0)  # the last reading under an exact rule, after so many samples
 
     @property
@@ -74,29 +70,32 @@ class Quantile(Holder):
 
     def update(self, value: Any, *, t: Any = None) -> None:
         """Add one value, at the time `t`. None, NaN and infinities are skipped."""
-        if type(value) is not self._plain or t is not None:
+        if type(value) is not float:
             value = float(as_loss(value, "a value"))
-            if t is not None or self._core.timed:
-                self._core.transact(self._add_timed, value, t)
-                return
-        self._unseen.append(value)
-        if len(self._unseen) > _MOST_UNSEEN:
-            self._core.locked(self._hand_over)
+        if t is not None or self._core.timed:
+            self._core.transact(self._add_timed, value, t)
+            return
+        with self._core.lock:
+            self._unseen.append(value)
+            if len(self._unseen) > _MOST_UNSEEN:
+                self._hand_over()
 
     def _add_timed(self, value: float, t: Any) -> None:
         self._hand_over()
-        self._core.add([value], t, 1.0)
+        self._core.intake.add([value], t, UNIT_WEIGHT, None)
 
     def _hand_over(self) -> None:
-        """Other threads may go on appending meanwhile."""
-        values = self._unseen.copy()
-        taken = [once(self._unseen.__delitem__, slice(len(values)))]
-        if len(values) == 1:
-            self._core.intake.add(values, 1.0, NO_TIME, taken)
-        elif values:
-            packed = struct.pack(f"{len(values)}d", *values)  # twice as quick as numpy's ways
-            rows = untimed(np.frombuffer(packed)[:, None], constant(1.0, len(values)))
-            self._core.add_rows(rows, first=taken)
+        if not self._unseen:
+            return
+        with self._core.guard:
+            values = self._unseen
+            if len(values) == 1:
+                self._core.intake.add(values, None, UNIT_WEIGHT, None)
+            elif values:
+                packed = struct.pack(f"{len(values)}d", *values)  # twice as quick as numpy's ways
+                column = np.frombuffer(packed)[:, None]
+                self._core.add_rows(untimed(column, constant(1.0, len(values))))
+            values.clear()
 
     def update_many(self, values: Any, *, t: Any = None) -> None:
         """Add values, as `update` would one by one. `t` is one time for all, or one for each."""
@@ -112,33 +111,34 @@ class Quantile(Holder):
 
     def close_period(self) -> None:
         """Close the open period now. If it is empty, nothing happens."""
-        self._up_to_date(lambda state: self._core.close_period())
-
-    def _up_to_date(self, use: Callable[[Any], _Result]) -> _Result:
-        def act() -> _Result:
-            if self._unseen:
-                self._hand_over()
-            return use(self._core.engine.state)
-
-        return self._core.locked(act)
+        with self._core.lock:
+            self._hand_over()
+            self._core.close_period()
 
     @property
     def value(self) -> float:
         """The quantile; NaN until a period with a value has closed."""
-        return self._up_to_date(self._value_in)
-
-    def _value_in(self, state: TrackerState) -> float:
-        return self._exactly(state)[0] if len(state.values) else default_level(state, self._q)
+        with self._core.lock:
+            state = self._state()
+            return self._exactly(state)[0] if len(state.values) else default_level(state, self._q)
 
     @property
     def window(self) -> int:
         """How many periods it rests on. For the default rule, which blends, a typical number."""
-        return self._up_to_date(self._window_in)
+        with self._core.lock:
+            state = self._state()
+            return self._exactly(state)[1] if len(state.values) else default_window(state, self._q)
 
-    def _window_in(self, state: TrackerState) -> int:
-        return self._exactly(state)[1] if len(state.values) else default_window(state, self._q)
+    def _up_to_date(self, use: Callable[[Any], Any]) -> Any:
+        with self._core.lock:
+            return use(self._state())
 
-    def _exactly(self, state: TrackerState) -> tuple[float, int]:
+    def _state(self) -> Any:
+        """With every value so far."""
+        self._hand_over()
+        return self._core.engine.state
+
+    def _exactly(self, state: Any) -> tuple[float, int]:
         samples, shown = state.header[["samples", "shown_values"]].item()
         if self._exact[0] != samples:
             self._exact = samples, exact_level(state.values[:shown], self._q, self._core.rule)
@@ -148,7 +148,10 @@ class Quantile(Holder):
         return f"Quantile(q={self._q}, value={self.value:.6g}, window={self.window})"
 
     def _contents(self) -> Contents:
-        return self._up_to_date(lambda state: capture_tracker(self._core, q=self._q))
+        with self._core.lock:
+            self._core.guard.refuse_half_a_change()
+            self._hand_over()
+            return capture_tracker(self._core, q=self._q)
 
     def _restore(self, contents: Contents) -> None:
         self._q, self._core = proportion("q", contents.fields["q"]), restore_tracker(contents)

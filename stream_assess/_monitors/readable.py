@@ -20,40 +20,42 @@ class Readable:
     @property
     def models(self) -> tuple[Name, ...]:
         """The models' names, in the order that rows follow."""
-        self._core.catch_up()
-        return self._engine.names
+        with self._core.lock:
+            return self._engine.names
 
     @property
     def best(self) -> Name:
         """The tournament's winner; the first model until there is data."""
-        if self._core.journal.steps:
-            self._core.catch_up()
-        return self._engine.best
+        with self._core.lock:
+            return self._engine.best
 
     @property
     def champion(self) -> Name:
         """The model to deploy. Unlike `best`, it changes only on evidence."""
-        return self._core.locked(lambda: self._engine.champion)
+        with self._core.lock:
+            return self._engine.champion
 
     @property
     def events(self) -> tuple[Event, ...]:
         """The last 1,000 events, oldest first. A monitor's include those of its segments."""
         engine = self._engine
-        return self._core.locked(tuple, engine.told if engine.segment is None else engine.recent)
+        with self._core.lock:
+            return tuple(engine.told if engine.segment is None else engine.recent)
 
     def estimate(self, model: Name) -> Estimate:
         """A model's current loss, or metric."""
-        core = self._core
-        return core.locked(lambda: reading.estimate(self._engine.state, core.position(model)))
+        with self._core.lock:
+            return reading.estimate(self._engine.state, self._core.position(model))
 
     def gap(self, a: Name, b: Name) -> Estimate:
         """The current value of `a` minus that of `b`."""
-        core = self._core
-        return core.locked(lambda: reading.gap(self._engine.state, *map(core.position, (a, b))))
+        with self._core.lock:
+            return reading.gap(self._engine.state, *map(self._core.position, (a, b)))
 
     def snapshot(self) -> Snapshot:
         """Everything known at the last close, as one consistent whole."""
-        return self._core.locked(self._engine.snapshot)
+        with self._core.lock:
+            return self._engine.snapshot()
 
     def history(self) -> Trace:
         """What was said over the monitor's whole life, in rows that are coarser with age.
@@ -61,7 +63,8 @@ class Readable:
         It holds the newest period and the newest changes of champion, up to 1,024 of them.
         `period` numbers its rows.
         """
-        return self._core.locked(self._engine.history)
+        with self._core.lock:
+            return self._engine.history()
 
     def __repr__(self) -> str:
         return repr(self.snapshot())
@@ -77,19 +80,24 @@ class BySegment(Mapping[Any, Readable]):
         self._core, self._engines = core, core.segments.engines
 
     def __getitem__(self, name: SegmentName) -> Readable:
-        if (engine := self._core.locked(self._engines.get, name)) is None:
+        with self._core.lock:
+            engine = self._engines.get(name)
+        if engine is None:
             advice = expected(name, self) if self._engines else "no sample has had one yet"
             raise KeyError(f"no segment is named {name!r}; {advice}")
         return Readable(self._core, engine)
 
     def __contains__(self, name: object) -> bool:
-        return self._core.locked(self._engines.__contains__, name)
+        with self._core.lock:
+            return name in self._engines
 
     def __iter__(self) -> Iterator[SegmentName]:
-        return iter(self._core.locked(list, self._engines))
+        with self._core.lock:
+            return iter(list(self._engines))
 
     def __len__(self) -> int:
-        return self._core.locked(len, self._engines)
+        with self._core.lock:
+            return len(self._engines)
 
     def __repr__(self) -> str:
         return f"Segments({', '.join(f'{name!r}: {self[name].best!r}' for name in self)})"

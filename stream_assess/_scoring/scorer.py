@@ -260,6 +260,8 @@ def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
     """As a new list."""
     if type(predictions) is list and len(predictions) == len(positions):
         return predictions.copy()
+    if type(predictions) is dict and tuple(predictions) == tuple(positions):
+        return list(predictions.values())
     predictions = by_fields(predictions, positions)
     if is_mapping(predictions) or is_labelled_row(predictions, positions):
         row = [None] * len(positions)

@@ -1,4 +1,4 @@
-"""The books of one store. One thread does all their work, in the order that it was asked for."""
+"""The ledgers of one store. One thread does all their work, in the order that it was asked for."""
 
 import concurrent.futures
 import contextlib
@@ -16,19 +16,18 @@ from .._monitors.saving.storage import damage_to
 from .._values.checks import BadRowsError
 from .._values.notices import Notices
 from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, posted
-from .book import Book
-from .changes import CLOSING
-from .kept_monitor import KeptMonitor
-from .queues import index_births
+from .sqlite_store import index_births
 from .store import MOST_UNSENT, Store
+from .stored_ledger import StoredLedger
+from .stored_monitor import StoredMonitor
 from .terms import Terms, agreed
 from .webhook import event_body
 
 _Result = TypeVar("_Result")
-_VERBS: dict[str, Callable[[Book, Posted], int]] = {
-    "predictions": Book.record,
-    "y": Book.label,
-    "losses": Book.update,
+_VERBS: dict[str, Callable[[StoredLedger, Posted], int]] = {
+    "predictions": StoredLedger.record,
+    "y": StoredLedger.label,
+    "losses": StoredLedger.update,
 }
 _MOST_DEBT = 2.0  # seconds that a restart may spend on the journal
 _PAUSE = 5.0  # seconds before chores that failed are tried again
@@ -42,28 +41,30 @@ class Service:
     def __init__(self, store: Store, terms: Terms, *, posting: bool) -> None:
         self.store, self.terms, self._posting = store, terms, posting
         self.monitors: dict[str, BaseMonitor] = {}  # for readers
-        self._books: dict[str, Book | None] = dict.fromkeys(store.names())  # None until loaded
+        self._ledgers: dict[str, StoredLedger | None] = dict.fromkeys(
+            store.names()
+        )  # None until loaded
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "stream_assess store")
         self._zone, self._notices = terms.clock.zone, Notices()
         self._most_debt, self._not_before = _MOST_DEBT, 0.0
-        for name in self._books:
-            self._book(name)
+        for name in self._ledgers:
+            self._ledger(name)
 
     def submit(
         self, job: Callable[..., _Result], *arguments: Any
     ) -> concurrent.futures.Future[_Result]:
         return self._worker.submit(job, *arguments)
 
-    def _book(self, name: str) -> Book:
-        book = self._books.get(name) or Book(self.store, self.terms, name)
-        if name in self._books:
-            self._publish(book)
-        return book
+    def _ledger(self, name: str) -> StoredLedger:
+        ledger = self._ledgers.get(name) or StoredLedger(self.store, self.terms, name)
+        if name in self._ledgers:
+            self._publish(ledger)
+        return ledger
 
-    def _publish(self, book: Book) -> None:
-        self._books[book.name] = book
-        if book.kept:
-            self.monitors[book.name] = book.kept.monitor
+    def _publish(self, ledger: StoredLedger) -> None:
+        self._ledgers[ledger.name] = ledger
+        if ledger.stored:
+            self.monitors[ledger.name] = ledger.stored.monitor
 
     def write(self, name: str, field: str, body: bytes) -> dict[str, int]:
         """Take a request's rows for good, or raise and take none."""
@@ -71,14 +72,14 @@ class Service:
         rows = posted(body, field, self._zone)
         if not rows.ids:
             return {"taken": 0, "ignored": 0}
-        with self._changing(book := self._book(name)):
-            taken = _VERBS[field](book, rows)
+        with self._changing(ledger := self._ledger(name)):
+            taken = _VERBS[field](ledger, rows)
         return {"taken": taken, "ignored": len(rows.ids) - taken}
 
     def _check(self, name: str, field: str) -> None:
         if not 0 < len(name) <= LONGEST_NAME:
             raise RefusalError(422, f"a monitor's name has 1 to {LONGEST_NAME} characters")
-        if name not in self._books and len(self._books) >= MOST_MONITORS:
+        if name not in self._ledgers and len(self._ledgers) >= MOST_MONITORS:
             raise RefusalError(422, f"there would be over {MOST_MONITORS} monitors, the limit")
         if self.terms.metric and field == "losses":
             raise RefusalError(422, "with --metric it takes predictions and labels, not losses")
@@ -86,48 +87,54 @@ class Service:
             raise RefusalError(422, "with --higher-is-better it takes only scores, as losses")
 
     @contextlib.contextmanager
-    def _changing(self, book: Book) -> Iterator[None]:
+    def _changing(self, ledger: StoredLedger) -> Iterator[None]:
         """Memory changes first, so that events are committed with their cause."""
         try:
             with self.store.transaction():
                 yield
-                book.save()
-                self._keep_events(book)
+                ledger.save()
+                self._keep_events(ledger)
         except BadRowsError:
             raise
         except BaseException:
-            if book.name in self._books:  # memory may be ahead of the store
-                self._books[book.name] = None
-                self._book(book.name)
+            if ledger.name in self._ledgers:  # memory may be ahead of the store
+                self._ledgers[ledger.name] = None
+                self._ledger(ledger.name)
             raise
-        self._publish(book)
+        self._publish(ledger)
 
-    def _keep_events(self, book: Book) -> None:
-        if book.events and self._posting:
-            lost = self.store.keep_unsent(event_body(book.name, event) for event in book.events)
+    def _keep_events(self, ledger: StoredLedger) -> None:
+        if ledger.events and self._posting:
+            lost = self.store.keep_unsent(event_body(ledger.name, event) for event in ledger.events)
             message = f"the webhook is over {MOST_UNSENT:,} events behind; the oldest was dropped"
             self._notices.note_many("unsent", lost, message)
-        book.events.clear()
+        ledger.events.clear()
 
     def standing(self, name: str | None) -> dict[str, Any]:
         if name is None:
-            return {name: self.standing(name) for name in self._books}
-        if name not in self._books:
+            return {name: self.standing(name) for name in self._ledgers}
+        if name not in self._ledgers:
             raise RefusalError(404, f"no monitor is named {name!r}")
-        return self._book(name).standing()
+        return self._ledger(name).standing()
 
     def remove(self, model: str) -> int:
         """From every monitor that has it, whose number this returns."""
-        found = [(book, kept) for book, kept in self._monitored() if model in kept.monitor.models]
-        for book, kept in found:
-            if not (others := [name for name in kept.monitor.models if name != model]):
-                raise ValueError(f"{model!r} is the only model of {book.name!r}")
-            with self._changing(book):
-                kept.set_models(others)
+        found = [
+            (ledger, stored)
+            for ledger, stored in self._monitored()
+            if model in stored.monitor.models
+        ]
+        for ledger, stored in found:
+            if not (others := [name for name in stored.monitor.models if name != model]):
+                raise ValueError(f"{model!r} is the only model of {ledger.name!r}")
+            with self._changing(ledger):
+                stored.set_models(others)
         return len(found)
 
-    def _monitored(self) -> list[tuple[Book, KeptMonitor]]:
-        return [(book, book.kept) for book in map(self._book, self._books) if book.kept]
+    def _monitored(self) -> list[tuple[StoredLedger, StoredMonitor]]:
+        return [
+            (ledger, ledger.stored) for ledger in map(self._ledger, self._ledgers) if ledger.stored
+        ]
 
     def do_chores(self) -> None:
         """Close the periods that are over, and keep the journal short."""
@@ -135,22 +142,24 @@ class Service:
             return
         try:
             monitored = self._monitored()
-            for book, kept in monitored:
-                if kept.overdue:
-                    with self._changing(book):
-                        kept.change(CLOSING)
-            if sum(kept.debt for _, kept in monitored) > self._most_debt:
-                self._keep_checkpoint(max((kept for _, kept in monitored), key=lambda k: k.debt))
+            for ledger, stored in monitored:
+                if stored.overdue:
+                    with self._changing(ledger):
+                        stored.close_period()
+            if sum(stored.debt for _, stored in monitored) > self._most_debt:
+                self._keep_checkpoint(
+                    max((stored for _, stored in monitored), key=lambda k: k.debt)
+                )
         except FAILURES as error:
             self.note_failure(error)
             self._not_before = time.monotonic() + _PAUSE
 
-    def _keep_checkpoint(self, kept: KeptMonitor) -> None:
+    def _keep_checkpoint(self, stored: StoredMonitor) -> None:
         start = time.perf_counter()
         with self.store.transaction():
-            kept.keep_checkpoint()
+            stored.keep_checkpoint()
         # A very large monitor is not to spend most of its time on being saved.
-        kept.debt, self._most_debt = 0.0, max(_MOST_DEBT, 3 * (time.perf_counter() - start))
+        stored.debt, self._most_debt = 0.0, max(_MOST_DEBT, 3 * (time.perf_counter() - start))
 
     def note_failure(self, error: Exception) -> None:
         self._notices.note(type(error).__name__, "the store could not take a change: %s", error)
@@ -159,9 +168,9 @@ class Service:
         """Finish what was asked. Then save each monitor, so that the next start replays nothing."""
         self._worker.shutdown()
         try:
-            for _, kept in self._monitored():
-                if kept.debt:
-                    self._keep_checkpoint(kept)
+            for _, stored in self._monitored():
+                if stored.debt:
+                    self._keep_checkpoint(stored)
         except FAILURES as error:  # the journal still holds it all
             self.note_failure(error)
 

@@ -6,11 +6,10 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._monitors.saving.migrations import Contents, StateFileError
 from .._monitors.saving.storage import pack_state, unpack_state
-from .changes import Change
 
 STORE_FORMAT = 1  # of the tables and their JSON; a checkpoint has a format of its own
 MOST_UNSENT = 10_000  # events
@@ -48,6 +47,13 @@ PRAGMA cache_size = -65536;
 PRAGMA wal_autocheckpoint = 8192;
 PRAGMA journal_size_limit = 67108864;
 """
+
+
+class Change(NamedTuple):
+    """Something that was done to a monitor, as the journal keeps it."""
+
+    fields: dict[str, Any]
+    numbers: bytes = b""
 
 
 class Store:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._engine.capacity import DEFAULT_BUDGET
 from .._monitors.base import BaseMonitor, monitor_around, new_core
-from .._monitors.grading import DEFAULT_LOSS
+from .._monitors.ledger_core import DEFAULT_LOSS
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._reports.plans import spelt_rule

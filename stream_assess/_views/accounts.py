@@ -13,7 +13,8 @@ from .._values.words import printable
 
 
 def best_since(core: Core, part: Readable) -> Moment | None:
-    return core.locked(lambda: reading.lead(engine_of(part).state, core.clock.zone))
+    with core.lock:
+        return reading.lead(engine_of(part).state, core.clock.zone)
 
 
 def dated_verdict(core: Core, part: Readable) -> str:

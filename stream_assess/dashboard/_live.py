@@ -16,7 +16,7 @@ from .._views.figures.styles import Palette, shortened
 from .._views.pages.headlines import left_out, waiting_note
 from .._views.pages.markup import joined
 from .._views.pages.overview import overview
-from .._views.pages.view import Subject, compact_json, looks_of, subject_of, view
+from .._views.pages.view import compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
 _MOST_ROWS = 150  # each costs the browser time at every refresh
@@ -84,15 +84,13 @@ class LivePage:
         texts, by = served.segment_texts(monitor), log.by
         # Outside the lock, so that updates go on between one segment and the next.
         behind = memory.renew(monitor, texts)
-
-        def read() -> tuple[Subject, Snapshot, str, Any]:
+        with core.lock:
             if core.serials != memory.serials:  # the models changed meanwhile
                 memory.renew(monitor, texts)
             explained = next((name for name in part.models if exported(name) == model), part.best)
             subject = subject_of(core, part, text, explained)
-            return subject, monitor.snapshot(), dated_verdict(core, monitor), core.waiting()
-
-        subject, whole, verdict, waiting = core.locked(read)
+            whole, verdict = monitor.snapshot(), dated_verdict(core, monitor)
+            waiting = core.waiting()
         snapshot, looks = subject.snapshot, looks_of(subject, memory.palette)
         content = view(
             subject, looks, segments=texts, by=by, rows=_MOST_ROWS, most_events=_MOST_EVENTS

@@ -96,4 +96,4 @@ class _Sizes(Quantile):
         self._up_to_date(lambda state: self._core.fix_horizon(horizon))
 
     def bound(self, level: float) -> float:
-        return self._up_to_date(lambda state: error_bound(state, level))
+        return float(self._up_to_date(lambda state: error_bound(state, level)))

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from .._engine.core import Core
-from .._engine.journal import storing
 from .._engine.rearranging import Sums
 from .._monitors.base import core_of
 from .._monitors.monitor import Monitor
@@ -121,14 +120,16 @@ def _persisted(batch: "DataFrame") -> Iterator[None]:
 
 
 def _count_once(core: Core, parts: _Parts, bookmark: str, batch_id: int) -> None:
-    """In one commit, so that no callback or interrupt can part a batch from its bookmark."""
+    """In one change, so that no callback or interrupt can part a batch from its bookmark."""
     expected = core.bookmarks.get(bookmark, -1) + 1
     if batch_id < expected:
         return
     segmented = as_segments([segment for segment, _ in parts], len(parts))
-    noting = storing(core.bookmarks, bookmark, batch_id)
-    then = [noting] if core.timed else [core.closing, noting]
-    core.add_sums([sums for _, sums in parts], segmented, then)
+    with core.guard:
+        core.add_sums([sums for _, sums in parts], segmented)
+        if not core.timed:
+            core.close_period()
+        core.bookmarks[bookmark] = batch_id
     if batch_id > expected:
         _log.warning(
             "the monitor never saw batches %d to %d of %s; it is older than the query's checkpoint",

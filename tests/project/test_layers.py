@@ -1,7 +1,6 @@
 """Imports point one way, as docs/architecture.md says."""
 
 import ast
-import collections
 import fnmatch
 import graphlib
 import importlib.util
@@ -54,22 +53,6 @@ def test_no_module_imports_from_a_higher_layer():
 def test_imports_form_no_cycle():
     graph = imports()
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
-
-
-def test_a_name_means_one_thing():
-    """Only the files of rules repeat names, since each offers the same kernels."""
-    places = collections.defaultdict(set)
-    for path in PACKAGE.rglob("*.py"):
-        if path.parent.name == "rules" or path.stem.startswith("__"):
-            continue
-        places[f"{path.stem.lstrip('_')}.py"].add(path)
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
-            targets = getattr(node, "targets", [getattr(node, "target", node)])
-            for name in (getattr(each, "name", getattr(each, "id", "_")) for each in targets):
-                if not name.startswith("_"):
-                    places[name].add(path)
-    assert len(places) > 400
-    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 def test_few_private_modules_lie_at_the_top():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
-from stream_assess._service import book
+from stream_assess._service import sqlite_store
 from tests.service.support import START, in_parts, in_process, stream
 from tests.test_released_states import assert_says
 
@@ -244,7 +244,7 @@ def test_who_may_write(path):
 
 
 def test_old_rows_expire_and_the_file_stops_growing(path, monkeypatch):
-    monkeypatch.setattr(book, "_FEWEST_REMEMBERED", 0)
+    monkeypatch.setattr(sqlite_store, "_FEWEST_REMEMBERED", 0)
     with in_process(path, max_pending=200, period=1000) as running:
         pages = []
         for turn in range(40):
@@ -262,7 +262,7 @@ def test_old_rows_expire_and_the_file_stops_growing(path, monkeypatch):
 
 
 def _kept(running):
-    return running.service._books["default"].kept
+    return running.service._ledgers["default"].stored
 
 
 def test_ages_count_from_the_newest_time_even_if_the_limit_comes_later(path):

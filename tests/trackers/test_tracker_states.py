@@ -1,6 +1,5 @@
 """Quantiles and blends under saving, threads and Ctrl-C."""
 
-import contextlib
 import copy
 import pickle
 import threading
@@ -10,7 +9,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._monitors.saving import storage
-from tests.monitors.test_interrupts import at_line
+from tests.monitors.test_interrupts import struck_everywhere
 
 ROWS = np.random.default_rng(0).normal(size=(900, 3)).tolist()
 KINDS = {
@@ -79,12 +78,8 @@ def test_counters_that_a_kernel_would_trust_are_checked(array, field, value, tmp
 def test_an_interrupted_update_or_read_happens_whole_or_not_at_all(make):
     before = fed(make(), 0, 48)
     outcomes = [said(fed(fed(copy.deepcopy(before), 48, stop), 49, 70)) for stop in (48, 49)]
-    seen = set()
-    for line in range(0, 240, 2):
-        tracker = fed(make(), 0, 48)
-        with contextlib.suppress(KeyboardInterrupt), at_line(line):
-            said(fed(tracker, 48, 49))
-        seen.add(outcomes.index(said(fed(tracker, 49, 70))))
+    struck = struck_everywhere(lambda: fed(make(), 0, 48), lambda each: said(fed(each, 48, 49)), 2)
+    seen = {outcomes.index(said(fed(tracker, 49, 70))) for tracker in struck}
     assert seen == {0, 1}
 
 

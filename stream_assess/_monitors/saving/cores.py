@@ -37,7 +37,10 @@ _OF_SEGMENTS = "#segments"  # ends the name of an array that holds one segment's
 
 def capture(core: Core) -> Contents:
     """A copy that later updates leave alone."""
-    return core.locked(_copy_of, core)
+    with core.lock:
+        core.guard.refuse_half_a_change()
+        with core.guard:
+            return _copy_of(core)
 
 
 def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
@@ -72,8 +75,7 @@ def restore_roster(core: Core, fields: dict[str, Any]) -> None:
 
 
 def _copy_of(core: Core) -> Contents:
-    core.intake.flush()
-    core.journal.commit(core.segments.flushing)
+    core.flush()
     engine, header = core.engine, core.engine.state.header[0]
     (own, arrays, _), (segments, theirs) = engine_contents(engine), _segment_contents(core)
     fields = (
@@ -146,7 +148,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 def _restore_segments(core: Core, whole: Contents) -> None:
     saved = _joined_segments(whole) if "segments" in whole.fields else _segments_of_watch(whole)
     segments, members = core.segments, 1 + len(core.engine.followers)
-    for number, (saved_name, contents) in enumerate(saved, 1):
+    for saved_name, contents in saved:
         name, contents = segment_from_json(saved_name), migrated("core", contents)
         if name is None or name in segments.engines:
             raise ValueError("its segments' names are not all different")
@@ -155,7 +157,7 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         engine.recent.clear()
         engine.recent.extend(named)
         engine.keep_chronicle()
-        segments.adopt(name, engine, number)
+        segments.adopt(name, engine)
 
 
 def _joined_segments(whole: Contents) -> Iterator[tuple[Any, Contents]]:

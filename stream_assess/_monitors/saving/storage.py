@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import os
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import IO
 import numpy as np
 
 from ..._engine.capacity import DEFAULT_BUDGET
+from ..._engine.guard import fork_safe_lock
 from ..._values.checks import whole_number
 from .files import replacing
 from .migrations import Contents, StateFileError, refuse_newer
@@ -34,34 +34,20 @@ _DAMAGE = (
     ValueError,
 )
 # One save at a time, so that a slow one cannot replace a newer state with an older.
-_saving = threading.RLock()
-
-
-def _forget_saves() -> None:
-    """The thread that was saving does not exist in a child."""
-    global _saving
-    _saving = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_saves)
+_saving = fork_safe_lock()
 
 
 def write(
     path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
 ) -> None:
     """Replace `path` in one step, so that a crash leaves the old state or the new."""
-    # On one line, or a debugger could raise between the block and the lock's release.
-    with _saving: _write(path, kind, capture(), overwrite=overwrite)  # noqa: E701  # fmt: skip
-
-
-def _write(path: str | os.PathLike[str], kind: str, contents: Contents, *, overwrite: bool) -> None:
-    target, arrays = Path(path).resolve(), contents.arrays
-    if not overwrite and target.is_file() and target.stat().st_size:
-        size = sum(array.nbytes for array in arrays.values())
-        _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
-    with replacing(path) as file:
-        pack_state(file, kind, contents)
+    with _saving:
+        target, contents = Path(path).resolve(), capture()
+        if not overwrite and target.is_file() and target.stat().st_size:
+            size = sum(array.nbytes for array in contents.arrays.values())
+            _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
+        with replacing(path) as file:
+            pack_state(file, kind, contents)
 
 
 def pack_state(file: IO[bytes], kind: str, contents: Contents) -> None:

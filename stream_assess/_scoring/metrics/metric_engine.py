@@ -3,13 +3,11 @@
 import datetime as dt
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
 from ..._engine.engine import Engine
-from ..._engine.journal import Plan, Step, storing
 from ..._kernels.layout import REVIEW, TRANSLATE, State, with_measures
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
@@ -56,42 +54,43 @@ class MetricEngine(Engine):
     def around(self, states: list[State]) -> Engine:
         return leading_engine(self.names, states, NO_BUDGET, self.zone, self.scorer)
 
-    def reserve(self, periods: int) -> int:
+    def reserve(self, periods: int) -> None:
         if self.gauge.nbytes > self.share:
             raise ValueError(
                 f"the sums behind {self.metric.name} take {self.gauge.nbytes:,} bytes, over the "
                 f"memory budget of {self.budget:,}; keep fewer periods or raise memory_budget"
             )
-        return super().reserve(periods)
+        super().reserve(periods)
 
-    def _running_errand(self) -> Plan:
+    def _run_errand(self) -> None:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
         if header["errand"] == TRANSLATE:
             if header["samples"] < _FIRST_SAMPLES and self.metric.flags:
                 self.scorer.doubt_scale(state.stage[0, :-1, : header["staged"]])
-            gauge, values = translated(self.gauge, state, aside)
-            steps = [storing(state.stage, (0, slice(-1), slice(values.shape[1])), values)]
-            steps.append(storing(header, "translated", 1))
-            if gauge.floor != self.gauge.floor:
-                steps.append(storing(state.measures, "due", 0))
+            floor = self.gauge.floor
+            self.gauge, values = translated(self.gauge, state, aside)
+            state.stage[0, :-1, : values.shape[1]] = values
+            header["translated"], header["errand"] = 1, 0
+            if self.gauge.floor != floor:
+                state.measures["due"] = 0
         elif header["errand"] == REVIEW:
-            gauge, measures = reviewed(self.gauge, state, aside)
-            steps = [storing(state.measures, ..., measures)]
+            self.gauge, state.measures[:] = reviewed(self.gauge, state, aside)
+            header["errand"] = 0
         else:
-            return super()._running_errand()
-        return partial(setattr, self, "gauge", gauge), *steps, storing(header, "errand", 0)
+            super()._run_errand()
 
-    def _raising(self, events: list[Event]) -> Step:
-        return super()._raising(events if self.metric is self.scorer.metrics[0] else [])
+    def _raise(self, event: Event) -> None:
+        if self.metric is self.scorer.metrics[0]:
+            super()._raise(event)
 
-    def changing_models(self, names: Sequence[Name]) -> Plan:
+    def check_models(self, names: Sequence[Name]) -> None:
         if self.metric.baseline not in (None, *map(str, names)):
             raise ValueError(f"{self.metric.baseline!r} is the baseline of {self.metric.name}")
-        return super().changing_models(names)
+        super().check_models(names)
 
-    def _rearranging(self, names: tuple[Name, ...]) -> Plan:
-        gauge = self.gauge.rearranged([self.positions.get(name, -1) for name in names])
-        return partial(setattr, self, "gauge", gauge), *super()._rearranging(names)
+    def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
+        self.gauge = self.gauge.rearranged(origins)
+        super()._rearrange(names, origins)
 
     def snapshot(self, **known: Any) -> Snapshot:
         also = {
@@ -119,7 +118,7 @@ def leading_engine(
     ]
     first.followers = others
     for engine in engines:
-        engine.journal, engine.share = first.journal, budget // len(engines)
+        engine.share = budget // len(engines)
     return first
 
 

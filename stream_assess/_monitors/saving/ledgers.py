@@ -1,4 +1,4 @@
-"""A backlog as strict JSON, and back. What would come back changed is refused."""
+"""A ledger as strict JSON, and back. What would come back changed is refused."""
 
 import datetime as dt
 import decimal
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._values.inputs import as_weight
 from ..._values.segment_names import segment_from_json
+from .migrations import Contents, migrated, unpickled
 
 # Types that are written as text: the tag, then how to write and how to read them.
 _TEXTS: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -23,12 +24,13 @@ _TEXTS: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 _CONTAINERS: dict[str, type] = {kind.__name__: kind for kind in (tuple, list, frozenset, set, dict)}
 _READERS = {tag: read for tag, _, read in _TEXTS.values()}
+_FORMAT_1 = "monitor scorer max_pending max_age pending labelled newest_time counts"
 _ARRAY_KINDS = "biufUSM"  # no objects
 _PLAIN = (type(None), bool, int, str)
 _KNOWN = (*_PLAIN, *_TEXTS, *_CONTAINERS.values())
 
 
-def backlog_as_json(fields: dict[str, Any]) -> dict[str, Any]:
+def ledger_as_json(fields: dict[str, Any]) -> dict[str, Any]:
     rosters: dict[tuple[int, ...], int] = {}  # each list of serials is written once
     pending = [
         [
@@ -43,7 +45,7 @@ def backlog_as_json(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"pending": pending, "rosters": list(rosters), "labelled": labelled}
 
 
-def backlog_from_json(fields: dict[str, Any]) -> dict[str, Any]:
+def ledger_from_json(fields: dict[str, Any]) -> dict[str, Any]:
     rosters, pending = [tuple(map(int, serials)) for serials in fields["rosters"]], []
     for sample_id, roster, written, weight, *rest in fields["pending"]:
         serials, row = rosters[roster], _decoded(written)
@@ -52,6 +54,24 @@ def backlog_from_json(fields: dict[str, Any]) -> dict[str, Any]:
         rest = [*map(int, rest[:5]), *map(segment_from_json, rest[5:])]
         pending.append((_decoded(sample_id), serials, row, as_weight(weight), *rest))
     return fields | {"pending": pending, "labelled": list(map(_decoded, fields["labelled"]))}
+
+
+def pickled_fields(state: tuple[Any, ...] | dict[str, Any]) -> dict[str, Any]:
+    """Of a pickle of any format, in today's. Format 1 held a ledger's attributes as they were."""
+    if isinstance(state, tuple):
+        return migrated("backlog", unpickled(state)).fields
+    fields = {name.removeprefix("_"): value for name, value in state.items()}
+    fields["pending"] = [(sample_id, *entry) for sample_id, entry in fields["pending"].items()]
+    return migrated("backlog", Contents(fields | {"loss": fields["scorer"].loss}, {}, 1)).fields
+
+
+def split_attributes(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A pickled `Ledger`'s own fields in today's format, and the attributes of any subclass."""
+    others = dict(attributes)
+    if "_ledger" not in others:
+        return pickled_fields({name: others.pop(f"_{name}") for name in _FORMAT_1.split()}), others
+    state = others.pop("_ledger")
+    return pickled_fields(state if isinstance(state, tuple) else state.__getstate__()), others
 
 
 def _encoded_id(sample_id: Any) -> Any:

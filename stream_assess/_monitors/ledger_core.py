@@ -1,0 +1,380 @@
+"""Matching labels to predictions by id and scoring them, wherever the predictions wait."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from .._engine.core import Core
+from .._engine.engine import Rows
+from .._kernels.layout import NO_TIME, Floats, Integers
+from .._scoring.losses import is_missing
+from .._scoring.metrics.metric_engine import MetricEngine
+from .._scoring.scorer import LossFunction, Scorer
+from .._values.checks import for_each
+from .._values.clock import now
+from .._values.inputs import as_row, as_weight
+from .._values.notices import Notices
+from .._values.segment_names import Segmented, SegmentName, as_segment, as_segments
+from .._values.times import as_micros
+from .base import core_of
+from .pace import DELAY_MEMORY, Pace
+from .pending import Entry, Finished, Label, MemoryStore, PendingStore
+
+DEFAULT_LOSS = "squared"
+COUNTS = ("expired", "repeated", "unknown")
+RECORDED_AGAIN = "the id %r was recorded again, to no effect"
+_LABELLED_AGAIN = "the id %r was labelled again, to no effect"
+_UNKNOWN_ID = "a label came for the unknown id %r"
+_EXPIRIES = {
+    Entry: ("expired", "a prediction expired with no label, past %s"),
+    Label: ("unknown", "a label expired with no prediction, past %s"),
+}
+
+_Store = TypeVar("_Store", bound=PendingStore)
+Grade: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
+
+
+class Graded(NamedTuple):
+    """Many rows for a core, with what their predictions showed."""
+
+    losses: Floats
+    weights: Floats
+    times: Integers
+    segments: Segmented | None
+    vouched: int | None = None  # the time that predictions have got to
+    delay: int = 0
+
+
+def add_graded(core: Core, graded: Graded) -> None:
+    """Give the core these rows, or raise and give it none."""
+    keys = core.periodizer.keys(graded.times)
+    with core.guard:
+        core.make_room(keys, graded.segments)
+        if graded.delay:
+            core.note_delay(graded.delay)
+        if graded.vouched is not None:
+            core.periodizer.vouch(graded.vouched)
+        core.add_rows(Rows(graded.losses, graded.weights, keys, graded.times), graded.segments)
+
+
+class Admission(NamedTuple):
+    """Predictions that have been checked and dated, and that nothing can now refuse."""
+
+    entries: dict[Hashable, Entry]
+    early: dict[Hashable, Label]  # of those entries
+    repeats: list[Hashable]
+    pace: Pace
+
+
+class LedgerCore(Generic[_Store]):
+    """Every method needs the core's lock, which guards the store too, so both are saved in step."""
+
+    def __init__(self, monitor: Any, loss: str | LossFunction, store: _Store) -> None:
+        self.monitor, self.core, self.scorer = monitor, core_of(monitor), Scorer(loss)
+        self.loss = loss if self.scorer.name is None else self.scorer.name
+        if isinstance(self.core.engine, MetricEngine):
+            if self.scorer.name != DEFAULT_LOSS:
+                raise ValueError("a MetricMonitor scores by its own metric; leave loss out")
+            self.scorer = self.core.engine.scorer
+        self.store, self.pace, self.counts = store, Pace(), Notices()
+        self.deliver: Callable[[Graded], None] = partial(add_graded, self.core)
+
+    def admission(
+        self, ids: Sequence[Hashable], serials: tuple[int, ...], *columns: Sequence[Any]
+    ) -> Admission:
+        """Check columns of predictions, times, weights and segments. Nothing changes yet."""
+        known, pace = self.store.find(ids), dataclasses.replace(self.pace)
+        early = {each: held for each, held in known.items() if isinstance(held, Label)}
+        fresh = are_fresh(ids, known.keys() - early.keys())
+
+        def dated(counts: bool, row: list[Any], time: int, w: float, segment: Any) -> Entry:
+            entry = self._dated(pace, serials, row, time, w, segment)
+            if counts:
+                pace.note_entry(entry, self.store.max_age)
+            return entry
+
+        entries = zip(ids, for_each("t", dated, fresh, *columns), strict=True)
+        repeats = [each for each, is_fresh in zip(ids, fresh, strict=True) if not is_fresh]
+        return Admission(dict(compress(entries, fresh)), early, repeats, pace)
+
+    def admit(self, admission: Admission) -> None:
+        with self.core.guard:
+            self.store.hold(admission.entries)
+            self.pace = admission.pace
+            if admission.early:
+                self._score_early(admission.early)
+            self.counts.note_each("repeated", RECORDED_AGAIN, admission.repeats)
+            self.expire()
+
+    def _score_early(self, labels: dict[Hashable, Label]) -> None:
+        """A label that proves not to fit its predictions is not their sender's fault."""
+        entries: Any = self.store.find(list(labels))
+        graded = {}
+        for sample_id in sorted(entries, key=lambda each: entries[each].number):
+            try:
+                graded[sample_id] = self._graded(entries[sample_id], labels[sample_id])
+            except (OverflowError, TypeError, ValueError) as error:
+                self.counts.note("refused", "the label of %r was dropped: %s", sample_id, error)
+        self._settle(graded)
+
+    def label_many(self, ids: Sequence[Hashable], labels: Sequence[Label]) -> list[bool]:
+        """Whether each was scored or now waits. If any is refused, all are."""
+        known, graded, early = self.store.find(ids), {}, {}
+        unknown, repeated = list[Hashable](), list[Hashable]()
+
+        def take(sample_id: Hashable, label: Label) -> bool:
+            held = known.get(sample_id)
+            if isinstance(held, Entry):
+                graded[sample_id] = self._graded(held, label)
+            elif held is None and self.store.keeps_early_labels:
+                self.scorer.check_label(label.y)
+                early[sample_id] = label
+            else:
+                (unknown if held in (None, Finished.EXPIRED) else repeated).append(sample_id)
+                return False
+            known[sample_id] = Finished.LABELLED
+            return True
+
+        with self.scorer.tentatively():
+            taken = for_each("y", take, ids, labels)
+        with self.core.guard:
+            self._settle(graded)
+            if early:
+                self.store.hold_early(early, self.pace.present)
+            self.counts.note_each("unknown", _UNKNOWN_ID, unknown)
+            self.counts.note_each("repeated", _LABELLED_AGAIN, repeated)
+            self.expire()
+        return taken
+
+    def expire(self) -> None:
+        for kind, number, limit in self.store.expire(self.pace.present):
+            count, message = _EXPIRIES[kind]
+            self.counts.note_many(count, number, message, limit)
+
+    def _dated(
+        self,
+        pace: Pace,
+        serials: tuple[int, ...],
+        row: list[Any],
+        time: int,
+        w: float,
+        segment: SegmentName | None,
+    ) -> Entry:
+        core, recorded, born = self.core, NO_TIME, time
+        if time != NO_TIME:
+            core.periodizer.check(time, pace.newest_time)
+        elif core.timed or self.store.max_age:
+            born = now()
+            recorded = born if core.timed else NO_TIME
+        if time == NO_TIME and pace.newest_time != NO_TIME:
+            born = pace.newest_time  # beside times that are given, the wall clock says nothing
+        number, closed = pace.recorded + 1, core.engine.periods
+        return Entry._make((serials, row, w, time, recorded, born, number, closed, segment, None))
+
+    def _predictions_of(self, entry: Entry) -> list[Any]:
+        """For the models that the monitor has now."""
+        if entry.serials == self.core.serials:
+            return entry.predictions
+        by_serial = dict(zip(entry.serials, entry.predictions, strict=True))
+        return [by_serial.get(serial) for serial in self.core.serials]
+
+    def _time_of(self, entry: Entry, label_time: int) -> int:
+        """For an entry that was given none: its label's, or else when it was recorded."""
+        time = entry.recorded if label_time == NO_TIME else label_time
+        if time == NO_TIME:
+            time = self.core.periodizer.time_of(None)
+        self.core.periodizer.check(time, self.pace.newest_time)
+        return time
+
+    def _graded(self, entry: Entry, label: Label) -> tuple[Entry, Grade]:
+        if label.segment is not None and entry.segment is None:
+            entry = entry._replace(segment=label.segment)
+        losses = self.scorer.deferred(self._predictions_of(entry), label.y, self.core.serials)
+        time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
+        return entry, (losses, entry.weight if label.weight is None else label.weight, time)
+
+    def _settle(self, graded: dict[Hashable, tuple[Entry, Grade]]) -> None:
+        """Give the monitor these rows and retire their ids, or raise and do neither."""
+        if not graded:
+            return
+        core, pace = self.core, dataclasses.replace(self.pace)
+        entries, grades = zip(*graded.values(), strict=True)
+        losses, weights, moments = zip(*grades, strict=True)
+        table, times = self.scorer.finished(losses), np.array(moments, np.int64)
+        core.intake.flush()
+        closes, sizes = core.periodizer.progress_over(times)
+        count, filled = core.clock.count, core.periodizer.filled
+        for entry, periods, size in zip(entries, closes.tolist(), sizes.tolist(), strict=True):
+            if entry.number and pace.measures(count, filled, periods):
+                pace.note_delay(pace.delay_of(entry, periods, size), count)
+            filled += 1
+        segments = as_segments([entry.segment for entry in entries], len(entries))
+        vouched = pace.latest_time if core.timed else None
+        self.deliver(Graded(table, np.array(weights), times, segments, vouched, pace.delay))
+        self.store.retire(list(graded))
+        self.pace = pace
+        self.counts["scored"] += len(graded)
+
+
+class MemoryLedger(LedgerCore[MemoryStore]):
+    """It also takes one sample at a time, which as a batch would cost twenty times as much."""
+
+    def __init__(self, monitor: Any, loss: str | LossFunction, store: MemoryStore) -> None:
+        super().__init__(monitor, loss, store)
+        if self.scorer.name and self.core.higher_is_better and not self.core.engine.labelled:
+            raise ValueError(
+                f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
+                "the worst model; drop that option, or pass a function that gives a score"
+            )
+
+    def entry(
+        self, serials: tuple[int, ...], row: list[Any], t: Any, w: float, segment: Any = None
+    ) -> Entry:
+        time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
+        segment = None if segment is None else as_segment(segment)
+        return self._dated(self.pace, serials, row, time, w, segment)
+
+    def hold(self, sample_id: Hashable, entry: Entry) -> None:
+        store = self.store
+        if sample_id in store.entries or sample_id in store.labelled:
+            self.counts.note("repeated", RECORDED_AGAIN, sample_id)
+            return
+        self.pace.note_entry(entry, store.max_age)
+        store.hold_one(sample_id, entry)
+        if store.max_age or len(store.entries) > store.max_pending:
+            self.expire()
+
+    def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
+        if (entry := self.store.entries.get(sample_id)) is None:
+            self.note_stray(sample_id)
+        else:
+            self.score(entry, y, t, w, (sample_id,))
+        return entry is not None
+
+    def note_stray(self, sample_id: Hashable) -> None:
+        if sample_id in self.store.labelled:
+            self.counts.note("repeated", _LABELLED_AGAIN, sample_id)
+        else:
+            self.counts.note("unknown", _UNKNOWN_ID, sample_id)
+
+    def score(
+        self, entry: Entry, y: Any, t: Any, w: float | None, ids: Sequence[Hashable] = ()
+    ) -> Grade:
+        """Give the monitor one row and retire these ids, or raise and do neither."""
+        core, time = self.core, entry.time
+        losses = self.scorer.losses(self._predictions_of(entry), y, core.serials)
+        if time == NO_TIME and (t is not None or core.timed):
+            time = self._time_of(entry, NO_TIME if t is None else as_micros(t, core.clock.zone))
+        if self.scorer.name is None:  # a user's function may return anything
+            losses = as_row(losses, core.engine.positions)
+        intake, weight = core.intake, entry.weight if w is None else as_weight(w)
+        row = intake.prepared(losses, time, weight, entry.segment)
+        # Holding signals back would double the cost. In this order Ctrl-C can only lose the sample.
+        core.guard.depth += 1
+        try:
+            self.store.retire(ids)
+            if entry.number and self._measures():
+                self._note_delay(self.pace.delay_of(entry, *self.progress()))
+            if core.timed:
+                core.periodizer.vouch(self.pace.latest_time)
+            intake.waiting.append(row)
+        finally:
+            core.guard.depth -= 1
+        intake.flush_if_due()
+        return losses, weight, time
+
+    def note_prompt_label(self) -> None:
+        """Count the delay of a label that needed no entry, since it came at once."""
+        if (self.pace.log_delay or self.pace.delays < DELAY_MEMORY) and self._measures():
+            self._note_delay(1.0)
+
+    def _measures(self) -> bool:
+        core = self.core
+        filled = core.periodizer.filled + len(core.intake.waiting)
+        return self.pace.measures(core.clock.count, filled, core.engine.periods)
+
+    def progress(self) -> tuple[int, float]:
+        """The periods that have closed, and their usual number of samples."""
+        return self.core.engine.periods, self.core.periodizer.usual_size()
+
+    def _note_delay(self, delay: float) -> None:
+        self.pace.note_delay(delay, self.core.clock.count)
+        if self.pace.log_delay > 0:
+            self.core.note_delay(self.pace.delay)
+
+    def capture(self) -> dict[str, Any]:
+        """A copy of all but the monitor and the loss."""
+        self.core.guard.refuse_half_a_change()
+        pace, store = self.pace, self.store
+        return {
+            "max_pending": store.max_pending,
+            "max_age": store.max_age,
+            "newest_time": pace.newest_time,
+            "latest_time": pace.latest_time,
+            "present": [pace.present, pace.strays],
+            "delay": [pace.log_delay, pace.delays, pace.recorded],
+            "counts": {name: self.counts[name] for name in COUNTS},
+            "pending": [(sample_id, *entry) for sample_id, entry in store.entries.items()],
+            "labelled": list(store.labelled)[-store.max_pending :],
+            "classes": self.scorer.classes.learnt(),
+        }
+
+    def restore(self, fields: dict[str, Any]) -> None:
+        self.store = type(self.store)(fields["max_pending"], fields["max_age"])
+        self.store.hold({sample_id: Entry(*entry) for sample_id, *entry in fields["pending"]})
+        self.store.labelled.update(dict.fromkeys(fields["labelled"]))
+        log_delay, delays, recorded = fields["delay"]
+        whole = recorded, fields["newest_time"], fields["latest_time"], *fields["present"], delays
+        self.pace = Pace(*map(int, whole), log_delay=float(log_delay))  # type: ignore[misc]
+        self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
+        self.scorer.classes.recall(fields["classes"])
+
+
+class Counted:
+    """What has become of the predictions and labels that a ledger or a tournament was given."""
+
+    _ledger: MemoryLedger
+
+    @property
+    def pending(self) -> int:
+        """How many predictions wait for a label."""
+        with self._ledger.core.lock:
+            return len(self._ledger.store.entries)
+
+    @property
+    def expired(self) -> int:
+        """How many predictions were dropped unscored, for `max_pending` or `max_age`."""
+        return self._ledger.counts["expired"]
+
+    @property
+    def repeated(self) -> int:
+        """How many times an id was recorded or labelled again, to no effect."""
+        return self._ledger.counts["repeated"]
+
+    @property
+    def unknown(self) -> int:
+        """How many labels came for an id that was never recorded, or has expired."""
+        return self._ledger.counts["unknown"]
+
+
+def check_id(sample_id: Hashable) -> None:
+    if type(sample_id) is str or type(sample_id) is int:
+        return
+    try:
+        hash(sample_id)
+    except TypeError:
+        raise TypeError(f"an id must be hashable, such as text, not {sample_id!r}") from None
+    if not isinstance(sample_id, tuple) and is_missing(sample_id):
+        raise ValueError(f"the id is missing ({sample_id!r})")
+
+
+def are_fresh(ids: Sequence[Hashable], known: set[Any]) -> list[bool]:
+    """Whether each is the first of its kind, and not known."""
+    if not known and len(set(ids)) == len(ids):
+        return [True] * len(ids)
+    firsts = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
+    return [firsts[each] == place and each not in known for place, each in enumerate(ids)]

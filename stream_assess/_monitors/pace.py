@@ -1,0 +1,102 @@
+"""How far a ledger's predictions have got, and how long their labels take."""
+
+import datetime as dt
+import math
+import numbers
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels.layout import NO_TIME
+from .._values.checks import real_number
+from .._values.clock import as_clock
+from .._values.times import DAY, SECOND
+from .pending import Entry
+
+Age = str | dt.timedelta | float | None
+
+DELAY_MEMORY = 128  # labels
+# Measuring a delay costs more than the rest of a label. So where periods hold this many samples,
+# one label in two periods is measured once the memory is full, and so many are remembered.
+_AMPLE_SAMPLES, _FEW_REMEMBERED = 8, 6
+_MOST_SURPRISE = 2.0  # that one of them can show, as a logarithm, since it may be a straggler
+_GOLDEN = (5**0.5 - 1) / 2
+_LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
+_TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
+
+
+@dataclass(slots=True)
+class Pace:
+    recorded: int = 0
+    newest_time: int = NO_TIME
+    latest_time: int = NO_TIME
+    present: int = NO_TIME  # what ages count up to
+    strays: int = 0  # times in a row that lay far from it
+    delays: int = 0
+    log_delay: float = 0.0  # a mean of logarithms, which a few stragglers hardly move
+
+    def note_entry(self, entry: Entry, max_age: int) -> None:
+        self.recorded, time = self.recorded + 1, entry.time
+        self.latest_time = entry.recorded if time == NO_TIME else time
+        if time > self.newest_time:
+            self.newest_time = time
+        if max_age:
+            self._note_birth(entry.born, max_age)
+
+    def _note_birth(self, born: int, max_age: int) -> None:
+        """Ages count from the newest time, unless those that follow show it to be a mistake."""
+        leaps = self.present != NO_TIME and born > self.present + max_age + _LEAP
+        self.strays = self.strays + 1 if leaps or born < self.present - max_age else 0
+        if self.strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
+            self.present, self.strays = born, 0
+        elif not leaps:
+            self.present = max(self.present, born)
+
+    def delay_of(self, entry: Entry, periods: int, size: float) -> float:
+        """The periods from the newest that was labelled when a prediction was made, to its own."""
+        closed = entry.closed
+        if entry.number >= self.recorded or periods == closed:
+            return 1.0
+        # Either count alone can mislead: some predictions get no label, and some labels are
+        # worked off long after the last prediction. The first labels have only one to go by.
+        since = (self.recorded - entry.number) / size
+        return 1.0 + (periods - closed if closed and periods - closed < since else since)
+
+    def note_delay(self, delay: float, count: int) -> None:
+        """Add one to the mean, where periods hold `count` samples."""
+        step = math.log(delay) - self.log_delay
+        if self.delays >= DELAY_MEMORY and count >= _AMPLE_SAMPLES:
+            self.log_delay += min(step, _MOST_SURPRISE) / _FEW_REMEMBERED
+        else:
+            self.delays = min(self.delays + 1, DELAY_MEMORY)
+            self.log_delay += step / self.delays
+
+    def measures(self, count: int, filled: int, periods: int) -> bool:
+        """Whether to measure the next label's delay. No rhythm can follow the places chosen."""
+        if self.delays < DELAY_MEMORY or count < _AMPLE_SAMPLES:
+            return True
+        return int(periods // 2 * _GOLDEN % 1 * 2 * count) == periods % 2 * count + filled % count
+
+    @property
+    def delay(self) -> int:
+        """In periods; 0 while labels have always been prompt."""
+        return round(math.exp(self.log_delay)) if self.log_delay > 0 else 0
+
+
+def as_age(age: Age, name: str = "max_age") -> int:
+    """In microseconds; 0 for no limit."""
+    if age is None:
+        return 0
+    try:
+        if isinstance(age, numbers.Real) and not isinstance(age, np.timedelta64):
+            micros = round(real_number(name, age) * SECOND)
+        else:
+            micros = as_clock(age, "UTC").micros
+    except (TypeError, ValueError):
+        micros = 0
+    if micros <= 0:
+        raise ValueError(
+            f"{name} must be a positive duration of fixed length, such as '90min', '30d', "
+            f"a timedelta or a number of seconds, not {age!r}"
+        )
+    return min(micros, 2**61)

@@ -1,0 +1,129 @@
+"""One named monitor's ledger, with its ids on disk."""
+
+import dataclasses
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from .._kernels.layout import NO_TIME
+from .._monitors.ledger_core import RECORDED_AGAIN, Graded, LedgerCore, are_fresh
+from .._monitors.pace import Pace, as_age
+from .._monitors.pending import Label
+from .._values.checks import for_each
+from .._values.inputs import as_row
+from .._values.results import Event
+from .._values.segment_names import as_segments
+from .bodies import Posted, models_with
+from .sqlite_store import Queue, SqliteStore
+from .store import Store
+from .stored_monitor import StoredMonitor
+from .terms import Terms
+
+_COUNTS = ("scored", "expired", "repeated", "unknown", "refused")
+
+
+class StoredLedger:
+    """Each verb runs in a transaction. It raises `BadRowsError` only before it changes anything."""
+
+    _ledger: LedgerCore[SqliteStore]
+
+    def __init__(self, store: Store, terms: Terms, name: str) -> None:
+        self._store, self._terms, self.name = store, terms, name
+        self._number, fields = store.book(name)
+        limits = terms.max_pending, as_age(terms.max_age)
+        self._ids = SqliteStore(store.database, self._number, *limits, fields)
+        self.events: list[Event] = []  # since they were last taken
+        # Labels may come before any model has. A blank monitor then stands in, and gets no row.
+        self.stored: StoredMonitor | None = None
+        if "pace" in fields:
+            stored = StoredMonitor(store, self._number, terms)
+            self._adopt(stored, self._ledger_of(stored))
+            self._ledger.pace = Pace(**fields["pace"])
+            self._ledger.scorer.recall(fields["learnt"])
+        else:
+            blank = terms.monitor(terms.first_models or ["any"])
+            self._ledger = LedgerCore(blank, terms.loss, self._ids)
+        self._ledger.counts.update(fields.get("counts", {}))
+
+    def _ledger_of(self, stored: StoredMonitor) -> LedgerCore[SqliteStore]:
+        ledger = LedgerCore(stored.monitor, self._terms.loss, self._ids)
+        ledger.deliver = stored.add
+        return ledger
+
+    def _adopt(self, stored: StoredMonitor, ledger: LedgerCore[SqliteStore]) -> None:
+        self.stored, self._ledger, stored.monitor.on_event = stored, ledger, self.events.append
+
+    def save(self) -> None:
+        ledger = self._ledger
+        fields = self._ids.fields() | {"counts": ledger.counts}
+        if self.stored:
+            fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.learnt()}
+        self._store.keep_book(self._number, self.name, fields)
+
+    def standing(self) -> dict[str, Any]:
+        stored, sizes = self.stored, self._ids.sizes
+        return {
+            "best": stored and stored.monitor.best,
+            "champion": stored and stored.monitor.champion,
+            "pending": sizes[Queue.PENDING],
+            "early": sizes[Queue.EARLY],
+            **{name: self._ledger.counts[name] for name in _COUNTS},
+        }
+
+    def record(self, rows: Posted) -> int:
+        """Returns how many of the rows are new, as the other verbs do."""
+        stored, ledger, positions = self._with_models(rows, "predictions")
+        predictions = ledger.scorer.rows(rows.values, positions)
+        serials = stored.core.serials_of(positions)
+        admission = ledger.admission(rows.ids, serials, predictions, *rows[2:])
+        self._adopt(stored, ledger)
+        stored.set_models(list(positions))
+        stored.core.transact(ledger.admit, admission)
+        return len(admission.entries)
+
+    def label(self, rows: Posted) -> int:
+        labels = list(map(Label._make, zip(*rows[1:], strict=True)))
+        return sum(self._ledger.core.transact(self._ledger.label_many, rows.ids, labels))
+
+    def update(self, rows: Posted) -> int:
+        stored, ledger, positions = self._with_models(rows, "losses")
+        periodizer, newest = stored.core.periodizer, NO_TIME
+        losses = for_each("losses", lambda values: as_row(values, positions), rows.values)
+        default = periodizer.time_of(None)
+
+        def believed(time: int) -> int:
+            nonlocal newest
+            periodizer.check(time := default if time == NO_TIME else time, newest)
+            newest = max(newest, time)
+            return time
+
+        times = for_each("t", believed, rows.times)
+        firsts = are_fresh(rows.ids, self._ids.known_losses(list(filter(None, rows.ids))))
+        fresh = [first or each is None for each, first in zip(rows.ids, firsts, strict=True)]
+
+        self._adopt(stored, ledger)
+        stored.set_models(list(positions))
+        if count := sum(fresh):
+            table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
+            segments = as_segments(list(compress(rows.segments, fresh)), count)
+            stored.add(Graded(table, weights, moments, segments))
+            self._ids.remember_losses(filter(None, compress(rows.ids, fresh)))
+            ledger.counts["scored"] += count
+        repeats = [each for each, new in zip(rows.ids, fresh, strict=True) if not new]
+        ledger.counts.note_each("repeated", RECORDED_AGAIN, repeats)
+        ledger.expire()
+        return count
+
+    def _with_models(
+        self, rows: Posted, field: str
+    ) -> tuple[StoredMonitor, LedgerCore[SqliteStore], dict[Any, int]]:
+        """The monitor and ledger, or new ones, and the positions that the models will have."""
+        stored, ledger = self.stored, self._ledger
+        known = stored.core.engine.names if stored else self._terms.first_models
+        models = models_with(known, rows, field)
+        if stored is None:
+            stored = StoredMonitor(self._store, self._number, self._terms, models)
+            ledger = self._ledger_of(stored)
+            ledger.counts = self._ledger.counts
+        return stored, ledger, {name: position for position, name in enumerate(models)}
