@@ -8,7 +8,7 @@ from typing import Any
 _MOVED_MODULES = {
     "_batch": "_monitors.batch",
     "_ledger": "_monitors.ledger",
-    "_ledger_notices": "_values.notices",
+    "_ledger_notices": "_values.checks",
     "_ledger_scoring": "_scoring.scorer",
     "_losses": "_scoring.losses",
     "_monitor": "_monitors.monitor",
@@ -17,6 +17,7 @@ _MOVED_MODULES = {
     "_rules": "_values.rules",
     "_storage": "_monitors.saving.migrations",
     "_summary": "_monitors.summary",
+    "_values.notices": "_values.checks",
 }
 # Whatever needs river or an extra goes here, since pickle may ask every module for any name.
 _MOVED_NAMES = {

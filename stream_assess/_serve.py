@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ._monitors.served import Monitors
-from ._values.extras import require
+from ._values.checks import require
 
 if TYPE_CHECKING:
     from .dashboard._server import Address, Server

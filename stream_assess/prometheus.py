@@ -10,7 +10,7 @@ from ._engine.core import Core
 from ._monitors.base import core_of
 from ._monitors.readable import Readable, engine_of
 from ._monitors.served import Monitors, ServedLog, exported, named, segment_texts, targets
-from ._values.extras import require
+from ._values.checks import require
 from ._values.names import Name
 from ._values.results import Snapshot
 

@@ -15,8 +15,8 @@ import click
 from .._monitors.batch import replay
 from .._monitors.following import Costs, Following
 from .._monitors.monitor import Monitor
+from .._values.names import number
 from .._values.rules import PaperRule, Rule
-from .._values.words import number
 from .serving import Serving, refuse_without_serve, serve_options
 
 

@@ -12,14 +12,14 @@ import click
 import rich.console
 import rich.progress
 
-from ..logs._tally import OptionError
+from .._values.checks import OptionError, flagged
 
 _PATIENCE = 2.0  # seconds before progress shows
 _LINE_EVERY = 5.0  # seconds between lines of progress, where there is no terminal to draw on
 
 
-def note(text: str) -> None:
-    print(f"Note: {text}", file=sys.stderr, flush=True)
+def note(text: object) -> None:
+    print(f"Note: {flagged(text)}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def plain_messages() -> Iterator[None]:
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in said:
             said.add(str(message))
-            note(str(message))
+            note(message)
 
     with warnings.catch_warnings():
         warnings.showwarning = show
@@ -42,14 +42,12 @@ def plain_messages() -> Iterator[None]:
         except BrokenPipeError:
             raise  # click ends quietly
         except OptionError as error:
-            raise click.UsageError(str(error)) from error
+            raise click.UsageError(flagged(error)) from error
         except (ImportError, MemoryError, OSError, ValueError) as error:
-            message = str(error) or "out of memory"
+            message = flagged(error) or "out of memory"
             if isinstance(error, OSError) and error.filename and error.strerror:
                 message = f"{error.strerror}: {error.filename!r}"
-            raise click.ClickException(
-                message.replace("memory_budget", "--memory-budget")
-            ) from error
+            raise click.ClickException(message) from error
 
 
 @contextlib.contextmanager

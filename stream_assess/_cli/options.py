@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import click
 
-from .._engine.capacity import DEFAULT_BUDGET
-from .._reports.plans import RULE_CHOICES, planned
-from .._values.extras import require
+from .._reports.plans import planned
+from .._values.checks import require
+from .._values.config import DEFAULT_BUDGET
+from .._values.rules import RULE_CHOICES
 from ..logs._assessment import Settings
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request, listed_names
 from .messages import plain_messages

@@ -17,8 +17,7 @@ from .._service.service import opened_service
 from .._service.terms import Terms
 from .._service.webhook import posting_events
 from .._values.checks import web_address
-from .._values.clock import as_clock
-from .._values.times import SECOND, as_zone, zone_name
+from .._values.times import SECOND, as_clock, as_zone, zone_name
 from ..logs._request import metric_names
 from . import messages
 from .options import OUTPUT_FILE, monitor_options
@@ -92,7 +91,7 @@ def _command(
 
     with messages.plain_messages(), stop_signals() as stopping, contextlib.ExitStack() as stack:
         if webhook is not None:
-            web_address("--webhook", webhook)
+            web_address("webhook", webhook)
         given = _given(options)
         check_destinations([store], [])
         service = stack.enter_context(opened_service(store, given, posting=webhook is not None))

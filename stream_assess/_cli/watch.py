@@ -14,7 +14,7 @@ from .._monitors.saving.claims import claimed
 from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations
-from .._values.words import printable
+from .._values.names import printable
 from ..logs._assessment import Assessment, Settings
 from ..logs._follow.growing_trace import GrowingTrace
 from ..logs._follow.watcher import Watcher

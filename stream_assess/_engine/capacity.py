@@ -8,9 +8,10 @@ import numpy as np
 from .._kernels import layout
 from .._kernels.history import COARSENESS
 from .._kernels.layout import Record, State
+from .._values.config import over_budget
 from .chronicle import FEWEST_ROWS
 
-DEFAULT_BUDGET, NO_BUDGET = 2**30, 2**62
+NO_BUDGET = 2**62
 _MOST_POINTS = 2**19  # in a chronicle
 _LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
@@ -80,9 +81,9 @@ def check_budget(header: Record, models: int, slots: int, budget: int) -> None:
         remedy = "keep fewer periods (max_window), use the default rule"
     needed = _bytes_needed(models, slots)
     if needed > budget:
-        raise ValueError(
+        raise over_budget(
             f"{models:,} models with {slots:,} blocks of history need {needed:,} bytes, over the "
-            f"memory budget of {budget:,}; {remedy} or raise memory_budget"
+            f"memory budget of {budget:,}; {remedy}"
         )
 
 

@@ -4,9 +4,8 @@ import logging
 import warnings
 
 from .._kernels.layout import Record
-from .._values.clock import Clock
 from .._values.rules import PaperRule, Rule
-from .._values.times import as_datetime
+from .._values.times import Clock, as_datetime
 
 _SINGLES_BEFORE_WARNING = 10
 STALLED_PERIODS = 50

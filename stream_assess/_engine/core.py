@@ -11,12 +11,11 @@ from typing import Any, TypeAlias, TypeVar
 from .._kernels.layout import Floats, Integers, Records
 from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
-from .._values.clock import Clock
-from .._values.inputs import as_weights
-from .._values.names import Name, position_of
+from .._values.inputs import Segmented, as_segments, as_weights
+from .._values.names import Name, SegmentName, position_of
 from .._values.results import Event, Trace
 from .._values.rules import Rule
-from .._values.segment_names import Segmented, SegmentName, as_segments
+from .._values.times import Clock
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows

@@ -15,9 +15,8 @@ from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, R
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.tracker_entries import tracker_kernels
 from .._values.inputs import constant
-from .._values.names import Name
+from .._values.names import Name, SegmentName
 from .._values.results import Event, Snapshot, Trace
-from .._values.segment_names import SegmentName
 from . import capacity, chronicle, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
 from .headers import NEVER

@@ -9,9 +9,8 @@ import numpy as np
 from .._kernels import layout
 from .._kernels.layout import NO_TIME, Records, State
 from .._kernels.rules import RULES
-from .._values.clock import Clock
 from .._values.rules import Rule, registration_of
-from .._values.times import SECOND
+from .._values.times import SECOND, Clock
 from . import capacity, chronicle
 
 NEVER = 2**63 - 1

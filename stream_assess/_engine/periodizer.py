@@ -8,10 +8,18 @@ import numpy as np
 
 from .._kernels.layout import NO_TIME, Floats, Integers
 from .._kernels.misdating import FAR, LEAST_LEAP, MOST_MISDATED
-from .._values.clock import TEN_YEARS, Clock, now, refuse_leap, refuse_leaps
-from .._values.frames import index_times, row_time
-from .._values.inputs import constant
-from .._values.times import DAY, as_datetime, as_micros, times_of_samples
+from .._values.inputs import constant, index_times, row_time
+from .._values.times import (
+    DAY,
+    TEN_YEARS,
+    Clock,
+    as_datetime,
+    as_micros,
+    now,
+    refuse_leap,
+    refuse_leaps,
+    times_of_samples,
+)
 from .engine import Engine
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._kernels.layout import Floats, Integers, Records
 from .._kernels.stepping import CLOSE, WAIT
-from .._values.names import Name
-from .._values.notices import Notices
-from .._values.segment_names import Segmented, SegmentName, as_segment
+from .._values.checks import Notices
+from .._values.config import over_budget
+from .._values.inputs import Segmented
+from .._values.names import Name, SegmentName, as_segment
 from . import capacity, chronicle
 from .engine import Engine, Recorder, Rows
 from .headers import segment_header, state_with
@@ -76,9 +77,9 @@ class Segments:
 
     def check_budget(self) -> None:
         if self._bytes > self.whole.budget and self.engines:
-            raise ValueError(
+            raise over_budget(
                 f"{len(self.engines):,} segments take {self._bytes:,} bytes, over the memory "
-                f"budget of {self.whole.budget:,}; keep fewer periods or raise memory_budget"
+                f"budget of {self.whole.budget:,}; keep fewer periods"
             )
 
     def _admit(self, names: Sequence[SegmentName]) -> list[int]:
@@ -235,9 +236,9 @@ class Segments:
 
     def check_models(self, names: Sequence[Name]) -> None:
         if len(names) > len(self.whole.names) and len(self.engines) > self._most(len(names)):
-            raise ValueError(
+            raise over_budget(
                 f"{len(self.engines):,} segments of {len(names):,} models would be over the memory "
-                f"budget of {self.whole.budget:,} bytes; remove a model or raise memory_budget"
+                f"budget of {self.whole.budget:,} bytes; remove a model"
             )
 
     def set_models(self, names: tuple[Name, ...]) -> None:

@@ -16,9 +16,9 @@ from .._kernels.tracking.tracker_layout import (
     TrackerState,
     blank_tracker,
 )
-from .._values.clock import Clock
 from .._values.names import Name
 from .._values.rules import DefaultRule, Rule, registration_of
+from .._values.times import Clock
 from .capacity import NO_BUDGET
 from .core import Core
 from .engine import NO_ROWS, Engine, Rows

@@ -1,6 +1,5 @@
 """What every monitor has: its options, its reads, its models and saving."""
 
-import datetime as dt
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -11,11 +10,10 @@ from .._engine.engine import Engine
 from .._engine.headers import header_for, state_with
 from .._scoring.metrics.coding import MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
-from .._values.checks import real_number, whole_number
-from .._values.clock import Period, as_clock
+from .._values.checks import Message
+from .._values.config import MonitorConfig
 from .._values.names import Name, as_names, position_of
 from .._values.results import Event
-from .._values.rules import Rule, as_rule
 from .holder import ModelHolder, core_of_holder
 from .readable import BySegment, Readable
 from .saving import storage
@@ -26,32 +24,23 @@ _AnyMonitor = TypeVar("_AnyMonitor", bound="BaseMonitor")
 
 
 def new_core(
-    models: Iterable[Name],
-    period: Period,
-    rule: Rule | None,
-    timezone: str | dt.tzinfo,
-    higher_is_better: bool | None,
-    champion: Name | None,
-    margin: float,
-    tolerance: float | None,
-    horizon: int | None,
-    memory_budget: int,
-    scorer: MetricScorer | None = None,
+    models: Iterable[Name], config: MonitorConfig, scorer: MetricScorer | None = None
 ) -> Core:
     """An empty core, of losses or of a scorer's metrics."""
-    names, rule, clock = as_names(models), as_rule(rule), as_clock(period, timezone)
-    budget = whole_number("memory_budget", memory_budget)
+    names, clock, budget = as_names(models), config.clock, config.memory_budget
     positions = {name: position for position, name in enumerate(names)}
-    if scorer and higher_is_better not in (None, (first := scorer.metrics[0]).higher_is_better):
+    first = scorer.metrics[0] if scorer else None
+    if first and config.higher_is_better not in (None, first.higher_is_better):
         better = "higher" if first.higher_is_better else "lower"
-        raise ValueError(f"{first.name} is better when {better}; leave higher_is_better out")
+        said = Message("{} is better when {}; leave {higher_is_better} out", first.name, better)
+        raise ValueError(said)
     header = header_for(
-        rule,
+        config.rule,
         clock,
-        higher_is_better=higher_is_better,
-        champion=0 if champion is None else position_of(champion, positions),
-        margin=real_number("margin", margin, least=0),
-        tolerance=None if tolerance is None else real_number("tolerance", tolerance),
+        higher_is_better=config.higher_is_better,
+        champion=0 if config.champion is None else position_of(config.champion, positions),
+        margin=config.margin,
+        tolerance=config.tolerance,
     )
     engines = len(scorer.metrics) if scorer else 1
     states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
@@ -60,8 +49,8 @@ def new_core(
     else:
         engine = Engine(names, states[0], budget, clock.zone)
     engine.keep_chronicle()
-    core = Core(engine, rule, clock, header)
-    core.fix_horizon(horizon)
+    core = Core(engine, config.rule, clock, header)
+    core.fix_horizon(config.horizon)
     return core
 
 

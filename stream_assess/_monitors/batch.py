@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from .._engine import reading
-from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows
 from .._engine.headers import new_header, state_with
 from .._kernels.entries import archive_periods
 from .._kernels.layout import NO_TIME, POINT, Floats, Records, State
 from .._kernels.stepping import CLOSE
-from .._values.checks import whole_number
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
 from .._values.names import Name
 from .._values.results import Estimate, Snapshot, Trace
-from .._values.rules import Rule, as_rule
+from .._values.rules import Rule
 
 
 def assess(
@@ -39,7 +38,7 @@ def assess(
     1.0
     """
     column = _one_column(losses, "losses")
-    history = _History((0,), column, sizes, rule, w, False, horizon, memory_budget)
+    history = _History((0,), column, sizes, w, MonitorConfig.of(locals()))
     if not history.state.header[0]["sees_closes"]:
         archive_periods(history.state, column, history.weights, history.sizes)
         return reading.estimate(history.state, 0)
@@ -66,7 +65,7 @@ def compare(
     if len(first) != len(second):
         raise ValueError(f"a has {len(first)} losses, but b has {len(second)}")
     both = np.hstack([first, second])
-    history = _History((0, 1), both, sizes, rule, w, False, horizon, memory_budget)
+    history = _History((0, 1), both, sizes, w, MonitorConfig.of(locals()))
     return reading.gap(history.run(), 0, 1)
 
 
@@ -89,7 +88,7 @@ def select(
     'new'
     """
     names, rows = named_rows(losses)
-    history = _History(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
+    history = _History(names, rows, sizes, w, MonitorConfig.of(locals()))
     return reading.snapshot(history.run(), names, dt.UTC)
 
 
@@ -110,7 +109,7 @@ def replay(
     [0, 1]
     """
     names, rows = named_rows(losses)
-    history = _History(names, rows, sizes, rule, w, higher_is_better, horizon, memory_budget)
+    history = _History(names, rows, sizes, w, MonitorConfig.of(locals()))
     before_any = np.zeros((1, len(names)), POINT)
     before_any[["value", "low", "high", "time"]] = (np.nan, np.nan, np.nan, NO_TIME)
     batches: list[Records] = [before_any]
@@ -126,25 +125,16 @@ class _History:
     """Checked samples, and an empty state with room for them."""
 
     def __init__(
-        self,
-        names: tuple[Name, ...],
-        losses: Floats,
-        sizes: Any,
-        rule: Rule | None,
-        w: Any,
-        higher_is_better: bool,
-        horizon: int | None,
-        budget: int,
+        self, names: tuple[Name, ...], losses: Floats, sizes: Any, w: Any, config: MonitorConfig
     ) -> None:
-        self.names, self.losses = names, losses
-        rule, budget = as_rule(rule), whole_number("memory_budget", budget)
+        self.names, self.losses, rule = names, losses, config.rule
         self.sizes, self.weights = as_sizes(sizes, len(losses)), as_weights(w, len(losses))
         periods = len(self.sizes)
         if has_single_sample_trap(rule) and 1 < len(losses) <= periods and self.sizes.max() == 1:
             warn_of_single_samples(stacklevel=3)
-        header = new_header(rule, timed=True, higher_is_better=higher_is_better)
-        self.state = state_with(header, len(names), budget, periods)
-        self.horizon = 1 if horizon is None else whole_number("horizon", horizon)
+        header = new_header(rule, timed=True, higher_is_better=config.higher_is_better)
+        self.state = state_with(header, len(names), config.memory_budget, periods)
+        self.horizon = config.horizon or 1
 
     def run(self, recorder: Recorder | None = None) -> State:
         engine = Engine(self.names, self.state, budget=0)  # the state has all the room it needs

@@ -15,11 +15,10 @@ from .._kernels.layout import LARGEST_LOSS, Floats
 from .._kernels.tracking.tracker_layout import BLENDED, RESERVE
 from .._scoring.averaging import BlendScorer, shares_of, weighted_average
 from .._values.checks import proportion
-from .._values.clock import Period, as_clock
-from .._values.frames import row_time
-from .._values.inputs import as_weight
+from .._values.inputs import as_weight, row_time
 from .._values.names import Name, as_names
 from .._values.results import ByModel
+from .._values.times import Period, as_clock
 from .holder import ModelHolder
 from .monitor import UNIT_WEIGHT, Monitor
 from .saving.migrations import Contents

@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from .._engine.intake import UNIT_WEIGHT
 from .._scoring.scorer import LossFunction
 from .._values.checks import for_each
-from .._values.frames import row_time
-from .._values.inputs import as_weight, as_weights, cells_of
+from .._values.inputs import as_weight, as_weights, cells_of, row_time, segment_of_each
 from .._values.results import Event
-from .._values.segment_names import segment_of_each
 from .._values.times import micros_of_each
 from .base import monitor_around
 from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id

@@ -14,12 +14,10 @@ from .._kernels.layout import NO_TIME, Floats, Integers
 from .._scoring.losses import is_missing
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.scorer import LossFunction, Scorer
-from .._values.checks import for_each
-from .._values.clock import now
-from .._values.inputs import as_row, as_weight
-from .._values.notices import Notices
-from .._values.segment_names import Segmented, SegmentName, as_segment, as_segments
-from .._values.times import as_micros
+from .._values.checks import Notices, for_each
+from .._values.inputs import Segmented, as_row, as_segments, as_weight
+from .._values.names import SegmentName, as_segment
+from .._values.times import as_micros, now
 from .base import core_of
 from .pace import DELAY_MEMORY, Pace
 from .pending import Entry, Finished, Label, MemoryStore, PendingStore

@@ -4,15 +4,14 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._engine.capacity import DEFAULT_BUDGET
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine
-from .._values.clock import Period
-from .._values.frames import row_time
-from .._values.inputs import as_weight
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
+from .._values.inputs import as_weight, row_time
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
+from .._values.times import Period
 from .base import BaseMonitor, new_core
 from .monitor import UNIT_WEIGHT, Monitor
 
@@ -65,9 +64,8 @@ class MetricMonitor(BaseMonitor):
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
         names = [metric, *([also] if isinstance(also, str) else also)]
-        options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
         scorer = MetricScorer(names, threshold, positive)
-        self._adopt(new_core(models, *options, memory_budget, scorer), on_event)
+        self._adopt(new_core(models, MonitorConfig.of(locals()), scorer), on_event)
 
     def update(
         self,

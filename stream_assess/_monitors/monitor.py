@@ -4,14 +4,13 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.intake import UNIT_WEIGHT as UNIT_WEIGHT
-from .._values.clock import Period
-from .._values.inputs import aligned_rows
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
+from .._values.inputs import aligned_rows, as_segments
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
-from .._values.segment_names import as_segments
+from .._values.times import Period
 from .base import BaseMonitor, new_core
 from .summary import Summary, sums_of
 
@@ -59,8 +58,7 @@ class Monitor(BaseMonitor):
         on_event: Callable[[Event], object] | None = None,
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
-        options = period, rule, timezone, higher_is_better, champion, margin, tolerance, horizon
-        self._adopt(new_core(models, *options, memory_budget), on_event)
+        self._adopt(new_core(models, MonitorConfig.of(locals())), on_event)
 
     def update(
         self, losses: Any, *, t: Any = None, w: float = UNIT_WEIGHT, segment: Any = None

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._kernels.layout import NO_TIME
 from .._values.checks import real_number
-from .._values.clock import as_clock
-from .._values.times import DAY, SECOND
+from .._values.times import DAY, SECOND, as_clock
 from .pending import Entry
 
 Age = str | dt.timedelta | float | None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._kernels.layout import NO_TIME
 from .._values.checks import whole_number
-from .._values.segment_names import SegmentName
+from .._values.names import SegmentName
 
 MAX_PENDING = 100_000
 

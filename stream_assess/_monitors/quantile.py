@@ -12,9 +12,9 @@ from .._engine.intake import UNIT_WEIGHT
 from .._engine.levels import default_level, default_window, exact_level
 from .._engine.tracker_engine import tracker_core
 from .._values.checks import proportion
-from .._values.clock import Period, as_clock
 from .._values.inputs import as_floats, as_loss, constant
 from .._values.rules import Rule, as_rule
+from .._values.times import Period, as_clock
 from .holder import Holder
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker

@@ -6,9 +6,8 @@ from typing import Any
 from .._engine import reading
 from .._engine.core import Core
 from .._engine.engine import Engine
-from .._values.names import Name, expected
+from .._values.names import Name, SegmentName, expected
 from .._values.results import Estimate, Event, Snapshot, Trace, views
-from .._values.segment_names import SegmentName
 
 
 class Readable:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .._values.segment_names import texts_of
+from .._values.names import texts_of
 from .base import BaseMonitor
 from .readable import Readable
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.engine import Engine, untimed
 from .._engine.headers import new_header, state_with
 from .._engine.rearranging import Sums
 from .._kernels.layout import NO_TIME, STATS, Integers, Records
 from .._kernels.stepping import DRAIN
+from .._values.config import DEFAULT_BUDGET
 from .._values.inputs import aligned_rows, as_weights, named_rows
 from .._values.names import Name, as_names
 from .._values.rules import FixedWindow

@@ -15,11 +15,10 @@ from .._monitors.base import BaseMonitor, core_of
 from .._monitors.following import Cost, Costs
 from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
+from .._values.names import counted, number, printable, texts_of
 from .._values.results import Event, Snapshot, quantity_of
-from .._values.segment_names import texts_of
 from .._values.times import as_datetime
 from .._values.verdict import Moment, runner_up
-from .._values.words import counted, number, printable
 from .._views.accounts import all_events, best_since, dated_verdict, own_events
 from .._views.choices import Blended, Comparison, comparison
 from .._views.pages.shell import report_page

@@ -9,9 +9,9 @@ from .._kernels.layout import LARGEST_LOSS, Floats, Integers
 from .._monitors.following import Cost
 from .._scoring.averaging import shares_of
 from .._scoring.scorer import Scorer
-from .._values.clock import as_clock
 from .._values.inputs import as_weights
 from .._values.results import Trace
+from .._values.times import as_clock
 from .._views.choices import Blended
 from ..logs._assessment import Settings, as_rows
 from ..logs._samples.scored import Samples

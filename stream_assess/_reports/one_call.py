@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._engine.capacity import DEFAULT_BUDGET
-from .._values.clock import Period
+from .._values.config import DEFAULT_BUDGET
 from .._values.rules import Rule
+from .._values.times import Period
 
 if TYPE_CHECKING:
     from .returned import Report

@@ -4,16 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._values.checks import real_number, whole_number
-from .._values.clock import Period, as_clock
-from .._values.rules import Rule, as_rule, rule_spellings
-from .._values.times import MICROSECOND, as_zone
+from .._values.checks import OptionError, real_number, whole_number
+from .._values.rules import Rule, as_rule, parse_rule
+from .._values.times import MICROSECOND, Period, as_clock, as_zone
 from ..logs._assessment import Settings
 from ..logs._request import Request, as_request
-from ..logs._tally import OptionError
 from ..logs._traces import SUFFIXES
-
-RULE_CHOICES = " or ".join(", ".join(rule_spellings()).rsplit(", ", 1))
 
 
 def planned(options: Mapping[str, Any]) -> tuple[Request, Settings]:
@@ -36,9 +32,9 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, Settings]:
         scorer=request.metric_scorer,
         higher_is_better=bool(options["higher_is_better"]),
         champion=None if champion is None else str(champion),
-        margin=real_number("--margin", options["margin"], least=0),
-        tolerance=None if tolerance is None else real_number("--tolerance", tolerance),
-        horizon=whole_number("--horizon", options["horizon"]),
+        margin=real_number("margin", options["margin"], least=0),
+        tolerance=None if tolerance is None else real_number("tolerance", tolerance),
+        horizon=whole_number("horizon", options["horizon"]),
         memory_budget=whole_number("memory_budget", options["memory_budget"]),
     )
 
@@ -48,14 +44,7 @@ def spelt_period(given: Period) -> Period:
 
 
 def spelt_rule(text: str | Rule | None) -> Rule:
-    if not isinstance(text, str):
-        return as_rule(text)
-    name, *numbers = text.strip().lower().split(":")
-    for spelling, kind in rule_spellings().items():
-        fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
-        if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):
-            return kind(*map(int, numbers))
-    raise OptionError(f"--rule must be {RULE_CHOICES} with K above 0, not {text!r}")
+    return parse_rule(text) if isinstance(text, str) else as_rule(text)
 
 
 def check_destinations(destinations: Iterable[Path | None], logs: Iterable[Path]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.layout import Floats
-from .._values.words import folded
+from .._values.names import folded
 from .losses import is_missing
 
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}

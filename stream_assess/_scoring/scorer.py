@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._kernels.layout import Floats
-from .._values.checks import for_each
+from .._values.checks import Notices, for_each
 from .._values.inputs import (
     aligned_rows,
     as_floats,
@@ -20,7 +20,6 @@ from .._values.inputs import (
     rows_of_cells,
 )
 from .._values.names import Name, position_of
-from .._values.notices import Notices
 from .classes import LABELS, Classes
 from .losses import is_mapping, is_missing, named_loss
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from .._kernels.layout import NO_TIME
 from .._values.checks import BadRowsError, for_each
 from .._values.inputs import as_weight
-from .._values.names import expected
-from .._values.segment_names import SegmentName, as_segment
+from .._values.names import SegmentName, as_segment, expected
 from .._values.times import as_micros, as_micros_array
 
 MOST_BYTES, MOST_ROWS = 4 * 2**20, 10_000  # of a request

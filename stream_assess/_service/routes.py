@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .._monitors.served import LONE_NAME
-from .._values.checks import BadRowsError
+from .._values.checks import BadRowsError, flagged
 from .._views.pages.view import compact_json
 from ..dashboard._access import demand_token
 from ..dashboard._app import HEADERS
@@ -53,7 +53,7 @@ async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, obje
     except FAILURES as error:
         service.note_failure(error)
         full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-        cause = str(error).replace("memory_budget", "--memory-budget") or "out of memory"
+        cause = flagged(error) or "out of memory"
         return 507 if full else 503, {"error": f"no row was taken, so send them again: {cause}"}
 
 

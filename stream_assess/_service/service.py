@@ -13,8 +13,7 @@ from .._monitors.base import BaseMonitor
 from .._monitors.saving.claims import claimed
 from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import damage_to
-from .._values.checks import BadRowsError
-from .._values.notices import Notices
+from .._values.checks import BadRowsError, Notices
 from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, posted
 from .sqlite_store import index_births
 from .store import MOST_UNSENT, Store

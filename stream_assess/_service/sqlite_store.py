@@ -10,8 +10,8 @@ from typing import Any
 
 from .._kernels.layout import NO_TIME
 from .._monitors.pending import Dropped, Entry, Finished, Held, Label
-from .._values.clock import now
-from .._values.segment_names import SegmentName, segment_from_json
+from .._values.names import SegmentName, segment_from_json
+from .._values.times import now
 
 _MOST_AT_ONCE = 50_000  # that expire, so that a lowered limit holds up no request for long
 _FEWEST_REMEMBERED = 100_000  # ids, so that a retry is recognised however low max_pending is

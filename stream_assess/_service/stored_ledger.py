@@ -11,9 +11,8 @@ from .._monitors.ledger_core import RECORDED_AGAIN, Graded, LedgerCore, are_fres
 from .._monitors.pace import Pace, as_age
 from .._monitors.pending import Label
 from .._values.checks import for_each
-from .._values.inputs import as_row
+from .._values.inputs import as_row, as_segments
 from .._values.results import Event
-from .._values.segment_names import as_segments
 from .bodies import Posted, models_with
 from .sqlite_store import Queue, SqliteStore
 from .store import Store

@@ -13,7 +13,8 @@ from .._engine.core import Core
 from .._monitors.base import core_of, monitor_around
 from .._monitors.ledger_core import Graded, add_graded
 from .._monitors.saving.cores import capture, restore
-from .._values.segment_names import Segmented, segment_from_json
+from .._values.inputs import Segmented
+from .._values.names import segment_from_json
 from .store import Change, Store
 from .terms import Terms
 

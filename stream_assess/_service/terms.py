@@ -4,17 +4,15 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._engine.capacity import DEFAULT_BUDGET
 from .._monitors.base import BaseMonitor, monitor_around, new_core
 from .._monitors.ledger_core import DEFAULT_LOSS
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
-from .._reports.plans import spelt_rule
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.scorer import Scorer
-from .._values.clock import Clock, as_clock
-from .._values.times import DAY, SECOND
-from ..logs._tally import OptionError
+from .._values.checks import OptionError
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
+from .._values.times import DAY, SECOND, Clock, as_clock
 
 _CHANGEABLE = ("max_pending", "max_age", "memory_budget", "grace")
 _LEAST_GRACE, _MOST_GRACE = 2.0, 300.0
@@ -79,19 +77,10 @@ class Terms:
         return self._metric_scorer() or Scorer(self.loss)
 
     def monitor(self, models: Sequence[str]) -> BaseMonitor:
-        core = new_core(
-            models,
-            period=self.period,
-            rule=spelt_rule(self.rule),
-            timezone=self.timezone,
-            higher_is_better=None if self.metric else self.higher_is_better,
-            champion=self.champion,
-            margin=self.margin,
-            tolerance=self.tolerance,
-            horizon=self.horizon,
-            memory_budget=self.memory_budget,
-            scorer=self._metric_scorer(),
+        config = MonitorConfig.parse(
+            vars(self) | {"higher_is_better": self.higher_is_better or None}
         )
+        core = new_core(models, config, self._metric_scorer())
         return monitor_around(core, self.kind)
 
     @property

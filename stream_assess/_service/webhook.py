@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .._monitors.served import LONE_NAME
-from .._values.notices import Notices
+from .._values.checks import Notices
+from .._values.names import printable, texts_of
 from .._values.results import Event
-from .._values.segment_names import texts_of
-from .._values.words import printable
 from .._views.text import event_sentence
 
 if TYPE_CHECKING:

@@ -1,11 +1,19 @@
-"""Model names: text, or the numbers of an array's columns."""
+"""Names of models and of segments, and how names and numbers are written in messages."""
 
 import difflib
+import functools
+import math
 import numbers
+import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 Name: TypeAlias = str | int
+SegmentName: TypeAlias = str | int | tuple[str | int, ...]
+_LONGEST = 1000  # characters
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
 
 
 class UnknownModelError(KeyError, ValueError):
@@ -46,3 +54,72 @@ def expected(wrong: object, names: Iterable[object]) -> str:
     known = [str(each) for each in names]
     near = difflib.get_close_matches(str(wrong), known) or known
     return "expected one such as: " + ", ".join(near[:10]) + (", ..." if len(near) > 10 else "")
+
+
+def as_segment(name: object) -> SegmentName | None:
+    """A missing value, or a tuple with one, is no segment."""
+    if not isinstance(name, tuple) or not name:
+        return _as_part(name)
+    parts = tuple(part for part in map(_as_part, name) if part is not None)
+    return parts if len(parts) == len(name) else None
+
+
+def _as_part(name: Any) -> str | int | None:
+    if isinstance(name, str):
+        if len(name) > _LONGEST:
+            raise ValueError(f"the segment {name!r:.40}... is over {_LONGEST:,} characters long")
+        return "".join(name)  # a plain str, also from numpy strings and enums
+    if isinstance(name, bool | np.bool_):
+        return bool(name)
+    if name is None or type(name).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(name, numbers.Real) and (name != name or name % 1 == 0):
+        return None if name != name else int(name)  # type: ignore[call-overload]  # gaps make floats
+    raise TypeError(f"a segment must be text, a whole number or a tuple of them, not {name!r:.60}")
+
+
+def segment_from_json(saved: Any) -> SegmentName | None:
+    name = tuple(saved) if isinstance(saved, list) else saved
+    parts = name if isinstance(name, tuple) else [name]
+    of_a_log = parts and all(isinstance(part, str) for part in parts)  # which may be of any length
+    return name if of_a_log else as_segment(name)
+
+
+def texts_of(names: Iterable[SegmentName]) -> list[str]:
+    """How to show each. No two are alike or empty, and later names leave earlier texts alone."""
+    taken = {"": None}
+    for name in names:
+        text = ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+        if text in taken:
+            text = repr(name)
+        while text in taken:
+            text += "'"
+        taken[text] = None
+    return list(taken)[1:]
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE).strip())
+
+
+@functools.lru_cache(2**14)
+def folded(name: str) -> str:
+    """What is left of a name when letter case and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split())
+
+
+def printable(name: Name) -> str:
+    """A name on one line, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    """Four significant digits, without an exponent for everyday sizes."""
+    if math.isnan(value):
+        return "-"
+    sign = "+" if signed and value else ""
+    return f"{value:{sign},.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:{sign}.4g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,10 +11,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .extras import require
-from .names import Name
-from .segment_names import SegmentName
-from .words import printable
+from .checks import require
+from .names import Name, SegmentName, printable
 
 Value = TypeVar("Value")
 

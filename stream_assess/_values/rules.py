@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, NamedTuple, TypeVar
 
-from .checks import proportion, real_number, whole_number
+from .checks import Message, OptionError, proportion, real_number, whole_number
 
 
 class Rule:
@@ -85,13 +85,25 @@ def registration_of(rule: Rule) -> Registration:
     return next(REGISTERED[kind] for kind in type(rule).__mro__ if kind in REGISTERED)
 
 
-def rule_spellings() -> dict[str, type[Rule]]:
+def _spellings() -> dict[str, type[Rule]]:
     """Each rule as `--rule` takes it: its name, then the options that it cannot do without."""
     spellings = {}
     for kind, registration in REGISTERED.items():
         needed = [field.name.upper() for field in fields(kind) if field.default is MISSING]
         spellings[":".join([registration.kernel, *needed])] = kind
     return spellings
+
+
+RULE_CHOICES = " or ".join(", ".join(_spellings()).rsplit(", ", 1))
+
+
+def parse_rule(text: str) -> Rule:
+    name, *numbers = text.strip().lower().split(":")
+    for spelling, kind in _spellings().items():
+        fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
+        if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):
+            return kind(*map(int, numbers))
+    raise OptionError(Message("{rule} must be {} with K above 0, not {!r}", RULE_CHOICES, text))
 
 
 def as_rule(rule: object) -> Rule:

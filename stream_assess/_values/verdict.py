@@ -5,9 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .names import Name
+from .names import Name, counted, number, printable
 from .results import Snapshot, quantity_of, undefined_in
-from .words import counted, number, printable
 
 
 class Moment(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from .._engine import reading
 from .._engine.core import Core
 from .._monitors.readable import Readable, engine_of
+from .._values.names import printable
 from .._values.results import Event
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment
-from .._values.words import printable
 
 
 def best_since(core: Core, part: Readable) -> Moment | None:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .._kernels.layout import Floats, Integers
 from .._monitors.following import Cost, Costs
+from .._values.names import counted, number, printable
 from .._values.results import Snapshot, quantity_of
-from .._values.words import counted, number, printable
 from .text import ranked
 
 

@@ -4,9 +4,8 @@ import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from .._values.names import Name
+from .._values.names import Name, counted, number, printable
 from .._values.results import Estimate, Event, Snapshot, quantity_of, undefined_in
-from .._values.words import counted, number, printable
 from .pages.markup import Html, tag
 
 

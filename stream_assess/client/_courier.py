@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from .._values.notices import Notices
+from .._values.checks import Notices
 
 _BATCH = 2000  # rows
 _PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads

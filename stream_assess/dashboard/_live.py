@@ -9,8 +9,8 @@ from .._monitors import served
 from .._monitors.base import BaseMonitor, core_of
 from .._monitors.readable import engine_of
 from .._monitors.served import Monitors, ServedLog, exported
+from .._values.names import counted, printable
 from .._values.results import Snapshot
-from .._values.words import counted, printable
 from .._views.accounts import dated_verdict
 from .._views.figures.styles import Palette, shortened
 from .._views.pages.headlines import left_out, waiting_note

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._engine.capacity import DEFAULT_BUDGET
 from .._engine.core import Core
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
@@ -15,10 +14,11 @@ from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.metrics.coding import MetricScorer
-from .._values.clock import Period
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import as_weights, constant
 from .._values.results import Trace
 from .._values.rules import Rule
+from .._values.times import Period
 from ._cells.labels import Label, matches, suggestions
 from ._samples.scored import Samples
 from ._tally import LogError, quoted
@@ -94,16 +94,15 @@ class Assessment:
                 )
         return new_core(
             models,
-            period=settings.period,
-            rule=settings.rule,
-            timezone=settings.zone,
-            higher_is_better=None if settings.scorer else settings.higher_is_better,
-            champion=champion,
-            margin=settings.margin,
-            tolerance=settings.tolerance,
-            horizon=settings.horizon,
-            memory_budget=settings.memory_budget,
-            scorer=settings.scorer,
+            MonitorConfig.of(
+                vars(settings)
+                | {
+                    "timezone": settings.zone,
+                    "champion": champion,
+                    "higher_is_better": settings.higher_is_better or None,
+                }
+            ),
+            settings.scorer,
         )
 
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:

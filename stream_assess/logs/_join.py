@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._kernels.layout import NO_TIME
-from .._values.words import counted, folded
+from .._values.names import counted, folded
 from ._blocks import Cells, Choose, Source
 from ._cells.labels import distinct, matches
 from ._cells.moments import TimeReader

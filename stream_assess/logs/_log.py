@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME
+from .._values.names import counted
 from .._values.times import as_zone
-from .._values.words import counted
 from ._cells.labels import Label
 from ._cells.moments import as_numbers
 from ._formats.data_frames import Frame, as_frame

@@ -11,7 +11,7 @@ from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import Scorer, Takes
 from .._values.checks import real_number
-from .._values.words import folded
+from .._values.names import folded
 from ._cells.moments import UNITS
 from ._tally import LogError, quoted
 
@@ -140,7 +140,7 @@ class Request:
             )
         if given and first.of == "numbers":
             raise LogError(f"--metric {first.name} is of numbers, and takes no {given[0]}")
-        real_number("--threshold", self.threshold or 0)
+        real_number("threshold", self.threshold or 0)
         if self.positive is not None and not self.positive.strip():
             raise LogError("--positive must name a class")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 
 from .._kernels.layout import NO_TIME
-from .._values.clock import latest_believable
+from .._values.times import latest_believable
 from ._blocks import Source
 from ._cells.labels import Label
 from ._database import Spool

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .._values.words import counted, printable
+from .._values.names import counted, printable
 
 ROW_BITS = 40  # a place is a source's number, then a row in this many bits
 _LONGEST_QUOTE = 60
@@ -13,10 +13,6 @@ _LONGEST_QUOTE = 60
 
 class LogError(ValueError):
     """A log that cannot be read as asked. The message names the cause."""
-
-
-class OptionError(LogError):
-    """Options that are wrong whatever the log holds."""
 
 
 @contextlib.contextmanager

@@ -17,10 +17,10 @@ from .._monitors.holder import Holder, core_of_holder
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.scorer import Scorer
-from .._values.clock import Period
 from .._values.inputs import as_loss
 from .._values.results import Estimate
 from .._values.rules import FixedWindow, Rule
+from .._values.times import Period
 from ._callers import is_read_by_a_chooser, list_being_extended
 from ._counterparts import Counterpart, as_shares, counterpart_of, monitor_of
 from ._dating import NO_TIME_GIVEN

@@ -7,8 +7,8 @@ from typing import Any
 from river import stats
 
 from .._monitors.quantile import Quantile
-from .._values.clock import Period
 from .._values.rules import Rule
+from .._values.times import Period
 from ._adaptive import Statistic
 
 

@@ -13,11 +13,11 @@ from .._monitors.base import core_of
 from .._monitors.monitor import Monitor
 from .._scoring.scorer import LossFunction, Scorer, finite_label
 from .._values.checks import whole_number
-from .._values.clock import Period
 from .._values.inputs import as_loss
 from .._values.names import Name, as_name
 from .._values.results import ByModel, Event
 from .._values.rules import Rule
+from .._values.times import Period
 from ._candidate import Candidate
 from ._model_list import by_name, cloned, refuse_twin
 from ._objective import as_objective

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .._values.frames import is_pandas, library_of
+from .._values.inputs import is_pandas, library_of
 
 
 def rows_of(frame: Any) -> list[dict[Any, Any]]:

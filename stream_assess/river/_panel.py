@@ -7,9 +7,9 @@ from typing import Any
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.readable import Readable
 from .._scoring.losses import are_probabilities, is_missing
+from .._values.checks import Notices
 from .._values.inputs import as_loss
 from .._values.names import Name
-from .._values.notices import Notices
 from .._values.results import ByModel, Event
 from ._candidate import Candidate
 from ._counterparts import Counterpart, as_shares

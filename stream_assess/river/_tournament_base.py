@@ -9,12 +9,11 @@ from river import base, metrics
 from .._monitors.backlog import MAX_PENDING
 from .._monitors.grading import Age
 from .._scoring.scorer import LossFunction, known_label
-from .._values.clock import Period
 from .._values.inputs import as_weight
 from .._values.names import Name
 from .._values.results import ByModel, Event
 from .._values.rules import Rule
-from .._values.times import as_micros
+from .._values.times import Period, as_micros
 from . import _mini_batches
 from ._candidate import Candidate
 from ._combining import Blender

@@ -1,6 +1,6 @@
 """Retraining scikit-learn estimators on windows of recent data, and serving the best."""
 
-from .._values.extras import require
+from .._values.checks import require
 
 require("sklearn", "stream_assess.sklearn", extra="sklearn")
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing  # documented as public, despite its name
 
 from .._kernels.layout import Integers
-from .._values.extras import require
-from .._values.frames import is_pandas, library_of
+from .._values.checks import require
+from .._values.inputs import is_pandas, library_of
 
 Mask: TypeAlias = NDArray[np.bool_]
 

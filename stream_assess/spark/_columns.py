@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._values.extras import require
+from .._values.checks import require
 from .._values.names import expected
 
 if TYPE_CHECKING:

@@ -10,15 +10,17 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from .._values.clock import FIRST_MONDAY, WEEK, Clock
 from .._values.times import (
     DAY,
     EARLIEST,
+    FIRST_MONDAY,
     HOUR,
     LATEST,
     MICROSECOND,
     NAIVE_EPOCH,
     SECOND,
+    WEEK,
+    Clock,
     utc_offsets,
 )
 from ._columns import NUMBERS, TEXT

@@ -12,8 +12,8 @@ from .._monitors.base import core_of
 from .._monitors.monitor import Monitor
 from .._monitors.summary import sums_of
 from .._values.checks import whole_number
+from .._values.inputs import as_segments
 from .._values.names import Name
-from .._values.segment_names import as_segments
 from ._columns import Columns
 from ._queries import query_id
 from ._summaries import refuse_counted, summaries_by_segment

@@ -10,10 +10,9 @@ import numpy as np
 from .._engine.rearranging import series_pairs
 from .._kernels.layout import STATS
 from .._monitors.summary import Summary
-from .._values.clock import Clock, Period, as_clock
 from .._values.inputs import as_weights
 from .._values.names import Name, as_names
-from .._values.times import as_datetime
+from .._values.times import Clock, Period, as_clock, as_datetime
 from ._aggregates import aggregate
 from ._columns import Columns, renamed
 from ._periods import with_periods

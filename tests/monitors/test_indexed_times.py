@@ -5,7 +5,7 @@ import pytest
 from river import dummy, stats
 
 import stream_assess as sa
-from stream_assess._values.clock import as_clock
+from stream_assess._values.times import as_clock
 from stream_assess.river import TournamentRegressor
 
 DAYS = pd.date_range("2024-03-01", periods=3)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..._values.words import printable
+from ..._values.names import printable
 
 if sys.platform == "win32":
     import msvcrt

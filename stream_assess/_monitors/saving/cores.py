@@ -18,11 +18,9 @@ from ..._kernels.layout import Records, State
 from ..._scoring.metrics.coding import MetricScorer
 from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from ..._values.checks import real_number, whole_number
-from ..._values.clock import as_clock
-from ..._values.names import as_names
+from ..._values.names import as_names, segment_from_json
 from ..._values.rules import REGISTERED, Rule
-from ..._values.segment_names import segment_from_json
-from ..._values.times import zone_name
+from ..._values.times import as_clock, zone_name
 from .engines import (
     engine_contents,
     events_as_json,

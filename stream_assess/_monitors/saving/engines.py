@@ -15,8 +15,8 @@ from ..._kernels import layout
 from ..._kernels.layout import Records, State
 from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._values.checks import whole_number
+from ..._values.names import segment_from_json
 from ..._values.results import Estimate, Event
-from ..._values.segment_names import segment_from_json
 from .gauges import gauge_arrays, restore_gauge
 from .migrations import Contents
 from .schema import SCHEMA, as_saved, copy_fields

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._values.inputs import as_weight
-from ..._values.segment_names import segment_from_json
+from ..._values.names import segment_from_json
 from .migrations import Contents, migrated, unpickled
 
 # Types that are written as text: the tag, then how to write and how to read them.

@@ -12,9 +12,9 @@ from typing import IO
 
 import numpy as np
 
-from ..._engine.capacity import DEFAULT_BUDGET
 from ..._engine.guard import fork_safe_lock
-from ..._values.checks import whole_number
+from ..._values.checks import Message, whole_number
+from ..._values.config import DEFAULT_BUDGET
 from .files import replacing
 from .migrations import Contents, StateFileError, refuse_newer
 
@@ -87,7 +87,7 @@ def damage_to(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
     try:
         yield
     except StateFileError as error:
-        raise StateFileError(f"cannot load {path}: {error}") from None
+        raise StateFileError(Message("cannot load {}: {}", path, error)) from None
     except _DAMAGE as error:
         raise StateFileError(
             f"cannot load {path}: it is damaged, or is not a saved {kind} ({error})"
@@ -98,10 +98,9 @@ def unpack_state(file: IO[bytes], kind: str, budget: int) -> Contents:
     with zipfile.ZipFile(file) as archive:
         size = sum(member.file_size for member in archive.infolist())
         if size > budget:
-            raise StateFileError(
-                f"it holds {size:,} bytes, over the memory budget of {budget:,}; "
-                "raise memory_budget if it is meant to be that large"
-            )
+            cause = f"it holds {size:,} bytes, over the memory budget of {budget:,}"
+            remedy = "raise {memory_budget} if it is meant to be that large"
+            raise StateFileError(Message("{}; " + remedy, cause))
         header = json.loads(_read(archive, _HEADER))
         refuse_newer(header["format"])  # before looking further
         if header["kind"] != kind:

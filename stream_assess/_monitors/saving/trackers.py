@@ -16,8 +16,8 @@ from ..._kernels.tracking.tracker_layout import (
     TrackerState,
 )
 from ..._values.checks import whole_number
-from ..._values.clock import as_clock
 from ..._values.names import as_names
+from ..._values.times import as_clock
 from .cores import restore_roster, rule_from_json, settings_as_json
 from .migrations import Contents, migrated
 from .schema import TRACKER_SCHEMA, as_saved, copy_fields

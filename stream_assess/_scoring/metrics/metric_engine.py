@@ -9,6 +9,7 @@ from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
 from ..._engine.engine import Engine
 from ..._kernels.layout import REVIEW, TRANSLATE, State, with_measures
+from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
@@ -56,9 +57,9 @@ class MetricEngine(Engine):
 
     def reserve(self, periods: int) -> None:
         if self.gauge.nbytes > self.share:
-            raise ValueError(
+            raise over_budget(
                 f"the sums behind {self.metric.name} take {self.gauge.nbytes:,} bytes, over the "
-                f"memory budget of {self.budget:,}; keep fewer periods or raise memory_budget"
+                f"memory budget of {self.budget:,}; keep fewer periods"
             )
         super().reserve(periods)
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._values.names import Name
+from ..._values.names import Name, printable
 from ..._values.results import Trace
-from ..._values.words import printable
 
 Figure: TypeAlias = dict[str, Any]
 

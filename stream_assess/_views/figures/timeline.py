@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
 from ..._kernels.silence import PATIENCE
-from ..._values.extras import require
-from ..._values.names import Name, as_names, position_of
+from ..._values.checks import require
+from ..._values.names import Name, as_names, counted, position_of
 from ..._values.results import Trace
-from ..._values.words import counted
 from .styles import (
     GREY,
     Figure,

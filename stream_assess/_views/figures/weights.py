@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ..._kernels.layout import Floats
-from ..._values.names import Name
-from ..._values.words import counted
+from ..._values.names import Name, counted
 from .styles import GREY, Figure, Looks, axis, figure_layout, translucent
 from .time_axis import Timeline, series
 

@@ -3,10 +3,10 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from ..._values.clock import Clock
+from ..._values.names import counted, number
 from ..._values.results import Event, Snapshot, quantity_of, undefined_in
+from ..._values.times import Clock
 from ..._values.verdict import Moment, runner_up
-from ..._values.words import counted, number
 from ..figures.styles import Looks
 from .markup import Html, joined, model_name, tag
 

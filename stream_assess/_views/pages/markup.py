@@ -3,8 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from ..._values.names import Name
-from ..._values.words import printable
+from ..._values.names import Name, printable
 from ..figures.styles import Looks
 
 

@@ -6,10 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._values.names import Name
+from ..._values.names import Name, counted, number, printable
 from ..._values.results import Snapshot
 from ..._values.verdict import Moment, runner_up
-from ..._values.words import counted, number, printable
 from ..figures.styles import GREY, Looks
 from .headlines import has_leader
 from .markup import Html, joined, model_name, tag

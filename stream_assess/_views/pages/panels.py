@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..._values.names import Name
+from ..._values.names import Name, counted, number
 from ..._values.results import Estimate, Event, Match, Snapshot, quantity_of
-from ..._values.words import counted, number
 from ..figures.styles import Looks
 from ..text import footnote_rows, interval, partial_coverage, ranked, statuses
 from .markup import Html, joined, model_name, notice, tag

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from ..._monitors.base import BaseMonitor, core_of
 from ..._monitors.served import segment_texts
-from ..._values.extras import require
-from ..._values.words import printable
+from ..._values.checks import require
+from ..._values.names import printable
 from ..choices import Blended, Comparison
 from ..figures.styles import Palette
 from ..figures.timeline import MOST_DRAWN

@@ -12,9 +12,8 @@ from ..._engine import reading
 from ..._engine.core import Core
 from ..._kernels.layout import Records
 from ..._monitors.readable import Readable, engine_of
-from ..._values.names import Name
+from ..._values.names import Name, counted, printable
 from ..._values.results import Event, Snapshot, Trace, quantity_of
-from ..._values.words import counted, printable
 from ..accounts import all_events, dated_verdict
 from ..figures.curves import curves_figure
 from ..figures.styles import Figure, Looks, Palette, featured_in, literal, shortened

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._kernels.layout import Integers
-from ..._values.words import folded, tidy
+from ..._values.names import folded, tidy
 from .._tally import LogError, quoted
 from .numbers import factorised
 

@@ -14,8 +14,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._kernels.layout import NO_TIME, Floats, Integers
-from ..._values.clock import latest_believable
-from ..._values.times import DAY, EARLIEST, LATEST, SECOND, as_micros, as_micros_array
+from ..._values.times import (
+    DAY,
+    EARLIEST,
+    LATEST,
+    SECOND,
+    as_micros,
+    as_micros_array,
+    latest_believable,
+)
 from .._tally import LogError, quoted
 from .dates import UnknownZoneError, parse_time, pattern_parser
 from .numbers import Parsed, as_mask, factorised, is_text, is_truth, means_missing

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._scoring.classes import class_key
-from ..._values.words import folded, printable
+from ..._values.names import folded, printable
 from .._blocks import Cells
 from .._request import Request
 from .._tally import LogError, Tally, quoted

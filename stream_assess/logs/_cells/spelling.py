@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from ..._values.words import printable
+from ..._values.names import printable
 from .._blocks import Cells, Separation
 from .._tally import LogError, Tally, quoted
 from .dates import doubtful_date, order_evidence

@@ -12,8 +12,7 @@ from ..._monitors.base import core_of
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
 from ..._monitors.saving.migrations import Contents, StateFileError, migrated
-from ..._values.clock import as_clock
-from ..._values.times import zone_name
+from ..._values.times import as_clock, zone_name
 from .._assessment import Assessment, Settings
 from .._formats.text_files import Dialect
 from .._request import Request

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, TypeAlias
 
-from ..._values.words import printable
+from ..._values.names import printable
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
 from .rotated import HEAD_BYTES, Passed, Rotations, files_beside
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from ..._values.words import printable
+from ..._values.names import printable
 from .._traces import TraceWriter
 from .feeds import digest_before
 from .watcher import Watcher

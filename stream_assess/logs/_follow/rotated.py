@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._values.words import printable
+from ..._values.names import printable
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
 
 HEAD_BYTES = 2**20  # by which a file is known

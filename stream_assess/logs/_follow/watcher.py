@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..._values.words import counted, printable
+from ..._values.names import counted, printable
 from .._assessment import Assessment
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import listing, matches

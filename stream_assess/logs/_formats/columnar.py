@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.words import folded, tidy
+from ..._values.names import folded, tidy
 from .._blocks import BLOCK_ROWS, Cells, Choose
 from .._cells.ordinals import period_starts
 from .._database import sql_of_each

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._values.frames import columns_of, holds_times, is_pandas, library_of
-from ..._values.words import tidy
+from ..._values.inputs import columns_of, holds_times, is_pandas, library_of
+from ..._values.names import tidy
 from .._blocks import Cells, Choose, Source
 from .._cells.bookkeeping import BACKTEST_COLUMNS, BACKTEST_ROLES
 from .._cells.labels import listing

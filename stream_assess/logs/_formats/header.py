@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..._values.words import folded, tidy
+from ..._values.names import folded, tidy
 from .._cells.dates import is_time
 from .._cells.numbers import is_number, is_truth, means_missing
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import duckdb
 
-from ..._values.words import folded, printable
+from ..._values.names import folded, printable
 from .. import _database
 from .._cells.labels import listing
 from .._tally import LogError

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.words import tidy
+from ..._values.names import tidy
 from .._blocks import Cells, Choose
 from .._cells.numbers import as_mask, factorised, unmistakable
 from .._database import sql_of_each

@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..._values.words import tidy
+from ..._values.names import tidy
 from .. import _database
 from .._blocks import Cells, Choose
 from .._request import Request

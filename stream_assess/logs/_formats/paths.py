@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..._values.words import counted, folded, printable, tidy
+from ..._values.names import counted, folded, printable, tidy
 from .._blocks import Cells
 from .._cells.labels import listing, matches
 from .._request import Request

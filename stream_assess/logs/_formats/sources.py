@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from ..._values.words import printable
+from ..._values.names import printable
 from .._blocks import Cells, Choose, Source
 from .._request import Request
 from .._tally import LogError

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ..._values.words import counted, printable
+from ..._values.names import counted, printable
 from .._tally import LogError
 
 _DELTA, _SINK = "_delta_log", "_spark_metadata"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, NamedTuple
 
-from ..._values.words import counted, printable
+from ..._values.names import counted, printable
 from .._blocks import Cells, Choose
 from .._database import THREADS
 from .._request import Request

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.extras import require
-from ..._values.words import printable, tidy
+from ..._values.checks import require
+from ..._values.names import printable, tidy
 from .._blocks import Cells, Choose
 from .._cells.labels import matches, suggestions
 from .._cells.numbers import unmistakable

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.words import folded, tidy
+from ..._values.names import folded, tidy
 from .._cells.labels import listing
 from .._tally import Tally
 

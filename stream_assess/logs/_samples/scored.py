@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._kernels.layout import Floats, Integers
-from ..._values.clock import latest_believable
+from ..._values.times import latest_believable
 from .._blocks import BLOCK_ROWS
 from .._tally import Remark, Tally
 

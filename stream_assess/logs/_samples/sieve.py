@@ -5,7 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
-from ..._values.words import printable
+from ..._values.names import printable
 from .._blocks import Cells
 from .._cells.numbers import Parsed, as_mask, is_text, parse_numbers
 from .._cells.roles import ColumnRoles

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
-from ..._values.words import folded
+from ..._values.names import folded
 from .._blocks import Cells, Choose, Source
 from .._cells.labels import Codebook, distinct, listing, lookalikes, matches, suggestions
 from .._cells.moments import TimeReader
