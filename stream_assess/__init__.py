@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 if typing.TYPE_CHECKING:
-    from ._engine import warm_up
+    from ._engine.engine import warm_up
     from ._monitors.batch import assess, compare, replay, select
     from ._monitors.blend import Blend
     from ._monitors.ledger import Ledger
@@ -44,7 +44,7 @@ if typing.TYPE_CHECKING:
     from ._values.rules import DefaultRule, FixedWindow, PaperRule
 else:  # imported at first use, so that `client` can do without numba
     _HOMES = (
-        "._engine",
+        "._engine.engine",
         "._monitors.batch",
         "._monitors.blend",
         "._monitors.ledger",

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from .._engine import warm_up
+from .._engine.engine import warm_up
 from .._monitors.pace import as_age
 from .._reports.plans import check_destinations, spelt_period
 from .._scoring.metrics.formulas import named_metric

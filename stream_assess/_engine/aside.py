@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.layout import UNLIMITED, Records, State
+from .._kernels.layout import UNLIMITED, Records
+from .._kernels.state import State
 
 MOST_HELD = 100  # beyond these the furthest is dropped, and stays counted
 
@@ -22,10 +23,10 @@ def open_period(state: State) -> Held:
 
 
 def drop_open_period(state: State) -> None:
-    """Remove the open period, and open the one that the stream has crept to."""
+    """Remove the open period, and open the one that the stream has got to."""
     header = state.header[0]
     state.series["open"] = 0
-    header["open_rows"], header["open_key"] = 0, header["crept_key"]
-    header["newest_time"] = header["crept_time"]
+    header["open_rows"], header["open_key"] = 0, header["watermark_key"]
+    header["newest_time"] = header["watermark_time"]
     reach = np.minimum(state.models["reach"], header["open_key"] + UNLIMITED)
     state.models["reach"] = np.maximum(reach, state.models["noted_reach"])

@@ -5,14 +5,15 @@ import functools
 
 import numpy as np
 
-from .._kernels import layout
-from .._kernels.history import COARSENESS
-from .._kernels.layout import Record, State
+from .._kernels.blocks import COARSENESS
+from .._kernels.comparisons import COMPARISON
+from .._kernels.layout import STAGE_ROWS, STATS, UNLIMITED, Record
+from .._kernels.state import BLOCK, FORECASTS, POINT, SERIES, State
 from .._values.config import over_budget
-from .chronicle import FEWEST_ROWS
+from .history import FEWEST_ROWS
 
 NO_BUDGET = 2**62
-_MOST_POINTS = 2**19  # in a chronicle
+_MOST_POINTS = 2**19  # in a history
 _LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
 _SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
@@ -21,7 +22,7 @@ _SPARE = 2  # slots for the period being added, and for late rows still on the s
 def _spans() -> list[int]:
     """The fewest periods that 0, 2, 4, ... coarsened blocks can span."""
     spans = [0]
-    while spans[-1] < layout.UNLIMITED:
+    while spans[-1] < UNLIMITED:
         spans.append(spans[-1] + max(2, int(spans[-1] * COARSENESS) + 1))
     return spans
 
@@ -38,16 +39,18 @@ def room(state: State) -> int:
         held = _spans()[(slots - _SPARE) // 2] if slots >= _SPARE else 0
         return held - int(header["periods"]) - int(header["late_periods"]) - 1
     if slots > header["limit"]:
-        return layout.UNLIMITED  # old periods make way for new ones
+        return UNLIMITED  # old periods make way for new ones
     return slots - int(header["blocks"]) - _SPARE
 
 
 def _bytes_needed(models: int, slots: int) -> int:
     series = models * (models + 1) // 2
-    per_slot = series * layout.STATS.itemsize + layout.BLOCK.itemsize
-    stage = 2 * 8 * (models + 1) * layout.STAGE_ROWS
+    per_slot = series * STATS.itemsize + BLOCK.itemsize
+    stage = 2 * 8 * (models + 1) * STAGE_ROWS
     network = 2 * 8 * (models + 1) ** 2
-    return (slots + 1) * per_slot + series * layout.SERIES.itemsize + stage + network
+    return (
+        (slots + 1) * per_slot + series * (SERIES.itemsize + COMPARISON.itemsize) + stage + network
+    )
 
 
 def _lifetime_slots(state: State) -> int:
@@ -55,22 +58,22 @@ def _lifetime_slots(state: State) -> int:
     if header["coarsened"]:
         return max(len(state.blocks), _coarsened_slots(_LIFETIME))
     limit = int(header["limit"])
-    return len(state.blocks) if limit == layout.UNLIMITED else limit + limit // 4 + 1
+    return len(state.blocks) if limit == UNLIMITED else limit + limit // 4 + 1
 
 
 def lifetime_bytes(state: State, models: int) -> int:
-    """What a state like this will come to need with the smallest chronicle, as far as is known."""
+    """What a state like this will come to need with the smallest history, as far as is known."""
     fixed = state.header, state.outline, state.windows, state.recount, state.labels
     by_model = state.models, state.measures, state.seeds, state.bracket, state.events
-    each = FEWEST_ROWS * layout.POINT.itemsize + sum(array.itemsize for array in by_model)
-    kept = len(state.kept) * layout.FORECASTS.itemsize * models * (models + 1) // 2
+    each = FEWEST_ROWS * POINT.itemsize + sum(array.itemsize for array in by_model)
+    kept = len(state.kept) * FORECASTS.itemsize * models * (models + 1) // 2
     rest = sum(array.nbytes for array in fixed) + models * each + kept
     return _bytes_needed(models, _lifetime_slots(state)) + rest
 
 
-def chronicle_rows(state: State, models: int, budget: int, most: int) -> int:
-    """The chronicle gets what the estimates leave of the budget."""
-    spare = max(budget - lifetime_bytes(state, models), 0) // layout.POINT.itemsize
+def history_rows(state: State, models: int, budget: int, most: int) -> int:
+    """The history gets what the estimates leave of the budget."""
+    spare = max(budget - lifetime_bytes(state, models), 0) // POINT.itemsize
     return min(FEWEST_ROWS + min(spare, _MOST_POINTS) // models, most)
 
 
@@ -111,9 +114,9 @@ def grown(state: State, periods: int, budget: int) -> State:
     """The same state with room for this many more periods."""
     slots = len(state.blocks)
     wanted = slots_for(state.header[0], len(state.models), periods, budget, slots)
-    blocks = np.zeros(wanted, layout.BLOCK)
+    blocks = np.zeros(wanted, BLOCK)
     blocks["slot"] = np.arange(wanted)
     blocks[:slots] = state.blocks
-    summaries = np.zeros((wanted, len(state.series)), layout.STATS)
+    summaries = np.zeros((wanted, len(state.series)), STATS)
     summaries[:slots] = state.summaries
     return dataclasses.replace(state, blocks=blocks, summaries=summaries)

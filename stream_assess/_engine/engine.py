@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._kernels import layout
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
-from .._kernels.layout import MAKE_ROOM, NO_TIME, SET_ASIDE, Floats, Integers, Records, State
+from .._kernels.layout import NO_TIME, UNLIMITED, Floats, Integers, Records
+from .._kernels.state import MAKE_ROOM, POINT, SET_ASIDE, State, keeping_forecasts
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
-from .._kernels.tracking.tracker_entries import tracker_kernels
+from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name, SegmentName
 from .._values.results import Event, Snapshot, Trace
-from . import capacity, chronicle, reading, rearranging
+from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
 from .headers import NEVER
 from .rearranging import Sums, rearranged
@@ -52,8 +52,8 @@ class Engine:
     followers: Sequence["Engine"] = ()  # get the same rows
     segment: SegmentName | None = None
     horizon = 1
-    most_rows = chronicle.MOST_ROWS  # of its chronicle, if the budget allows
-    lent = 0  # bytes of its share that are for segments, and so not for its chronicle
+    most_rows = history.MOST_ROWS  # of its history, if the budget allows
+    lent = 0  # bytes of its share that are for segments, and so not for its history
 
     def __init__(
         self, names: tuple[Name, ...], state: State, budget: int, zone: dt.tzinfo = dt.UTC
@@ -83,20 +83,20 @@ class Engine:
         return reading.snapshot(self.state, self.names, self.zone, **known)
 
     def history(self) -> Trace:
-        return reading.trace(self.names, chronicle.up_to_date(self.state, self._chronicle_rows()))
+        return reading.trace(self.names, history.up_to_date(self.state, self._history_rows()))
 
-    def _chronicle_rows(self) -> int:
+    def _history_rows(self) -> int:
         share = self.share - self.lent
-        return capacity.chronicle_rows(self.state, len(self.names), share, self.most_rows)
+        return capacity.history_rows(self.state, len(self.names), share, self.most_rows)
 
-    def trim_chronicle(self) -> None:
+    def trim_history(self) -> None:
         """Thin it, if it is longer than it may now be."""
-        if len(self.state.chronicle) > self._chronicle_rows():
-            self.keep_chronicle()
+        if len(self.state.history) > self._history_rows():
+            self.keep_history()
 
-    def keep_chronicle(self) -> None:
+    def keep_history(self) -> None:
         """Begin it, or make room in it for another row."""
-        self.state = chronicle.with_room(self.state, self._chronicle_rows())
+        self.state = history.with_room(self.state, self._history_rows())
 
     @property
     def nbytes(self) -> int:
@@ -111,13 +111,13 @@ class Engine:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
         shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
-        self.state = dataclasses.replace(self.state, trace=np.zeros(shape, layout.POINT))
+        self.state = dataclasses.replace(self.state, trace=np.zeros(shape, POINT))
 
     def set_horizon(self, horizon: int) -> None:
         header = self.state.header[0]
         header["horizon"] = horizon
         if horizon > 1 and not len(self.state.kept) and header["sees_closes"]:
-            self.state = layout.keeping_forecasts(self.state)
+            self.state = keeping_forecasts(self.state)
         for follower in self.followers:
             follower.set_horizon(horizon)
         self.horizon = horizon
@@ -128,14 +128,14 @@ class Engine:
             follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
             self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
-            self.trim_chronicle()
+            self.trim_history()
         self.room = capacity.room(self.state) - len(self.aside)
 
     def feed(self, rows: Rows, start: int, stop: int, order: int) -> None:
         """Run rows in this engine and in its followers."""
         self.run(rows, stop, order, start)
         for follower in self.followers:
-            follower.state.header["vouched_time"] = self.state.header[0]["vouched_time"]
+            follower.state.header["ledger_watermark"] = self.state.header[0]["ledger_watermark"]
             follower.run(rows, stop, order, start)
 
     def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> None:
@@ -164,13 +164,13 @@ class Engine:
     def newest_key(self) -> int:
         """That of the newest period in its history."""
         blocks = self.state.blocks[: self.state.header[0]["blocks"]]
-        return int(blocks["last_key"].max(initial=-layout.UNLIMITED))
+        return int(blocks["last_key"].max(initial=-UNLIMITED))
 
     def close_up_to(self, key: int) -> None:
         """Close a segment's period, having set it aside if it lies beyond the whole's newest."""
         if self.state.header[0]["open_rows"] and self.state.header[0]["open_key"] > key:
             self.run(NO_ROWS, 0, DRAIN)
-            self.state.header["crept_key"] = self.newest_key + 1
+            self.state.header["watermark_key"] = self.newest_key + 1
             self._set_aside()
         self.run(NO_ROWS, 0, CLOSE)
 
@@ -178,7 +178,7 @@ class Engine:
         """Do what the kernels came back for, since they cannot allocate."""
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if errand == MAKE_ROOM:
-            self.keep_chronicle()
+            self.keep_history()
         elif errand == SET_ASIDE:
             self._set_aside()
         else:
@@ -247,11 +247,11 @@ class Engine:
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
         """`origins` are the models' old positions, with −1 for a new one."""
-        champion, chronicled = self.champion, len(self.state.chronicle)
+        champion, recorded = self.champion, len(self.state.history)
         self._adopt(names, rearranging.with_models(self.state, origins))
         self.hold([held._replace(stats=rearranged(held.stats, origins)) for held in self.aside])
-        if chronicled:
-            self.keep_chronicle()
+        if recorded:
+            self.keep_history()
         if self._recorder:
             self.record(self._recorder)
         self.run(NO_ROWS, 0, DRAIN)  # plays the tournament again
@@ -261,8 +261,8 @@ class Engine:
     def _replace_champion(self, removed: Name) -> None:
         state, header, heir = self.state, self.state.header[0], self.positions[self.best]
         self._raise(reading.succession(state, self.names, self.zone, heir, removed))
-        header["champion"], header["crowned"] = heir, header["open_key"] + layout.UNLIMITED
-        state.models["challenge"] = 0
+        header["champion"], tests = heir, state.models["challenge"]
+        tests["bets"], tests["since"] = 0, header["open_key"] + UNLIMITED
 
 
 def warm_up() -> None:

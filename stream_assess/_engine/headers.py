@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import layout
-from .._kernels.layout import NO_TIME, Records, State
+from .._kernels.layout import NO_TIME, UNLIMITED, Records
 from .._kernels.rules import RULES
+from .._kernels.state import HEADER, State, blank_state
 from .._values.rules import Rule, registration_of
 from .._values.times import SECOND, Clock
-from . import capacity, chronicle
+from . import capacity, history
 
 NEVER = 2**63 - 1
-_MOST_STRIDE, _SEGMENT_STRIDE = 32, 8  # periods from one row of a chronicle to the next
+_MOST_STRIDE, _SEGMENT_STRIDE = 32, 8  # periods from one row of a history to the next
 
 
 def state_with(header: Records, models: int, budget: int, periods: int = 0) -> State:
     """An empty state with room for `periods`."""
-    state = layout.blank_state(models, capacity.slots_for(header[0], models, periods, budget))
+    state = blank_state(models, capacity.slots_for(header[0], models, periods, budget))
     state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
     return state
 
@@ -45,21 +45,21 @@ def new_header(
     most_stride: int = 1,
 ) -> Records:
     """An array of one header, which is shared and must be copied."""
-    (kernel, limit, options), headers = registration_of(rule), np.zeros(1, layout.HEADER)
+    (kernel, limit, options), headers = registration_of(rule), np.zeros(1, HEADER)
     header = headers[0]
     header["rule"], header["coarsened"] = list(RULES).index(kernel), RULES[kernel].COARSENED
     header["sees_closes"] = hasattr(RULES[kernel], "at_close")
     header["pooled"] = getattr(RULES[kernel], "POOLED", False)
-    header["limit"] = limit(rule) or layout.UNLIMITED
+    header["limit"] = limit(rule) or UNLIMITED
     header["options"][: len(options(rule))] = options(rule)
     header["timed"], header["period_size"] = timed, period_size
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
-    header["dense_periods"], header["most_stride"] = chronicle.MOST_ROWS // 4, most_stride
+    header["dense_periods"], header["most_stride"] = history.MOST_ROWS // 4, most_stride
     header["tolerance"] = math.nan if tolerance is None else tolerance
     header["champion"], header["horizon"], header["stride"] = champion, 1, 1
     header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
-    header["vouched_time"], header["due_key"] = NO_TIME, NEVER
-    header["open_key"] = header["stage_key"] = -layout.UNLIMITED
+    header["ledger_watermark"], header["due_key"] = NO_TIME, NEVER
+    header["open_key"] = header["stage_key"] = -UNLIMITED
     return headers
 
 
@@ -67,6 +67,6 @@ def segment_header(whole: Records) -> Records:
     """The header of a segment's empty state, whose periods are keyed by the whole's."""
     header = whole.copy()
     header["timed"], header["period_size"], header["led"] = 1, 0, 1
-    header["dense_periods"] = chronicle.MOST_SEGMENT_ROWS // 4
+    header["dense_periods"] = history.MOST_SEGMENT_ROWS // 4
     header["most_stride"] = _SEGMENT_STRIDE
     return header

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.layout import NO_TIME, Floats, Integers
-from .._kernels.misdating import FAR, LEAST_LEAP, MOST_MISDATED
+from .._kernels.stepping import FAR, LEAST_LEAP, MOST_MISDATED
 from .._values.inputs import constant, index_times, row_time
 from .._values.times import (
     DAY,
@@ -52,7 +52,7 @@ class Periodizer:
         self.open_key = key if self.filled else None
         self._newest_key = key if self.filled else key - 1
         doubtful = 0 < self.filled <= MOST_MISDATED
-        self._settled_key = int(header["crept_key"]) if doubtful else self._newest_key
+        self._settled_key = int(header["watermark_key"]) if doubtful else self._newest_key
 
     @property
     def position(self) -> Position:
@@ -106,7 +106,7 @@ class Periodizer:
 
     def vouch(self, time: int) -> None:
         """A label is not far ahead if the predictions have got as far."""
-        self._engine.state.header["vouched_time"] = time
+        self._engine.state.header["ledger_watermark"] = time
 
     def periods_among(self, keys: Integers) -> int:
         """The most periods that rows with these keys can begin."""

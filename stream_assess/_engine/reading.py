@@ -8,10 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._kernels import layout
-from .._kernels.champion.noise import WARM_UP
+from .._kernels.comparisons import comparisons_of, series_index
 from .._kernels.entries import describe_pairs
-from .._kernels.layout import Records, State
+from .._kernels.layout import Records
+from .._kernels.long_run_variance import WARM_UP
+from .._kernels.state import (
+    CANDIDATE,
+    EXCEEDED,
+    MODEL,
+    NO_MEASURES,
+    PROMOTION,
+    RECOVERED,
+    REPLACEMENT,
+    STALE,
+    State,
+)
 from .._values.names import Name
 from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
 from .._values.times import as_datetime
@@ -21,15 +32,15 @@ from .cautions import STALLED_PERIODS
 Names = tuple[Name, ...]
 
 _KINDS: dict[int, Literal["promotion", "replacement", "exceeded", "recovered"]] = {
-    layout.PROMOTION: "promotion",
-    layout.REPLACEMENT: "replacement",
-    layout.EXCEEDED: "exceeded",
-    layout.RECOVERED: "recovered",
+    PROMOTION: "promotion",
+    REPLACEMENT: "replacement",
+    EXCEEDED: "exceeded",
+    RECOVERED: "recovered",
 }
 
 
 # The kernels' own function, run as plain Python.
-_series_of = getattr(layout.series_index, "py_func", layout.series_index)
+_series_of = getattr(series_index, "py_func", series_index)
 
 
 def _estimates(state: State, pairs: Sequence[tuple[int, int]]) -> list[Estimate]:
@@ -109,9 +120,9 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
         misdated=int(header["misdated"]),
         **known,
     )
-    compared = state.series["noise"]["periods"]
+    compared = state.series["variance"]["noise"]["periods"]
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
-    for model in np.flatnonzero(state.measures["shaky"]).tolist():
+    for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
     stalled = int(header["late_rows"]) if header["late_periods"] >= STALLED_PERIODS else 0
@@ -137,13 +148,13 @@ def event(
         period=int(header["periods"]),
         time=as_datetime(int(header["last_time"]), zone),
         evidence=None if math.isnan(evidence) else evidence,
-        estimate=_estimates(state, [(model, other if kind == layout.PROMOTION else model)])[0],
+        estimate=_estimates(state, [(model, other if kind == PROMOTION else model)])[0],
     )
 
 
 def succession(state: State, names: Names, zone: dt.tzinfo, heir: int, removed: Name) -> Event:
     """The replacement of a champion that is no longer among the models."""
-    replacement = event(state, names, zone, layout.REPLACEMENT, heir, heir, math.nan)
+    replacement = event(state, names, zone, REPLACEMENT, heir, heir, math.nan)
     return dataclasses.replace(replacement, previous=removed)
 
 
@@ -153,13 +164,14 @@ def curve(state: State, model: int) -> Records:
     # Work on a copy of that one series, since reading must change nothing.
     alone = dataclasses.replace(
         state,
-        models=np.zeros(1, layout.MODEL),
-        measures=layout.NO_MEASURES,
+        models=np.zeros(1, MODEL),
+        measures=NO_MEASURES,
+        comparisons=comparisons_of(1),
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),
-        curve=np.zeros(len(state.blocks), layout.CANDIDATE),
+        curve=np.zeros(len(state.blocks), CANDIDATE),
     )
-    alone.series["freshness"] = layout.STALE
+    alone.series["freshness"] = STALE
     estimate(alone, 0)
     candidates: Records = alone.curve[alone.curve["window"] > 0]
     if len(state.measures):  # the means are of the samples' values, which only move as it does

@@ -7,22 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.layout import (
-    Integers,
-    Records,
-    State,
-    blank_state,
-    keeping_forecasts,
-    with_measures,
-)
+from .._kernels.comparisons import series_pairs
+from .._kernels.layout import Integers, Records
+from .._kernels.state import State, blank_state, keeping_forecasts, with_measures
 from .._values.names import Name, position_of
-from .chronicle import for_models
-
-
-def series_pairs(models: int) -> tuple[Integers, Integers]:
-    """The earlier and the later model of every series, in the order of `series_index`."""
-    later, earlier = np.tril_indices(models)
-    return earlier, later
+from .history import for_models
 
 
 def _sources(origins: Sequence[int]) -> tuple[Integers, Integers, Integers]:
@@ -71,8 +60,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     """A drained state with models added or left out; those that stay keep their order."""
     changed = blank_state(len(origins), len(state.blocks))
     kept, source, _ = _sources(origins)
-    if len(state.chronicle):
-        changed = dataclasses.replace(changed, chronicle=for_models(state.chronicle, origins))
+    if len(state.history):
+        changed = dataclasses.replace(changed, history=for_models(state.history, origins))
     if len(state.kept):
         changed = keeping_forecasts(changed)
         changed.kept[:, kept] = state.kept[:, source]
@@ -82,6 +71,7 @@ def with_models(state: State, origins: Sequence[int]) -> State:
         changed.measures[staying] = state.measures[np.array(origins)[staying]]
     changed.header[:], changed.blocks[:] = state.header, state.blocks
     changed.series[kept] = state.series[source]
+    changed.comparisons["pairing"][kept] = state.comparisons["pairing"][source]
     for slot in state.blocks["slot"][: state.header[0]["blocks"]]:
         changed.summaries[slot, kept] = state.summaries[slot, source]
     for position, origin in enumerate(origins):

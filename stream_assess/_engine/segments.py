@@ -15,7 +15,7 @@ from .._values.checks import Notices
 from .._values.config import over_budget
 from .._values.inputs import Segmented
 from .._values.names import Name, SegmentName, as_segment
-from . import capacity, chronicle
+from . import capacity, history
 from .engine import Engine, Recorder, Rows
 from .headers import segment_header, state_with
 from .periodizer import Periodizer
@@ -49,7 +49,7 @@ class Segments:
         self._open: set[int] = set()  # those that hold rows not yet shown
         self._seen = periodizer.position  # where the whole was when they last followed it
         self._unweighed = self._bytes = 0  # periods given out since the bytes were counted
-        self._most_rows = chronicle.FEWEST_ROWS
+        self._most_rows = history.FEWEST_ROWS
         self._notices = Notices()
 
     def known_number(self, segment: Any) -> int | None:
@@ -113,7 +113,7 @@ class Segments:
         for state in states:
             state.header["champion"] = whole.positions[self.first_champion]
         engine = whole.around(states)
-        engine.keep_chronicle()
+        engine.keep_history()
         return engine
 
     def adopt(self, name: SegmentName, engine: Engine) -> None:
@@ -221,17 +221,17 @@ class Segments:
         return engine
 
     def _weigh(self) -> None:
-        """Share out what is spare among the chronicles, and count the bytes."""
+        """Share out what is spare among the historys, and count the bytes."""
         whole, models = self.whole, len(self.whole.names)
         members = [each for engine in self._numbered for each in (engine, *engine.followers)]
         share = whole.budget // (2 * len(members))  # they may double before the next count
-        rows = capacity.chronicle_rows(whole.state, models, share, chronicle.MOST_SEGMENT_ROWS)
+        rows = capacity.history_rows(whole.state, models, share, history.MOST_SEGMENT_ROWS)
         for engine in self._numbered[1:]:
             engine.most_rows = self._most_rows = rows
-            if len(engine.state.chronicle) > rows:
-                engine.keep_chronicle()
+            if len(engine.state.history) > rows:
+                engine.keep_history()
         whole.lent = len(self.engines) * max(share, capacity.lifetime_bytes(whole.state, models))
-        whole.trim_chronicle()
+        whole.trim_history()
         self._bytes, self._unweighed = sum(each.nbytes for each in members), 0
 
     def check_models(self, names: Sequence[Name]) -> None:

@@ -1,23 +1,28 @@
-"""The engine of a quantile or a blend."""
+"""The engine of a quantile or a blend, and reading levels from its state."""
 
 import dataclasses
 import datetime as dt
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from .._kernels.layout import STAGE_ROWS, UNLIMITED
+from .._kernels.layout import STAGE_ROWS, UNLIMITED, Floats, Records
 from .._kernels.stepping import WAIT
-from .._kernels.tracking.tracker_entries import REFIT, tracker_kernels
-from .._kernels.tracking.tracker_layout import (
+from .._kernels.tracking.entries import REFIT, quantile_at, tracker_kernels
+from .._kernels.tracking.state import (
+    ANCHORS,
     BLENDED,
     KEYED,
+    MEMORIES,
+    PACES,
+    RECENT_SHAPE,
     RESERVE,
     TrackerState,
     blank_tracker,
 )
 from .._values.names import Name
-from .._values.rules import DefaultRule, Rule, registration_of
+from .._values.rules import DefaultRule, PaperRule, Rule, registration_of
 from .._values.times import Clock
 from .capacity import NO_BUDGET
 from .core import Core
@@ -25,6 +30,9 @@ from .engine import NO_ROWS, Engine, Rows
 from .headers import header_for
 
 MOST_BLENDED = 256  # models, since a close can cost the cube of their number
+
+
+_SETTLED_SPAN = 4  # of 162 periods
 
 
 class TrackerEngine(Engine):
@@ -67,8 +75,11 @@ class TrackerEngine(Engine):
     def _set_aside(self) -> None:
         """The open period's time was a mistake, so it becomes the one that the stream is in."""
         header, keys = self.state.header[0], self.state.values["key"]
-        keys[:] = np.minimum(keys, header["crept_key"])
-        header["open_key"], header["newest_time"] = header["crept_key"], header["crept_time"]
+        keys[:] = np.minimum(keys, header["watermark_key"])
+        header["open_key"], header["newest_time"] = (
+            header["watermark_key"],
+            header["watermark_time"],
+        )
 
     def check_models(self, names: Sequence[Name]) -> None:
         _refuse_too_many(len(names))
@@ -112,3 +123,64 @@ def tracker_core(names: tuple[Name, ...], clock: Clock, rule: Rule | None) -> Co
     core = Core(engine, engine.rule, clock, header)
     core.cautions.active = False  # they are about a monitor's windows
     return core
+
+
+def default_level(state: TrackerState, q: float) -> float:
+    return quantile_at(state, q) if state.track["closes"].item() else math.nan
+
+
+def error_bound(state: TrackerState, level: float) -> float:
+    """As in conformal prediction, n errors can vouch for no level above n / (n + 1)."""
+    count = state.track["count"].item()
+    return max(quantile_at(state, level), 0.0) if count / (count + 1) >= level else math.inf
+
+
+def added_error(state: TrackerState, shares: Floats) -> float:
+    """The mean square that a blend is expected to lose by these weights in place of its own."""
+    if shares[state.members["weight"] == 0].any():  # they have never been scored
+        return math.inf
+    weight, own = state.mixer[0]["weights"][_SETTLED_SPAN], state.mixes[0, BLENDED]
+    products = state.products[_SETTLED_SPAN] / (weight or 1.0)
+    return max(float(shares @ products @ shares - own @ products @ own), 0.0)
+
+
+def default_window(state: TrackerState, q: float) -> int:
+    """How many periods the experts remember, as a geometric mean by their trust."""
+    track = state.track[0]
+    if not track["closes"]:
+        return 0
+    memories = MEMORIES * track["closes"] / track["count"]
+    centre_experts = track["centre_experts"].reshape(PACES, 2).sum(axis=1)
+    paces = np.log(np.minimum([*2.0 ** np.arange(1, PACES), np.inf], track["closes"]))
+    memories[RECENT_SHAPE:] = np.exp(min(centre_experts @ paces, track["spread_experts"] @ paces))
+    expert_weights = track["expert_weights"][np.abs(ANCHORS - q).argmin()]
+    return round(math.exp(expert_weights @ np.log(memories.clip(1, track["closes"]))))
+
+
+def exact_level(kept: Records, q: float, rule: Rule) -> tuple[float, int]:
+    """The value and window under `PaperRule` or `FixedWindow`, from values and their keys."""
+    newest_first = kept[np.argsort(-kept["key"], kind="stable")]
+    ends = np.flatnonzero(np.diff(newest_first["key"], append=newest_first["key"][-1:] - 1)) + 1
+    periods = len(ends[: registration_of(rule).limit(rule)])
+    if not periods:
+        return math.nan, 0
+    if not isinstance(rule, PaperRule):
+        values = newest_first["value"][: ends[periods - 1]]
+        return _order_statistic(values, round(q * len(values), 9)), periods  # 0.07 * 100 exceeds 7
+    windows = [*(1 << power for power in range((periods - 1).bit_length())), periods]
+    samples = [newest_first["value"][: ends[window - 1]] for window in windows]
+    sizes = ends[np.array(windows) - 1]
+    estimates = [_order_statistic(each, q * len(each)) for each in samples]
+    noise = np.sqrt(q * (1 - q) * math.log(1 / rule.delta) / sizes) + 1 / sizes
+    bias = np.zeros(len(windows))
+    for k, estimate in enumerate(estimates):
+        shares = np.array([np.count_nonzero(each <= estimate) for each in samples[: k + 1]])
+        excess = np.abs(shares / sizes[: k + 1] - q) - noise[: k + 1] - noise[k]
+        bias[k] = 5 / 12 * max(excess.max(), 0.0)
+    chosen = int(np.argmin(bias + noise))
+    return estimates[chosen], windows[chosen]
+
+
+def _order_statistic(values: Floats, place: float) -> float:
+    rank = max(math.ceil(place), 1) - 1
+    return float(np.partition(values, rank)[rank])

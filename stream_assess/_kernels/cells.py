@@ -43,11 +43,15 @@ def _put(entries: Entries, source: int, out: Entries, target: int) -> None:
             out[2][there, kind, part] = entries[2][here, kind, part]
 
 
-def influence(
-    terms: Floats, model: int, tangent: tuple[float, Floats, Floats], places: Integers, out: Floats
+def linearise(
+    terms: Floats,
+    model: int,
+    influence: tuple[float, Floats, Floats],
+    places: Integers,
+    out: Floats,
 ) -> int:
-    """Set a model's row of `out` to its tangent's value, plus each term times the slope there."""
-    (value, cells, slopes), row = tangent, out[model]
+    """Set a model's row of `out` to the metric, plus each term times its slope there."""
+    (value, cells, slopes), row = influence, out[model]
     for sample in range(len(row)):
         row[sample] = 0.0 if math.isnan(value) else value
     for term in range(terms.shape[2]):
@@ -155,7 +159,7 @@ def regroup(
 
 
 class CellKernels(NamedTuple):
-    influence: Callable[..., int]
+    linearise: Callable[..., int]
     fold: Callable[..., int]
     add_up: Callable[..., tuple[int, float, float]]
     regroup: Callable[..., int]
@@ -166,9 +170,9 @@ def cell_kernels() -> CellKernels:
     real, whole = numba.float64, numba.int64
     row, table, keys = real[::1], real[:, ::1], whole[::1]
     entries = numba.types.Tuple((keys, row, real[:, :, ::1]))
-    tangent = numba.types.Tuple((real, row, table))
+    influence = numba.types.Tuple((real, row, table))
     return CellKernels(
-        compile_entry(influence, real[:, :, :, ::1], whole, tangent, keys, table),
+        compile_entry(linearise, real[:, :, :, ::1], whole, influence, keys, table),
         compile_entry(fold, entries, real[:, :], keys, keys, real[:], entries),
         compile_entry(add_up, entries, whole, whole, table),
         compile_entry(regroup, entries, keys, row, numba.types.Tuple((keys, table)), entries),

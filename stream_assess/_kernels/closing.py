@@ -2,18 +2,18 @@
 
 import math
 
-from .champion.clues import find_clues, load_clue
-from .champion.noise import note_noise
-from .champion.promotion import review_champion, review_tolerance
+from .attendance import note_attendance, note_coverage
+from .blocks import compact, insert_period
+from .champion import review_champion, review_tolerance
+from .comparisons import find_statistics, load_statistic, note_sharing
 from .estimates import show_close_to_rule
-from .history import compact, insert_period
 from .jit import inlined, kernel
 from .knockout import decide, is_decided_at_every_close
-from .layout import STALE, Record, State, series_index
-from .measuring import is_review_due, is_shaky
-from .noting import note_close
-from .pooling.sharing import note_coverage, note_sharing
-from .silence import note_attendance
+from .layout import Record
+from .long_run_variance import note_noise
+from .metrics import discard_unsupported, is_review_due
+from .recording import record_close
+from .state import STALE, State, own_series
 from .stats import load, merge, nothing, store
 
 
@@ -32,25 +32,23 @@ def close(state: State) -> None:
         _publish_counts(state)
         show_close_to_rule(state)
         note_attendance(state)
-        if len(state.measures) and is_review_due(state):
+        if is_review_due(state):
             header["reviewing"] = 1
             return
     header["reviewing"], mostly_late = 0, header["mostly_late"] != 0
     if is_decided_at_every_close(state):
         decide(state)
-    find_clues(state.series, len(state.models), header["tolerance"])
-    for model in range(len(state.measures)):
-        for other in range(len(state.models) if is_shaky(state, model) else 0):
-            state.series[series_index(model, other)]["clue"]["size"] = 0
+    find_statistics(state.comparisons, state.series, header["tolerance"])
+    discard_unsupported(state)
     if len(state.models) > 1:
         review_champion(state, mostly_late)
     if not math.isnan(header["tolerance"]):
         review_tolerance(state, mostly_late)
     for index in range(len(state.series)):
-        series = state.series[index]
-        if series["clue"]["size"] > 0:
-            note_noise(series["noise"], load_clue(series["clue"]))
-    note_close(state)
+        statistic = load_statistic(state.comparisons[index]["statistic"])
+        if statistic.size > 0:
+            note_noise(state.series[index]["variance"]["noise"], statistic)
+    record_close(state)
 
 
 @inlined
@@ -90,7 +88,7 @@ def _publish_counts(state: State) -> None:
     note_sharing(state.series, rows)
     for index in range(len(state.models)):
         model = state.models[index]
-        note_coverage(model, state.series[series_index(index, index)]["news"]["count"], rows)
+        note_coverage(model, own_series(state, index)["news"]["count"], rows)
         model["unscored"] += model["new_unscored"]
         model["failed"] += model["new_failed"]
         model["new_unscored"] = model["new_failed"] = 0

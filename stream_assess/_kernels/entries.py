@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from .blocks import compact, insert_period
 from .closing import close
 from .folding import deposit, drain, is_usable
-from .history import compact, insert_period
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
-from .layout import SMALLEST_WEIGHT, Floats, Integers, State, blank_state
-from .noting import note_present
+from .layout import SMALLEST_WEIGHT, Floats, Integers
 from .pinning import StateType, write_table
-from .pooling.reported import Reported, reported
+from .recording import record_present
+from .reported import Reported, reported
+from .state import State, blank_state
 from .stats import Stats, merge, nothing, store
 from .stepping import OWN_ORDERS, Outcome, step_through
 
@@ -41,7 +42,7 @@ def advance(
     elif order == _ARCHIVE:
         _archive_periods(state, losses, weights, keys)
     elif order == _PRESENT:
-        note_present(state)
+        record_present(state)
     else:
         row, collect = step_through(
             state, losses, weights, keys, times, start, stop, order, drain, deposit, close, decide

@@ -2,60 +2,59 @@
 
 import math
 
+from .comparisons import is_gap, series_index
 from .interval import set_interval
 from .jit import inlined, kernel
-from .layout import BOUNDED, DESCRIBED, ROUNDING, STALE, Record, State, series_index
+from .layout import ROUNDING, Record
 from .rules import close_by_rule, estimate_by_rule
+from .state import BOUNDED, DESCRIBED, STALE, State, has_metric
 
 
 @inlined
-def _finish(estimate: Record, is_gap: bool) -> None:
+def _finish(estimate: Record, of_gap: bool) -> None:
     if estimate["samples"] == 0:
         estimate["window"] = 0
         estimate["value"] = estimate["low"] = estimate["high"] = math.nan
-    elif is_gap and abs(estimate["value"]) <= ROUNDING * estimate["spread"]:
+    elif of_gap and abs(estimate["value"]) <= ROUNDING * estimate["spread"]:
         estimate["value"] = 0.0
 
 
 @inlined
 def show_close_to_rule(state: State) -> None:
     close_by_rule(state.header[0]["rule"], (state,))
-    for second in range(len(state.models)):
-        for first in range(second + 1):
-            series = state.series[series_index(first, second)]
-            if series["freshness"] != STALE:
-                _finish(series["estimate"], first != second)
+    for index in range(len(state.series)):
+        if state.series[index]["freshness"] != STALE:
+            _finish(state.series[index]["estimate"], is_gap(state.comparisons[index]))
 
 
 @kernel
-def _evaluate(state: State, first: int, second: int) -> None:
-    index = series_index(first, second)
+def _evaluate(state: State, index: int) -> None:
     series = state.series[index]
     series["freshness"] = DESCRIBED
     estimate_by_rule(state.header[0]["rule"], (state, index))
-    _finish(series["estimate"], first != second)
+    _finish(series["estimate"], is_gap(state.comparisons[index]))
 
 
 @inlined
 def estimate_of(state: State, first: int, second: int) -> Record:
     """A series' estimate, with its value up to date."""
-    series = state.series[series_index(first, second)]
-    if series["freshness"] == STALE:
-        _evaluate(state, first, second)
-    return series["estimate"]
+    index = series_index(first, second)
+    if state.series[index]["freshness"] == STALE:
+        _evaluate(state, index)
+    return state.series[index]["estimate"]
 
 
 @inlined
 def value_all(state: State) -> None:
-    for second in range(len(state.models)):
-        for first in range(second + 1):
-            estimate_of(state, first, second)
+    for index in range(len(state.series)):
+        if state.series[index]["freshness"] == STALE:
+            _evaluate(state, index)
 
 
 @inlined
 def value_of(state: State, model: int) -> float:
     """A model's loss as it is reported."""
-    if len(state.measures):
+    if has_metric(state):
         return float(state.measures[model]["value"])
     if state.header[0]["pooled"]:
         return float(state.models[model]["value"])
@@ -65,7 +64,7 @@ def value_of(state: State, model: int) -> float:
 @inlined
 def advantage(state: State, first: int, second: int) -> float:
     """By how much `first` is better than `second`; NaN if they cannot be compared."""
-    if len(state.measures):
+    if has_metric(state):
         lead: float = state.measures[second]["value"] - state.measures[first]["value"]
     elif state.header[0]["pooled"]:
         lead = state.models[second]["value"] - state.models[first]["value"]
@@ -81,7 +80,7 @@ def describe(state: State, first: int, second: int) -> None:
     index = series_index(first, second)
     series = state.series[index]
     if series["freshness"] < DESCRIBED:
-        _evaluate(state, first, second)
+        _evaluate(state, index)
     if series["freshness"] < BOUNDED and series["estimate"]["samples"] > 0:
         set_interval(state, index, first != second)
     series["freshness"] = BOUNDED

@@ -6,12 +6,12 @@ alone, so the sums come out the same, bit for bit, however the rows were handed 
 
 import math
 
+from .attendance import note_scored
+from .blocks import compact, slot_for_late
 from .estimates import describe
-from .history import compact, slot_for_late
-from .intrinsics import greater, lesser, prefetch
-from .jit import inlined, kernel, vectorised
-from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records, State, series_index
-from .silence import note_scored
+from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
+from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records
+from .state import State
 from .stats import Stats, centred, load, merge_into, store
 
 
@@ -100,17 +100,16 @@ def _summarise(stage: Floats, first: int, second: int, rows: int, irregular: boo
 
 
 @kernel
-def summarise_stage(header: Record, stage: Floats, incoming: Records) -> None:
+def summarise_stage(header: Record, stage: Floats, comparisons: Records, incoming: Records) -> None:
     """Empty the stage into `incoming`."""
     rows, irregular = header["staged"], header["irregular"] != 0
-    for second in range(stage.shape[1] - 1):
-        for first in range(second + 1):
-            # Two calls, so that the usual case gets a loop of its own without weights.
-            if irregular:
-                stats = _summarise(stage, first, second, rows, True)
-            else:
-                stats = _summarise(stage, first, second, rows, False)
-            store(incoming[series_index(first, second)], stats)
+    for index in range(len(comparisons)):
+        first, second = comparisons[index]["first"], comparisons[index]["second"]
+        # Two calls, so that the usual case gets a loop of its own without weights.
+        if irregular:
+            store(incoming[index], _summarise(stage, first, second, rows, True))
+        else:
+            store(incoming[index], _summarise(stage, first, second, rows, False))
     header["staged"] = header["irregular"] = header["translated"] = 0
 
 
@@ -128,9 +127,8 @@ def deposit(state: State) -> None:
 @kernel
 def _deposit_late(state: State) -> None:
     # History is about to change, and reads must go on showing the last close.
-    for second in range(len(state.models)):
-        for first in range(second + 1):
-            describe(state, first, second)
+    for index in range(len(state.comparisons)):
+        describe(state, state.comparisons[index]["first"], state.comparisons[index]["second"])
     slot = slot_for_late(state, state.header[0]["stage_key"])
     for series in range(len(state.series)):
         merge_into(state.series[series]["late"], load(state.incoming[series]))
@@ -142,5 +140,5 @@ def _deposit_late(state: State) -> None:
 @inlined
 def drain(state: State) -> None:
     if state.header[0]["staged"]:
-        summarise_stage(state.header[0], state.stage, state.incoming)
+        summarise_stage(state.header[0], state.stage, state.comparisons, state.incoming)
         deposit(state)

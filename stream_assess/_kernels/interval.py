@@ -2,16 +2,16 @@
 
 import math
 
-from .dependence import inflation, wandering
 from .jit import inlined, kernel
-from .layout import State
+from .long_run_variance import wandering, window_variance_ratio
+from .state import State
 from .stats import Stats, load, merge, nothing, variance
 
 STANDARD_ERRORS = 2.25  # more than 1.96, since the window was chosen from the same samples
 UNSEEN_EXTREMES = 3.0  # a window may lack this many samples like the most extreme one seen
 ENOUGH_SAMPLES = 30  # to judge the spread from
-HARMLESS = 1.1  # inflation that the margins above already cover
-LARGEST_INFLATION = 1e12  # rounding in a constant series can pass for any amount
+HARMLESS = 1.1  # a variance ratio that the margins above already cover
+LARGEST_RATIO = 1e12  # rounding in a constant series can pass for any amount
 CAUTION, CAUTION_PERIODS = 2.0, 60.0  # the excess is underestimated, most of all in a short history
 ASTRAY = 0.5  # of the recent range; a recent mean further than this from the old one is a change
 
@@ -70,8 +70,10 @@ def _dependence(state: State, series: int) -> tuple[float, float]:
     if not header["pooled"]:
         return 1.0, 0.0
     blocks, summaries = state.blocks[: header["blocks"]], state.summaries[:, series]
-    found = inflation(record, blocks, summaries, record["estimate"]["window"], header["periods"])
-    found = found if found < LARGEST_INFLATION else LARGEST_INFLATION
+    found = window_variance_ratio(
+        record, blocks, summaries, record["estimate"]["window"], header["periods"]
+    )
+    found = found if found < LARGEST_RATIO else LARGEST_RATIO
     excess = max(found - HARMLESS, 0.0) * (CAUTION + CAUTION_PERIODS / header["periods"])
     return float(1 + excess), wandering(record, blocks, summaries)
 

@@ -4,15 +4,16 @@ import math
 
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
-from .layout import ROUNDING, State
-from .measuring import set_measured_values
-from .pooling.fit import pool
+from .layout import ROUNDING
+from .metrics import set_measured_values
+from .pooling import pool
+from .state import State, has_metric
 
 
 @inlined
 def ranks_above(state: State, model: int, other: int) -> bool:
     """Whether one model's loss is better than another's, rounding aside."""
-    if state.header[0]["pooled"] or len(state.measures):
+    if state.header[0]["pooled"] or has_metric(state):
         return advantage(state, model, other) > 0
     own, others = estimate_of(state, model, model), estimate_of(state, other, other)
     lead = (others["value"] - own["value"]) * state.header[0]["sign"]
@@ -27,7 +28,7 @@ def _seed(state: State) -> int:
         own = estimate_of(state, model, model)
         if own["samples"] == 0 or state.models[model]["silent"]:
             continue
-        if len(state.measures) and math.isnan(state.measures[model]["value"]):
+        if has_metric(state) and math.isnan(state.measures[model]["value"]):
             continue
         place = entrants
         while place > 0:
@@ -44,7 +45,7 @@ def _seed(state: State) -> int:
 @inlined
 def is_decided_at_every_close(state: State) -> bool:
     """Otherwise a batch is decided once, at its end, and the lead cannot be dated."""
-    return bool(state.header[0]["pooled"] or len(state.trace) or len(state.measures))
+    return bool(state.header[0]["pooled"] or len(state.trace) or has_metric(state))
 
 
 @kernel
@@ -55,7 +56,7 @@ def decide(state: State) -> None:
         return
     if header["pooled"]:
         value_all(state)
-        pool(state.models, state.series, state.network, header["sign"])
+        pool(state)
     set_measured_values(state)
     left = _seed(state)
     played = round_number = 0

@@ -21,7 +21,7 @@ from numba.extending import (
     unbox,
 )
 
-from .layout import State, array_names
+from .state import State, array_names
 
 
 class StateType(numba.types.Type):  # type: ignore[misc]

@@ -92,3 +92,10 @@ def variance(stats: Stats) -> float:
     """The unbiased variance of one sample, or 0 where there is only one."""
     freedom = stats.weight - stats.weight_squares / stats.weight
     return stats.squares / freedom if stats.count > 1 and freedom > 0 else 0.0
+
+
+@inlined
+def catoni(x: float) -> float:
+    """Like exp(x) near 0, and only quadratic far from it, so that no outlier decides."""
+    factor = 1 + abs(x) + x * x / 2
+    return factor if x > 0 else 1 / factor

@@ -5,18 +5,8 @@ from typing import Any, TypeAlias
 
 from .folding import stage_rows
 from .jit import inlined
-from .layout import (
-    MAKE_ROOM,
-    PUT_BACK,
-    REVIEW,
-    SET_ASIDE,
-    STAGE_ROWS,
-    TRANSLATE,
-    Floats,
-    Integers,
-    State,
-)
-from .misdating import note_opening, shows_mistake
+from .layout import STAGE_ROWS, Floats, Integers, Record
+from .state import MAKE_ROOM, PUT_BACK, REVIEW, SET_ASIDE, TRANSLATE, State, has_metric
 
 # What to do after the rows, or in place of them. Each entry numbers its own orders from the last.
 WAIT, DRAIN, CLOSE, SUMMARY, OWN_ORDERS = range(5)
@@ -26,6 +16,14 @@ _WORK_PER_CALL = 200_000
 
 Outcome: TypeAlias = tuple[int, bool, int, int]  # what `step_through` gives, `best` and `periods`
 _Kernel: TypeAlias = Callable[[Any], None]  # of a state
+
+
+# A mistaken time far ahead opens a period, as a true gap does. After a gap the stream goes on from
+# there. After a mistake it goes on from where it was, and would be late until that time came.
+MOST_MISDATED = 10  # samples in the open period; more are not taken for a mistake
+CREEP = 3  # steps from period to period, that show the stream's pace
+FAR = 24  # steps at that pace
+LEAST_LEAP = 86_400 * 10**6  # a day, since clocks and workers often differ by less
 
 
 @inlined
@@ -88,7 +86,7 @@ def step_through(
             decide(state)
             return row, True
         if closing or moving:
-            if len(state.measures) and header["staged"] and not header["translated"]:
+            if has_metric(state) and header["staged"] and not header["translated"]:
                 header["errand"] = TRANSLATE
                 return row, True
             drain(state)
@@ -98,7 +96,7 @@ def step_through(
                 header["errand"] = REVIEW
                 return row, True
             work += len(state.models) * (len(state.models) + 1) // 2
-            if 0 < len(state.chronicle) == header["chronicled"]:
+            if 0 < len(state.history) == header["recorded"]:
                 header["errand"] = MAKE_ROOM
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
@@ -130,6 +128,32 @@ def step_through(
             header["open_rows"] += end - row
         else:
             header["late_rows"] += end - row
-            header["crept_time"] = max(header["crept_time"], latest)
+            header["watermark_time"] = max(header["watermark_time"], latest)
         header["newest_time"] = max(header["newest_time"], latest)
         row = end
+
+
+@inlined
+def note_opening(header: Record) -> None:
+    """Call this before a row opens a period."""
+    header["watermark_key"] = header["open_key"] - 2  # so that the period just closed counts too
+    header["watermark_steps"], header["watermark_time"] = 0, header["newest_time"]
+
+
+@inlined
+def shows_mistake(header: Record, key: int, time: int) -> bool:
+    """Whether a late row shows that the open period lies too far ahead to be believed."""
+    if (
+        header["led"]
+        or key <= header["watermark_key"]
+        or not 0 < header["open_rows"] <= MOST_MISDATED
+    ):
+        return False
+    if header["watermark_steps"] == 0:
+        header["watermark_from"] = key
+    header["watermark_steps"] += 1
+    header["watermark_key"] = key
+    steps, covered = header["watermark_steps"] - 1, float(key - header["watermark_from"])
+    far = float(header["open_key"] - key) * steps > FAR * covered
+    beyond_ledger = header["newest_time"] - max(time, header["ledger_watermark"]) > LEAST_LEAP
+    return bool(steps >= CREEP and far and beyond_ledger)

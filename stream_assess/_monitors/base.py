@@ -48,7 +48,7 @@ def new_core(
         engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
     else:
         engine = Engine(names, states[0], budget, clock.zone)
-    engine.keep_chronicle()
+    engine.keep_history()
     core = Core(engine, config.rule, clock, header)
     core.fix_horizon(config.horizon)
     return core

@@ -10,7 +10,8 @@ from .._engine.cautions import has_single_sample_trap, warn_of_single_samples
 from .._engine.engine import Engine, Recorder, Rows
 from .._engine.headers import new_header, state_with
 from .._kernels.entries import archive_periods
-from .._kernels.layout import NO_TIME, POINT, Floats, Records, State
+from .._kernels.layout import NO_TIME, Floats, Records
+from .._kernels.state import POINT, State
 from .._kernels.stepping import CLOSE
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import as_sizes, as_weights, constant, named_rows

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.levels import added_error, error_bound
-from .._engine.tracker_engine import tracker_core
+from .._engine.tracker_engine import added_error, error_bound, tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats
-from .._kernels.tracking.tracker_layout import BLENDED, RESERVE
+from .._kernels.tracking.state import BLENDED, RESERVE
 from .._scoring.averaging import BlendScorer, shares_of, weighted_average
 from .._values.checks import proportion
 from .._values.inputs import as_weight, row_time

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._engine.engine import untimed
 from .._engine.intake import UNIT_WEIGHT
-from .._engine.levels import default_level, default_window, exact_level
-from .._engine.tracker_engine import tracker_core
+from .._engine.tracker_engine import default_level, default_window, exact_level, tracker_core
 from .._values.checks import proportion
 from .._values.inputs import as_floats, as_loss, constant
 from .._values.rules import Rule, as_rule

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 
 from river import metrics, stats
 
-from .._engine.chronicle import FEWEST_ROWS
+from .._engine.history import FEWEST_ROWS
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.base import core_of
 from .._monitors.holder import Holder, core_of_holder

@@ -4,7 +4,7 @@ import collections
 import math
 from typing import Any
 
-from .._engine.levels import error_bound
+from .._engine.tracker_engine import error_bound
 from .._kernels.layout import LARGEST_LOSS, NO_TIME
 from .._monitors.backlog import Backlog
 from .._monitors.blend import Blend

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._engine.rearranging import series_pairs
+from .._kernels.comparisons import series_pairs
 from .._kernels.layout import STATS
 from .._monitors.summary import Summary
 from .._values.inputs import as_weights

@@ -35,7 +35,7 @@ def test_evidence_agrees_with_the_reference_until_the_first_event(seed):
         if monitor.events:
             break
         models = monitor._core.engine.state.models
-        found = models["challenge"][1].sum(), models["crossing"][0].sum()
+        found = models["challenge"]["bets"][1].sum(), models["crossing"]["bets"][0].sum()
         assert found == pytest.approx(expected, rel=1e-6)
 
 
@@ -43,4 +43,4 @@ def test_rounding_does_not_set_the_scale_of_the_noise():
     monitor = sa.Monitor(["a", "b"])
     monitor.update_many([[0.1 + 0.2, 0], [0.3, 0]] * 4)
     monitor.update_many(np.random.default_rng(0).normal(size=(20, 2)))
-    assert monitor._core.engine.state.series["noise"]["lately"][1] > 0.1
+    assert monitor._core.engine.state.series["variance"]["noise"]["lately"][1] > 0.1

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from river import datasets
 from scipy.stats import norm
+from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
 
 import stream_assess as sa
 from bench.metrics import classifiers
 from stream_assess._scoring.metrics.cell_sums import NO_SUMS, with_samples
 from stream_assess._scoring.metrics.formulas import Cases, named_metric, stack_terms
-from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
 from tests.metrics.support import (
     MODELS,
     OF_CLASSES,

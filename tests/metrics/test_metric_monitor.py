@@ -274,9 +274,9 @@ def test_every_display_shows_the_other_metrics_by_name():
 @pytest.mark.parametrize(
     ("member", "field", "spoil"),
     [
-        ("tangents", "points", lambda counts: [0, counts[0] + counts[1], counts[2]]),
-        ("tangents", "points", lambda counts: [2**63 - 1, 2**63 - 1, counts.sum() + 2]),
-        ("tangents", "entries", lambda counts: [-1, counts[0] + counts[1] + 1, counts[2]]),
+        ("influences", "points", lambda counts: [0, counts[0] + counts[1], counts[2]]),
+        ("influences", "points", lambda counts: [2**63 - 1, 2**63 - 1, counts.sum() + 2]),
+        ("influences", "entries", lambda counts: [-1, counts[0] + counts[1] + 1, counts[2]]),
         ("entries", "cell", np.flip),
         ("points", "cell", np.flip),
     ],

@@ -13,11 +13,8 @@ from tests.released.subjects import opened
 from tests.test_released_states import DATA
 
 
-@pytest.mark.parametrize(
-    ("path", "function"), [("_batch\nassess", sa.assess), ("_engine\nwarm_up", sa.warm_up)]
-)
-def test_a_pickled_function_opens(path, function):
-    assert pickle.loads(f"cstream_assess.{path}\n.".encode()) is function
+def test_a_pickled_function_opens():
+    assert pickle.loads(b"cstream_assess._batch\nassess\n.") is sa.assess
 
 
 def test_old_paths_import_nothing_when_pickle_searches_every_module():

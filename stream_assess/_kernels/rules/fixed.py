@@ -1,7 +1,7 @@
 """The mean of the last k periods, with the bias and noise that the paper gives that window."""
 
 from ..jit import inlined
-from ..layout import State
+from ..state import State
 from .paper import walk_windows
 
 COARSENED = False

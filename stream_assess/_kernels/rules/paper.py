@@ -3,7 +3,8 @@
 import math
 
 from ..jit import inlined, kernel, unsigned
-from ..layout import ROUNDING, State
+from ..layout import ROUNDING
+from ..state import State
 from ..stats import Stats, effective_size, load, merge, nothing, variance
 
 COARSENED = False

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ..blending.track_record import reward, share_out
+from ..experts import reward, share_out
 from ..jit import inlined, kernel, vectorised
 from ..layout import Floats, Record
 from .digest import nearest_point
-from .tracker_layout import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, NEWEST, RECENT, TrackerState
+from .state import ANCHOR_COUNT, ANCHORS, EXPERTS, MEDIAN, NEWEST, RECENT, TrackerState
 
 _LOG_ODDS = np.log(ANCHORS / (1 - ANCHORS))
 _RATE = 0.1  # for an anchor's own gains, and again for their mean over all anchors
-_SECOND_CHANCE = 1e-4
+_FIXED_SHARE = 1e-4
 _IGNORED = 1e-3  # trust below this counts for nothing
 _DISSENT = 10.0  # times the leading opinion's distance from the centre; one may be vastly outdated
 # Judging an opinion partly by its direction alone lets trust settle on a mix of experts.
@@ -76,23 +76,25 @@ def score_anchors(track: Record, then: Record, news: Record, horizon: int, gains
     rate = _RATE / math.sqrt(horizon) / max(track["dispersion"], 1.0)
     track["dispersion"] += (dispersion - track["dispersion"]) / _DISPERSION_MEMORY
     for anchor in range(ANCHOR_COUNT):
-        trust = track["trust"][anchor]
+        expert_weights = track["expert_weights"][anchor]
         for expert in range(EXPERTS):
-            trust[expert] *= reward(rate * (gains[anchor * EXPERTS + expert] + shared[expert]))
-        share_out(trust, EXPERTS, _SECOND_CHANCE)
+            expert_weights[expert] *= reward(
+                rate * (gains[anchor * EXPERTS + expert] + shared[expert])
+            )
+        share_out(expert_weights, EXPERTS, _FIXED_SHARE)
 
 
 @inlined
 def say_of(track: Record, anchor: int, expert: int) -> float:
-    return float(max(track["trust"][anchor, expert] - _IGNORED, 0.0))
+    return float(max(track["expert_weights"][anchor, expert] - _IGNORED, 0.0))
 
 
 @inlined
 def _pooled(track: Record, now: Record, anchor: int) -> float:
     """The mean of the opinions by trust, with each held near the most trusted."""
-    leader, trust = 0, track["trust"][anchor]
+    leader, expert_weights = 0, track["expert_weights"][anchor]
     for expert in range(EXPERTS):
-        leader = expert if trust[expert] > trust[leader] else leader
+        leader = expert if expert_weights[expert] > expert_weights[leader] else leader
     lead: float = now["opinions"][leader, anchor]
     reach, total, say = _DISSENT * max(abs(lead - now["centre"]), now["spread"]), 0.0, 0.0
     for expert in range(EXPERTS):

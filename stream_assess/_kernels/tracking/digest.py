@@ -7,7 +7,7 @@ import math
 
 from ..jit import inlined, kernel, unsigned
 from ..layout import Floats, Record
-from .tracker_layout import POINTS
+from .state import POINTS
 
 # A merged point spans at most this share of sqrt(q(1 − q)), which leaves under 2π / it of them.
 _COARSENESS = 0.05

@@ -2,12 +2,11 @@
 
 import math
 
+from ..attendance import note_reach
 from ..jit import inlined, kernel
 from ..layout import LARGEST_LOSS, Floats
-from ..silence import note_reach
 from .quantiles import take_value
-from .simplex import least_squares
-from .tracker_layout import BLENDED, RESERVE, SPANS, TrackerState
+from .state import BLENDED, RESERVE, SPANS, TrackerState
 
 _RIDGE = 0.7  # samples' worth of pull toward weights in inverse proportion to squared error
 _LEAST_RIDGE, _LEAST_SQUARE = 1e-9, 1e-18  # shares of a model's own, and of all models'
@@ -18,6 +17,9 @@ _BENCHED = 8  # closes
 # it alike. So that the better models lead under split traffic, it counts for this much of each
 # model's own mean square.
 _UNSHARED = 0.01
+
+
+_TOLERANCE = 1e-9
 
 
 @inlined
@@ -166,7 +168,7 @@ def _fit_span(state: TrackerState, span: int, allowed: Floats) -> None:
         for second in range(len(allowed)):
             ridged[first, second] = products[first, second] * scale
         ridged[first, first] = ridged[first, first] * (1 + ridge) + _LEAST_SQUARE
-    least_squares(ridged, allowed, state.mixes[0, span], state.products[-2], state.vectors)
+    _least_squares(ridged, allowed, state.mixes[0, span], state.products[-2], state.vectors)
 
 
 @inlined
@@ -200,3 +202,78 @@ def choose_weights(state: TrackerState) -> None:
             even[model] += now[span, model] / BLENDED
     for model in range(len(blended)):
         blended[model] = blended[model] / says if says > 0 else even[model]
+
+
+@inlined
+def _solve_among(products: Floats, chosen: Floats, count: int, lower: Floats, out: Floats) -> None:
+    """Solve G·out = 1 among the chosen models. `lower` takes G's factors L·D·L'."""
+    for row in range(count):
+        line, remainder = products[int(chosen[row])], 1.0
+        for column in range(row + 1):
+            entry = line[int(chosen[column])]
+            for earlier in range(column):
+                entry -= lower[earlier, row] * lower[column, earlier]
+            if column < row:  # L·D goes above the diagonal, L below it, and 1/D on it
+                lower[column, row], lower[row, column] = entry, entry * lower[column, column]
+                remainder -= lower[row, column] * out[column]
+            else:
+                lower[row, row] = 1 / max(entry, _TOLERANCE * line[int(chosen[row])] / 2)
+        out[row] = remainder
+    for row in range(count - 1, -1, -1):
+        out[row] *= lower[row, row]
+        for later in range(row + 1, count):
+            out[row] -= lower[later, row] * out[later]
+
+
+@inlined
+def _step_toward(target: Floats, chosen: Floats, count: int, weights: Floats) -> int:
+    """Go as far as no weight falls below 0, and return how many models are still chosen."""
+    reach, blocking = 1.0, -1
+    for place in range(count):
+        weight = weights[int(chosen[place])]
+        if target[place] <= 0 and weight <= reach * (weight - target[place]):
+            reach, blocking = weight / (weight - target[place]) if weight else 0.0, place
+    for place in range(count):
+        weight = weights[int(chosen[place])]
+        moved = target[place] if blocking < 0 else weight + reach * (target[place] - weight)
+        weights[int(chosen[place])] = 0.0 if place == blocking else max(moved, 0.0)
+    if blocking >= 0:
+        chosen[blocking] = chosen[count - 1]
+    return count - (blocking >= 0)
+
+
+@kernel
+def _least_squares(
+    products: Floats, allowed: Floats, weights: Floats, lower: Floats, vectors: Floats
+) -> None:
+    """Move `weights` to the best ones among the `allowed` models, of which there must be one.
+
+    With G the products of the errors, they are v / Σv for the v ≥ 0 that minimises ½v'Gv − Σv. That
+    is found by Lawson and Hanson's active sets, from the last answer, which seldom moves far.
+    """
+    chosen, target, count, models = vectors[0], vectors[1], 0, len(weights)
+    for model in range(models):
+        weights[model] *= allowed[model]
+        chosen[count] = model
+        count += weights[model] > 0
+    for _ in range(4 * models):  # rounding could make it cycle
+        _solve_among(products, chosen, count, lower, target)
+        before, count = count, _step_toward(target, chosen, count, weights)
+        if count < before:
+            continue
+        steepest, entrant = _TOLERANCE, -1
+        for model in range(models):
+            if allowed[model] and weights[model] == 0:
+                slope = 1.0
+                for other in range(models):
+                    slope -= products[model, other] * weights[other]
+                if slope > steepest:
+                    steepest, entrant = slope, model
+        if entrant < 0 or count == models:
+            break
+        chosen[count], count = entrant, count + 1
+    total = 0.0
+    for model in range(models):
+        total += weights[model]
+    for model in range(models):
+        weights[model] /= total

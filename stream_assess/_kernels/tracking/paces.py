@@ -2,10 +2,10 @@
 
 import math
 
-from ..blending.track_record import HANDED_ON, LEARNING_RATE, SECOND_CHANCE, reward, share_out
+from ..experts import FIXED_SHARE, HANDED_ON, LEARNING_RATE, reward, share_out
 from ..jit import inlined, kernel
 from ..layout import Floats, Record
-from .tracker_layout import PACES
+from .state import PACES
 
 # In spreads.
 _CENTRE_CLIP, _SPREAD_CLIP = 4.0, 3.0
@@ -36,12 +36,17 @@ def _moments(
 
 @kernel
 def _score(
-    trust: Floats, forecasts: Floats, made: float, miss: float, rate: float, straying: float
+    expert_weights: Floats,
+    forecasts: Floats,
+    made: float,
+    miss: float,
+    rate: float,
+    straying: float,
 ) -> None:
-    for index in range(len(trust)):
+    for index in range(len(expert_weights)):
         step = forecasts[index] - made
-        trust[index] *= reward(rate * step * (2 * miss - straying * step))
-    share_out(trust, len(trust), SECOND_CHANCE)
+        expert_weights[index] *= reward(rate * step * (2 * miss - straying * step))
+    share_out(expert_weights, len(expert_weights), FIXED_SHARE)
 
 
 @kernel
@@ -59,16 +64,16 @@ def score_paces(track: Record, then: Record, news: Record, horizon: int) -> None
     track["spread_noise"] += (min(size_squares / spread**2, most) - track["spread_noise"]) * step
     rate = LEARNING_RATE * news["total"] / (math.sqrt(horizon) * spread**2)
     quick, slow = rate / (track["centre_noise"] + 1e-9), rate / (2 * track["spread_noise"] + 1e-9)
-    trust = track["centre_trust"][: 2 * paces]
-    _score(trust, then["centres"], centre, mean, quick, _CENTRE_STRAYING)
-    trust = track["spread_trust"][:paces]
-    _score(trust, then["spreads"], spread, size - spread, slow, _SPREAD_STRAYING)
+    expert_weights = track["centre_experts"][: 2 * paces]
+    _score(expert_weights, then["centres"], centre, mean, quick, _CENTRE_STRAYING)
+    expert_weights = track["spread_experts"][:paces]
+    _score(expert_weights, then["spreads"], spread, size - spread, slow, _SPREAD_STRAYING)
 
 
 @inlined
-def _hand_on(trust: Floats, old: int, new: int) -> None:
-    trust[new] = HANDED_ON * trust[old]
-    trust[old] -= trust[new]
+def _hand_on(expert_weights: Floats, old: int, new: int) -> None:
+    expert_weights[new] = HANDED_ON * expert_weights[old]
+    expert_weights[old] -= expert_weights[new]
 
 
 @inlined
@@ -94,11 +99,11 @@ def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None
     track["leeway"] = min(max(4.0, track["leeway"] ** 2), 1e150) if cut > 0.5 else 1.0
     paces, count = track["paces"], news["total"]
     if paces < PACES and 1 << (paces - 1) < 2 * (track["closes"] + 1):
-        _hand_on(track["centre_trust"], 2 * paces - 2, 2 * paces)
-        _hand_on(track["centre_trust"], 2 * paces - 1, 2 * paces + 1)
-        _hand_on(track["spread_trust"], paces - 1, paces)
+        _hand_on(track["centre_experts"], 2 * paces - 2, 2 * paces)
+        _hand_on(track["centre_experts"], 2 * paces - 1, 2 * paces + 1)
+        _hand_on(track["spread_experts"], paces - 1, paces)
         track["paces"] += 1
-    trust = track["centre_trust"]
+    expert_weights = track["centre_experts"]
     smoothed, resmoothed, spreads = track["smoothed"], track["resmoothed"], now["spreads"]
     rise = slope = spread = 0.0
     for pace in range(PACES):
@@ -112,14 +117,14 @@ def follow_paces(track: Record, now: Record, news: Record, horizon: int) -> None
         trend = lag * count / older if older else step  # Brown's smoothing
         now["centres"][2 * pace] = smoothed[pace]
         now["centres"][2 * pace + 1] = smoothed[pace] + lag + horizon * trend
-        level_trust, trend_trust = trust[2 * pace], trust[2 * pace + 1]
-        rise += (level_trust + trend_trust) * (smoothed[pace] - expected) + trend_trust * lag
-        slope += trend_trust * trend
+        level_weight, trend_weight = expert_weights[2 * pace], expert_weights[2 * pace + 1]
+        rise += (level_weight + trend_weight) * (smoothed[pace] - expected) + trend_weight * lag
+        slope += trend_weight * trend
         if now["spread"] > 0:
             weight = track["spread_weight"][pace] * (1 - forgotten / 2) + count
             spreads[pace] += (size - spreads[pace]) * count / weight
             track["spread_weight"][pace] = weight
-            spread += track["spread_trust"][pace] * spreads[pace]
+            spread += track["spread_experts"][pace] * spreads[pace]
     track["next_centre"], now["centre"] = expected + rise + slope, expected + rise + horizon * slope
     if now["spread"] > 0:
         now["spread"] = max(spread, _RESOLUTION * abs(now["centre"]), _LEAST_SPREAD)

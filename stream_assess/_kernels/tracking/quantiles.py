@@ -7,7 +7,7 @@ from ..layout import Floats, Record
 from .anchors import say_of, score_anchors, set_bounds, snapped, within_reason
 from .digest import MOST_SETTLED, add_digest, add_point, find_quantiles, settle
 from .paces import follow_paces, score_paces
-from .tracker_layout import (
+from .state import (
     ANCHOR_COUNT,
     ANCHORS,
     EXPERTS,

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..._engine.capacity import NO_BUDGET
-from ..._engine.chronicle import FEWEST_ROWS
 from ..._engine.core import Core
 from ..._engine.engine import Engine
 from ..._engine.headers import header_for
-from ..._kernels.layout import Records, State
+from ..._engine.history import FEWEST_ROWS
+from ..._kernels.layout import Records
+from ..._kernels.state import State
 from ..._scoring.metrics.coding import MetricScorer
 from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from ..._values.checks import real_number, whole_number
@@ -130,7 +131,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 
     engine = restored_engine(current, header, budget, len(scorer.metrics) if scorer else 1, around)
     engine.most_rows = whole_number("history_rows", fields["history_rows"], least=FEWEST_ROWS)
-    engine.keep_chronicle()
+    engine.keep_history()
     all_events = fields["all_events"] and events_from_json(fields["all_events"], clock.zone)
     engine.told.extend(all_events or engine.recent)
     core = Core(engine, rule, clock, header)
@@ -154,7 +155,7 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         named = [dataclasses.replace(event, segment=name) for event in engine.recent]
         engine.recent.clear()
         engine.recent.extend(named)
-        engine.keep_chronicle()
+        engine.keep_history()
         segments.adopt(name, engine)
 
 

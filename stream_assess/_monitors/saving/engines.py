@@ -11,13 +11,13 @@ import numpy as np
 from ..._engine.aside import Held
 from ..._engine.capacity import check_budget
 from ..._engine.engine import Engine
-from ..._kernels import layout
-from ..._kernels.layout import Records, State
+from ..._kernels.layout import STATS, UNLIMITED, Records
+from ..._kernels.state import MOST_WINDOWS, POINT, SCALES, State, blank_state, keeping_forecasts
 from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._values.checks import whole_number
 from ..._values.names import segment_from_json
 from ..._values.results import Estimate, Event
-from .gauges import gauge_arrays, restore_gauge
+from .metrics import metric_arrays, restore_metric
 from .migrations import Contents
 from .schema import SCHEMA, as_saved, copy_fields
 
@@ -28,7 +28,7 @@ def _in_use(state: State) -> dict[str, Any]:
         "blocks": state.blocks[: header["blocks"]],
         "summaries": state.summaries[: header["blocks"]],
         "stage": state.stage[:, :-1, : header["staged"]],
-        "chronicle": state.chronicle[: header["chronicled"]].reshape(-1, len(state.models)),
+        "history": state.history[: header["recorded"]].reshape(-1, len(state.models)),
     }
 
 
@@ -38,9 +38,9 @@ def engine_contents(engine: Engine) -> Contents:
     for index, member in enumerate((engine, *engine.followers)):
         state, own = member.state, _in_use(member.state)
         own["summaries"] = state.summaries.take(own["blocks"]["slot"], axis=0)
-        aside = np.array([held.stats for held in member.aside], layout.STATS)
+        aside = np.array([held.stats for held in member.aside], STATS)
         own["aside"] = aside.reshape(-1, len(state.series))
-        own |= gauge_arrays(member) if isinstance(member, MetricEngine) else {}
+        own |= metric_arrays(member) if isinstance(member, MetricEngine) else {}
         arrays |= {f"{name}@{index}" if index else name: array for name, array in own.items()}
     aside_fields = [held[:3] for held in engine.aside]
     return Contents({"aside": aside_fields, "events": events_as_json(engine.recent)}, arrays)
@@ -68,7 +68,7 @@ def restored_engine(
     )
     for member, own in zip((engine, *engine.followers), saved, strict=True):
         if isinstance(member, MetricEngine):
-            restore_gauge(member, own)
+            restore_metric(member, own)
     for member, own in zip((engine, *engine.followers), saved, strict=True):
         _resume(member, fields["aside"], own)
     engine.recent.extend(events_from_json(fields["events"], engine.zone))
@@ -81,16 +81,16 @@ def _of_follower(arrays: dict[str, Records], index: int) -> dict[str, Records]:
 
 
 def _state(header: Records, models: int, arrays: dict[str, Records], budget: int) -> State:
-    used, rows = len(arrays["blocks"]), len(arrays["chronicle"])
+    used, rows = len(arrays["blocks"]), len(arrays["history"])
     check_budget(header[0], models, used + 1, budget)
-    state = layout.blank_state(models, used + 1)
+    state = blank_state(models, used + 1)
     if len(arrays["kept"]):
-        state = layout.keeping_forecasts(state)
+        state = keeping_forecasts(state)
     if rows:
-        state = dataclasses.replace(state, chronicle=np.zeros((rows + 1, models), layout.POINT))
+        state = dataclasses.replace(state, history=np.zeros((rows + 1, models), POINT))
     state.header[:] = header
     state.header["blocks"], state.header["staged"] = used, arrays["stage"].shape[-1]
-    state.header["chronicled"] = rows
+    state.header["recorded"] = rows
     for name, target in _in_use(state).items():
         copy_fields(arrays[name], target, SCHEMA[name])
     _check_indices(state)
@@ -98,7 +98,7 @@ def _state(header: Records, models: int, arrays: dict[str, Records], budget: int
 
 
 def _resume(engine: Engine, periods_aside: list[Any], arrays: dict[str, Records]) -> None:
-    aside = np.zeros((len(periods_aside), len(engine.state.series)), layout.STATS)
+    aside = np.zeros((len(periods_aside), len(engine.state.series)), STATS)
     copy_fields(arrays["aside"], aside, SCHEMA["aside"])
     engine.hold(
         Held(int(key), int(time), whole_number("samples", samples), stats)
@@ -118,13 +118,13 @@ def _check_indices(state: State) -> None:
     spans = state.blocks["periods"][: header["blocks"]]
     sound = (
         all(0 <= index < models for index in entrants)
-        and 0 <= header["open_rows"] < (header["period_size"] or layout.UNLIMITED)
+        and 0 <= header["open_rows"] < (header["period_size"] or UNLIMITED)
         and (spans > 0).all()
-        and (not header["coarsened"] or len(spans) < layout.MOST_WINDOWS - 2)
-        and ((state.series["scales"] >= 0) & (state.series["scales"] <= layout.SCALES)).all()
+        and (not header["coarsened"] or len(spans) < MOST_WINDOWS - 2)
+        and ((state.series["scales"] >= 0) & (state.series["scales"] <= SCALES)).all()
         and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
         and 0 < header["stride"] <= 2**20
-        and all((state.chronicle[role] < models).all() for role in ("best", "champion"))
+        and all((state.history[role] < models).all() for role in ("best", "champion"))
     )
     if not sound:
         raise ValueError("its counters contradict each other")

@@ -147,6 +147,73 @@ def _served_predictions_are_kept(fields: dict[str, Any], arrays: dict[str, Recor
         fields["on_hand"] = (*fields["on_hand"], None)
 
 
+def _record_of(shape: tuple[int, ...], **fields: Any) -> Records:
+    kinds = [(name, field.dtype, field.shape[len(shape) :]) for name, field in fields.items()]
+    record = np.zeros(shape, kinds)
+    for name, field in fields.items():
+        record[name] = field
+    return record
+
+
+def _with_values(array: Records, **fields: Any) -> Records:
+    """The array with these fields too, or in place of its own."""
+    own = {name: array[name] for name in array.dtype.names or ()}
+    return _record_of(array.shape, **own | fields)
+
+
+def _with_copies(array: Records, **old_names: str) -> Records:
+    return _with_values(array, **{new: array[old] for new, old in old_names.items()})
+
+
+_WATERMARK = {
+    "watermark_steps": "crept",
+    "watermark_from": "crept_from",
+    "watermark_key": "crept_key",
+    "watermark_time": "crept_time",
+}
+
+
+def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    # Each further metric has arrays of its own, whose names end in "@1" and so on.
+    for mark in [key.removeprefix("header") for key in arrays if key.partition("@")[0] == "header"]:
+        own = {key.removesuffix(mark): arrays[key] for key in arrays if key.endswith(mark)}
+        _engine_parts_own_their_state(own)
+        arrays.update({key + mark: array for key, array in own.items()})
+
+
+def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
+    header, models, series = arrays["header"], arrays["models"], arrays["series"]
+    arrays["header"] = _with_copies(header, **_WATERMARK, ledger_watermark="vouched_time")
+    crowned = header["crowned"].repeat(len(models))
+    arrays["models"] = _with_values(
+        models,
+        challenge=_record_of(models.shape, bets=models["challenge"], since=crowned),
+        crossing=_record_of(models.shape, bets=models["crossing"], since=models["crossed"]),
+    )
+    noise = series["noise"]
+    runs = {n: _with_copies(noise[n], allan_ratios="swings") for n in ("short_runs", "long_runs")}
+    variance = _record_of(
+        series.shape,
+        allan_ratios=series["swings"],
+        allan_counts=series["swing_counts"],
+        allan_peaks=series["swing_peaks"],
+        noise=_with_values(noise, **runs),
+    )
+    series = _with_copies(series, expert_weights="trust", mean_variance="doubt")
+    arrays["series"] = _with_values(series, variance=variance)
+    arrays["comparisons"] = _record_of(series.shape, pairing=series["pairing"])
+    arrays["history"] = arrays["chronicle"]
+    if "gauge" in arrays:
+        arrays["metric_state"], arrays["influences"] = arrays["gauge"], arrays["tangents"]
+        arrays["measures"] = _with_copies(arrays["measures"], low_support="shaky")
+
+
+def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    arrays["header"] = _with_copies(arrays["header"], **_WATERMARK)
+    experts = {"centre_experts": "centre_trust", "spread_experts": "spread_trust"}
+    arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -158,6 +225,8 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 3): _spellings_and_files_are_learnt,
     ("core", 3): _metrics_segments_and_history,
     ("backlog", 4): _served_predictions_are_kept,
+    ("core", 5): _parts_own_their_state,
+    ("tracker", 5): _trackers_take_the_same_names,
 }
 
 

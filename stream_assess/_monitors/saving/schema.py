@@ -1,6 +1,6 @@
 """The arrays of a saved state, in the current format.
 
-Fields are copied to and from memory by name, so `_kernels/layout.py` may change freely as long as
+Fields are copied to and from memory by name, so `_kernels/state.py` may change freely as long as
 it has these. To change these, raise `migrations.FORMAT` and add a step there.
 """
 
@@ -17,11 +17,12 @@ def _record(floats: str = "", integers: str = "", **others: Any) -> np.dtype[Any
 
 
 _STATS = _record("count weight weight_squares mean squares low high")
+_TEST = _record(integers="since", bets=("<f8", 8))
 _STEPS = _record("periods samples steps within")
 _SIDE = _record("periods squares within")
 _RUNS = _record(
     "periods size total steps last_size last_mean last_steps seen usual error explained",
-    swings=("<f8", 2),
+    allan_ratios=("<f8", 2),
 )
 _NOISE = _record(
     "periods previous previous_size usual_size lately correlation pairs between_blocks "
@@ -40,50 +41,53 @@ SCHEMA = {
     "header": _record(
         integers="periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
-        "crowned misdated crept crept_from crept_key crept_time vouched_time stride",
+        "misdated watermark_steps watermark_from watermark_key watermark_time "
+        "ledger_watermark stride",
         kept_at=("<i8", 4),
     ),
     "models": _record(
         "spacing recent_scored recent_unscored value",
         "unscored failed new_unscored new_failed reach noted_reach scored_periods missed_periods "
-        "silent exceeding crossed anchor",
-        challenge=("<f8", 8),
-        crossing=("<f8", 8),
+        "silent exceeding anchor",
+        challenge=_TEST,
+        crossing=_TEST,
     ),
     "series": _record(
-        "seen_weight seen_weight_squares recent doubt",
+        "seen_weight seen_weight_squares recent mean_variance",
         "freshness scales",
         open=_STATS,
         late=_STATS,
         news=_record("count weight mean"),
-        pairing=_record("samples unshared centre", first=_STATS, second=_STATS),
-        noise=_NOISE,
+        variance=_record(
+            allan_ratios=("<f8", 16),
+            allan_counts=("<f8", 16),
+            allan_peaks=("<f8", 16),
+            noise=_NOISE,
+        ),
         estimate=_record("value bias noise low high centre spread size", "window samples"),
         regime=_record("mean error count low high"),
-        trust=("<f8", 24),
+        expert_weights=("<f8", 24),
         forecasts=("<f8", 24),
-        swings=("<f8", 16),
-        swing_counts=("<f8", 16),
-        swing_peaks=("<f8", 16),
     ),
+    "comparisons": _record(pairing=_record("samples unshared centre", first=_STATS, second=_STATS)),
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),
     "blocks": _record(integers="periods first_key last_key"),  # oldest first
     "summaries": _STATS,  # blocks by series
     "aside": _STATS,  # periods that are set aside, by series
-    "chronicle": _record("value low high mean weight", "window best champion time period"),
+    "history": _record("value low high mean weight", "window best champion time period"),
     "stage": np.dtype("<f8"),  # losses, then weights, by models by rows
 }
 
 # What a metric adds to those.
 METRIC_SCHEMA = {
-    "gauge": _record("origin", "grouped floor"),
+    "metric_state": _record("origin", "grouped floor"),
     "measures": _record(
-        "exact level reach seen leeway slack wait value", "start reviewed due shaky forfeit"
+        "exact level reach seen leeway slack wait value", "start reviewed due low_support forfeit"
     ),
-    "tangents": _record("samples divisor support value", "since entries points"),
+    "influences": _record("samples divisor support value", "since entries points"),
     "entries": _record("cell", "key", sums=("<f8", (2, 3))),  # one model's after another's
-    "points": _record("cell", slopes=("<f8", 2)),  # likewise, of the tangents
+    "points": _record("cell", slopes=("<f8", 2)),  # likewise, of the influence functions
     "fresh": _record("label", "key"),
 }
 
@@ -91,7 +95,7 @@ METRIC_SCHEMA = {
 TRACKER_SCHEMA = {
     "header": _record(
         integers="periods samples last_time open_key open_rows late_rows newest_time stage_key "
-        "horizon crept crept_from crept_key crept_time shown_values",
+        "horizon watermark_steps watermark_from watermark_key watermark_time shown_values",
         kept_at=("<i8", 4),
     ),
     "models": _record("spacing", "reach noted_reach scored_periods missed_periods silent"),
@@ -102,13 +106,13 @@ TRACKER_SCHEMA = {
         "count next_centre leeway noise_weight centre_noise spread_noise excess_count dispersion",
         "closes paces",
         extremes=("<f8", 2),
-        centre_trust=("<f8", 24),
-        spread_trust=("<f8", 12),
+        centre_experts=("<f8", 24),
+        spread_experts=("<f8", 12),
         smoothed=("<f8", 12),
         resmoothed=("<f8", 12),
         centre_weight=("<f8", 12),
         spread_weight=("<f8", 12),
-        trust=("<f8", (11, 5)),
+        expert_weights=("<f8", (11, 5)),
         excess=("<f8", 11),
         records=("<f8", 2),
     ),

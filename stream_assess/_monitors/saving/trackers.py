@@ -8,13 +8,7 @@ from ..._engine.core import Core
 from ..._engine.tracker_engine import tracker_core
 from ..._kernels.layout import STAGE_ROWS, UNLIMITED
 from ..._kernels.tracking.digest import MOST_SETTLED
-from ..._kernels.tracking.tracker_layout import (
-    BLENDED,
-    EXPERTS,
-    KEYED,
-    PACES,
-    TrackerState,
-)
+from ..._kernels.tracking.state import BLENDED, EXPERTS, KEYED, PACES, TrackerState
 from ..._values.checks import whole_number
 from ..._values.names import as_names
 from ..._values.times import as_clock

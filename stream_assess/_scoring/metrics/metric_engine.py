@@ -8,16 +8,16 @@ from typing import Any
 from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
 from ..._engine.engine import Engine
-from ..._kernels.layout import REVIEW, TRANSLATE, State, with_measures
+from ..._kernels.state import REVIEW, TRANSLATE, State, with_measures
 from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
 from .coding import MetricScorer
 from .formulas import Metric
-from .gauge import Gauge
+from .influence import NO_INFLUENCE
+from .metric_state import MetricState
 from .reviews import reviewed
-from .tangents import NO_TANGENT
 from .translation import translated
 
 _FIRST_SAMPLES = 1000  # that are looked at for signs of a wrong threshold
@@ -45,21 +45,21 @@ class MetricEngine(Engine):
         header["least"], header["most"] = metric.least, metric.most
         super().__init__(names, with_measures(state), budget, zone)
         self.scorer, self.metric = scorer, metric
-        blank = (NO_SUMS,) * len(names), (NO_TANGENT,) * len(names)
-        self.gauge = Gauge(metric, scorer.cut, _baseline(metric, names), *blank)
+        blank = (NO_SUMS,) * len(names), (NO_INFLUENCE,) * len(names)
+        self.metric_state = MetricState(metric, scorer.cut, _baseline(metric, names), *blank)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self.gauge.nbytes
+        return super().nbytes + self.metric_state.nbytes
 
     def around(self, states: list[State]) -> Engine:
         return leading_engine(self.names, states, NO_BUDGET, self.zone, self.scorer)
 
     def reserve(self, periods: int) -> None:
-        if self.gauge.nbytes > self.share:
+        if self.metric_state.nbytes > self.share:
             raise over_budget(
-                f"the sums behind {self.metric.name} take {self.gauge.nbytes:,} bytes, over the "
-                f"memory budget of {self.budget:,}; keep fewer periods"
+                f"the sums behind {self.metric.name} take {self.metric_state.nbytes:,} bytes, "
+                f"over the memory budget of {self.budget:,}; keep fewer periods"
             )
         super().reserve(periods)
 
@@ -68,14 +68,14 @@ class MetricEngine(Engine):
         if header["errand"] == TRANSLATE:
             if header["samples"] < _FIRST_SAMPLES and self.metric.flags:
                 self.scorer.doubt_scale(state.stage[0, :-1, : header["staged"]])
-            floor = self.gauge.floor
-            self.gauge, values = translated(self.gauge, state, aside)
+            floor = self.metric_state.floor
+            self.metric_state, values = translated(self.metric_state, state, aside)
             state.stage[0, :-1, : values.shape[1]] = values
             header["translated"], header["errand"] = 1, 0
-            if self.gauge.floor != floor:
+            if self.metric_state.floor != floor:
                 state.measures["due"] = 0
         elif header["errand"] == REVIEW:
-            self.gauge, state.measures[:] = reviewed(self.gauge, state, aside)
+            self.metric_state, state.measures[:] = reviewed(self.metric_state, state, aside)
             header["errand"] = 0
         else:
             super()._run_errand()
@@ -90,7 +90,7 @@ class MetricEngine(Engine):
         super().check_models(names)
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
-        self.gauge = self.gauge.rearranged(origins)
+        self.metric_state = self.metric_state.rearranged(origins)
         super()._rearrange(names, origins)
 
     def snapshot(self, **known: Any) -> Snapshot:

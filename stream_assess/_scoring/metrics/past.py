@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..._kernels.layout import State
+from ..._kernels.state import State
 from .cell_sums import CellSums, Totals
 from .formulas import Metric
-from .gauge import ENOUGH_SUPPORT, blocks_in_view
-from .tangents import RARE_CLASS, Tangent, evaluated, support_of
+from .influence import RARE_CLASS, Influence, evaluated, support_of
+from .metric_state import ENOUGH_SUPPORT, blocks_in_view
 
 _TELLING_SUPPORT = 40  # for a shorter window to overrule a longer one
 _DRY_PERIODS, _DRY_FLAGS = 18, 50  # that must both be missed, for a model to have stopped flagging
@@ -113,9 +113,9 @@ class Past:
         enough = support_of(self.metric, part) >= ENOUGH_SUPPORT  # which one class alone is not
         return (shorter, part) if enough else (blocks, totals)
 
-    def dry_spell(self, tangent: Tangent) -> int:
+    def dry_spell(self, influence: Influence) -> int:
         """The blocks in which a model must have flagged nothing to be taken to have stopped."""
-        marks = _DRY_FLAGS * tangent.samples / tangent.support, _DRY_SHARE * tangent.samples
+        marks = _DRY_FLAGS * influence.samples / influence.support, _DRY_SHARE * influence.samples
         due, most, least = self.values["count"].cumsum().searchsorted((*marks, _STRAY_WAIT))
         # One that only ever flagged a few would never have that many due. Its share of the window
         # is rounded down, or it would mostly take in the oldest block, which holds those few.

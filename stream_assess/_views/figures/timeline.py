@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._kernels.attendance import PATIENCE
 from ..._kernels.layout import Floats, Integers
-from ..._kernels.silence import PATIENCE
 from ..._values.checks import require
 from ..._values.names import Name, as_names, counted, position_of
 from ..._values.results import Trace

@@ -14,7 +14,7 @@ from .formulas import Metric, ratio_of_sums
 RARE_CLASS = 5  # samples; with fewer, one lucky hit would pass for a lasting lead
 
 
-class Tangent(NamedTuple):
+class Influence(NamedTuple):
     since: int  # the key of the first period that it rests on
     samples: float
     divisor: float  # for each sample
@@ -49,14 +49,14 @@ def scale_of(metric: Metric, value: float) -> float:
 
 
 def divisor_of(metric: Metric, totals: Totals) -> float:
-    """For each sample. Once it has changed, a tangent misjudges every sample's influence."""
+    """For each sample. Once it has changed, every sample's influence is misjudged."""
     if not len(totals.cells):
         return math.nan
     whole = metric.divisor(*totals.counted) if metric.divisor else support_of(metric, totals)
     return float(whole / totals.samples)
 
 
-def tangent_at(metric: Metric, totals: Totals, since: int) -> Tangent:
+def influence_at(metric: Metric, totals: Totals, since: int) -> Influence:
     samples, support = totals.samples, support_of(metric, totals)
     sizes = since, samples, divisor_of(metric, totals), support
     if metric.cells == "classes" and (common := totals.sums[3] >= RARE_CLASS).any():
@@ -64,24 +64,24 @@ def tangent_at(metric: Metric, totals: Totals, since: int) -> Tangent:
         totals = totals._replace(cells=totals.cells[common], sums=totals.sums[:, common])
     cells, (value, slopes) = totals.cells, evaluated(metric, totals)
     if math.isnan(value):
-        return NO_TANGENT._replace(since=since, samples=samples)
+        return NO_INFLUENCE._replace(since=since, samples=samples)
     if metric.formula is ratio_of_sums:  # the same slopes hold in cells that have not been met
         cells, slopes = cells[:1], slopes[:1]
     elif metric.cells != "scores":  # a cell that has not been met has no slope, so fence each in
         cells = np.column_stack([np.nextafter(cells, -np.inf), cells, np.nextafter(cells, np.inf)])
         slopes = np.stack([0 * slopes, slopes, 0 * slopes], axis=1)
-    return Tangent(*sizes, value, cells.flatten(), slopes.reshape(-1, 2).copy())
+    return Influence(*sizes, value, cells.flatten(), slopes.reshape(-1, 2).copy())
 
 
-NO_TANGENT = Tangent(-(2**63), 0.0, 0.0, 0.0, math.nan, np.zeros(1), np.zeros((1, 2)))
+NO_INFLUENCE = Influence(-(2**63), 0.0, 0.0, 0.0, math.nan, np.zeros(1), np.zeros((1, 2)))
 _OF_A_MEAN = 0.0, np.zeros(1), np.array([[1.0, 0.0]])  # gives the top, with no rounding
 
 
-def sample_values(metric: Metric, tangents: Sequence[Tangent], terms: Floats) -> Floats:
+def sample_values(metric: Metric, influences: Sequence[Influence], terms: Floats) -> Floats:
     """The metric plus each sample's influence on it, models by samples."""
-    values, influence = np.empty((len(tangents), terms.shape[-1])), cell_kernels().influence
+    values = np.empty((len(influences), terms.shape[-1]))
     places = np.empty(values.shape[1], np.int64)
-    for model, each in enumerate(tangents):
-        tangent = _OF_A_MEAN if metric.is_mean else (each.value, each.cells, each.slopes)
-        influence(terms, model, tangent, places, values)
+    for model, each in enumerate(influences):
+        influence = _OF_A_MEAN if metric.is_mean else (each.value, each.cells, each.slopes)
+        cell_kernels().linearise(terms, model, influence, places, values)
     return values

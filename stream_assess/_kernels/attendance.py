@@ -1,10 +1,13 @@
-"""Telling a model that has stopped from one that is scored only now and then."""
+"""Which models are being scored: their coverage, and who has stopped altogether."""
 
+from .comparisons import faded
 from .jit import inlined
-from .layout import UNLIMITED, State, series_index
+from .layout import UNLIMITED, Record
+from .state import State
 
 PATIENCE = 18  # scores that a model may miss in a row, at its usual spacing
 MEMORY = 32  # spacings that the usual one is averaged over
+COVERAGE_SAMPLES, COVERAGE_PERIODS = 1000, 10  # whichever is more, to show a steady figure
 
 
 @inlined
@@ -17,9 +20,10 @@ def note_reach(state: State, index: int) -> None:
 @inlined
 def note_scored(state: State) -> None:
     """Record which models `incoming` has samples of."""
-    for index in range(len(state.models)):
-        if state.incoming[series_index(index, index)]["count"] > 0:
-            note_reach(state, index)
+    for index in range(len(state.comparisons)):
+        model = state.comparisons[index]["first"]
+        if model == state.comparisons[index]["second"] and state.incoming[index]["count"] > 0:
+            note_reach(state, model)
 
 
 @inlined
@@ -43,3 +47,10 @@ def note_attendance(state: State) -> None:
         model["scored_periods"] += 1
         model["spacing"] += (spacing - model["spacing"]) / min(model["scored_periods"], MEMORY)
         model["missed_periods"] = model["silent"] = 0
+
+
+@inlined
+def note_coverage(model: Record, scored: float, rows: int) -> None:
+    kept = 1 - min(rows / COVERAGE_SAMPLES, 1 / COVERAGE_PERIODS)
+    model["recent_scored"] = faded(model["recent_scored"], kept) + scored
+    model["recent_unscored"] = faded(model["recent_unscored"], kept) + model["new_unscored"]

@@ -1,8 +1,8 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
-from .dependence import level_of, note_swing
 from .jit import inlined, kernel
-from .layout import State
+from .long_run_variance import level_of, note_ratio
+from .state import State
 from .stats import load, merge, nothing, store
 
 # A coarsened block spans at most this share of the periods that came after it.
@@ -80,7 +80,7 @@ def _coarsen(state: State) -> None:
             target = state.summaries[older["slot"], series]
             earlier = load(target)
             store(target, merge(earlier, absorbed))
-            note_swing(state.series[series], level, earlier, absorbed)
+            note_ratio(state.series[series], level, earlier, absorbed)
         older["periods"] += newer["periods"]
         older["last_key"] = newer["last_key"]
         header["blocks"] -= 1

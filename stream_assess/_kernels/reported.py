@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-from ..estimates import describe
-from ..jit import inlined, kernel
-from ..layout import Records, State, series_index
-from ..measuring import slack_of
+from .comparisons import is_paired
+from .estimates import describe
+from .jit import inlined, kernel
+from .layout import Records
+from .metrics import slack_of
+from .state import State, has_metric, own_series, series_of
 
-TOO_VAGUE = 4.0  # a pair gives the gap's interval unless its doubt is this many times its models'
 CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
 
 
@@ -23,8 +24,8 @@ class Reported(NamedTuple):
 
 
 @inlined
-def _unpooled(batch: Records, first: int, second: int) -> Reported:
-    found = batch[series_index(first, second)]["estimate"]
+def _unpooled(state: State, first: int, second: int) -> Reported:
+    found = series_of(state, first, second)["estimate"]
     value, low, high = found["value"], found["low"], found["high"]
     if first > second:
         value, low, high = 0.0 - value, 0.0 - high, 0.0 - low
@@ -34,13 +35,13 @@ def _unpooled(batch: Records, first: int, second: int) -> Reported:
 
 
 @inlined
-def _moved(batch: Records, first: int, second: int, value: float) -> Reported:
+def _moved(state: State, first: int, second: int, value: float) -> Reported:
     """A series' estimate with the pooled value, which may lie far from its window's mean.
 
     The interval is stretched to keep the value off its edge, as far as samples have ever gone.
     """
-    _, window, samples, bias, noise, low, high = _unpooled(batch, first, second)
-    series = batch[series_index(first, second)]
+    _, window, samples, bias, noise, low, high = _unpooled(state, first, second)
+    series = series_of(state, first, second)
     centre = series["estimate"]["centre"]
     least, most = series["regime"]["low"], series["regime"]["high"]
     if first > second:
@@ -61,29 +62,22 @@ def _difference(a: Reported, b: Reported) -> Reported:
 
 
 @inlined
-def _model(models: Records, batch: Records, model: int) -> Reported:
-    value, anchor = models[model]["value"], models[model]["anchor"]
-    own = _unpooled(batch, model, model)
+def _model(state: State, model: int) -> Reported:
+    value, anchor = state.models[model]["value"], state.models[model]["anchor"]
+    own = _unpooled(state, model, model)
     if own.samples == 0:
         return own
     if anchor == model:
-        return _moved(batch, model, model, value)
+        return _moved(state, model, model, value)
     # Its own samples mislead, so go by another model and the gap to it.
-    other = models[anchor]["value"]
+    other = state.models[anchor]["value"]
     _, _, _, bias, noise, low, high = _difference(
-        _moved(batch, anchor, anchor, other), _moved(batch, anchor, model, other - value)
+        _moved(state, anchor, anchor, other), _moved(state, anchor, model, other - value)
     )
-    mine, its = batch[series_index(model, model)], batch[series_index(anchor, anchor)]
+    mine, its = own_series(state, model), own_series(state, anchor)
     if min(mine["regime"]["low"], its["regime"]["low"]) >= 0:  # losses that never were negative
         low = max(low, 0.0)
     return Reported(value, own.window, own.samples, bias, noise, min(low, value), max(high, value))
-
-
-@inlined
-def is_paired(batch: Records, first: int, second: int) -> bool:
-    pair = batch[series_index(first, second)]
-    a, b = batch[series_index(first, first)], batch[series_index(second, second)]
-    return bool(pair["doubt"] < math.inf and pair["doubt"] <= TOO_VAGUE * (a["doubt"] + b["doubt"]))
 
 
 @inlined
@@ -97,21 +91,21 @@ def _sources(models: Records, first: int, second: int, step: int) -> tuple[int, 
 @kernel
 def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
-    models, batch = state.models, state.series
+    models = state.models
     pooled = state.header[0]["pooled"]
-    direct = not pooled or (first != second and is_paired(batch, first, second))
+    direct = not pooled or (first != second and is_paired(state.series, first, second))
     for step in range(1 if direct else 3 if first == second else 6):
         a, b = (first, second) if direct else _sources(models, first, second, step)
         describe(state, a, b)
     if not pooled:
-        found = _unpooled(batch, first, second)
+        found = _unpooled(state, first, second)
     elif direct:
-        found = _moved(batch, first, second, models[first]["value"] - models[second]["value"])
+        found = _moved(state, first, second, models[first]["value"] - models[second]["value"])
     elif first == second:
-        found = _model(models, batch, first)
+        found = _model(state, first)
     else:
-        found = _difference(_model(models, batch, first), _model(models, batch, second))
-    return _measured(state, first, second, found) if len(state.measures) else found
+        found = _difference(_model(state, first), _model(state, second))
+    return _measured(state, first, second, found) if has_metric(state) else found
 
 
 @inlined
@@ -123,7 +117,7 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
         value, least, most = value - b["value"], least - most, most - least
         fewer = min(_samples(state, first), _samples(state, second))
         if not header["pooled"] and 2 * found.samples < fewer:  # as under split traffic
-            own = _unpooled(state.series, first, first), _unpooled(state.series, second, second)
+            own = _unpooled(state, first, first), _unpooled(state, second, second)
             found = _difference(*own)
     if math.isnan(value):
         return Reported(value, 0, 0, value, value, value, value)
@@ -137,4 +131,4 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
 
 @inlined
 def _samples(state: State, model: int) -> int:
-    return int(state.series[series_index(model, model)]["estimate"]["samples"])
+    return int(own_series(state, model)["estimate"]["samples"])

@@ -4,9 +4,9 @@ import numpy as np
 
 from ..._kernels.layout import Records
 from ..._scoring.metrics.cell_sums import CellSums
-from ..._scoring.metrics.gauge import Fresh, Gauge, joined_samples
+from ..._scoring.metrics.influence import Influence
 from ..._scoring.metrics.metric_engine import MetricEngine
-from ..._scoring.metrics.tangents import Tangent
+from ..._scoring.metrics.metric_state import Fresh, MetricState, joined_samples
 from .schema import METRIC_SCHEMA, copy_fields
 
 _SCALARS = ["since", "samples", "divisor", "support", "value"]
@@ -19,28 +19,30 @@ def _packed(name: str, rows: int, **columns: object) -> Records:
     return packed
 
 
-def gauge_arrays(engine: MetricEngine) -> dict[str, Records]:
-    state, gauge, models = engine.state, engine.gauge, len(engine.names)
-    sums, tangents = gauge.sums, gauge.tangents
+def metric_arrays(engine: MetricEngine) -> dict[str, Records]:
+    state, metric_state, models = engine.state, engine.metric_state, len(engine.names)
+    sums, influences = metric_state.sums, metric_state.influences
     keys, cells, totals = map(np.concatenate, zip(*sums, strict=True))
-    points, slopes = map(np.concatenate, zip(*(each[-2:] for each in tangents), strict=True))
+    points, slopes = map(np.concatenate, zip(*(each[-2:] for each in influences), strict=True))
     nothing = Fresh(np.zeros(0, np.int64), np.zeros(0), *np.zeros((2, models, 0)))
-    fresh = joined_samples([nothing, *gauge.fresh])
-    origin = np.nan if gauge.origin is None else gauge.origin
+    fresh = joined_samples([nothing, *metric_state.fresh])
+    origin = np.nan if metric_state.origin is None else metric_state.origin
     measures = _packed("measures", models)
     return {
-        "gauge": _packed("gauge", 1, origin=origin, grouped=gauge.grouped, floor=gauge.floor),
+        "metric_state": _packed(
+            "metric_state", 1, origin=origin, grouped=metric_state.grouped, floor=metric_state.floor
+        ),
         "measures": copy_fields(state.measures, measures, measures.dtype),
-        "tangents": _packed(
-            "tangents",
+        "influences": _packed(
+            "influences",
             models,
             entries=[len(each.keys) for each in sums],
-            points=[len(each.cells) for each in tangents],
-            **{name: [getattr(each, name) for each in tangents] for name in _SCALARS},
+            points=[len(each.cells) for each in influences],
+            **{name: [getattr(each, name) for each in influences] for name in _SCALARS},
         ),
         "entries": _packed("entries", len(keys), key=keys, cell=cells, sums=totals),
         "points": _packed("points", len(points), cell=points, slopes=slopes),
-        "fresh": _packed("fresh", gauge.waiting, key=fresh[0], label=fresh[1]),
+        "fresh": _packed("fresh", metric_state.waiting, key=fresh[0], label=fresh[1]),
         "fresh_rows": np.array(fresh[2:]),
         "labels": state.labels[: state.header[0]["staged"]].copy(),
     }
@@ -56,29 +58,29 @@ def _by_model(rows: Records, counts: list[int], fewest: int) -> list[Records]:
     return parts
 
 
-def restore_gauge(engine: MetricEngine, arrays: dict[str, Records]) -> None:
+def restore_metric(engine: MetricEngine, arrays: dict[str, Records]) -> None:
     state, models = engine.state, len(engine.names)
     copy_fields(arrays["measures"], state.measures, METRIC_SCHEMA["measures"])
     copy_fields(arrays["labels"], state.labels[: state.header[0]["staged"]], np.dtype("<f8"))
-    gauge, tangents, entries, points, fresh = (
+    metric_state, influences, entries, points, fresh = (
         copy_fields(arrays[name], _packed(name, len(arrays[name])), METRIC_SCHEMA[name])
-        for name in ("gauge", "tangents", "entries", "points", "fresh")
+        for name in ("metric_state", "influences", "entries", "points", "fresh")
     )
-    if len(tangents) != models:
+    if len(influences) != models:
         raise ValueError("its sums do not fit its models")
-    own_entries = _by_model(entries, tangents["entries"].tolist(), fewest=0)
-    own_points = _by_model(points, tangents["points"].tolist(), fewest=1)
+    own_entries = _by_model(entries, influences["entries"].tolist(), fewest=0)
+    own_points = _by_model(points, influences["points"].tolist(), fewest=1)
     rows = copy_fields(arrays["fresh_rows"], np.zeros((2, models, len(fresh))), np.dtype("<f8"))
-    [(origin, grouped, floor)] = gauge[["origin", "grouped", "floor"]].tolist()
-    engine.gauge = Gauge(
-        *engine.gauge[:3],
+    [(origin, grouped, floor)] = metric_state[["origin", "grouped", "floor"]].tolist()
+    engine.metric_state = MetricState(
+        *engine.metric_state[:3],
         sums=tuple(
             CellSums(each["key"].copy(), each["cell"].copy(), each["sums"].copy())
             for each in own_entries
         ),
-        tangents=tuple(
-            Tangent._make([*scalars, each["cell"].copy(), each["slopes"].copy()])
-            for scalars, each in zip(tangents[_SCALARS].tolist(), own_points, strict=True)
+        influences=tuple(
+            Influence._make([*scalars, each["cell"].copy(), each["slopes"].copy()])
+            for scalars, each in zip(influences[_SCALARS].tolist(), own_points, strict=True)
         ),
         fresh=(Fresh(fresh["key"].copy(), fresh["label"].copy(), *rows),) if len(fresh) else (),
         waiting=len(fresh),

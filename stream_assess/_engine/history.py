@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._kernels.entries import write_present
-from .._kernels.layout import POINT, Records, State
+from .._kernels.layout import Records
+from .._kernels.state import POINT, State
 
 MOST_ROWS, MOST_SEGMENT_ROWS, FEWEST_ROWS = 4096, 256, 48
 FIRST_ROWS = 8
@@ -43,26 +44,26 @@ def _density(life: int, rows: int) -> int:
 
 
 def with_room(state: State, most: int) -> State:
-    """The same state with room in its chronicle for another row, and for at most `most`."""
-    used, stride, led = state.header[["chronicled", "stride", "led"]].item()
-    rows = state.chronicle[:used].reshape(-1, len(state.models))
+    """The same state with room in its history for another row, and for at most `most`."""
+    used, stride, led = state.header[["recorded", "stride", "led"]].item()
+    rows = state.history[:used].reshape(-1, len(state.models))
     if used >= most:
         rows = thinned(rows, most, stride)[-(most - 1) :]
     wanted = max(2 * len(rows), FEWEST_ROWS if led else FIRST_ROWS)
-    chronicle = np.zeros((min(wanted, most), len(state.models)), POINT)
-    chronicle[: len(rows)] = rows
+    history = np.zeros((min(wanted, most), len(state.models)), POINT)
+    history[: len(rows)] = rows
     header = state.header.copy()
-    header["chronicled"] = len(rows)
-    return dataclasses.replace(state, header=header, chronicle=chronicle)
+    header["recorded"] = len(rows)
+    return dataclasses.replace(state, header=header, history=history)
 
 
 def up_to_date(state: State, most: int) -> Records:
     """The rows to show, of which the last is the present."""
-    used, stride, periods = state.header[["chronicled", "stride", "periods"]].item()
+    used, stride, periods = state.header[["recorded", "stride", "periods"]].item()
     if not used:
-        return state.chronicle[:0]
+        return state.history[:0]
     write_present(state)
-    rows = state.chronicle[: used + 1]
+    rows = state.history[: used + 1]
     if rows[used - 1, 0]["period"] == periods:
         rows = np.delete(rows, used - 1, axis=0)
     rows = thinned(rows, most, stride)
@@ -71,15 +72,15 @@ def up_to_date(state: State, most: int) -> Records:
     return rows
 
 
-def for_models(chronicle: Records, origins: Sequence[int]) -> Records:
+def for_models(history: Records, origins: Sequence[int]) -> Records:
     """For models that were at `origins`, or −1 if new. Those that left get numbers below 0."""
-    moved, new = chronicle[:, origins].copy(), np.array(origins) < 0
+    moved, new = history[:, origins].copy(), np.array(origins) < 0
     for field, nothing in ("value low high mean", np.nan), ("window weight", 0):
         for name in field.split():
             moved[name][:, new] = nothing
     for role in ("best", "champion"):
         # Each keeps a number of its own, so that a change between two of them is still a change.
-        places = moved[role].min(initial=0) - 1 - np.arange(chronicle.shape[1])
+        places = moved[role].min(initial=0) - 1 - np.arange(history.shape[1])
         places[np.array(origins)[~new]] = np.flatnonzero(~new)
         moved[role] = np.where(moved[role] < 0, moved[role], places[moved[role].clip(0)])
     return moved

@@ -1,37 +1,33 @@
 """One value for each model, from its own estimate and those of its gaps to the others.
 
-The values minimise Σ (value − own)²/doubt + Σ (difference of values − gap)²/doubt, where a series'
-doubt is its variance over its number of samples. docs/window.md explains what adds to that.
+The values minimise Σ (value − own)²/v + Σ (difference of values − gap)²/v, where v is the variance
+of a series' mean. docs/window.md explains what adds to that.
 """
 
 import math
 
-from ..jit import inlined, kernel
-from ..layout import ROUNDING, Floats, Record, Records, series_index
-from .network import solve_network
-from .sharing import overlap
+from .comparisons import overlap
+from .jit import inlined, kernel, narrow_vectors, unsigned
+from .layout import ROUNDING, Floats, Record
+from .state import State, own_series, series_of
 
 BY_CHANCE = 4.0  # squared standard errors by which a pair may disagree with its two models
 FAIR_OVERLAP = 0.25  # a pair that holds this much of one model's recent samples is not at fault
 FEW_SKIPPED = 0.05  # of the other model's samples
 TOO_FEW = 30  # samples to show whether a model chooses them
 _OVERRULED = 1e18  # so that only its pairs have a say
-_SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least doubt above 0 gets 1
+_SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least variance above 0 gets 1
 _LAST_DIGITS = 2.0**-51
 
 
 @kernel
-def pool(models: Records, batch: Records, network: Floats, sign: float) -> None:
-    """Set each model's `value` and `anchor`, and each series' `doubt`."""
-    _doubt_series(models, batch, sign)
-    _wire(batch, network[0], network[1])
-    solve_network(network[0], network[1])
-    _publish(models, batch, network[1, 0], sign)
-
-
-@inlined
-def _own(batch: Records, model: int) -> Record:
-    return batch[series_index(model, model)]
+def pool(state: State) -> None:
+    """Set each model's `value` and `anchor`, and each series' `mean_variance`."""
+    network, sign = state.network, state.header[0]["sign"]
+    _weigh_series(state, sign)
+    _wire(state, network[0], network[1])
+    _solve(network[0], network[1])
+    _publish(state, network[1, 0], sign)
 
 
 @inlined
@@ -40,27 +36,32 @@ def _variance(series: Record) -> float:
 
 
 @inlined
-def _doubt_series(models: Records, batch: Records, sign: float) -> None:
+def _weigh_series(state: State, sign: float) -> None:
+    models = state.models
     for model in range(len(models)):
         models[model]["anchor"], models[model]["suspicion"] = model, 0.0
     for second in range(len(models)):
         for first in range(second):
-            pair = batch[series_index(first, second)]
-            pair["doubt"] = math.inf
+            pair = series_of(state, first, second)
+            pair["mean_variance"] = math.inf
             if pair["recent"] > 0 and not (models[first]["silent"] or models[second]["silent"]):
-                pair["doubt"] = _doubt_pair(models, batch, first, second, sign)
+                pair["mean_variance"] = _pair_variance(state, first, second, sign)
     for model in range(len(models)):
-        own, suspicion = _own(batch, model), models[model]["suspicion"]
+        own, suspicion = own_series(state, model), models[model]["suspicion"]
         count = own["regime"]["count"]
-        own["doubt"] = (_variance(own) + suspicion) / count if count else math.inf
+        own["mean_variance"] = (_variance(own) + suspicion) / count if count else math.inf
         if suspicion <= _variance(own):
             models[model]["anchor"] = model
 
 
 @inlined
-def _doubt_pair(models: Records, batch: Records, first: int, second: int, sign: float) -> float:
-    """A pair's doubt. Also casts suspicion on a model that seems to choose its samples."""
-    pair, a, b = batch[series_index(first, second)], _own(batch, first), _own(batch, second)
+def _pair_variance(state: State, first: int, second: int, sign: float) -> float:
+    """A pair's variance. Also casts suspicion on a model that seems to choose its samples."""
+    pair, a, b = (
+        series_of(state, first, second),
+        own_series(state, first),
+        own_series(state, second),
+    )
     count, apart = pair["regime"]["count"], _variance(a) + _variance(b)
     # A few samples may agree by luck, so add one sample's worth of the unpaired variance.
     variance = _variance(pair) + apart / count
@@ -76,8 +77,8 @@ def _doubt_pair(models: Records, batch: Records, first: int, second: int, sign: 
         miss = sign * (a["regime"]["mean"] - b["regime"]["mean"] - pair["regime"]["mean"])
         is_a = 1 - of_b >= FEW_SKIPPED if miss < 0 else 1 - of_a < FEW_SKIPPED
         blame = conflict * max(on_a, on_b)
-        _suspect(models[first], second, against_a * on_a + (blame if is_a else 0.0))
-        _suspect(models[second], first, against_b * on_b + (0.0 if is_a else blame))
+        _suspect(state.models[first], second, against_a * on_a + (blame if is_a else 0.0))
+        _suspect(state.models[second], first, against_b * on_b + (0.0 if is_a else blame))
         variance += conflict * max(1 - max(of_a, of_b) / FAIR_OVERLAP, 0.0) ** 2
         count = min(count, max(of_a, of_b) * min(a["regime"]["count"], b["regime"]["count"]))
     return float(variance / count) if count > 0 else math.inf
@@ -115,33 +116,34 @@ def _suspect(model: Record, witness: int, suspicion: float) -> None:
 
 
 @inlined
-def _wire(batch: Records, weights: Floats, pulls: Floats) -> None:
+def _wire(state: State, weights: Floats, pulls: Floats) -> None:
     """Pose the problem in departures from the own estimates, which an offset leaves alone."""
     unit = 1e250
-    for index in range(len(batch)):
-        if 0 < batch[index]["doubt"] < unit:
-            unit = batch[index]["doubt"]
+    for index in range(len(state.series)):
+        if 0 < state.series[index]["mean_variance"] < unit:
+            unit = state.series[index]["mean_variance"]
     for second in range(len(weights) - 1):
-        own = _own(batch, second)
+        own = own_series(state, second)
         weights[second + 1, 0] = max(_weight(own, unit), _LEAST_SURE)
         pulls[second + 1, 0] = 0.0
         for first in range(second):
-            pair = batch[series_index(first, second)]
+            pair = series_of(state, first, second)
             weight = _weight(pair, unit)
-            apart = _own(batch, first)["estimate"]["value"] - own["estimate"]["value"]
+            apart = own_series(state, first)["estimate"]["value"] - own["estimate"]["value"]
             pull = weight * (apart - pair["estimate"]["value"]) if weight > 0 else 0.0
             weights[second + 1, first + 1], pulls[second + 1, first + 1] = weight, pull
 
 
 @inlined
 def _weight(series: Record, unit: float) -> float:
-    return min(float(unit / series["doubt"]), _SUREST)
+    return min(float(unit / series["mean_variance"]), _SUREST)
 
 
 @inlined
-def _publish(models: Records, batch: Records, departures: Floats, sign: float) -> None:
+def _publish(state: State, departures: Floats, sign: float) -> None:
+    models = state.models
     for second in range(len(models)):
-        own = _own(batch, second)
+        own = own_series(state, second)
         if own["regime"]["count"] == 0:
             models[second]["value"] = math.nan
             continue
@@ -149,15 +151,48 @@ def _publish(models: Records, batch: Records, departures: Floats, sign: float) -
         low, high = own["regime"]["low"], own["regime"]["high"]
         if models[second]["anchor"] != second:
             # On what it skipped it may be worse than anything seen, unless that was 0/1.
-            seen = _own(batch, models[second]["anchor"])["regime"]
+            seen = own_series(state, models[second]["anchor"])["regime"]
             low, high = min(low, seen["low"]), max(high, seen["high"])
             if low != 0 or high != 1:
                 low, high = (low, math.inf) if sign > 0 else (-math.inf, high)
         value = low if value < low else high if value > high else value
         # Make ties exact, so that rounding does not choose the best.
         for first in range(second):
-            spread = min(own["estimate"]["spread"], _own(batch, first)["estimate"]["spread"])
+            spread = min(own["estimate"]["spread"], own_series(state, first)["estimate"]["spread"])
             if abs(value - models[first]["value"]) <= ROUNDING * spread + _LAST_DIGITS * abs(value):
                 value = models[first]["value"]
                 break
         models[second]["value"] = value
+
+
+@inlined
+def _solve(weights: Floats, pulls: Floats) -> None:
+    """Weighted least squares on differences, solved as a network of resistors.
+
+    Node 0 is the ground, held at 0. For each node and each lower one, `weights` holds the weight of
+    the claim that the first exceeds the second by some amount, and `pulls` holds weight × amount.
+    This leaves each node's level in `pulls[0]`. Every node must have some weight to the ground.
+
+    Removing a node joins its neighbours directly. Unlike Cholesky's method this never subtracts
+    weights, so they may differ by any factor.
+    """
+    narrow_vectors()
+    for node in range(len(weights) - 1, 0, -1):
+        last, total = unsigned(node), 0.0
+        for lower in range(node):
+            total += weights[last, unsigned(lower)]
+        per_total = weights[last, last] = 1 / total
+        for upper in range(1, node):
+            row = unsigned(upper)
+            share, pull = weights[last, row] * per_total, pulls[last, row] * per_total
+            for lower in range(upper if share > 0 else 0):
+                column = unsigned(lower)
+                weights[row, column] += share * weights[last, column]
+                pulls[row, column] += share * pulls[last, column] - pull * weights[last, column]
+    pulls[0, 0] = 0.0
+    for node in range(1, len(weights)):
+        row, total = unsigned(node), 0.0
+        for lower in range(node):
+            column = unsigned(lower)
+            total += pulls[row, column] + weights[row, column] * pulls[0, column]
+        pulls[0, row] = total * weights[row, row]

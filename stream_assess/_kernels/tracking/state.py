@@ -7,16 +7,8 @@ import dataclasses
 
 import numpy as np
 
-from ..layout import (
-    KEPT,
-    STAGE_ROWS,
-    Floats,
-    Records,
-    State,
-    blank_records,
-    blank_state,
-    record_of,
-)
+from ..layout import STAGE_ROWS, Floats, Records, blank_records, record_of
+from ..state import KEPT, State, blank_state
 
 # The levels that have a track record. Others are read between them.
 ANCHORS = np.array([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999])
@@ -27,11 +19,11 @@ ANCHOR_COUNT, MEDIAN = len(ANCHORS), len(ANCHORS) // 2
 NEWEST, RECENT, EVERYTHING, RECENT_SHAPE, WHOLE_SHAPE, EXPERTS = range(6)
 UNSHOWN = EXPERTS
 MEMORIES = np.array([2.0, 1024.0, np.inf, 1024.0, np.inf])  # in samples
-_FIRST_TRUST = np.array([0.3, 0.1, 1.0, 0.3, 3.0])
+_PRIOR = np.array([0.3, 0.1, 1.0, 0.3, 3.0])
 POINTS = 288  # that a digest has room for
 
 PACES = 12  # time scales of the centre and spread: 1, 2, 4, ... periods, and all
-_FIRST_TRUST_IN_TREND = 0.03
+_PRIOR_IN_TREND = 0.03
 
 SPANS = np.array([2.0, 6.0, 18.0, 54.0, 162.0, 486.0, 1458.0, np.inf])  # of a blend, in periods
 BLENDED = len(SPANS)  # the place of what is served, after that of each span
@@ -67,8 +59,8 @@ TRACK = record_of(
     # The centre and spread.
     paces="i8",
     next_centre="f8",  # in the very next period, whatever the horizon
-    centre_trust=("f8", 2 * PACES),
-    spread_trust=("f8", PACES),
+    centre_experts=("f8", 2 * PACES),
+    spread_experts=("f8", PACES),
     smoothed=("f8", PACES),
     resmoothed=("f8", PACES),  # a fading mean of `smoothed`, which lags it by the trend
     centre_weight=("f8", PACES),
@@ -78,7 +70,7 @@ TRACK = record_of(
     centre_noise="f8",  # mean squares of the misses, in spreads
     spread_noise="f8",
     # By anchor.
-    trust=("f8", (ANCHOR_COUNT, EXPERTS)),
+    expert_weights=("f8", (ANCHOR_COUNT, EXPERTS)),
     excess=("f8", ANCHOR_COUNT),  # misses beyond those that were due
     excess_count="f8",
     dispersion="f8",  # the variance of a period's misses, over that for independent samples
@@ -124,13 +116,13 @@ class TrackerState(State):
 
 
 def blank_tracker(models: int, *, blend: bool) -> TrackerState:
-    members, plain = models if blend else 0, blank_state(models, 0, series=0)
+    members, plain = models if blend else 0, blank_state(models, 0, compared=False)
     plain.labels = np.zeros(STAGE_ROWS if blend else 0)
     track = blank_records(1, TRACK)
     track["paces"] = track["leeway"] = track["centre_noise"] = track["spread_noise"] = 1
-    track["centre_trust"][0, :2], track["spread_trust"][0, 0] = (1, _FIRST_TRUST_IN_TREND), 1
+    track["centre_experts"][0, :2], track["spread_experts"][0, 0] = (1, _PRIOR_IN_TREND), 1
     track["extremes"] = np.inf, -np.inf
-    track["trust"] = _FIRST_TRUST / _FIRST_TRUST.sum()
+    track["expert_weights"] = _PRIOR / _PRIOR.sum()
     return TrackerState(  # type: ignore[misc]
         *plain.arrays,
         track=track,

@@ -4,16 +4,16 @@ import functools
 
 import numpy as np
 
-from ..blending.horizon import due_forecasts, take_kept_place
+from ..attendance import note_attendance
 from ..closing import publish_rows
 from ..entries import Compiled, compile_for
+from ..experts import due_forecasts, take_kept_place
 from ..jit import inlined, kernel
 from ..layout import Floats, Integers, Record
-from ..silence import note_attendance
 from ..stepping import OWN_ORDERS, Outcome, step_through
 from .mixing import choose_weights, show_errors, take_errors
 from .quantiles import read_level, show_values, take_value
-from .tracker_layout import BLENDED, RESERVE, TrackerState, blank_tracker
+from .state import BLENDED, RESERVE, TrackerState, blank_tracker
 
 _READ, REFIT = OWN_ORDERS, OWN_ORDERS + 1
 _NO_KEYS = np.zeros(0, np.int64)

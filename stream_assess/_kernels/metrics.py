@@ -8,7 +8,7 @@ import math
 
 from .estimates import describe
 from .jit import inlined, kernel
-from .layout import State, series_index
+from .state import State, has_metric, own_series
 
 # A review is due once the window has lost this share of its length, and gained as much in samples.
 TURNOVER = 0.25
@@ -18,10 +18,10 @@ TURNOVER = 0.25
 def is_review_due(state: State) -> bool:
     """Also brings every model's own estimate up to date, for the review to go by."""
     header = state.header[0]
-    due = not header["pooled"]  # such a rule promises the very metric of its window
+    due = has_metric(state) and not header["pooled"]  # such a rule promises its window's metric
     for model in range(len(state.measures)):
         describe(state, model, model)
-        measure, own = state.measures[model], state.series[series_index(model, model)]["estimate"]
+        measure, own = state.measures[model], own_series(state, model)["estimate"]
         due |= header["samples"] >= measure["due"]
         due |= abs(own["value"] - measure["seen"]) > measure["leeway"]
         cut = header["periods"] - own["window"] - measure["start"] > TURNOVER * own["window"]
@@ -33,7 +33,7 @@ def is_review_due(state: State) -> bool:
 def set_measured_values(state: State) -> None:
     header = state.header[0]
     for model in range(len(state.measures)):
-        measure, own = state.measures[model], state.series[series_index(model, model)]["estimate"]
+        measure, own = state.measures[model], own_series(state, model)["estimate"]
         value = measure["exact"] if own["samples"] else math.nan
         if header["pooled"] and measure["reach"] > 0:
             departure = state.models[model]["value"] - measure["level"]
@@ -51,6 +51,17 @@ def slack_of(state: State, first: int, second: int) -> float:
 
 
 @inlined
-def is_shaky(state: State, model: int) -> bool:
+def has_low_support(state: State, model: int) -> bool:
     """Whether a model's metric rests on too few positives, say, for its values to be evidence."""
-    return len(state.measures) > 0 and state.measures[model]["shaky"] != 0
+    return len(state.measures) > 0 and state.measures[model]["low_support"] != 0
+
+
+@inlined
+def discard_unsupported(state: State) -> None:
+    """Such a model's values teach nothing of the noise either."""
+    for index in range(len(state.comparisons) if has_metric(state) else 0):
+        comparison = state.comparisons[index]
+        if has_low_support(state, comparison["first"]) or has_low_support(
+            state, comparison["second"]
+        ):
+            comparison["statistic"]["size"] = 0

@@ -8,21 +8,22 @@ the long-run one, since neighbouring periods may say the same thing twice.
 
 import math
 
-from ..growth import catoni
-from ..jit import inlined, kernel
-from ..layout import BETS, Floats, Record
-from .clues import Clue, load_clue
-from .noise import (
+from .comparisons import PeriodStatistic
+from .jit import inlined, kernel
+from .layout import UNLIMITED, Floats, Record, record_of
+from .long_run_variance import (
     LATELY,
+    caution_of,
     is_warm,
     largest_step,
-    persistence,
     squared_step,
     step_variance,
+    step_variance_ratio,
     within_variance,
 )
-from .shocks import caution_of
+from .stats import catoni
 
+BETS = 8  # sizes of change that it looks for
 FALSE_ALARMS = 0.05  # at most this chance of one ...
 ALARM_SAMPLES = 10_000  # ... in this many samples,
 LARGEST_STAKE = 100  # a period counting as no more samples than this.
@@ -33,29 +34,45 @@ LARGEST_PAYOFF = 4.0  # roughly, for one piece of a period, so that no spike dec
 PIECE_SAMPLES, MOST_PIECES = 10, 4
 LEEWAY = 1.5  # times the usual, that a variance or a period's size may be without counting as more
 
+PROMOTION_TEST = record_of(
+    bets=("f8", BETS),
+    since="i8",  # the open key when it last began afresh, counted from before the first
+)
+
 
 @inlined
-def weigh_news(bets: Floats, series: Record, direction: float, margin: float, late: bool) -> float:
+def weigh_news(
+    test: Record,
+    noise: Record,
+    statistic: PeriodStatistic,
+    direction: float,
+    margin: float,
+    late: bool,
+) -> float:
     """Settle the bets on the last close. Late samples may be the backlog of many periods."""
-    noise, clue = series["noise"], load_clue(series["clue"])
     if not late:
         noise["between_blocks"] *= 1 - 1 / LATELY
-    periods = max(clue.size / noise["usual_size"], 1.0) if late and is_warm(noise) else 1.0
-    return weigh(bets, noise, clue, direction, margin, periods)
+    periods = max(statistic.size / noise["usual_size"], 1.0) if late and is_warm(noise) else 1.0
+    return weigh(test, noise, statistic, direction, margin, periods)
 
 
 @kernel
 def weigh(
-    bets: Floats, noise: Record, clue: Clue, direction: float, margin: float, periods: float
+    test: Record,
+    noise: Record,
+    statistic: PeriodStatistic,
+    direction: float,
+    margin: float,
+    periods: float,
 ) -> float:
-    """Settle the bets that direction × gap > margin on a clue that spans some periods.
+    """Settle the bets that direction × gap > margin on a statistic that spans some periods.
 
-    Returns their total. `noise` must not have learnt from the clue yet.
+    Returns their total. `noise` must not have learnt from the statistic yet.
     """
-    if clue.size == 0 or not is_warm(noise):
+    if statistic.size == 0 or not is_warm(noise):
         return 0.0
-    excess, variance = direction * clue.value - margin * clue.weight, step_variance(noise)
-    if noise["jumped"] and squared_step(noise, clue) > largest_step(noise, variance):
+    excess, variance = direction * statistic.value - margin * statistic.weight, step_variance(noise)
+    if noise["jumped"] and squared_step(noise, statistic) > largest_step(noise, variance):
         excess = min(excess, 0.0)  # two jumps in a row are a new scale, not a new level
     caution, within = caution_of(noise, direction), within_variance(noise)
     variance = within + caution * max(variance - within, 0.0)
@@ -63,25 +80,25 @@ def weigh(
     samples = noise["recent"]["samples"] + noise["older"]["samples"]
     variance = max(variance, excess * excess / samples, 1e-300)
     # An unusually large period may owe as much to one shock as any other.
-    size = min(clue.size, LEEWAY * noise["usual_size"] * periods)
-    long_run = max(variance * persistence(noise, caution), noise["between_blocks"])
+    size = min(statistic.size, LEEWAY * noise["usual_size"] * periods)
+    long_run = max(variance * step_variance_ratio(noise, caution), noise["between_blocks"])
     score = excess * math.sqrt(size) / math.sqrt(long_run)
 
     # Samples of one period may share a shock, which the steps show and their own spread does not.
     # Without much of one, a large period is worth several bets, each on a piece of it.
     shock = caution * (variance - within)
     depth = periods * variance / shock if shock > 0 else math.inf
-    pieces = max(min(clue.worth / PIECE_SAMPLES, MOST_PIECES * periods, depth), 1.0)
+    pieces = max(min(statistic.worth / PIECE_SAMPLES, MOST_PIECES * periods, depth), 1.0)
     # Big steps overshoot the threshold, which leaves room for a higher stake on them.
     room = math.sqrt(min(pieces, MOST_PIECES))
-    stake = min(clue.worth, LARGEST_STAKE * periods, depth) * room / ALARM_SAMPLES / BETS
+    stake = min(statistic.worth, LARGEST_STAKE * periods, depth) * room / ALARM_SAMPLES / BETS
 
     # Extra variance raises the price of the bets. Were it to shrink the score instead, rare large
     # losses would be discounted, and a model that has them would seem to lead.
-    price = max(1.0, max(noise["lately"], clue.within) / (LEEWAY * variance))
+    price = max(1.0, max(noise["lately"], statistic.within) / (LEEWAY * variance))
     if score > 0:
         price = max(price, score * score / (LARGEST_PAYOFF * pieces))
-    return _settle(bets, stake, score / pieces, price / pieces, pieces)
+    return _settle(test["bets"], stake, score / pieces, price / pieces, pieces)
 
 
 @inlined
@@ -101,6 +118,7 @@ def _settle(bets: Floats, stake: float, score: float, variance: float, pieces: f
 
 
 @inlined
-def withdraw(bets: Floats) -> None:
+def restart(test: Record, open_key: int) -> None:
+    test["since"] = open_key + UNLIMITED
     for index in range(BETS):
-        bets[index] = 0.0
+        test["bets"][index] = 0.0

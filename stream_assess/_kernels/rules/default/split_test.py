@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dependence import largest_swing
-from ..jit import inlined, unsigned
-from ..layout import Record, Records
+from ...jit import inlined, unsigned
+from ...layout import Record, Records
+from ...long_run_variance import largest_allan_ratio
 from .windows import plain_mean, plain_variance
 
 WORTH_A_LOOK = 2.5  # standard errors
@@ -67,22 +67,22 @@ def current_regime(
 ) -> tuple[Regime, int]:
     """Start from all history, and let each shorter window take over as far as it disagrees.
 
-    Sets each window's `doubt`: the probability that it, and nothing older, is the regime. Also
-    returns the longest window that the spike guard has left. That guard needs `wait` samples, where
+    Sets each window's `changepoint`: the probability that it, and nothing older, is the regime.
+    Also returns the longest window that the spike guard has left. That needs `wait` samples, where
     large values may be a metric's rare positives.
     """
-    windows[found - 1]["doubt"] = 1.0
+    windows[found - 1]["changepoint"] = 1.0
     regime, older_range = _whole(windows[found - 1]), windows[found - 1]["range"]
     older_weight, longest = _typical_weight(windows[found - 1]), found - 1
     weighted = windows[found - 1]["weight"] != windows[found - 1]["count"]
     for index in range(found - 2, -1, -1):
         window = windows[unsigned(index)]
-        window["doubt"] = 0.0
+        window["changepoint"] = 0.0
         dwarfed = older_range >= SPIKE * window["range"] and window["count"] >= wait
         if (dwarfed and _outlived_spike(window, origin, older_range)) or (
             weighted and _outlived_weight(window, older_weight)
         ):
-            regime, older_range, window["doubt"] = _whole(window), window["range"], 1.0
+            regime, older_range, window["changepoint"] = _whole(window), window["range"], 1.0
             older_weight, longest = _typical_weight(window), index
             continue
         per_weight = 1 / window["weight"]
@@ -95,15 +95,18 @@ def current_regime(
             continue
 
         if horizon > 1:  # a run of like errors foretells the next period, but not a far one
-            chance *= min(largest_swing(series, window["periods"]), window["count"])
+            chance *= min(largest_allan_ratio(series, window["periods"]), window["count"])
         variance = plain_variance(window)
         without_step = max(regime.variance - step * step * (share / (1 - share)), 0.0)
         spread = (1 - OWN_SPREAD) * without_step + OWN_SPREAD * (variance + step * step)
         surprise = step * step / chance / spread
-        doubt = window["doubt"] = share / (share + math.exp(SHARPNESS * (EVEN_ODDS - surprise)))
+        changepoint = window["changepoint"] = share / (
+            share + math.exp(SHARPNESS * (EVEN_ODDS - surprise))
+        )
         regime = Regime(
-            (1 - doubt) * regime.mean + doubt * window["total"] * per_weight,
-            (1 - doubt) * regime.variance + doubt * variance,
-            (1 - doubt * doubt) * regime.per_weight + doubt * doubt * per_weight,
+            (1 - changepoint) * regime.mean + changepoint * window["total"] * per_weight,
+            (1 - changepoint) * regime.variance + changepoint * variance,
+            (1 - changepoint * changepoint) * regime.per_weight
+            + changepoint * changepoint * per_weight,
         )
     return regime, longest

@@ -5,17 +5,35 @@ docs/window.md explains it.
 
 import math
 
-from ..blending.horizon import due_forecasts, keep_forecasts
-from ..blending.outline import draw_outline, newest_block
-from ..blending.split_test import Regime, current_regime
-from ..blending.track_record import extend_scales, score_forecasts
-from ..blending.windows import fading_mean, gather_windows, mean_variance, plain_mean, window_within
-from ..intrinsics import narrow_vectors
-from ..jit import inlined, kernel
-from ..layout import DESCRIBED, VALUED, Floats, Record, Records, State, series_index
+from ...experts import (
+    FIXED_SHARE,
+    HANDED_ON,
+    LEARNING_RATE,
+    due_forecasts,
+    reward,
+    share_out,
+    take_kept_place,
+)
+from ...jit import inlined, kernel, narrow_vectors
+from ...layout import Floats, Record, Records
+from ...state import DESCRIBED, SCALES, VALUED, State, own_series
+from ...stats import catoni, load
+from .split_test import Regime, current_regime
+from .windows import (
+    draw_outline,
+    fading_mean,
+    gather_windows,
+    mean_variance,
+    newest_block,
+    plain_mean,
+    window_within,
+)
 
 COARSENED = POOLED = True
 _NEARLY_ALL = 1 - 1e-9
+
+
+HANDED_ON_EARLY = 0.99  # the same within the horizon, where trust takes long to correct
 
 
 @inlined
@@ -36,15 +54,15 @@ def at_close(state: State) -> None:
         if due >= 0:
             value, forecasts = state.kept[due, index]["value"], state.kept[due, index]["forecasts"]
         if horizon == 1 or (due >= 0 and state.kept[due, index]["scales"]):
-            score_forecasts(series, value, forecasts, horizon)
-    # A trace or the chronicle will want these in full, and need not blend them again.
-    chronicled = len(state.chronicle) > 0 and header["periods"] % header["stride"] == 0
-    if chronicled or (len(state.trace) and not header["brief"]):
+            _score_forecasts(series, value, forecasts, horizon)
+    # A trace or the history will want these in full, and need not blend them again.
+    recorded = len(state.history) > 0 and header["periods"] % header["stride"] == 0
+    if recorded or (len(state.trace) and not header["brief"]):
         for model in range(len(state.models)):
-            state.series[series_index(model, model)]["freshness"] = DESCRIBED
+            own_series(state, model)["freshness"] = DESCRIBED
     _blend(state, 0, len(state.series))
     if horizon > 1:
-        keep_forecasts(state)
+        _keep_forecasts(state)
 
 
 @kernel
@@ -69,12 +87,12 @@ def _blend(state: State, start: int, stop: int) -> None:
         _note_regime(series, regime, windows[longest], origin)
         series["regime"]["count"] = windows[found - 1]["count"]
         series["regime"]["low"], series["regime"]["high"] = low, high
-        extend_scales(series, windows[found - 1]["periods"], horizon)
+        _extend_scales(series, windows[found - 1]["periods"], horizon)
         blend, fading = _blend_scales(series, outline, windows, regime)
         estimate["value"], estimate["spread"] = origin + blend, math.sqrt(regime.variance)
         estimate["samples"] = windows[found - 1]["count"]
         if series["freshness"] == DESCRIBED:
-            _share_out(series["trust"], outline, windows, found, fading)
+            _share_out(series["expert_weights"], outline, windows, found, fading)
             _describe(estimate, windows, state.curve, found, origin, blend)
 
 
@@ -94,7 +112,11 @@ def _blend_scales(
 ) -> tuple[float, int]:
     """Set the forecasts. Returns their blend, and how many of them are fading means."""
     narrow_vectors()
-    scales, trust, forecasts = series["scales"], series["trust"], series["forecasts"]
+    scales, expert_weights, forecasts = (
+        series["scales"],
+        series["expert_weights"],
+        series["forecasts"],
+    )
     blend, length, fading = regime.mean, 1.0, 0
     for scale in range(scales - 1):
         window = window_within(outline, windows, scale)
@@ -102,7 +124,7 @@ def _blend_scales(
         if window["weight"] * regime.per_weight >= _NEARLY_ALL:
             break
         forecasts[scale] = fading_mean(window, length)
-        blend += trust[scale] * (forecasts[scale] - regime.mean)
+        blend += expert_weights[scale] * (forecasts[scale] - regime.mean)
         length, fading = 2 * length, scale + 1
     for scale in range(scales):
         forecasts[scale] = (forecasts[scale] if scale < fading else regime.mean) - blend
@@ -110,12 +132,14 @@ def _blend_scales(
 
 
 @inlined
-def _share_out(trust: Floats, outline: Record, windows: Records, found: int, fading: int) -> None:
+def _share_out(
+    expert_weights: Floats, outline: Record, windows: Records, found: int, fading: int
+) -> None:
     """Credit each window with the trust in the fading means that end there."""
     for index in range(found):
         windows[index]["share"] = 0.0
     for scale in range(fading):
-        window_within(outline, windows, scale)["share"] += trust[scale]
+        window_within(outline, windows, scale)["share"] += expert_weights[scale]
 
 
 @inlined
@@ -129,8 +153,8 @@ def _describe(
     below = bias = 0.0
     for index in range(found):
         window = windows[index]
-        share = window["share"] + left * window["doubt"]
-        left *= 1 - window["doubt"]
+        share = window["share"] + left * window["changepoint"]
+        left *= 1 - window["changepoint"]
         distance = abs(plain_mean(window) - blend)
         noise = estimate["spread"] * math.sqrt(mean_variance(window))
         if below < 0.5:
@@ -144,3 +168,56 @@ def _describe(
             candidate["window"], candidate["mean"] = window["periods"], origin + plain_mean(window)
             candidate["bias"], candidate["noise"], candidate["weight"] = distance, noise, share
     estimate["bias"] = bias
+
+
+@inlined
+def _score_forecasts(series: Record, value: float, forecasts: Floats, horizon: int) -> None:
+    """Move trust to the scales whose forecasts, given less `value`, were nearest to the news."""
+    narrow_vectors()
+    news, estimate, scales = load(series["news"]), series["estimate"], series["scales"]
+    variance = estimate["spread"] ** 2
+    if news.count == 0 or scales == 0:
+        return
+    expert_weights, miss = series["expert_weights"], news.mean - value
+    weight = series["seen_weight"] + news.weight
+    weight_squares = series["seen_weight_squares"] + news.weight_squares
+    size = news.weight * weight / weight_squares  # in typical samples
+    # Overlapping forecasts miss alike, so each teaches less.
+    rate = min(LEARNING_RATE / math.sqrt(horizon) * size / variance, 1e300)
+    # Far ahead, a passing error has partly faded, and a mix of scales beats any one. Halving the
+    # charge for straying from the blend lets trust settle on that mix.
+    straying = 1.0 if horizon == 1 else 0.5
+    if variance > 0:
+        for scale in range(scales):
+            gain = rate * (forecasts[scale] * (2 * miss - straying * forecasts[scale]))
+            expert_weights[scale] *= reward(gain)
+    else:  # all were right, so charge each what its noise would have cost
+        for scale in range(scales):
+            expert_weights[scale] *= catoni(-LEARNING_RATE / (1 << scale))
+    share_out(expert_weights, scales, FIXED_SHARE)
+
+
+@inlined
+def _extend_scales(series: Record, periods: int, horizon: int) -> None:
+    """Keep scales of 1, 2, 4, ... periods, the last of which outlasts the history."""
+    expert_weights = series["expert_weights"]
+    if series["scales"] == 0:
+        series["scales"], expert_weights[0] = 1, 1.0
+    while series["scales"] < SCALES and 1 << (series["scales"] - 1) < 2 * periods:
+        longest = series["scales"] - 1
+        early = horizon > 1 and 1 << longest <= horizon
+        expert_weights[longest + 1] = (HANDED_ON_EARLY if early else HANDED_ON) * expert_weights[
+            longest
+        ]
+        expert_weights[longest] -= expert_weights[longest + 1]
+        series["scales"] += 1
+
+
+@inlined
+def _keep_forecasts(state: State) -> None:
+    place = take_kept_place(state.header[0])
+    for index in range(len(state.series) if place >= 0 else 0):
+        series, kept = state.series[index], state.kept[place, index]
+        kept["value"], kept["scales"] = series["estimate"]["value"], series["scales"]
+        for scale in range(SCALES if kept["scales"] else 0):  # later scales start as the longest
+            kept["forecasts"][scale] = series["forecasts"][min(scale, kept["scales"] - 1)]

@@ -1,1 +1,0 @@
-"""Changing the champion, and watching the tolerance, on sequential evidence."""

@@ -1,0 +1,311 @@
+"""The state of a monitor, as plain arrays of records.
+
+A *series* is one model's losses, or one pair's per-sample differences. A *block* is one or more
+adjacent periods, with a summary of every series.
+"""
+
+import dataclasses
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .comparisons import comparisons_of, series_index
+from .jit import inlined
+from .layout import STAGE_ROWS, STATS, Floats, Integers, Record, Records, blank_records, record_of
+from .long_run_variance import LONG_RUN_VARIANCE
+from .promotion_test import PROMOTION_TEST
+
+PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
+# How much of a series' estimate is up to date: nothing, its value, all but its interval, or all.
+STALE, VALUED, DESCRIBED, BOUNDED = range(4)
+
+# What Python must do before the kernels can go on.
+SET_ASIDE, PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM = range(1, 6)
+
+SCALES = 24  # time scales with a track record
+KEPT = 4  # sets of old forecasts, for a horizon over 1
+MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
+RULE_OPTIONS = 4
+
+
+ESTIMATE = record_of(
+    value="f8",
+    window="i8",
+    samples="i8",
+    bias="f8",
+    noise="f8",
+    low="f8",
+    high="f8",
+    centre="f8",  # the plain mean of the window
+    spread="f8",  # standard deviation of one sample
+    size="f8",  # effective number of samples
+)
+
+REGIME = record_of(
+    mean="f8",
+    error="f8",  # the variance of that mean
+    # Of all history.
+    count="f8",
+    low="f8",
+    high="f8",
+)
+
+HEADER = record_of(
+    # Settings.
+    rule="i8",  # its place in `rules.RULES`
+    options=("f8", RULE_OPTIONS),
+    coarsened="i8",  # whether the rule lets old periods merge
+    sees_closes="i8",  # whether it has an `at_close`
+    pooled="i8",  # whether its estimates are pooled
+    limit="i8",  # periods that the rule may look back
+    timed="i8",  # whether rows come with the keys of their periods
+    period_size="i8",  # 0 unless periods are counted
+    sign="f8",  # −1 where higher is better
+    margin="f8",
+    tolerance="f8",  # NaN for none
+    least="f8",  # the range of a metric that is not a mean
+    most="f8",
+    led="i8",  # whether it is a segment's, and leaves the whole to judge which times are mistakes
+    dense_periods="i8",  # before the history may skip any
+    most_stride="i8",
+    horizon="i8",  # may change at any close, if a ledger measures it
+    # As of the last close.
+    periods="i8",
+    samples="i8",
+    last_time="i8",
+    best="i8",
+    best_since="i8",  # `periods` when it took the lead; 0 before then, and −1 if not known
+    best_since_time="i8",
+    champion="i8",
+    kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
+    stride="i8",  # periods from one row of the history to the next
+    misdated="i8",  # samples that are set aside
+    matches="i8",
+    decided="i8",  # whether `best` and the bracket are up to date
+    # Since the last close.
+    open_key="i8",  # keys number the periods in time order; smaller ones are late
+    open_rows="i8",
+    late_rows="i8",
+    late_periods="i8",
+    newest_time="i8",
+    watermark_steps="i8",  # late periods that have come in order, after the last close
+    watermark_from="i8",  # the first one's key
+    watermark_key="i8",  # the last one's
+    watermark_time="i8",  # the newest time outside the open period
+    ledger_watermark="i8",  # that a ledger's predictions have reached
+    errand="i8",
+    due_key="i8",  # of the first period that Python has set aside
+    translated="i8",  # whether it has turned the staged predictions into values
+    reviewing="i8",  # whether a close waits half done for its review
+    mostly_late="i8",  # whether that close's samples are
+    stage_key="i8",
+    staged="i8",
+    irregular="i8",  # whether any staged row has a weight or a hole
+    brief="i8",  # whether the trace leaves out the estimates, which cost as much as a close
+    # Filled lengths of other arrays.
+    blocks="i8",
+    events="i8",
+    traced="i8",
+    recorded="i8",
+    values="i8",  # that a quantile keeps under an exact rule
+    shown_values="i8",
+)
+
+MODEL = record_of(
+    unscored="i8",
+    failed="i8",
+    new_unscored="i8",
+    new_failed="i8",
+    reach="i8",  # the newest key that it has been scored in, counted from before the first
+    noted_reach="i8",  # that, at the last close
+    scored_periods="i8",
+    missed_periods="i8",  # since it was last scored
+    spacing="f8",  # usual number of periods from one score to the next
+    silent="i8",
+    recent_scored="f8",  # fading counts of samples
+    recent_unscored="f8",
+    value="f8",  # pooled
+    suspicion="f8",  # variance added to its own, for seeming to choose its samples
+    anchor="i8",  # the model that shows this; otherwise itself
+    exceeding="i8",
+    challenge=PROMOTION_TEST,  # of whether it beats the champion
+    crossing=PROMOTION_TEST,  # of whether it has crossed the tolerance
+)
+
+MEASURE = record_of(
+    exact="f8",  # the metric over some window, at the last review; NaN if undefined
+    level="f8",  # the mean of the values in that window
+    reach="f8",  # how far from that the values can be trusted to move as the metric does
+    seen="f8",  # the rule's estimate then
+    leeway="f8",  # how far that may move before the next review
+    start="i8",  # `periods` before the rule's window then
+    reviewed="i8",  # `samples` then
+    due="i8",  # and when the next is due at the latest
+    slack="f8",  # the least that an interval reaches to each side
+    wait="f8",  # the samples that it takes to gather enough positives, say
+    low_support="i8",
+    forfeit="i8",  # whether it has long dodged the metric, and so cannot stay champion
+    value="f8",  # as it is shown
+)
+
+SERIES = record_of(
+    open=STATS,
+    late=STATS,
+    news=STATS,  # everything that the last close brought, late or not
+    variance=LONG_RUN_VARIANCE,
+    estimate=ESTIMATE,
+    freshness="i8",
+    # The default rule's track record.
+    scales="i8",
+    seen_weight="f8",
+    seen_weight_squares="f8",
+    expert_weights=("f8", SCALES),
+    forecasts=("f8", SCALES),  # less the estimate's value
+    # For pooling.
+    regime=REGIME,
+    recent="f8",  # a fading count of samples
+    mean_variance="f8",  # infinite if the series has no say
+)
+
+FORECASTS = record_of(value="f8", scales="i8", forecasts=("f8", SCALES))
+
+BLOCK = record_of(slot="i8", periods="i8", first_key="i8", last_key="i8")
+MATCH = record_of(round="i8", first="i8", second="i8", winner="i8")
+EVENT = record_of(kind="i8", model="i8", previous="i8", evidence="f8")
+POINT = record_of(
+    value="f8",
+    window="i8",
+    low="f8",
+    high="f8",
+    mean="f8",
+    weight="f8",
+    best="i8",
+    champion="i8",
+    time="i8",
+    period="i8",
+)
+CANDIDATE = record_of(window="i8", mean="f8", bias="f8", noise="f8", weight="f8")
+OUTLINE = record_of(
+    blocks="i8",
+    # By block, newest first.
+    slot=("u8", MOST_WINDOWS),
+    periods=("i8", MOST_WINDOWS),  # from the last close to its far edge
+    age=("f8", MOST_WINDOWS),
+    window=("u8", MOST_WINDOWS),  # the longest that goes no further back, in the series at hand
+    # By scale.
+    reach=("u8", SCALES),  # the oldest block that is younger than the scale
+)
+WINDOW = record_of(
+    periods="i8",
+    range="f8",
+    count="f8",
+    weight="f8",
+    weight_squares="f8",
+    total="f8",
+    squares="f8",
+    aged_weight="f8",
+    aged_total="f8",
+    changepoint="f8",  # the probability that the regime begins with it
+    share="f8",  # of the blend, through the fading means that end here
+)
+
+
+@dataclasses.dataclass(slots=True)
+class State:
+    """Never assign an array, since `pin` points to it; `dataclasses.replace` makes a new state."""
+
+    header: Records  # one HEADER
+    models: Records  # a MODEL each
+    measures: Records  # a MEASURE each, if a metric is tracked; otherwise empty
+    comparisons: Records  # a COMPARISON for each series
+    series: Records  # a SERIES each
+    blocks: Records  # BLOCKs, oldest first; the unused tail lists the free slots
+    summaries: Records  # STATS, slots by series
+    stage: Floats  # rows not yet summarised: (losses, weights) by models by STAGE_ROWS
+    labels: Floats  # of those rows, which hold predictions if a metric is tracked
+    incoming: Records  # STATS by series, on their way from the stage to a period
+    outline: Records  # one OUTLINE of the blocks, for the default rule
+    windows: Records  # WINDOWs of the series that the default rule is working on
+    kept: Records  # old FORECASTS, sets by series; empty until the horizon is over 1
+    network: Floats  # pooling's workspace: (weights, pulls) by nodes by nodes
+    recount: Records  # the PROMOTION_TEST of a recount that is under way
+    seeds: Integers
+    bracket: Records  # MATCHes in order of play
+    events: Records  # EVENTs that Python has yet to collect
+    trace: Records  # POINTs that Python has yet to collect, periods by models
+    history: Records  # POINTs that are kept, rows by models; empty if none are
+    curve: Records  # CANDIDATEs behind the last estimate made; empty unless asked for
+    pin: Any = dataclasses.field(default=None, init=False)  # what kernels take in its place
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return _reader_of(type(self))(self)  # type: ignore[no-any-return]
+
+
+def array_names(kind: type[State]) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind) if field.init)
+
+
+_reader_of: Any = functools.cache(lambda kind: operator.attrgetter(*array_names(kind)))
+_NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
+_NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE), np.zeros(0)
+
+
+def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
+    comparisons = comparisons_of(models if compared else 0)
+    series, blocks = len(comparisons), np.zeros(slots, BLOCK)
+    blocks["slot"] = np.arange(slots)
+    return State(
+        header=blank_records(1, HEADER),
+        models=blank_records(models, MODEL),
+        measures=NO_MEASURES,
+        comparisons=comparisons,
+        series=blank_records(series, SERIES),
+        blocks=blocks,
+        summaries=np.zeros((slots, series), STATS),
+        stage=np.zeros((2, models + 1, STAGE_ROWS)),
+        labels=_NO_LABELS,
+        incoming=np.zeros(series, STATS),
+        outline=blank_records(1, OUTLINE),
+        windows=blank_records(MOST_WINDOWS, WINDOW),
+        kept=_NOTHING_KEPT,
+        network=np.zeros((2, models + 1, models + 1)),
+        recount=np.zeros(1, PROMOTION_TEST),
+        seeds=np.zeros(models, np.int64),
+        bracket=np.zeros(models, MATCH),
+        events=np.zeros(models + 1, EVENT),
+        trace=_NO_TRACE,
+        history=_NO_TRACE,
+        curve=_NO_CURVE,
+    )
+
+
+def keeping_forecasts(state: State) -> State:
+    """The same state with room for old forecasts, of which it has none yet."""
+    return dataclasses.replace(state, kept=np.zeros((KEPT, len(state.series)), FORECASTS))
+
+
+def with_measures(state: State) -> State:
+    """The same state with room for a metric, which is undefined so far."""
+    measures = np.zeros(len(state.models), MEASURE)
+    measures["exact"] = measures["value"] = np.nan
+    return dataclasses.replace(state, measures=measures, labels=np.zeros(STAGE_ROWS))
+
+
+@inlined
+def series_of(state: State, first: int, second: int) -> Record:
+    """The series of a pair of models, in either order."""
+    return state.series[series_index(first, second)]
+
+
+@inlined
+def own_series(state: State, model: int) -> Record:
+    return series_of(state, model, model)
+
+
+@inlined
+def has_metric(state: State) -> bool:
+    return len(state.measures) > 0
