@@ -38,7 +38,7 @@ if typing.TYPE_CHECKING:
     from ._monitors.monitor import Monitor
     from ._monitors.quantile import Quantile
     from ._monitors.summary import Summary
-    from ._reports.one_call import report
+    from ._reports import report
     from ._serve import serve
     from ._values.results import Estimate, Event, Match, Snapshot, Trace
     from ._values.rules import DefaultRule, FixedWindow, PaperRule
@@ -52,7 +52,7 @@ else:  # imported at first use, so that `client` can do without numba
         "._monitors.monitor",
         "._monitors.quantile",
         "._monitors.summary",
-        "._reports.one_call",
+        "._reports",
         "._serve",
         "._values.results",
         "._values.rules",

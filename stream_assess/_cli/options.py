@@ -10,9 +10,8 @@ import click
 
 from .._reports.plans import planned
 from .._values.checks import require
-from .._values.config import DEFAULT_BUDGET
+from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.rules import RULE_CHOICES
-from ..logs._assessment import Settings
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request, listed_names
 from .messages import plain_messages
 from .serving import with_all
@@ -139,10 +138,12 @@ _OPTIONS = (
 
 
 def log_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the shared options, and pass the command `request`, `settings` and `outputs`."""
+    """Add the shared options, and pass the command `request`, `config` and `outputs`."""
 
-    shared = {*Outputs._fields, *(f.name for kind in (Request, Settings) for f in fields(kind))}
-    shared.add("timezone")
+    shared = {
+        *Outputs._fields,
+        *(f.name for kind in (Request, MonitorConfig) for f in fields(kind)),
+    }
 
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
@@ -153,12 +154,12 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
                 options["labels"] = options["labels"] or None
             options["where"] = _conditions(options["where"])
             options["memory_budget"] <<= 20
-            request, settings = planned(options)
+            request, config = planned(options)
             outputs = Outputs(*(options[name] for name in Outputs._fields))
             if outputs.html:
                 require("plotly", "--html", extra="dashboard")
             own = {name: options[name] for name in options.keys() - shared}
-            command(request=request, settings=settings, outputs=outputs, **own)
+            command(request=request, config=config, outputs=outputs, **own)
 
     return with_all(_OPTIONS, with_options)
 

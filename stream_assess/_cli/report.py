@@ -7,7 +7,7 @@ import click
 from .._reports import answers
 from .._reports.finished import assessed
 from .._reports.plans import check_destinations
-from ..logs._assessment import Settings
+from .._values.config import MonitorConfig
 from ..logs._formats.paths import expand
 from ..logs._request import Request
 from . import messages
@@ -26,7 +26,7 @@ def _command(
     logs: tuple[str, ...],
     labels: tuple[str, ...] | None,
     request: Request,
-    settings: Settings,
+    config: MonitorConfig,
     outputs: Outputs,
 ) -> None:
     """Say which model is best now, by how much, and since when.
@@ -43,7 +43,7 @@ def _command(
     files, theirs = expand(logs or ["-"]), expand(labels) if labels else None
     check_destinations([outputs.trace, outputs.html], [*files, *(theirs or ())])
     with messages.progress() as progress:
-        findings = assessed(files, request, settings, outputs.trace, theirs, progress)
+        findings = assessed(files, request, config, outputs.trace, theirs, progress)
     for note in findings.notes:
         messages.note(note)
     if outputs.html:

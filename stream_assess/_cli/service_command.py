@@ -11,13 +11,14 @@ from click.core import ParameterSource
 
 from .._engine.engine import warm_up
 from .._monitors.pace import as_age
-from .._reports.plans import check_destinations, spelt_period
+from .._reports.plans import check_destinations
 from .._scoring.metrics.formulas import named_metric
 from .._service.service import opened_service
 from .._service.terms import Terms
 from .._service.webhook import posting_events
 from .._values.checks import web_address
-from .._values.times import SECOND, as_clock, as_zone, zone_name
+from .._values.config import MonitorConfig
+from .._values.times import SECOND, as_zone, zone_name
 from ..logs._request import metric_names
 from . import messages
 from .options import OUTPUT_FILE, monitor_options
@@ -112,7 +113,7 @@ def _command(
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that were typed, in the spelling that the store keeps."""
     spellings: dict[str, Any] = {
-        "period": lambda text: as_clock(spelt_period(text), "UTC").period,
+        "period": lambda text: MonitorConfig.parse({"period": text}).period,
         "timezone": lambda text: zone_name(as_zone(text)),
         "rule": lambda text: text.strip().lower(),
         "loss": lambda text: text.strip().lower(),

@@ -14,13 +14,12 @@ from .._monitors.saving.claims import claimed
 from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations
+from .._values.config import MonitorConfig
 from .._values.names import printable
-from ..logs._assessment import Assessment, Settings
-from ..logs._follow.growing_trace import GrowingTrace
-from ..logs._follow.watcher import Watcher
+from ..logs._assessment import Assessment, TraceWriter, is_parquet
+from ..logs._follow.watcher import GrowingTrace, Watcher
 from ..logs._formats.paths import STANDARD_INPUT
 from ..logs._request import Request
-from ..logs._traces import TraceWriter, is_parquet
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options
 from .serving import Serving, serve_options
@@ -56,7 +55,7 @@ class _Occasional:
 def watch(
     log: str,
     request: Request,
-    settings: Settings,
+    config: MonitorConfig,
     outputs: Outputs,
     state: Path | None,
     serving: Serving | None,
@@ -73,7 +72,7 @@ def watch(
     check_destinations([outputs.trace, outputs.html, state], [path] if path else [])
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
-    assessment = Assessment(settings, brief=not outputs.trace)
+    assessment = Assessment(config, request, brief=not outputs.trace)
     title = printable(path.name) if path else STANDARD_INPUT
 
     with stop_signals() as stopping, contextlib.ExitStack() as stack:
@@ -89,7 +88,7 @@ def watch(
         said = {*watcher.tally.odd, *watcher.tally.skipped}
 
         def findings() -> answers.Findings:
-            return answers.Findings(assessment.overall, settings, watcher.tally, request.by, title)
+            return answers.Findings(assessment.overall, config, watcher.tally, request.by, title)
 
         def update() -> None:
             _say_news(watcher, said)

@@ -1,9 +1,12 @@
-"""An assessment as text, as JSON and as a page."""
+"""An assessment as text, as JSON and as a page, and as the object that `report` returns."""
 
 import datetime as dt
+import functools
+import importlib.util
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -15,16 +18,18 @@ from .._monitors.base import BaseMonitor, core_of
 from .._monitors.following import Cost, Costs
 from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
-from .._values.names import counted, number, printable, texts_of
-from .._values.results import Event, Snapshot, quantity_of
+from .._values.config import MonitorConfig
+from .._values.names import counted, expected, number, printable, texts_of
+from .._values.results import ByModel, Event, Snapshot, Trace, quantity_of, views
 from .._values.times import as_datetime
 from .._values.verdict import Moment, runner_up
 from .._views.accounts import all_events, best_since, dated_verdict, own_events
 from .._views.choices import Blended, Comparison, comparison
-from .._views.pages.shell import report_page
+from .._views.pages.markup import joined, tag
+from .._views.pages.shell import framed, report_page
 from .._views.text import aligned, event_sentence, table_lines
-from ..logs._assessment import Settings
-from ..logs._tally import Tally
+from ..logs._tally import Tally, in_keywords
+from .plans import check_destinations
 
 _EVENTS_SHOWN = 10
 
@@ -33,7 +38,7 @@ class Findings(NamedTuple):
     """A log's monitor, and the rest of what is told about the log."""
 
     monitor: BaseMonitor
-    settings: Settings
+    config: MonitorConfig
     tally: Tally
     by: tuple[str, ...]
     title: str
@@ -48,7 +53,7 @@ class Findings(NamedTuple):
                 f"there is memory for only {counted(count, 'segment')}, so the rows of any later "
                 "ones count only overall; raise --memory-budget"
             )
-        horizon = self.settings.horizon
+        horizon = self.config.horizon or 1
         asked_for_costs = self.costs and (self.blend or horizon > 1)
         if asked_for_costs and (periods := self.monitor.snapshot().periods) <= horizon:
             notes.append(
@@ -63,7 +68,7 @@ class Findings(NamedTuple):
         return sorted(self.monitor.segments.items(), key=lambda item: item[0])
 
     def comparison(self, snapshot: Snapshot) -> Comparison | None:
-        return comparison(self.costs, self.blend, snapshot, self.settings.horizon)
+        return comparison(self.costs, self.blend, snapshot, self.config.horizon or 1)
 
     def lead(self, part: Readable) -> Moment | None:
         return best_since(core_of(self.monitor), part)
@@ -93,7 +98,7 @@ def _event_sections(findings: Findings) -> Iterator[list[str]]:
     whole = own_events(findings.monitor)
     of_segments = [event for event in all_events(findings.monitor) if event.segment is not None]
     for title, crossing in (("Changes of champion", False), ("Crossings of the tolerance", True)):
-        if not crossing or findings.settings.tolerance is not None:
+        if not crossing or findings.config.tolerance is not None:
             yield _event_lines(title, [e for e in whole if (e.previous is None) == crossing])
         if some := [e for e in of_segments if (e.previous is None) == crossing]:
             yield _event_lines(f"{title} by segment", some, findings.by)
@@ -150,7 +155,7 @@ def as_report(findings: Findings) -> str:
         sections.append(_segment_lines(findings, snapshot))
     sections += _event_sections(findings)
     if findings.blend:
-        sections.append(_weight_lines(findings.blend, findings.settings.zone))
+        sections.append(_weight_lines(findings.blend, findings.config.clock.zone))
     if costs := findings.comparison(snapshot):
         sections.append([costs.title, *_indented(costs.rows, "<><")])
     sections.append(_skipped_lines(findings.tally))
@@ -193,7 +198,7 @@ def as_fields(findings: Findings) -> dict[str, Any]:
         }
     if blend := findings.blend:
         fields["following"]["blend"] = _cost_fields(blend.cost)
-        fields["blend"] = _blend_fields(blend, findings.settings.zone)
+        fields["blend"] = _blend_fields(blend, findings.config.clock.zone)
     if findings.by:
         segments = findings.segments
         texts = texts_of([name for name, _ in segments])
@@ -232,3 +237,89 @@ def write_page(path: Path, findings: Findings) -> None:
     page = as_page(findings)
     with output_file(path) as file:
         file.write(page.encode())
+
+
+class Standing:
+    """How the models stand at the end of a log, or of one segment's rows."""
+
+    def __init__(self, monitor: Readable) -> None:
+        self._monitor = monitor
+
+    @functools.cached_property
+    def snapshot(self) -> Snapshot:
+        return self._monitor.snapshot()
+
+    @functools.cached_property
+    def trace(self) -> Trace:
+        """The history, which in a long log is coarser with age."""
+        return self._monitor.history()
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return own_events(self._monitor)
+
+    def __repr__(self) -> str:
+        return repr(self.snapshot)
+
+    def _repr_html_(self) -> str | None:
+        return str(views().as_html(self.snapshot))
+
+
+class _Segments(ByModel[Standing]):
+    """Names are text, as in a file, but a column's own numbers find them too."""
+
+    def __getitem__(self, name: Any) -> Standing:
+        texts: Any = tuple(map(_as_text, name)) if isinstance(name, tuple) else _as_text(name)
+        if texts not in self._items:
+            advice = expected(texts, self) if self else "pass by= to have segments"
+            raise KeyError(f"no segment is named {name!r}; {advice}")
+        return self._items[texts]
+
+    def __repr__(self) -> str:
+        return f"<segments {list(self)}>"
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Report(Standing):
+    """The answer from a log. It prints as the command does, and in a notebook shows its page.
+
+    Attributes:
+        snapshot, trace, events: Of the whole log.
+        segments: By name, each one's `snapshot`, `trace` and `events`.
+        skipped: How many rows were left out, by reason.
+        notes: Whatever else a reader of the results should know, as sentences.
+    """
+
+    def __init__(self, findings: Findings, logs: list[Path]) -> None:
+        super().__init__(findings.monitor)
+        self._findings, self._logs = findings, logs
+        self.segments: Mapping[Any, Standing] = _Segments(
+            (name, Standing(segment)) for name, segment in findings.segments
+        )
+        self.skipped: Mapping[str, int] = ByModel(findings.tally.skipped)
+        self.notes = tuple(map(in_keywords, findings.notes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (self._findings, self._logs)  # a segment pickles only with its monitor
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `stream-assess report --json` prints."""
+        return as_fields(self._findings)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page. It needs the `dashboard` extra."""
+        check_destinations([path := Path(path).expanduser()], self._logs)
+        write_page(path, self._findings)
+
+    def __repr__(self) -> str:
+        notes = "".join(f"\nNote: {note}" for note in self.notes)
+        return as_report(self._findings) + (notes and f"\n{notes}")
+
+    def _repr_html_(self) -> str | None:
+        if not importlib.util.find_spec("plotly"):
+            return None  # the notebook then shows the text
+        notes = (tag("p.tex2jax_ignore.mathjax_ignore", f"Note: {note}") for note in self.notes)
+        return framed(as_page(self._findings)) + joined(notes)

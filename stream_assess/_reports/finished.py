@@ -1,43 +1,54 @@
-"""Assessing a finished log."""
+"""Assessing a finished log, and a blend of its models as it would have been served."""
 
 import contextlib
+import math
 from pathlib import Path
 
 import numpy as np
 
-from .._monitors.following import Following
+from .._engine.tracker_engine import tracker_core
+from .._kernels.layout import LARGEST_LOSS, Floats, Integers
+from .._monitors.following import Cost, Following
+from .._scoring.averaging import shares_of
+from .._scoring.scorer import Scorer
+from .._values.config import MonitorConfig
+from .._values.inputs import as_weights
 from .._values.results import Trace
-from ..logs._assessment import Assessment, Settings
-from ..logs._formats.data_frames import Frame
+from .._views.choices import Blended
+from ..logs._assessment import Assessment, TraceWriter, as_rows, is_parquet
+from ..logs._blocks import Samples
+from ..logs._formats.columnar import Frame
 from ..logs._formats.paths import STANDARD_INPUT, several_files
+from ..logs._log import Logs, Progress, ScoredLog, read_scored
 from ..logs._request import Request
-from ..logs._scoring_pass import Logs, Progress, ScoredLog, read_scored
-from ..logs._traces import TraceWriter, is_parquet
 from . import answers
-from .blending import Blending
+
+MOST_KEPT = 500  # closes, evenly spaced, besides the last
 
 
 def assessed(
     logs: Logs,
     request: Request,
-    settings: Settings,
+    config: MonitorConfig,
     trace_file: Path | None,
     labels: Logs | None,
     progress: Progress = lambda stage, share: None,
 ) -> answers.Findings:
     log = read_scored(logs, request, progress, labels)
-    following = Following(log.models, settings.horizon, higher_is_better=settings.higher_is_better)
+    following = Following(
+        log.models, config.horizon or 1, higher_is_better=bool(config.higher_is_better)
+    )
 
     def follow(segment: object, trace: Trace) -> None:
         if segment is None:
             following.add(trace)
 
-    assessment = Assessment(settings, brief=not trace_file)
+    assessment = Assessment(config, request, brief=not trace_file)
     if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
         assessment.recorders.append(follow)
     assessment.prepare(log.models)
     scorer = request.scorer if request.blend else None
-    blending = Blending(log.models, settings, scorer) if scorer else None
+    blending = Blending(log.models, config, scorer) if scorer else None
     with contextlib.ExitStack() as stack:
         if trace_file:
             file = stack.enter_context(answers.output_file(trace_file))
@@ -47,7 +58,7 @@ def assessed(
     costs = None if request.metric else following.costs(weight)
     blend = blending.close() if blending else None
     return answers.Findings(
-        assessment.overall, settings, log.tally, request.by, _title(logs), costs, blend
+        assessment.overall, config, log.tally, request.by, _title(logs), costs, blend
     )
 
 
@@ -55,6 +66,92 @@ def _title(logs: Logs) -> str:
     if isinstance(logs, Frame):
         return "Data frame"
     return several_files([STANDARD_INPUT if str(file) == "-" else file.name for file in logs])
+
+
+class _KeptWeights:
+    """The weights after evenly spaced closes, and after the last."""
+
+    def __init__(self, models: int) -> None:
+        fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (models,))]
+        self.closes = np.zeros(0, fields)
+        self._stride = 1
+
+    def add(self, trace: Trace) -> None:
+        new, last = np.zeros(len(trace), self.closes.dtype), trace.period[-1]
+        new["period"], new["time"], new["weights"] = trace.period, trace.time, trace.value
+        while last > MOST_KEPT * self._stride:
+            self._stride *= 2
+        closes = np.concatenate([self.closes, new])
+        on_stride = (closes["period"] - 1) % self._stride == 0
+        self.closes = closes[on_stride | (closes["period"] == last)]
+
+
+class Blending:
+    """Takes samples in order of time. Each is served by the weights of `horizon` periods before."""
+
+    def __init__(self, models: tuple[str, ...], config: MonitorConfig, scorer: Scorer) -> None:
+        self._models, self._horizon, self._scorer = models, config.horizon or 1, scorer
+        self._core = tracker_core(models, config.clock, None)
+        self._core.fix_horizon(config.horizon or 1)
+        self._core.record(self._note)
+        self._kept = _KeptWeights(len(models))
+        # For each close that may yet be served, its weights and then its reserve weights.
+        self._recent = [np.zeros((0, 2, len(models)))]
+        self._closes = self._samples = self._period = 0  # so far
+        self._key: int | None = None  # of the newest period
+        self._total = self._weight = 0.0  # of the losses served
+
+    def add(self, samples: Samples, *, stepped: bool) -> Samples:
+        """Takes predictions and labels, and returns the same samples as the models' losses."""
+        predictions, labels = samples.losses, samples.labels
+        losses = np.column_stack([self._scorer.keyed_column(p, labels) for p in predictions.T])
+        # A model that failed, as with a probability above 1, counts as absent.
+        usable = np.maximum(abs(losses), abs(predictions)) <= LARGEST_LOSS
+        sound = samples._replace(losses=np.where(usable, predictions, np.nan))
+        rows = as_rows(self._core, sound, stepped=stepped)
+        self._core.transact(self._core.add_rows, rows)
+        self._serve(sound, self._periods_of(rows.keys) - self._horizon)
+        return samples._replace(losses=losses, labels=None)
+
+    def _periods_of(self, keys: Integers) -> Integers:
+        """Each sample's period, numbered from 1 as the closes are."""
+        if count := self._core.clock.count:
+            keys = (self._samples + np.arange(len(keys))) // count
+        before = keys[0] - 1 if self._key is None else self._key
+        newest = np.maximum.accumulate(np.r_[before, keys])
+        periods: Integers = self._period + np.cumsum(np.diff(newest) > 0)
+        self._samples, self._period, self._key = self._samples + len(keys), periods[-1], newest[-1]
+        return periods
+
+    def _serve(self, samples: Samples, closes: Integers) -> None:
+        """Score each sample under the weights after that close, if there had been one."""
+        recent, present = np.concatenate(self._recent), ~np.isnan(samples.losses)
+        self._recent = [recent[-self._horizon :]]
+        served = np.flatnonzero((closes > 0) & present.any(axis=1))
+        samples = samples.take(served)
+        weights = recent[closes[served] - self._closes - 1]  # counted back from the newest
+        losses = self._scorer.keyed_column(_averages(samples.losses, weights), samples.labels)
+        importance = as_weights(samples.weights, len(losses))
+        self._total += float(losses @ importance)
+        self._weight += float(importance.sum())
+
+    def _note(self, segment: object, trace: Trace) -> None:
+        self._recent.append(np.stack([trace.value, trace.weight], axis=1))
+        self._closes = int(trace.period[-1])
+        self._kept.add(trace)
+
+    def close(self) -> Blended:
+        self._core.transact(self._core.close_period)
+        # It serves every sample that any model scored, which is all that coverage counts.
+        cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)
+        kept = self._kept.closes
+        return Blended(self._models, kept["period"], kept["time"], kept["weights"], cost)
+
+
+def _averages(predictions: Floats, weights: Floats) -> Floats:
+    shares = shares_of(~np.isnan(predictions), *weights.swapaxes(0, 1))
+    averages: Floats = (shares * np.nan_to_num(predictions)).sum(axis=1)
+    return averages
 
 
 def _assess(

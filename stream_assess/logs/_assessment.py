@@ -1,11 +1,14 @@
-"""The monitor of a log."""
+"""The monitor of a log, and the file that records its closes."""
 
-import datetime as dt
+import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import IO, Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from .._engine.core import Core
 from .._engine.engine import Rows
@@ -13,34 +16,19 @@ from .._kernels.layout import NO_TIME
 from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
-from .._scoring.metrics.coding import MetricScorer
-from .._values.config import DEFAULT_BUDGET, MonitorConfig
+from .._values.config import MonitorConfig
 from .._values.inputs import as_weights, constant
-from .._values.results import Trace
-from .._values.rules import Rule
-from .._values.times import Period
-from ._cells.labels import Label, matches, suggestions
-from ._samples.scored import Samples
+from .._values.results import Trace, long_columns
+from ._blocks import Samples
+from ._cells.names import Label, matches, suggestions
+from ._request import Request
 from ._tally import LogError, quoted
 
 # Is passed a segment's name (None for the whole log) and some periods.
 SegmentRecorder: TypeAlias = Callable[[Label | None, Trace], None]
 
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The options of the monitor."""
-
-    period: Period
-    rule: Rule
-    zone: dt.tzinfo
-    scorer: MetricScorer | None = None  # names the metrics; samples come coded already
-    higher_is_better: bool = False
-    champion: str | None = None
-    margin: float = 0.0
-    tolerance: float | None = None
-    horizon: int = 1
-    memory_budget: int = DEFAULT_BUDGET
+SUFFIXES = (".csv", ".parquet")
+_ROW_GROUP = 2**17
 
 
 def as_rows(core: Core, samples: Samples, *, stepped: bool) -> Rows:
@@ -49,7 +37,9 @@ def as_rows(core: Core, samples: Samples, *, stepped: bool) -> Rows:
     if samples.labels is not None:
         table = np.column_stack([table, samples.labels])
     times = constant(NO_TIME, count) if stepped else samples.micros
-    return Rows(table, as_weights(samples.weights, count), core.keys(samples.micros), times)
+    return Rows(
+        table, as_weights(samples.weights, count), core.periodizer.keys(samples.micros), times
+    )
 
 
 class Assessment:
@@ -57,15 +47,16 @@ class Assessment:
 
     overall: BaseMonitor  # once it has started
 
-    def __init__(self, settings: Settings, *, brief: bool = False) -> None:
+    def __init__(self, config: MonitorConfig, request: Request, *, brief: bool = False) -> None:
         """`brief` says that no recorder reads the estimates."""
-        self.settings, self._brief, self.started = settings, brief, False
+        self.config, self._brief, self.started = config, brief, False
+        self._scorer = request.metric_scorer  # names the metrics; samples come coded already
         self.recorders: list[SegmentRecorder] = []
 
     def adopt(self, core: Core) -> None:
-        core.fix_horizon(self.settings.horizon)
+        core.fix_horizon(self.config.horizon)
         core.record(self._record, brief=self._brief)
-        self.overall = monitor_around(core, MetricMonitor if self.settings.scorer else Monitor)
+        self.overall = monitor_around(core, MetricMonitor if self._scorer else Monitor)
         self.started = True
 
     def _record(self, segment: Any, trace: Trace) -> None:
@@ -80,30 +71,19 @@ class Assessment:
             self.overall.add(model)
 
     def _new_core(self, models: Sequence[str]) -> Core:
-        settings, champion = self.settings, self.settings.champion
-        if champion is not None:
-            if not (found := matches(champion, models)):
-                advice = suggestions(champion, models)
+        config = self.config
+        if (champion := config.champion) is not None:
+            if not (found := matches(str(champion), models)):
+                advice = suggestions(str(champion), models)
                 raise LogError(f"the champion {quoted(champion)} is not among the models; {advice}")
-            champion = models[found[0]]
-        for metric in settings.scorer.metrics if settings.scorer else ():
+            config = dataclasses.replace(config, champion=models[found[0]])
+        for metric in self._scorer.metrics if self._scorer else ():
             if metric.baseline is not None and metric.baseline not in models:
                 raise LogError(
                     f"the baseline {quoted(metric.baseline)} of --metric is not among the models; "
                     f"{suggestions(metric.baseline, models)} (name a late one with --models)"
                 )
-        return new_core(
-            models,
-            MonitorConfig.of(
-                vars(settings)
-                | {
-                    "timezone": settings.zone,
-                    "champion": champion,
-                    "higher_is_better": settings.higher_is_better or None,
-                }
-            ),
-            settings.scorer,
-        )
+        return new_core(models, config, self._scorer)
 
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:
         core = core_of(self.overall)
@@ -113,3 +93,60 @@ class Assessment:
     def close(self) -> None:
         if self.started:
             self.overall.close_period()
+
+
+def spreadsheet_safe(text: str) -> str:
+    """Text that no spreadsheet takes for a formula."""
+    risky = text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if risky else text
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+class TraceWriter:
+    """Writes a row for each period and model. CSV goes on after whatever the file holds."""
+
+    def __init__(self, file: IO[bytes], *, parquet: bool, by: Sequence[str]) -> None:
+        self._file, self._parquet = file, parquet
+        self._by = ["segment"] if len(by) == 1 else [f"segment_{column}" for column in by]
+        self._writer: Any = None
+        self._waiting: list[pa.Table] = []
+        self._rows = 0
+
+    def __call__(self, segment: Label | None, trace: Trace) -> None:
+        safe = str if self._parquet else spreadsheet_safe
+        models = tuple(safe(str(model)) for model in trace.models)
+        columns = long_columns(dataclasses.replace(trace, models=models))
+        table = pa.table(
+            {name: pa.array(cells, from_pandas=True) for name, cells in columns.items()}
+        )
+        if "time" in columns:
+            table = table.set_column(1, "time", table["time"].cast(pa.timestamp("us", "UTC")))
+        parts = segment if isinstance(segment, tuple) else [segment] * len(self._by)
+        for at, (column, part) in enumerate(zip(self._by, parts, strict=True)):
+            name = pa.scalar(part and safe(part), pa.string())
+            table = table.add_column(at, column, pa.repeat(name, len(table)))
+        self._waiting.append(table)
+        self._rows += len(table)
+        if self._rows >= _ROW_GROUP or len(self._waiting) >= 1000:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        table = pa.concat_tables(self._waiting)
+        self._waiting, self._rows = [], 0
+        if self._parquet:
+            self._writer = self._writer or pyarrow.parquet.ParquetWriter(self._file, table.schema)
+            self._writer.write_table(table)
+        else:
+            options = pyarrow.csv.WriteOptions(include_header=self._file.tell() == 0)
+            pyarrow.csv.write_csv(table, self._file, options)
+            self._file.flush()
+
+    def close(self) -> None:
+        self.flush()
+        if self._writer:
+            self._writer.close()

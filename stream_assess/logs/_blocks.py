@@ -1,4 +1,4 @@
-"""What every format is parsed into: a stretch of rows, as columns of cells."""
+"""The forms in which a stretch of rows travels: as columns of cells, and then as samples."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .._kernels.layout import Integers
-from ._tally import Remark
+from .._kernels.layout import Floats, Integers
+from .._values.times import latest_believable
+from ._tally import Remark, Tally
 
 BLOCK_ROWS = 2**16
 
@@ -16,6 +17,8 @@ BLOCK_ROWS = 2**16
 Choose: TypeAlias = Callable[[Sequence[str]], Mapping[int, bool]]
 # What separates the cells, which hints at the decimal mark; "typed" formats have real numbers.
 Separation: TypeAlias = Literal["commas", "semicolons", "other", "typed"]
+
+_LOSSES_AT_A_TIME = 2**21
 
 
 class Cells(NamedTuple):
@@ -33,3 +36,58 @@ class Cells(NamedTuple):
 class Source(NamedTuple):
     name: str
     read: Callable[[Choose], Iterator[Cells]]  # from the start, as often as needed
+
+
+class Samples(NamedTuple):
+    losses: Floats  # samples by models; for a metric or a blend, their predictions
+    micros: Integers
+    weights: Floats | None
+    segments: Integers | None
+    places: Integers
+    labels: Floats | None  # for a metric or a blend
+
+    def take(self, rows: slice | Integers) -> "Samples":
+        return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+
+def rows_at_a_time(models: int) -> int:
+    return min(BLOCK_ROWS, _LOSSES_AT_A_TIME // max(1, models))
+
+
+def column(rows: pa.RecordBatch, name: str) -> np.ndarray:
+    return np.asarray(rows[name].to_numpy(zero_copy_only=False))
+
+
+def as_samples(rows: pa.RecordBatch) -> Samples:
+    """Wide rows."""
+    names = rows.schema.names
+    losses = [column(rows, name) for name in names if name.startswith("loss")]
+    table = np.column_stack(losses) if losses else np.zeros((len(rows), 0))
+    weights, segments, labels = (
+        column(rows, name) if name in names else None for name in ("weight", "segment", "label")
+    )
+    segments = None if segments is None else segments.clip(-1)  # all past the limit have none
+    return Samples(table, column(rows, "time"), weights, segments, column(rows, "place"), labels)
+
+
+def in_order(numbers: Integers) -> bool:
+    return bool((numbers[1:] >= numbers[:-1]).all())
+
+
+def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:
+    """Leave out times so far ahead that they would pass for the present ever after."""
+    times = samples.micros
+    kept, start = np.ones(len(times), bool), 0
+    while (ahead := times[start:] > latest_believable(newest)).any():
+        if ahead[0]:
+            stop = len(times) if ahead.all() else start + int(np.argmin(ahead))
+            kept[start:stop] = False
+        else:
+            stop = start + int(np.argmax(ahead))
+            newest = max(newest, int(times[start:stop].max()))
+        start = stop
+    if kept.all():
+        return samples
+    first = samples.places[np.argmin(kept)]
+    tally.add(Remark("skipped", "a time over ten years ahead", int((~kept).sum()), first))
+    return samples.take(np.flatnonzero(kept))

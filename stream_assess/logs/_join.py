@@ -17,15 +17,13 @@ import pyarrow.compute as pc
 from .._kernels.layout import NO_TIME
 from .._values.names import counted, folded
 from ._blocks import Cells, Choose, Source
-from ._cells.labels import distinct, matches
-from ._cells.moments import TimeReader
+from ._cells.columns import ColumnRoles, RowMask
+from ._cells.conventions import DECIMAL, Convention
+from ._cells.names import SampleKeys, as_id, distinct, matches
 from ._cells.numbers import as_mask, parse_numbers, unmistakable
-from ._cells.roles import ColumnRoles
-from ._cells.spelling import DECIMAL, Convention
+from ._cells.times import TimeReader
 from ._database import spilling_database
 from ._request import Request
-from ._samples.ids import SampleKeys, as_id
-from ._samples.sieve import Sieve
 from ._tally import ROW_BITS, LogError, Tally, quoted
 
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
@@ -132,15 +130,15 @@ class _Side:
     def predictions(self) -> Iterator[pa.Table]:
         on, parting = self._request.on, [*self._request.by, *self._request.where]
         headers: dict[frozenset[str], int] = {}  # files with other columns are other models'
-        for sieve, key in self._blocks(on, self._choosing([*on, *parting])):
-            header = frozenset(sieve.cells.names if sieve.cells.whole_header else ())
+        for mask, key in self._blocks(on, self._choosing([*on, *parting])):
+            header = frozenset(mask.cells.names if mask.cells.whole_header else ())
             number = pa.repeat(str(headers.setdefault(header, len(headers))), len(key))
-            parts = (as_id(sieve.column(name)) for name in parting)
+            parts = (as_id(mask.column(name)) for name in parting)
             part = pc.binary_join_element_wise(number, *parts, "\0")
             if self._request.long:  # which has its own way with rows that come twice
                 part = pa.nulls(len(key), pa.string())
-            key = pc.if_else(sieve.kept, key, None)
-            yield pa.table({"key": key, "place": sieve.places, "part": part})
+            key = pc.if_else(mask.kept, key, None)
+            yield pa.table({"key": key, "place": mask.places, "part": part})
 
     def labels(self, *, classes: bool) -> Iterator[pa.Table]:
         target, found = str(self._request.target), False
@@ -150,21 +148,21 @@ class _Side:
             return ([self._columns.get(target, c)] for c in self._sources[source].read(as_text))
 
         mark = Convention(DECIMAL, self._request.decimal, self._tally, ahead)
-        for sieve, key in self._blocks(needed, as_text):
-            cells = sieve.cells
+        for mask, key in self._blocks(needed, as_text):
+            cells = mask.cells
             column, typed = self._columns.values_in(target, cells), cells.style == "typed"
-            sieve.decimal = mark.answer(sieve.source, cells, [] if typed else [column])
-            numbers, is_word = sieve.parsed(column, classes=classes)
+            mask.decimal = mark.answer(mask.source, cells, [] if typed else [column])
+            numbers, is_word = mask.parsed(column, classes=classes)
             if not classes:
-                sieve.reject(is_word, target, "a number")
+                mask.reject(is_word, target, "a number")
             texts, codes = distinct(pc.if_else(is_word, column, None))
             words = pa.array([text or None for text in texts], pa.string()).take(codes)
-            sieve.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
-            sieve.report()
-            found |= bool(sieve.kept.any())
+            mask.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
+            mask.report()
+            found |= bool(mask.kept.any())
             numbers = pa.array(numbers, mask=is_word)
-            rows = {"key": key, "place": sieve.places, "number": numbers, "word": words}
-            yield pa.table(rows).filter(sieve.kept)
+            rows = {"key": key, "place": mask.places, "number": numbers, "word": words}
+            yield pa.table(rows).filter(mask.kept)
         if not found:
             raise LogError(f"no row of the labels has both an id and {quoted(target)}")
 
@@ -175,7 +173,7 @@ class _Side:
 
         return choose
 
-    def _blocks(self, needed: Sequence[str], choose: Choose) -> Iterator[tuple[Sieve, pa.Array]]:
+    def _blocks(self, needed: Sequence[str], choose: Choose) -> Iterator[tuple[RowMask, pa.Array]]:
         seen: dict[str, None] = {}
         for index, source in enumerate(self._sources):
             for cells in source.read(choose):
@@ -183,17 +181,17 @@ class _Side:
                 if cells.whole_header:
                     self._columns.demand(needed, cells.names, source.name)
                 if len(cells.rows):
-                    sieve = Sieve(cells, index, self._columns, self._tally)
-                    yield sieve, self._key(sieve)
+                    mask = RowMask(cells, index, self._columns, self._tally)
+                    yield mask, self._key(mask)
         if seen:
             self._columns.demand(needed, list(seen), self._sources[0].name)
 
-    def _key(self, sieve: Sieve) -> pa.Array:
-        ids = [as_id(sieve.column(name)) for name in self._request.on]
-        sieve.skip(np.any([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
-        if self.example is None and sieve.kept.any():
-            self.example = ", ".join(quoted(part[sieve.kept.argmax()]) for part in ids)
-        nothing = pa.nulls(len(sieve.kept), pa.int8())
+    def _key(self, mask: RowMask) -> pa.Array:
+        ids = [as_id(mask.column(name)) for name in self._request.on]
+        mask.skip(np.any([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
+        if self.example is None and mask.kept.any():
+            self.example = ", ".join(quoted(part[mask.kept.argmax()]) for part in ids)
+        nothing = pa.nulls(len(mask.kept), pa.int8())
         return self._keys.of(list(map(self._with_times_alike, ids)), nothing, nothing, id(self))
 
     def _with_times_alike(self, ids: pa.Array) -> pa.Array:

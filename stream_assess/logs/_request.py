@@ -12,7 +12,7 @@ from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import Scorer, Takes
 from .._values.checks import real_number
 from .._values.names import folded
-from ._cells.moments import UNITS
+from ._cells.times import UNITS
 from ._tally import LogError, quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")

@@ -14,7 +14,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._cli import main
-from stream_assess.logs._samples import segment_codes
+from stream_assess.logs._cells import names as segment_codes
 from tests.cli.test_report import WIDE, answer, report
 from tests.logs.support import NAMES, as_csv, make_rows, write
 

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stream_assess import logs
+from stream_assess.logs import _blocks
 from stream_assess.logs._formats import text_files
-from stream_assess.logs._samples import scored
 from tests.logs.support import (
     LONG_NAMES,
     as_csv,
@@ -23,7 +23,7 @@ from tests.logs.support import (
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
-    monkeypatch.setattr(scored, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(_blocks, "BLOCK_ROWS", 7)
 
 
 def test_a_fraction_a_million_rows_down(tmp_path):

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from stream_assess import logs
+from stream_assess.logs._cells import names as segment_codes
 from stream_assess.logs._formats import columnar
-from stream_assess.logs._samples import segment_codes
 from tests.logs.support import (
     LONG_NAMES,
     NAMES,

@@ -16,9 +16,10 @@ import shutil
 import pytest
 
 import stream_assess as sa
-from stream_assess.logs._assessment import Assessment, Settings
+from stream_assess._values.config import MonitorConfig
+from stream_assess.logs._assessment import Assessment
 from stream_assess.logs._follow import feeds, watcher
-from stream_assess.logs._follow.growing_trace import GrowingTrace
+from stream_assess.logs._follow.watcher import GrowingTrace
 from stream_assess.logs._request import Request
 
 SEQUENCES = int(os.environ.get("WATCH_SEQUENCES", "24"))
@@ -135,7 +136,7 @@ class Watch:
         if self.watcher is None:
             models = ("loss",) if self.log.packing else ()
             request = Request(time="step", models=models)
-            assessment = Assessment(Settings(period=1, rule=sa.FixedWindow(1), zone=dt.UTC))
+            assessment = Assessment(MonitorConfig(period=1, rule=sa.FixedWindow(1)), request)
             state = self.log.path.with_name("state")
             self.watcher = watcher.Watcher(self.log.path, request, assessment, state)
             self.trace = GrowingTrace(self.trace_path, self.watcher, by=())

@@ -10,7 +10,8 @@ import pytest
 
 import stream_assess as sa
 from stream_assess import logs
-from stream_assess.logs._assessment import Assessment, Settings
+from stream_assess._values.config import MonitorConfig
+from stream_assess.logs._assessment import Assessment
 from stream_assess.logs._follow.watcher import Watcher
 from stream_assess.logs._request import Request
 from tests.logs.support import (
@@ -32,7 +33,7 @@ class Session:
     def __init__(self, folder, restarts=False, period="2d", **options):
         self.log, self.state, self.restarts = folder / "log.csv", folder / "state", restarts
         self.request = Request(**{"time": "when", "target": "actual", "by": ("region",), **options})
-        self.settings = Settings(period=period, rule=sa.DefaultRule(), zone=dt.UTC)
+        self.config = MonitorConfig(period=period, rule=sa.DefaultRule())
         self.log.touch()
         self.watcher = None
 
@@ -41,7 +42,9 @@ class Session:
             file.write(content.encode() if isinstance(content, str) else content)
 
     def start(self):
-        self.watcher = Watcher(self.log, self.request, Assessment(self.settings), self.state)
+        self.watcher = Watcher(
+            self.log, self.request, Assessment(self.config, self.request), self.state
+        )
 
     def catch_up(self):
         for age, path in enumerate(sorted(self.log.parent.glob("log.csv.*"))):
@@ -125,7 +128,7 @@ def test_lines_written_in_pieces(tmp_path, restarts, content, options):
 
 def test_a_half_written_number_waits(tmp_path):
     session = Session(tmp_path, period=1, time=None, target=None, by=())
-    session.settings = Settings(period=1, rule=sa.FixedWindow(9), zone=dt.UTC)
+    session.config = MonitorConfig(period=1, rule=sa.FixedWindow(9))
     session.append("a\n1\n0.")
     session.catch_up()
     assert session.watcher.assessment.overall.snapshot().samples == 1

@@ -12,17 +12,17 @@ from ..._monitors.base import core_of
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
 from ..._monitors.saving.migrations import Contents, StateFileError, migrated
-from ..._values.times import as_clock, zone_name
-from .._assessment import Assessment, Settings
+from ..._values.config import MonitorConfig
+from ..._values.times import zone_name
+from .._assessment import Assessment
+from .._blocks import column
 from .._formats.text_files import Dialect
+from .._long_rows import PendingSamples
 from .._request import Request
-from .._samples import scored
-from .._samples.sifting import Sifter
+from .._row_scorer import RowScorer
 from .._tally import Tally
 from .feeds import Ending, Position, Trail
-from .rewrites import Seen
-from .rotated import Passed
-from .waiting import Waiting
+from .rotations import Passed, Seen
 
 _FORMAT = 1  # of the "watch" field, which with its arrays rides along in a monitor's state file
 _DECISIVE = ("time", "target", "models", "weight", "where", "model_column", "value_column")
@@ -30,19 +30,18 @@ _PLAIN = ("row", "files", "newest", "ending", "repeats", "bookmarks")  # fields 
 _TALLIED = ("skipped", "odd", "examples")
 
 
-def _decisive_options(request: Request, settings: Settings) -> dict[str, str]:
+def _decisive_options(request: Request, config: MonitorConfig) -> dict[str, str]:
     """The options that cannot change without changing what the saved sums mean."""
     options = {name: getattr(request, name) for name in (*_DECISIVE, "id_columns", "unique_ids")}
-    options |= {
-        name: getattr(settings, name) for name in ("higher_is_better", "margin", "tolerance")
-    }
+    options["higher_is_better"] = bool(config.higher_is_better)
+    options["margin"], options["tolerance"] = config.margin, config.tolerance
     options["by"] = request.by if len(request.by) > 1 else next(iter(request.by), None)
     options["where"] = sorted((name, sorted(values)) for name, values in request.where.items())
     if request.missing is not None:
         options["missing"] = sorted({spelling.strip().lower() for spelling in request.missing})
-    options["loss"], options["timezone"] = request.loss_name, zone_name(settings.zone)
-    options["period"] = as_clock(settings.period, settings.zone).period
-    options["rule"] = type(settings.rule).__name__, getattr(settings.rule, "k", None)
+    options["loss"], options["timezone"] = request.loss_name, zone_name(config.clock.zone)
+    options["period"] = config.period
+    options["rule"] = type(config.rule).__name__, getattr(config.rule, "k", None)
     if scorer := request.metric_scorer:
         options["metric"] = [metric.name for metric in scorer.metrics]
         options["threshold"], options["positive"] = scorer.threshold, scorer.positive
@@ -79,9 +78,9 @@ class Checkpoint(NamedTuple):
     path: Path
     request: Request
     assessment: Assessment
-    sifter: Sifter
+    row_scorer: RowScorer
     tally: Tally
-    waiting: Waiting
+    waiting: PendingSamples
 
     def save(self, place: Place) -> None:
         storage.write(self.path, "monitor", lambda: self._contents(place), overwrite=False)
@@ -93,12 +92,12 @@ class Checkpoint(NamedTuple):
         waiting = self.waiting.rows
         fields["watch"] = {
             "format": _FORMAT,
-            "options": _decisive_options(self.request, self.assessment.settings),
+            "options": _decisive_options(self.request, self.assessment.config),
             **_trail_fields(place.trail),
             **{name: getattr(place, name) for name in _PLAIN},
             "layout": place.dialect,
             "seen": place.seen,
-            "learnt": self.sifter.learnt(),
+            "learnt": self.row_scorer.learnt(),
             "tally": {name: getattr(self.tally, name) for name in _TALLIED},
             "waiting_times": self.waiting.recent,
             "waiting_keys": waiting["key"].to_pylist() if waiting else [],
@@ -106,14 +105,14 @@ class Checkpoint(NamedTuple):
         }
         for name in fields["watch"]["waiting_columns"]:
             if name != "key":
-                arrays[f"waiting.{name}"] = scored.column(waiting, name)
+                arrays[f"waiting.{name}"] = column(waiting, name)
         return Contents(fields, arrays)
 
     def load(self) -> Place | None:
         """Fill the parts from the file, if anything has been saved."""
         if not (self.path.exists() and (status := self.path.stat()).st_size):
             return None
-        budget = self.assessment.settings.memory_budget
+        budget = self.assessment.config.memory_budget
         with storage.opened(self.path, "monitor", 2 * budget) as whole:
             self._refuse_mismatch(whole.fields.get("watch"))
             fields, arrays, _ = migrated("watch", whole)
@@ -121,7 +120,7 @@ class Checkpoint(NamedTuple):
             trail = _trail_from(saved, status.st_mtime)
             if "options" not in saved:
                 return Place(trail)
-            self.sifter.recall(saved["learnt"])
+            self.row_scorer.recall(saved["learnt"])
             for name in _TALLIED:
                 setattr(self.tally, name, saved["tally"][name])
             contents = Contents(fields, arrays, whole.version)  # cores migrate as they are restored
@@ -145,7 +144,7 @@ class Checkpoint(NamedTuple):
             raise StateFileError("it is from a newer release of stream-assess")
         if "options" not in saved:
             return
-        options = _decisive_options(self.request, self.assessment.settings)
+        options = _decisive_options(self.request, self.assessment.config)
         before = saved["options"]
         changed = [name for name in options | before if before.get(name) != options.get(name)]
         if ("metric" in before) != ("metric" in options):  # the rest then differ as a consequence

@@ -1,12 +1,14 @@
-"""Bytes that keep coming from a file that grows, rotates and is truncated."""
+"""Bytes that keep coming from a pipe, or from a file that grows, rotates and is truncated."""
 
 import contextlib
 import hashlib
 import itertools
 import math
 import os
+import queue
 import stat
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +16,7 @@ from typing import IO, Literal, NamedTuple, TypeAlias
 
 from ..._values.names import printable
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
-from .rotated import HEAD_BYTES, Passed, Rotations, files_beside
+from .rotations import HEAD_BYTES, Passed, Rotations, files_beside
 
 _WITNESS = 4096  # bytes, at each end of what has been read
 _QUIET = 1.0  # seconds without a write, after which a rotated file is taken to be complete
@@ -23,6 +25,8 @@ _LETS_GO = os.name == "nt"  # where a file that is open cannot be renamed or del
 
 # A file was read to its end and kept as a rotated file, or read and not kept, or went unread.
 Ending: TypeAlias = Literal["rotated", "replaced", "lost"]
+
+_READ_BYTES = 2**16
 
 
 class Position(NamedTuple):
@@ -269,3 +273,44 @@ class FileFeed:
         if self._file:
             self._file.close()
         self._file = None
+
+
+class PipeFeed:
+    """Reads on a thread of its own, so that waiting for input holds nothing else up."""
+
+    def __init__(self, open_descriptor: Callable[[], int]) -> None:
+        self.position, self.trail = Position(), Trail()
+        self._arrivals: queue.Queue[bytes | OSError] = queue.Queue(64)
+        self._buffer, self._ended = bytearray(), False
+        self._stopping = threading.Event()
+        threading.Thread(target=self._pump, args=[open_descriptor], daemon=True).start()
+
+    def _pump(self, open_descriptor: Callable[[], int]) -> None:
+        try:
+            descriptor, raw = open_descriptor(), b"?"
+            while raw and not self._stopping.is_set():
+                self._arrivals.put(raw := os.read(descriptor, _READ_BYTES))
+        except OSError as error:
+            self._arrivals.put(error)
+
+    def peek(self, size: int) -> tuple[bytes, bool]:
+        while len(self._buffer) < size and not self._arrivals.empty():
+            if isinstance(raw := self._arrivals.get(), OSError):
+                raise raw
+            self._buffer += raw
+            self._ended = not raw
+        return bytes(self._buffer[:size]), self._ended and len(self._buffer) <= size
+
+    def consume(self, raw: bytes) -> None:
+        del self._buffer[: len(raw)]
+        self.position = Position(self.position.offset + len(raw))
+
+    def next_file(self) -> bool:
+        return False
+
+    def rest(self) -> None:
+        """Nobody rotates a pipe, so there is nothing to let go of."""
+
+    def close(self) -> None:
+        """Take no more from the pipe. What was taken can still be peeked at."""
+        self._stopping.set()

@@ -2,42 +2,43 @@
 
 import dataclasses
 import functools
+import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 
 from ..._values.names import counted, printable
-from .._assessment import Assessment
-from .._blocks import Cells, Choose, Source
-from .._cells.labels import listing, matches
+from .._assessment import Assessment, TraceWriter
+from .._blocks import Cells, Choose, Source, as_samples, column, rows_at_a_time, without_leaps
+from .._cells.names import listing, matches
 from .._formats.delimited import LONGEST_LINE
-from .._formats.encoding import detect_encoding, whole_lines
 from .._formats.json_lines import is_json_document
 from .._formats.paths import STANDARD_INPUT, with_path_columns
+from .._formats.sheets import note_header
 from .._formats.sources import is_plain_text
 from .._formats.text_files import (
     BLOCK_BYTES,
     Dialect,
     describe_encoding,
+    detect_encoding,
     find_dialect,
     moved_down,
-    note_header,
     parse_block,
     read_text,
     refuse_long_line,
+    whole_lines,
 )
+from .._long_rows import PendingSamples
 from .._request import Request
-from .._samples import scored
-from .._samples.sifting import Sifter
+from .._row_scorer import RowScorer
 from .._tally import ROW_BITS, LogError, Tally
 from .checkpoints import Checkpoint, Place
-from .feeds import FileFeed
-from .pipes import PipeFeed
-from .rewrites import Seen, blocks_ahead, find_overlap, without_first
-from .waiting import Waiting
+from .feeds import FileFeed, PipeFeed, digest_before
+from .rotations import Seen, blocks_ahead, find_overlap, without_first
 
 
 class Watcher:
@@ -54,10 +55,10 @@ class Watcher:
         self._name = STANDARD_INPUT if path is None else str(path)
         self._path, self.assessment = path, assessment
         self.tally = Tally([self._name], lenient=True)
-        self._sifter = Sifter(request, [Source(self._name, self._look_ahead)], self.tally)
-        self._waiting = Waiting(request, self._sifter.models, self.tally)
+        self._row_scorer = RowScorer(request, [Source(self._name, self._look_ahead)], self.tally)
+        self._waiting = PendingSamples(request, self._row_scorer.models, self.tally)
         self._checkpoint = state and Checkpoint(
-            state, request, assessment, self._sifter, self.tally, self._waiting
+            state, request, assessment, self._row_scorer, self.tally, self._waiting
         )
         saved = self._checkpoint.load() if self._checkpoint else None
         self._place = saved or Place()
@@ -174,7 +175,7 @@ class Watcher:
         if not self._pass_rewritten_rows(dialect, last=last):
             return False
         block = parse_block(
-            raw, dialect, self._request, self._sifter.chooser(0), first=first, final=last
+            raw, dialect, self._request, self._row_scorer.chooser(0), first=first, final=last
         )
         if block.size == 0 and block.dialect is dialect:
             return False
@@ -208,25 +209,25 @@ class Watcher:
         return dialect
 
     def _scored(self, cells: Cells) -> pa.RecordBatch:
-        request, sifter = self._request, self._sifter
+        request, row_scorer = self._request, self._row_scorer
         cells = with_path_columns(cells, self._name, request)
-        rows = sifter.score(cells, 0)
+        rows = row_scorer.score(cells, 0)
         self._whole = False  # the tally has counted rows that the position has not passed
         if len(cells.rows) and self._place.dialect is None:
-            sifter.columns.check_seen(request.roles)
+            row_scorer.columns.check_seen(request.roles)
             absent = [name for name in request.value_columns if not matches(name, cells.names)]
             if absent:
                 self.tally.note(f"the first rows have no {listing(absent)}")
-        if len(rows) and not sifter.columns.values:
-            sifter.columns.check_values()
-        places = scored.column(rows, "place") + (self._place.files << ROW_BITS)
+        if len(rows) and not row_scorer.columns.values:
+            row_scorer.columns.check_values()
+        places = column(rows, "place") + (self._place.files << ROW_BITS)
         return rows.set_column(0, "place", pa.array(places))
 
     def _assess(self, rows: pa.RecordBatch) -> None:
         if not self._request.long:
             self._feed_monitors(rows)
             return
-        size = scored.rows_at_a_time(len(self._sifter.models.labels))
+        size = rows_at_a_time(len(self._row_scorer.models.labels))
         for start in range(0, len(rows), size):
             started = self.assessment.started
             silent = len(self.assessment.overall.snapshot().silent) if started else 0
@@ -235,13 +236,13 @@ class Watcher:
     def _feed_monitors(self, rows: pa.RecordBatch | None) -> None:
         if not rows:
             return
-        samples, stepped = scored.as_samples(rows), self._sifter.times.stepped
+        samples, stepped = as_samples(rows), self._row_scorer.times.stepped
         if not stepped:
-            samples = scored.without_leaps(samples, self._place.newest, self.tally)
+            samples = without_leaps(samples, self._place.newest, self.tally)
             self._place.newest = int(samples.micros.max(initial=self._place.newest))
         if len(samples.micros):
-            self.assessment.prepare(self._sifter.models.labels)
-            self.assessment.feed(samples, self._sifter.segments.labels, stepped=stepped)
+            self.assessment.prepare(self._row_scorer.models.labels)
+            self.assessment.feed(samples, self._row_scorer.segments.labels, stepped=stepped)
 
     def close(self) -> None:
         """Let go of the log."""
@@ -267,3 +268,67 @@ class Watcher:
         if not self.assessment.started:  # another start, with better options, reads it all again
             place.trail = self._beginning
         self._checkpoint.save(place)
+
+
+class GrowingTrace:
+    """Each closed period is in the file, or in the state, or will close again after a restart.
+
+    The file is opened for each addition, so it can be renamed or emptied at any time.
+    """
+
+    def __init__(self, path: Path, watcher: Watcher, *, by: Sequence[str]) -> None:
+        self._path, self._watcher = path, watcher
+        self._unwritten = io.BytesIO()  # a header and rows, or nothing
+        self._unwritten.write(watcher.bookmarks.get("unwritten", "").encode())
+        self.recorder = TraceWriter(self._unwritten, parquet=False, by=by)
+        name, size, *digest = watcher.bookmarks.get("trace", (None, 0))
+        with path.open("a+b") as file:
+            end = file.seek(0, os.SEEK_END)
+            # Earlier states know their trace only by its name.
+            same = digest == [digest_before(file, size)] if digest else name == path.name
+            # Periods written after the last save will be closed, and written, again.
+            self._end_at(file, min(size, end) if same or not size else end)
+
+    def _end_at(self, file: IO[bytes], size: int) -> None:
+        file.truncate(size)
+        self._watcher.bookmarks["trace"] = self._path.name, size, digest_before(file, size)
+
+    def save(self) -> None:
+        """Add to the file and save the state. What the file has no room for goes in the state."""
+        self.recorder.flush()
+        try:
+            self._add()
+        finally:
+            self._save_state()
+
+    def _save_state(self) -> None:
+        self._watcher.bookmarks["unwritten"] = self._unwritten.getvalue().decode()
+        self._watcher.save()
+
+    def _add(self) -> None:
+        if not (text := self._unwritten.getvalue()):
+            return
+        with self._path.open("a+b", buffering=0) as file:
+            _, size, digest = self._watcher.bookmarks["trace"]
+            if digest_before(file, size) != digest:  # renamed or emptied; a restart must know
+                self._end_at(file, size := file.seek(0, os.SEEK_END))
+                self._save_state()
+            rest = memoryview(text.partition(b"\n")[2] if size else text)
+            end = size + len(rest)
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+                os.fsync(file.fileno())
+            except OSError as error:
+                self._end_at(file, size)
+                raise OSError(
+                    f"cannot add to {printable(str(self._path))}: {error.strerror}"
+                ) from error
+            self._watcher.bookmarks["trace"] = self._path.name, end, digest_before(file, end)
+        self._unwritten.seek(0)
+        self._unwritten.truncate()
+
+    def close(self) -> None:
+        """Add the periods that were closed for the last answer. A restart takes them out again."""
+        self.recorder.flush()
+        self._add()

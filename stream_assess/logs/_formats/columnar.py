@@ -1,25 +1,43 @@
 """Columns that have Arrow's types, as in Parquet and in data frames, as cells."""
 
+import contextlib
 import functools
+import glob
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from ..._values.inputs import columns_of, holds_times, is_pandas, library_of
 from ..._values.names import folded, tidy
-from .._blocks import BLOCK_ROWS, Cells, Choose
-from .._cells.ordinals import period_starts
+from .. import _database
+from .._blocks import BLOCK_ROWS, Cells, Choose, Source
+from .._cells.columns import BACKTEST_COLUMNS, BACKTEST_ROLES
+from .._cells.names import listing
+from .._cells.numbers import as_mask
 from .._database import sql_of_each
 from .._request import Request
-from .._tally import LogError, quoted
+from .._tally import LogError, as_log_error, quoted
 from .json_lines import MOST_KEYS
 
 _CELLS_AT_A_TIME = 2**21
 _ROWS_OF_MAPS = 2**12  # at a time, since each key becomes a column
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
+
+_LAST_MONTHS = ("DEC", "NOV", "OCT", "SEP", "AUG", "JUL", "JUN", "MAY", "APR", "MAR", "FEB", "JAN")
+_LAST_DAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_MONTHS_IN = {"Y": 12, "A": 12, "Q": 3, "M": 1}
+_OLD_NAMES = {"H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}  # before pandas 2.2
+_UNITS = {"D": "D", "min": "m", **_OLD_NAMES, **{unit: unit for unit in _OLD_NAMES.values()}}
+
+FRAME = "the frame"
 
 
 class Columnar(NamedTuple):
@@ -171,3 +189,138 @@ def _may_matter(name: str, request: Request) -> bool:
     """Whether any key of a map could be a column that is needed."""
     within = any(wanted.startswith(f"{folded(name)}.") for wanted in request.header_names)
     return within or not request.value_columns
+
+
+def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
+    """When each period begins, for a frequency such as `15min`, `W-SUN` or `Q-MAR`."""
+    unit, _, last = re.sub(r"^\d+", "", frequency).partition("-")  # 15min counts single minutes
+    counts = ordinals.fill_null(0).to_numpy()
+    if months := _MONTHS_IN.get(unit.removesuffix("E")):
+        starts = (counts * months - _LAST_MONTHS.index(last or "DEC")).astype("M8[M]")
+    elif unit == "W":  # week 0 of those that end on Sunday began ten days before 1970
+        starts = (counts * 7 - 10 + _LAST_DAYS.index(last or "SUN")).astype("M8[D]")
+    elif unit == "B":
+        starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
+    elif unit in _UNITS:
+        starts = counts.astype(f"M8[{_UNITS[unit]}]")
+    else:
+        raise LogError(f"periods of {quoted(frequency)} cannot be read; use pandas' to_timestamp")
+    return pa.array(starts.astype("M8[us]"), mask=as_mask(ordinals.is_null()))
+
+
+def _times_in_utc(footer: pq.FileMetaData) -> frozenset[str]:
+    """INT96 times name no zone. Spark and Hive write them in UTC, and Impala as they come."""
+    if (footer.created_by or "").startswith("impala"):
+        return frozenset()
+    return frozenset(tidy(c.path) for c in footer.schema if c.physical_type == "INT96")
+
+
+def read_parquet(path: Path, name: str, request: Request, choose: Choose) -> Iterator[Cells]:
+    with (
+        as_log_error(f"cannot read {name} as Parquet", duckdb.Error, pa.ArrowException, OSError),
+        _database.connect(threads=min(_database.THREADS, 4)) as database,
+    ):
+        file = database.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+        footer = pq.read_metadata(path)
+        fields = list(footer.schema.to_arrow_schema())
+        empty = [pa.nulls(0, field.type) for field in file.limit(0).to_arrow_table().schema]
+
+        def batches(columns: list[int], size: int) -> Iterable[pa.RecordBatch]:
+            yield from file.project(", ".join(f"#{at + 1}" for at in columns)).to_arrow_reader(size)
+
+        table = Columnar(fields, empty, batches, footer.num_rows, in_utc=_times_in_utc(footer))
+        yield from read_columnar(table, request, choose)
+
+
+class Frame(NamedTuple):
+    table: pa.Table
+    only_if_named: tuple[str, ...]  # pandas' index, and durations: no models by default
+    implied: Mapping[str, str]  # columns for the options that the user left out
+    name: str = FRAME
+
+    def source(self, request: Request) -> Source:
+        table = self.table
+
+        def batches(columns: list[int], size: int) -> Iterator[pa.RecordBatch]:
+            for start in range(0, len(table), size):
+                cells = [_decoded(table.column(at).slice(start, size)) for at in columns]
+                yield pa.record_batch(cells, names=list(map(str, columns)))
+
+        def read(choose: Choose) -> Iterator[Cells]:
+            empty = [_decoded(column[:0]) for column in table.columns]
+            columnar = Columnar(list(table.schema), empty, batches, len(table), first_row=0)
+            for cells in read_columnar(columnar, request, choose):
+                yield cells._replace(only_if_named=self.only_if_named)
+
+        return Source(self.name, read)
+
+    @property
+    def remark(self) -> str | None:
+        taken = [f"{quoted(column)} for the {option}" for option, column in self.implied.items()]
+        return f"took {' and '.join(taken)}" if taken else None
+
+
+def as_frame(given: Any, options: Mapping[str, Any]) -> Frame | None:
+    """None unless this is a frame, or a mapping of names to columns."""
+    columns = list(given.items()) if isinstance(given, Mapping) else columns_of(given)
+    if columns is None:
+        return None
+    if not columns:
+        raise LogError(f"{FRAME} has no columns")
+    for name, column in columns:
+        if isinstance(column, str) or not isinstance(column, Sized):
+            raise TypeError(f"{quoted(name)} is not a column, but one {type(column).__name__}")
+    names, cells = [_as_name(name) for name, _ in columns], [column for _, column in columns]
+    index, timed = {}, []
+    for depth in range(given.index.nlevels if is_pandas(given) else 0):
+        level = given.index.get_level_values(depth)
+        name = f"level_{depth}" if level.name is None else _as_name(level.name)
+        if name in names:  # a column of that name comes first
+            name = f"level_{depth}"
+        if holds_times(level):
+            timed.append(name)
+        if holds_times(level) or level.name is not None:
+            index[name] = level
+    names, cells = [*names, *index], [*cells, *index.values()]
+    if len(lengths := set(map(len, cells))) > 1:
+        raise LogError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
+    table = pa.Table.from_arrays([_as_arrow(column) for column in cells], names)
+
+    implied = {}
+    if BACKTEST_COLUMNS.issubset(names) and not options.get("higher_is_better"):
+        implied = BACKTEST_ROLES
+    elif timed and options["time"] is None:
+        if len(timed) > 1:
+            raise LogError(f"the index holds the times {listing(timed)}; name one with --time")
+        implied = {"time": timed[0]}
+    implied = {option: column for option, column in implied.items() if options[option] is None}
+    durations = [field.name for field in table.schema if pa.types.is_duration(field.type)]
+    return Frame(table, (*index, *durations), implied)
+
+
+def _as_name(name: object) -> str:
+    """Columns of several levels are named as nested values are."""
+    parts = map(str, name if isinstance(name, tuple) else [name])
+    return tidy(".".join(filter(None, parts)))
+
+
+def _as_arrow(column: Any) -> Any:
+    """Python's objects go as text wherever Arrow would refuse them, or guess at their times."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    objects = str(getattr(column, "dtype", "object")).lower() == "object"
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
+        polars = library_of(column) is not None and not is_pandas(column)
+        cells = column.to_arrow() if polars and not objects else pa.array(column, from_pandas=True)
+        if not (objects and pa.types.is_temporal(cells.type)):
+            return cells
+    return pa.array([None if cell is None else str(cell) for cell in column], pa.string())
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array:
+    cells = column.combine_chunks()
+    if isinstance(cells, pa.ExtensionArray):
+        return cells.storage
+    if pa.types.is_duration(cells.type):
+        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells

@@ -12,22 +12,24 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._blocks import Cells, Choose, Separation
-from .._cells.dates import is_time
-from .._cells.labels import matches
+from .._cells.names import matches
 from .._cells.numbers import as_mask, is_text
+from .._cells.times import is_time
 from .._request import Request
 from .._tally import Remark
-from .header import (
+from .sheets import (
     HEAD_ROWS,
     ROW_NAMES,
     Header,
     NumberedRow,
+    as_columns,
     filled,
     find_header,
     header_names,
+    is_prose,
     is_word,
+    total_label,
 )
-from .rows import as_columns, is_prose, total_label
 
 LONGEST_LINE = 2**24  # bytes
 _PLAINLY_ROWS = 10

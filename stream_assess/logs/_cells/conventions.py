@@ -9,8 +9,8 @@ import pyarrow as pa
 from ..._values.names import printable
 from .._blocks import Cells, Separation
 from .._tally import LogError, Tally, quoted
-from .dates import doubtful_date, order_evidence
 from .numbers import decimal_evidence, doubtful_number
+from .times import doubtful_date, order_evidence
 
 Arrays: TypeAlias = Sequence[pa.Array]
 

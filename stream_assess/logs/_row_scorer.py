@@ -14,25 +14,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
-from ..._values.names import folded
-from .._blocks import Cells, Choose, Source
-from .._cells.labels import Codebook, distinct, listing, lookalikes, matches, suggestions
-from .._cells.moments import TimeReader
-from .._cells.numbers import as_mask, is_text, parse_number, parse_numbers
-from .._cells.roles import MOST_MODELS, ColumnRoles
-from .._cells.spelling import DATE_ORDER, DECIMAL, Convention
-from .._request import Request
-from .._tally import LogError, Tally, quoted
-from .ids import SampleKeys, as_id
-from .predictions import PredictionReader
-from .segment_codes import SegmentBook
-from .sieve import Sieve
+from .._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
+from .._values.names import folded
+from ._blocks import Cells, Choose, Source
+from ._cells.columns import MOST_MODELS, ColumnRoles, RowMask
+from ._cells.conventions import DATE_ORDER, DECIMAL, Convention
+from ._cells.names import (
+    Codebook,
+    SampleKeys,
+    SegmentCodebook,
+    as_id,
+    distinct,
+    listing,
+    lookalikes,
+    matches,
+    suggestions,
+)
+from ._cells.numbers import as_mask, is_text, parse_number, parse_numbers
+from ._cells.times import TimeReader
+from ._predictions import PredictionReader
+from ._request import Request
+from ._tally import LogError, Tally, quoted
 
 _MOST_MET = 10_000  # names of models kept for suggestions
 
 
-class Sifter:
+class RowScorer:
     """Scores a log block by block, and learns its models, segments and spelling on the way."""
 
     def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
@@ -42,7 +49,7 @@ class Sifter:
         self._reader = PredictionReader(request, self.columns, tally)
         self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
-        self.segments = SegmentBook(tally)
+        self.segments = SegmentCodebook(tally)
         self.times = TimeReader(
             request.zone, request.time_format, request.needs_dates, request.time or ""
         )
@@ -79,77 +86,77 @@ class Sifter:
         return [self.columns.get(self._request.time, cells)]
 
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
-        request, sieve = self._request, Sieve(cells, source, self.columns, self._tally)
+        request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
         self.columns.inspect(cells, source)
-        sieve.decimal = self._decimal.answer(source, cells, self._number_columns(cells))
-        self._skip_unwanted(sieve)
+        mask.decimal = self._decimal.answer(source, cells, self._number_columns(cells))
+        self._skip_unwanted(mask)
 
-        rows: dict[str, Any] = {"place": sieve.places, "time": self._times(sieve)}
+        rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
         if request.weight is not None:
-            rows["weight"] = _weights(request.weight, sieve)
-        labels, losses = self._reader.read(sieve)
+            rows["weight"] = _weights(request.weight, mask)
+        labels, losses = self._reader.read(mask)
         if self._scorer:
             losses = [self._scorer.keyed_column(predictions, labels) for predictions in losses]
         if request.keeps_predictions:
             rows["label"] = labels
         if request.long:
-            rows["key"] = self._keys(rows["time"], sieve)
-            rows["model"] = self._model_codes(sieve)
+            rows["key"] = self._keys(rows["time"], mask)
+            rows["model"] = self._model_codes(mask)
             rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
         else:
             self.models.encode(self.columns.values)
             rows |= {f"loss{model}": column for model, column in enumerate(losses)}
         if request.by:
-            rows["segment"] = self.segments.encode(list(map(sieve.column, request.by)), sieve.kept)
-        sieve.report()
+            rows["segment"] = self.segments.encode(list(map(mask.column, request.by)), mask.kept)
+        mask.report()
         batch = pa.record_batch(rows)
-        return batch if sieve.kept.all() else batch.filter(sieve.kept)
+        return batch if mask.kept.all() else batch.filter(mask.kept)
 
-    def _skip_unwanted(self, sieve: Sieve) -> None:
+    def _skip_unwanted(self, mask: RowMask) -> None:
         """First, so that no cell of such a row counts as bad."""
         request = self._request
         for name, wanted in request.where.items():
-            texts, codes = distinct(sieve.column(name))
-            fits = [any(_same(text, value, sieve.decimal) for value in wanted) for text in texts]
-            sieve.skip(~np.array(fits, bool)[codes], "left out by --where")
+            texts, codes = distinct(mask.column(name))
+            fits = [any(_same(text, value, mask.decimal) for value in wanted) for text in texts]
+            mask.skip(~np.array(fits, bool)[codes], "left out by --where")
         if request.long and request.models:
-            texts, codes = distinct(sieve.column(request.model_column))
+            texts, codes = distinct(mask.column(request.model_column))
             self._models_met |= dict.fromkeys(texts[: _MOST_MET - len(self._models_met)])
             others = [bool(text) and not matches(text, request.models) for text in texts]
-            sieve.skip(np.array(others, bool)[codes], "left out by --models")
-        for reason, unlabelled in sieve.cells.unlabelled.items():
-            sieve.skip(unlabelled, reason)
+            mask.skip(np.array(others, bool)[codes], "left out by --models")
+        for reason, unlabelled in mask.cells.unlabelled.items():
+            mask.skip(unlabelled, reason)
 
-    def _times(self, sieve: Sieve) -> Integers:
+    def _times(self, mask: RowMask) -> Integers:
         if (name := self._request.time) is None:
-            return np.full(len(sieve.kept), NO_TIME)
-        column = sieve.column(name)
+            return np.full(len(mask.kept), NO_TIME)
+        column = mask.column(name)
         micros, bad, hint = self.times.read(
             column,
-            functools.partial(parse_numbers, decimal=sieve.decimal, or_point=True),
-            lambda: self._date_order.answer(sieve.source, sieve.cells, [column]),
+            functools.partial(parse_numbers, decimal=mask.decimal, or_point=True),
+            lambda: self._date_order.answer(mask.source, mask.cells, [column]),
         )
-        sieve.reject(bad, name, "a step's number" if self.times.stepped else "a date or time", hint)
-        sieve.skip(micros == NO_TIME, "no time")
+        mask.reject(bad, name, "a step's number" if self.times.stepped else "a date or time", hint)
+        mask.skip(micros == NO_TIME, "no time")
         return micros
 
-    def _keys(self, times: Integers, sieve: Sieve) -> pa.Array:
+    def _keys(self, times: Integers, mask: RowMask) -> pa.Array:
         request = self._request
-        ids = [as_id(sieve.column(name)) for name in request.id_columns]
+        ids = [as_id(mask.column(name)) for name in request.id_columns]
         if not ids:
             return pa.repeat("", len(times))
         if request.unique_ids or request.time is None:
-            sieve.skip(np.all([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
+            mask.skip(np.all([as_mask(pc.equal(part, "")) for part in ids], axis=0), "no id")
         moments = pa.array(np.zeros_like(times) if request.unique_ids else times)
-        return self._sample_keys.of(ids, sieve.column(request.model_column), moments, sieve.source)
+        return self._sample_keys.of(ids, mask.column(request.model_column), moments, mask.source)
 
-    def _model_codes(self, sieve: Sieve) -> Integers:
+    def _model_codes(self, mask: RowMask) -> Integers:
         """Only the rows that are kept make new models."""
-        texts, codes = distinct(sieve.column(self._request.model_column))
-        sieve.skip(np.array([not text for text in texts], bool)[codes], "no model")
+        texts, codes = distinct(mask.column(self._request.model_column))
+        mask.skip(np.array([not text for text in texts], bool)[codes], "no model")
         if named := self._request.models:
             texts = [named[(matches(text, named) or [0])[0]] for text in texts]
-        used = pc.unique(pa.array(codes[sieve.kept])).to_numpy()  # in order of appearance
+        used = pc.unique(pa.array(codes[mask.kept])).to_numpy()  # in order of appearance
         numbers = np.zeros(len(texts), np.int64)
         numbers[used] = self.models.encode(texts[code] for code in used)
         return numbers.take(codes)
@@ -168,7 +175,7 @@ class Sifter:
             self._tally.note(f"{listing(group)} look alike, but were kept apart")
 
     def learnt(self) -> dict[str, Any]:
-        """What a sifter of one source needs to go on in another process, as JSON."""
+        """What the reader of one source needs to go on in another process, as JSON."""
         return {
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
@@ -203,8 +210,8 @@ def _same(cell: str, wanted: str, decimal: str) -> bool:
     return folded(cell) == folded(wanted) or (exact and parse_number(cell, decimal) == number)
 
 
-def _weights(name: str, sieve: Sieve) -> Floats:
-    weights = sieve.numbers(name)
-    sieve.reject((weights < 0) | (weights > LARGEST_WEIGHT), name, "a weight of 0 or more")
-    sieve.skip(np.isnan(weights), "no weight")
+def _weights(name: str, mask: RowMask) -> Floats:
+    weights = mask.numbers(name)
+    mask.reject((weights < 0) | (weights > LARGEST_WEIGHT), name, "a weight of 0 or more")
+    mask.skip(np.isnan(weights), "no weight")
     return weights

@@ -1,1 +1,0 @@
-"""From values to samples, in order of time."""
