@@ -40,8 +40,9 @@ if typing.TYPE_CHECKING:
     from ._monitors.summary import Summary
     from ._reports import report
     from ._serve import serve
-    from ._values.results import Estimate, Event, Match, Snapshot, Trace
+    from ._values.results import Estimate, Event, Match, Snapshot
     from ._values.rules import DefaultRule, FixedWindow, PaperRule
+    from ._values.trace import Trace
 else:  # imported at first use, so that `client` can do without numba
     _HOMES = (
         "._engine.engine",
@@ -56,6 +57,7 @@ else:  # imported at first use, so that `client` can do without numba
         "._serve",
         "._values.results",
         "._values.rules",
+        "._values.trace",
     )
 
     def __getattr__(name: str) -> object:

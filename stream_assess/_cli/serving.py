@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from .._monitors.served import Monitors
 from .._serve import DEFAULT_HOST, DEFAULT_PORT, checked_address
+from .._values.checks import flagged
 
 if TYPE_CHECKING:
     from ..dashboard._server import Address, Server
@@ -105,7 +106,4 @@ def _as_click_errors() -> Iterator[None]:
     try:
         yield
     except (ImportError, OSError, ValueError) as error:
-        message = getattr(error, "strerror", None) or str(error)
-        for name, option in [("a token", "--token"), (_SETTINGS[-1], "--allow-unauthenticated")]:
-            message = message.replace(name, option)
-        raise click.ClickException(message) from error
+        raise click.ClickException(getattr(error, "strerror", None) or flagged(error)) from error

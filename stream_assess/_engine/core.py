@@ -13,9 +13,10 @@ from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
 from .._values.inputs import Segmented, as_segments, as_weights
 from .._values.names import Name, SegmentName, position_of
-from .._values.results import Event, Trace
+from .._values.results import Event
 from .._values.rules import Rule
 from .._values.times import Clock
+from .._values.trace import Trace
 from . import reading
 from .cautions import Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows

@@ -16,7 +16,8 @@ from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name, SegmentName
-from .._values.results import Event, Snapshot, Trace
+from .._values.results import Event, Snapshot
+from .._values.trace import Trace
 from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, drop_open_period, open_period
 from .headers import NEVER

@@ -24,8 +24,9 @@ from .._kernels.state import (
     State,
 )
 from .._values.names import Name
-from .._values.results import ByModel, Estimate, Event, Match, Snapshot, Trace
+from .._values.results import ByModel, Estimate, Event, Match, Snapshot
 from .._values.times import as_datetime
+from .._values.trace import Trace
 from .._values.verdict import Context, Moment, verdict
 from .cautions import STALLED_PERIODS
 

@@ -16,8 +16,9 @@ from .._kernels.stepping import CLOSE
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import as_sizes, as_weights, constant, named_rows
 from .._values.names import Name
-from .._values.results import Estimate, Snapshot, Trace
+from .._values.results import Estimate, Snapshot
 from .._values.rules import Rule
+from .._values.trace import Trace
 
 
 def assess(

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.layout import Floats, Integers
 from .._values.names import Name
-from .._values.results import Trace
+from .._values.trace import Trace
 
 FIXED_WINDOWS = (1, 4, 16, 64, 256)  # powers of two, which `_window_choices` reaches by doubling
 

@@ -7,7 +7,8 @@ from .._engine import reading
 from .._engine.core import Core
 from .._engine.engine import Engine
 from .._values.names import Name, SegmentName, expected
-from .._values.results import Estimate, Event, Snapshot, Trace, views
+from .._values.results import Estimate, Event, Snapshot, as_html
+from .._values.trace import Trace
 
 
 class Readable:
@@ -69,7 +70,7 @@ class Readable:
         return repr(self.snapshot())
 
     def _repr_html_(self) -> str:
-        return str(views().as_html(self.snapshot()))
+        return as_html(self.snapshot())
 
 
 class BySegment(Mapping[Any, Readable]):

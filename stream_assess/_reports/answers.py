@@ -19,15 +19,23 @@ from .._monitors.following import Cost, Costs
 from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
 from .._values.config import MonitorConfig
-from .._values.names import counted, expected, number, printable, texts_of
-from .._values.results import ByModel, Event, Snapshot, Trace, quantity_of, views
+from .._values.names import aligned, counted, expected, number, printable, texts_of
+from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
+from .._values.styles import joined, tag
 from .._values.times import as_datetime
+from .._values.trace import Trace
 from .._values.verdict import Moment, runner_up
-from .._views.accounts import all_events, best_since, dated_verdict, own_events
-from .._views.choices import Blended, Comparison, comparison
-from .._views.pages.markup import joined, tag
-from .._views.pages.shell import framed, report_page
-from .._views.text import aligned, event_sentence, table_lines
+from .._views.accounts import (
+    Blended,
+    Comparison,
+    all_events,
+    best_since,
+    comparison,
+    dated_verdict,
+    event_sentence,
+    own_events,
+)
+from .._views.page import framed, report_page
 from ..logs._tally import Tally, in_keywords
 from .plans import check_destinations
 
@@ -262,7 +270,7 @@ class Standing:
         return repr(self.snapshot)
 
     def _repr_html_(self) -> str | None:
-        return str(views().as_html(self.snapshot))
+        return as_html(self.snapshot)
 
 
 class _Segments(ByModel[Standing]):

@@ -13,8 +13,8 @@ from .._scoring.averaging import shares_of
 from .._scoring.scorer import Scorer
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
-from .._values.results import Trace
-from .._views.choices import Blended
+from .._values.trace import Trace
+from .._views.accounts import Blended
 from ..logs._assessment import Assessment, TraceWriter, as_rows, is_parquet
 from ..logs._blocks import Samples
 from ..logs._formats.columnar import Frame

@@ -11,9 +11,8 @@ from starlette.routing import Route
 
 from .._monitors.served import LONE_NAME
 from .._values.checks import BadRowsError, flagged
-from .._views.pages.view import compact_json
-from ..dashboard._access import demand_token
-from ..dashboard._app import HEADERS
+from .._views.view import compact_json
+from ..dashboard._app import HEADERS, demand_token
 from .bodies import MOST_BYTES, RefusalError
 from .service import FAILURES, Service
 

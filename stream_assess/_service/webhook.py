@@ -16,7 +16,7 @@ from .._monitors.served import LONE_NAME
 from .._values.checks import Notices
 from .._values.names import printable, texts_of
 from .._values.results import Event
-from .._views.text import event_sentence
+from .._views.accounts import event_sentence
 
 if TYPE_CHECKING:
     from .service import Service

@@ -5,7 +5,7 @@ import functools
 import math
 import numbers
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -123,3 +123,17 @@ def number(value: float, *, signed: bool = False) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.category(c) in ("Mn", "Me", "Cf") for c in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """A line for each row. `sides` has a "<" or a ">" for each column."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = zip(row, gaps, sides, strict=True)
+        yield "  ".join(c + gap if side == "<" else gap + c for c, gap, side in cells).rstrip()

@@ -1,25 +1,18 @@
-"""What a monitor reports. Every result is immutable."""
+"""What a monitor reports, and how a snapshot shows as a table. Every result is immutable."""
 
 import dataclasses
 import datetime as dt
-import importlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .checks import require
-from .names import Name, SegmentName, printable
+from .names import Name, SegmentName, aligned, counted, number, printable
+from .styles import Html, tag
+from .trace import Trace as Trace  # pickles name it by this path
 
 Value = TypeVar("Value")
-
-
-def views() -> Any:
-    """How results show themselves. It builds on this module, so it is imported only when used."""
-    return importlib.import_module(".._views", __package__)
 
 
 class ByModel(Mapping[Any, Value]):
@@ -181,10 +174,10 @@ class Snapshot(_Result):
     undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
 
     def __repr__(self) -> str:
-        return str(views().as_text(self))
+        return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")
 
     def _repr_html_(self) -> str:
-        return str(views().as_html(self))
+        return as_html(self)
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each model."""
@@ -216,71 +209,106 @@ def quantity_of(snapshot: Snapshot) -> str:
     return printable(snapshot.metric or ("score" if snapshot.higher_is_better else "loss"))
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """What a monitor said after each period, as read-only arrays.
-
-    Attributes:
-        models: The names of the columns.
-        value, window, low, high: Each model's `Estimate`, periods by models.
-        mean, weight: Each period's own mean loss and scored weight, periods by models.
-        best, champion: For each period, an index into `models`. In a monitor's history it is −1
-            for a model that has since been removed.
-        time: The newest sample's time in UTC after each period, or NaT.
-        period: Each row's number, from 1. A monitor's history skips some.
-    """
-
-    models: tuple[Name, ...]
-    value: NDArray[np.float64]
-    window: NDArray[np.int64]
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    mean: NDArray[np.float64]
-    weight: NDArray[np.float64]
-    best: NDArray[np.int64]
-    champion: NDArray[np.int64]
-    time: NDArray[np.datetime64]
-    period: NDArray[np.int64] = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        if self.period is None:
-            vars(self)["period"] = np.arange(1, len(self) + 1)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # older pickles have no `period`
-
-    def __len__(self) -> int:
-        return len(self.best)
-
-    def to_frame(self) -> Any:
-        """A pandas frame with a row for each period and model."""
-        return require("pandas", "to_frame()").DataFrame(long_columns(self))
-
-    def plot(self, *, highlight: Iterable[Name] | None = None) -> Any:
-        """A plotly figure of who led, each model's estimate with its band, and its window.
-
-        Only the models in `highlight` get a colour and a band. By default that is all of them,
-        or the five that matter most among more than eight. It needs the `dashboard` extra.
-
-        >>> import stream_assess as sa
-        >>> figure = sa.replay({"old": [1, 2, 5, 6], "new": [3, 4, 3, 4]}).plot()
-        >>> [line.name for line in figure.data if line.showlegend]
-        ['old', 'new']
-        """
-        return views().plot(self, highlight)
+def interval(estimate: Estimate) -> str:
+    return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
 
 
-def long_columns(trace: Trace) -> dict[str, Any]:
-    """A trace as columns with a row for each period and model."""
-    periods, models = trace.value.shape
-    index = np.arange(models)
-    columns: dict[str, Any] = {"period": np.repeat(trace.period, models)}
-    if not np.isnat(trace.time).all():
-        columns["time"] = np.repeat(trace.time, models)
-    columns["model"] = np.tile(np.array(trace.models, dtype=object), periods)
-    for field in ("value", "window", "low", "high", "mean", "weight"):
-        columns[field] = getattr(trace, field).ravel()
-    columns["best"] = (trace.best[:, None] == index).ravel()
-    columns["champion"] = (trace.champion[:, None] == index).ravel()
-    return columns
+def caption(snapshot: Snapshot) -> str:
+    counts = f"{counted(snapshot.periods, 'period')}, {counted(snapshot.samples, 'sample')}"
+    until = f", up to {snapshot.last_time.isoformat(' ', 'seconds')}" if snapshot.last_time else ""
+    misdated = f"; {snapshot.misdated:,} set aside as dated far ahead" if snapshot.misdated else ""
+    return counts + until + misdated
+
+
+def partial_coverage(snapshot: Snapshot) -> dict[Name, str]:
+    """Every model's coverage, unless all have scored all recent samples."""
+    shares = {name: f"{share:.0%}" for name, share in snapshot.coverage.items()}
+    return shares if set(shares.values()) - {"100%"} else {}
+
+
+def ranked(snapshot: Snapshot) -> list[Name]:
+    """The best model, then the others by their gap to it; silent and unscored ones last."""
+    sign = -1 if snapshot.higher_is_better else 1
+
+    def rank(name: Name) -> tuple[bool, bool, float]:
+        gap = snapshot.gaps[name].value
+        return (
+            name != snapshot.best,
+            name in snapshot.silent,
+            math.inf if gap != gap else sign * gap,
+        )
+
+    return sorted(snapshot.models, key=rank)
+
+
+def statuses(snapshot: Snapshot, name: Name) -> list[str]:
+    holders = {
+        "best": [snapshot.best] if snapshot.best not in undefined_in(snapshot) else (),
+        "champion": [snapshot.champion],
+        "tied": snapshot.tied if snapshot.models[name].samples else (),
+        "silent": snapshot.silent,
+        "undefined": undefined_in(snapshot),
+        "beyond tolerance": snapshot.exceeding,
+    }
+    return [status for status, models in holders.items() if name in models]
+
+
+def table(snapshot: Snapshot) -> list[list[str]]:
+    """A heading, then a row for each model. The first and last columns are text."""
+    coverage = partial_coverage(snapshot)
+    heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best", "unscored"]
+    heading += ["coverage"] if coverage else []
+    rows = [[*heading, *map(printable, snapshot.also), "status"]]
+    for name in ranked(snapshot):
+        estimate = snapshot.models[name]
+        failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []
+        rows.append(
+            [
+                printable(name),
+                number(estimate.value),
+                interval(estimate) or "-",
+                f"{estimate.window:,}",
+                number(snapshot.gaps[name].value, signed=True),
+                f"{snapshot.unscored[name]:,}",
+                *([coverage[name]] if coverage else []),
+                *(number(also[name].value) for also in snapshot.also.values()),
+                ", ".join(statuses(snapshot, name) + failed),
+            ]
+        )
+    return rows
+
+
+def footnotes(snapshot: Snapshot) -> list[str]:
+    """Why some metrics have no value."""
+    notes = []
+    for metric, reasons in snapshot.undefined.items():
+        everyone = len(reasons) == len(snapshot.models) > 1
+        models = "every model" if everyone else ", ".join(map(printable, reasons))
+        notes.append(
+            f"{printable(metric)} is undefined for {models}: {next(iter(reasons.values()))}."
+        )
+    return notes
+
+
+def table_lines(snapshot: Snapshot) -> list[str]:
+    rows = table(snapshot)
+    lines = aligned(rows, f"<{'>' * (len(rows[0]) - 2)}<")
+    return [caption(snapshot), *lines, *footnotes(snapshot)]
+
+
+def as_html(snapshot: Snapshot) -> str:
+    def row(cells: list[str], kind: str) -> Html:
+        sides = zip(cells, ["left", *["right"] * (len(cells) - 2), "left"], strict=True)
+        return tag("tr", *(tag(kind, cell, style=f"text-align:{side}") for cell, side in sides))
+
+    heading, *rows = table(snapshot)
+    head, body = tag("thead", row(heading, "th")), tag("tbody", *(row(r, "td") for r in rows))
+    # The classes keep MathJax from reading dollar signs in names as formulas.
+    titles = tag("caption", tag("p", snapshot.verdict), caption(snapshot), style="caption-side:top")
+    foot = footnote_rows(snapshot, len(heading))
+    return tag("table.tex2jax_ignore.mathjax_ignore", titles, head, body, foot)
+
+
+def footnote_rows(snapshot: Snapshot, columns: int) -> Html:
+    cells = [tag("td", n, colspan=columns, style="text-align:left") for n in footnotes(snapshot)]
+    return tag("tfoot", *(tag("tr", cell) for cell in cells)) if cells else Html()

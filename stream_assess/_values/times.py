@@ -193,6 +193,10 @@ def _offsets(micros: Any, zone: dt.tzinfo, place: Callable[[dt.datetime], dt.dat
     return offsets
 
 
+def _months_since_1970(wall: Any) -> Any:
+    return np.asarray(wall).astype("M8[us]").astype("M8[M]").view(np.int64)
+
+
 @dataclass(frozen=True)
 class Clock:
     """Periods of `count` samples, of `micros` microseconds or of `months`; all 0 means by hand."""
@@ -217,9 +221,8 @@ class Clock:
 
     def keys(self, micros: Any) -> Any:
         """For one instant or an array of them, a number that grows from period to period."""
-        if self._ignores_zone:
-            return micros // self.micros
-        return self._keys_by_wall(micros, micros + utc_offsets(micros, self.zone))
+        wall = micros if self._ignores_zone else micros + utc_offsets(micros, self.zone)
+        return self.keys_by_wall(micros, wall)
 
     def stretch(self, micros: int) -> tuple[int, int, int]:
         """An instant's key, and the start and end of a stretch around it that shares the key."""
@@ -230,7 +233,7 @@ class Clock:
         end = micros - (micros + offset) % grain + grain
         steady = utc_offsets(end - 1, self.zone) == offset  # no zone changes twice in an hour
         return (
-            int(self._keys_by_wall(micros, micros + offset)),
+            int(self.keys_by_wall(micros, micros + offset)),
             micros,
             end if steady else micros + 1,
         )
@@ -246,10 +249,15 @@ class Clock:
         length = self.micros
         return 0 < length <= SECOND or (0 < length < HOUR and HOUR % length > 0)
 
-    def _keys_by_wall(self, micros: Any, wall: Any) -> Any:
+    def keys_by_wall(
+        self, micros: Any, wall: Any, months: Callable[[Any], Any] = _months_since_1970
+    ) -> Any:
+        """`keys`, given what the zone's clocks show. Spark passes SQL through this arithmetic."""
         length = self.micros
         if self.months:
-            return np.asarray(wall).astype("M8[us]").astype("M8[M]").view(np.int64) // self.months
+            return months(wall) // self.months
+        if self._ignores_zone:
+            return micros // length
         if length <= HOUR:
             return micros - wall % length  # the hour that autumn repeats is a period of its own
         return (wall - FIRST_MONDAY if length % WEEK == 0 else wall) // length

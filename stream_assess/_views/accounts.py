@@ -1,13 +1,20 @@
-"""What the commands and the pages tell of a monitor or a segment, beyond its snapshot."""
+"""What commands and pages tell beyond a snapshot: dates, events, and the cost of each choice."""
 
 import datetime as dt
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .._engine import reading
 from .._engine.core import Core
+from .._kernels.layout import Floats, Integers
+from .._monitors.following import Cost, Costs
 from .._monitors.readable import Readable, engine_of
-from .._values.names import printable
-from .._values.results import Event
+from .._values.names import counted, number, printable
+from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment
 
@@ -38,3 +45,57 @@ def all_events(part: Readable) -> Sequence[Event]:
     # Many periods that come at once are told one segment after another.
     undated = dt.datetime.min.replace(tzinfo=dt.UTC)
     return sorted(events, key=lambda event: (event.time or undated).timestamp())
+
+
+def event_sentence(event: Event) -> str:
+    model, previous = printable(event.model), printable(str(event.previous))
+    return {
+        "promotion": f"{model} replaced {previous}, better by {number(abs(event.estimate.value))}",
+        "replacement": f"{model} replaced {previous}, which had gone silent",
+        "exceeded": f"{model} went beyond the tolerance, at {number(event.estimate.value)}",
+        "recovered": f"{model} came back within the tolerance, at {number(event.estimate.value)}",
+    }[event.kind]
+
+
+class Blended(NamedTuple):
+    """A blend's weights after some closes, of which the last is the newest, and what it cost."""
+
+    models: tuple[str, ...]
+    period: Integers
+    time: NDArray[np.datetime64]
+    weights: Floats  # closes by models
+    cost: Cost
+
+    @property
+    def heaviest_first(self) -> list[int]:
+        """The models, by their final weight and then by their mean one."""
+        order: list[int] = np.lexsort([-self.weights.mean(axis=0), -self.weights[-1]]).tolist()
+        return order
+
+
+class Comparison(NamedTuple):
+    title: str
+    rows: list[list[str]]  # a choice, its mean loss, and its share of the samples unless it is all
+
+
+def comparison(
+    costs: Costs | None, blend: Blended | None, snapshot: Snapshot, horizon: int
+) -> Comparison | None:
+    """None if there was nothing to choose among, or no period in which to serve a choice."""
+    if not costs or snapshot.periods <= horizon or len(snapshot.models) < 2:
+        return None
+    choices = [("the blend", blend.cost)] if blend else []
+    choices += [("the best model", costs.best), ("the champion", costs.champion)]
+    choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
+    choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
+    ahead = "a period" if horizon == 1 else counted(horizon, "period")
+    return Comparison(
+        f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead",
+        [[label, number(cost.loss), _coverage(cost)] for label, cost in choices],
+    )
+
+
+def _coverage(cost: Cost) -> str:
+    """Means over different samples cannot be compared, so say when some are missing."""
+    whole = math.isclose(cost.coverage, 1)
+    return "" if whole else f"on {math.floor(cost.coverage * 1000) / 10:g}% of the samples"

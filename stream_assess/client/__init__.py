@@ -1,5 +1,186 @@
 """Feeding `stream-assess serve` from any process. This loads neither numba nor DuckDB."""
 
-from ._client import Client
+import datetime as dt
+import decimal
+import enum
+import json
+import numbers
+import time
+import uuid
+import weakref
+from typing import Any, Self
+
+from .._values.checks import check_token, real_number, web_address, whole_number
+from ._sender import TIME_TO_FINISH, BatchSender, Row
 
 __all__ = ["Client"]
+
+_UNIT_WEIGHT = 1.0
+_ATOMS = frozenset({float, int, str, bool, type(None)})
+
+
+class Client:
+    """Sends rows to `stream-assess serve` in batches, from a background thread.
+
+    A call only queues its row, so it neither waits nor raises when the service is down. Rows are
+    sent again until the service has taken them, and each counts once. Any thread may use a client,
+    and so may the children of a fork.
+
+    Args:
+        url: The service's address, such as "http://127.0.0.1:8765".
+        token: The service's token, if it has one.
+        monitor: The name of the monitor to feed and to read; None means "default".
+        max_queued: The most rows that may wait. Further ones are dropped, counted and logged.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        monitor: str | None = None,
+        max_queued: int = 100_000,
+    ) -> None:
+        check_token(token)
+        if {"?", "#"}.intersection(web_address("url", url)):
+            raise ValueError("url must have no query; pass token= and monitor= beside it")
+        if not isinstance(monitor, str | None):
+            raise TypeError(f"monitor must be a name, as text, not {monitor!r}")
+        name = "default" if monitor is None else monitor
+        self._sender = BatchSender(url, token, name, whole_number("max_queued", max_queued))
+        weakref.finalize(self, self._sender.stop, TIME_TO_FINISH)
+
+    def record(
+        self,
+        sample_id: Any,
+        predictions: Any,
+        *,
+        t: Any = None,
+        w: float = _UNIT_WEIGHT,
+        segment: Any = None,
+    ) -> None:
+        """As `Ledger.record`, with a mapping from models to predictions. `t` defaults to now."""
+        row = {
+            "id": sample_id if type(sample_id) is str else _plain_id(sample_id),
+            "predictions": _plain_by_model(predictions, "predictions"),
+        }
+        self._sender.put(self._sender.predictions, _with_options(row, t, w, segment))
+
+    def label(self, sample_id: Any, y: Any, *, t: Any = None, w: float | None = None) -> None:
+        """As `Ledger.label`, but a label that comes before its predictions waits for them."""
+        row = {"id": _plain_id(sample_id), "y": _unwrapped(_plain(y, "a label"))}
+        if t is not None or w is not None:
+            row["t"], row["w"] = _plain(t, "t"), _plain(w, "w")
+        self._sender.put(self._sender.labels, row)
+
+    def update(
+        self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT, segment: Any = None
+    ) -> None:
+        """As `Monitor.update`, with a mapping from models to losses. `t` defaults to now."""
+        row = {"id": next(self._sender.ids), "losses": _plain_by_model(losses, "losses")}
+        self._sender.put(self._sender.losses, _with_options(row, t, w, segment))
+
+    def flush(self, timeout: float = 30.0) -> bool:
+        """Wait until all rows so far are taken or refused, and `best` and `champion` are fresh.
+
+        Returns False if that took over `timeout` seconds. The rows are then still queued.
+        """
+        return self._sender.flush(real_number("timeout", timeout, least=0))
+
+    def close(self, timeout: float = TIME_TO_FINISH) -> None:
+        """Send what is queued, and stop. What is left after `timeout` seconds is dropped."""
+        self._sender.close(real_number("timeout", timeout, least=0))
+
+    @property
+    def best(self) -> str | None:
+        """As the service last said, which it is asked each second. None until it has answered."""
+        return self._cached("best")
+
+    @property
+    def champion(self) -> str | None:
+        """Likewise, the model to deploy."""
+        return self._cached("champion")
+
+    def _cached(self, name: str) -> str | None:
+        self._sender.start()
+        return self._sender.standing.get(name)
+
+    @property
+    def queued(self) -> int:
+        """How many rows the service has yet to take."""
+        return self._sender.queued
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were refused, found the queue full, or were left at the close."""
+        return self._sender.notices["dropped"]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client(queued={self.queued}, dropped={self.dropped})"
+
+
+def _with_options(row: Row, t: Any, w: float, segment: Any) -> Row:
+    """A row is dated now, since it may reach the service much later."""
+    row["t"] = time.time() if t is None else _plain(t, "t")
+    if w is not _UNIT_WEIGHT:
+        row["w"] = _plain(w, "w")
+    if segment is not None:
+        row["segment"] = _plain(segment, "segment")
+    return row
+
+
+def _plain(value: Any, owner: str) -> Any:
+    """As plain JSON. It is a copy, since the caller may reuse a buffer."""
+    if type(value) in _ATOMS:
+        return value
+    if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return None
+    if isinstance(value, enum.Enum):
+        return _plain(value.value, owner)
+    if isinstance(value, dt.date):
+        return value.isoformat()
+    if isinstance(value, str | uuid.UUID) or type(value).__name__ == "datetime64":
+        return str(value)
+    # A Series of one is a batch of one. Its index would be taken for a class.
+    if hasattr(value, "items") and getattr(value, "shape", None) != (1,):
+        return {str(_plain(key, owner)): _plain(item, owner) for key, item in value.items()}
+    if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
+        return _plain(listed, owner)
+    if isinstance(value, list | tuple):
+        return [_plain(item, owner) for item in value]
+    if isinstance(value, numbers.Real | decimal.Decimal):
+        return float(value)
+    raise TypeError(f"{owner} must be made of numbers or text, not {value!r:.60}")
+
+
+def _plain_by_model(values: Any, owner: str) -> dict[str, Any]:
+    if type(values) is dict:
+        for name, value in values.items():
+            if type(value) is not float or type(name) is not str:
+                break
+        else:
+            return values.copy()
+    elif not hasattr(values, "items"):
+        raise TypeError(
+            f"{owner} must be a mapping such as {{'a': 0.2}}, since workers share no order of "
+            f"models, not {values!r:.60}"
+        )
+    return {
+        str(_plain(name, owner)): _unwrapped(_plain(item, owner)) for name, item in values.items()
+    }
+
+
+def _unwrapped(value: Any) -> Any:
+    """A batch of one, as scikit-learn predicts it, stands for its sample."""
+    return _unwrapped(value[0]) if type(value) is list and len(value) == 1 else value
+
+
+def _plain_id(sample_id: Any) -> Any:
+    found = _plain(sample_id, "an id")
+    return json.dumps(found) if type(found) is list else found

@@ -1,6 +1,7 @@
-"""The routes."""
+"""The routes, and the token that guards them."""
 
 import functools
+import hmac
 import zlib
 from collections.abc import Callable, Sequence
 
@@ -14,12 +15,10 @@ from starlette.routing import Route
 
 from .._monitors.served import Monitors, named
 from .._values.checks import check_token
-from .._views.pages.markup import Html, joined, tag
-from .._views.pages.shell import POLICY, asset, page
+from .._values.styles import Html, joined, tag
+from .._views.page import POLICY, asset, page
 from ..prometheus import MonitorCollector
-from ._access import CHALLENGE, demand_token, token_problem
-from ._replies import history_json, snapshot_json
-from ._streams import Streams, Topic
+from ._messages import Streams, Topic, history_json, snapshot_json
 
 _LIVE_SCRIPTS = ("theme.js", "plotly.js", "draw.js", "live.js")
 _TOKEN_SCRIPTS = ("theme.js", "token.js")
@@ -29,6 +28,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",  # the address may hold the token
     "X-Content-Type-Options": "nosniff",
 }
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 def create_app(monitors: Monitors, *, token: str | None = None) -> Starlette:
@@ -116,3 +116,28 @@ def _scripts(names: tuple[str, ...]) -> Html:
     # Addresses are relative, to work under any prefix, and change whenever the script does.
     sources = (f"static/{name}?v={zlib.crc32(asset(name).encode()):x}" for name in names)
     return joined(tag("script", src=source) for source in sources)
+
+
+def token_problem(request: Request, token: str | None) -> str | None:
+    """Why the request may not read the dashboard, if it may not."""
+    if token is None:
+        return None
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    # The second is a token that was pasted at the end of an address, "&" and all.
+    offers = [request.query_params.get("token", ""), request.url.query.partition("token=")[2]]
+    if scheme.lower() == "bearer":
+        offers.append(credentials.strip())
+    # A plus sign pasted into an address arrives as a space, which no token holds.
+    if any(hmac.compare_digest(o.replace(" ", "+").encode(), token.encode()) for o in offers):
+        return None
+    return "That is not this dashboard's token" if any(offers) else "This dashboard needs its token"
+
+
+def demand_token(request: Request, token: str | None) -> None:
+    if problem := token_problem(request, token):
+        raise HTTPException(
+            401,
+            f"{problem}. Send the header 'Authorization: Bearer TOKEN', or add ?token=TOKEN to the "
+            "address, with %26 for &, %23 for # and %25 for %. TOKEN is what it was started with.",
+            CHALLENGE,
+        )

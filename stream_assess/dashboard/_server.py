@@ -2,23 +2,51 @@
 
 import asyncio
 import contextlib
+import ipaddress
+import re
 import socket
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from .._monitors.served import Monitors, named
-from .._values.checks import check_token, whole_number
-from ._access import is_loopback, local_only
+from .._values.checks import Message, check_token, whole_number
 from ._app import app_for
-from ._streams import Streams
+from ._messages import Streams
 
 _GRACE = 1.5  # seconds that clients get at the close
 _PATIENCE = 10  # seconds that `close` waits
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+def local_only(app: ASGIApp, host: str) -> ASGIApp:
+    """Reject foreign Host headers, by which a web page could reach a server on this machine."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        header = Headers(scope=scope).get("host", "").lower()
+        parts = re.fullmatch(r"(?:\[(.*)\]|([^:]*))(?::\d*)?", header)
+        name = (parts[1] or parts[2] or "") if parts else ""
+        local = name in ("localhost", host.lower()) or is_loopback(name)
+        refusal = (
+            "This dashboard answers only to localhost: the Host header names another host. "
+            "Have a proxy send 'Host: localhost'."
+        )
+        await (app if local else PlainTextResponse(refusal, 400))(scope, receive, send)
+
+    return guarded
 
 
 class Address(NamedTuple):
@@ -46,9 +74,8 @@ def permitted_address(
         raise OSError(f"cannot find the host {host!r}: {error}") from error
     family, *_, place = min(found, key=lambda entry: entry[0] != socket.AF_INET)
     if not (is_loopback(str(place[0])) or token or allow_unauthenticated):
-        raise ValueError(
-            f"other machines can reach {host}: set a token, or allow_unauthenticated to do without"
-        )
+        remedy = Message("set {token=}, or {allow_unauthenticated=:True} to do without")
+        raise ValueError(Message("other machines can reach {}: {}", host, remedy))
     return Address(host, family, place)
 
 

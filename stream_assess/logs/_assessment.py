@@ -18,7 +18,7 @@ from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights, constant
-from .._values.results import Trace, long_columns
+from .._values.trace import Trace, long_columns
 from ._blocks import Samples
 from ._cells.names import Label, matches, suggestions
 from ._request import Request

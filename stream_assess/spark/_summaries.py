@@ -13,9 +13,7 @@ from .._monitors.summary import Summary
 from .._values.inputs import as_weights
 from .._values.names import Name, as_names
 from .._values.times import Clock, Period, as_clock, as_datetime
-from ._aggregates import aggregate
-from ._columns import Columns, renamed
-from ._periods import with_periods
+from ._sql import Columns, aggregate, renamed, with_periods
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
-from stream_assess._views.pages.shell import framed, report_page
+from stream_assess._views.page import framed, report_page
 from tests.dashboard.support import (
     ODD_NAMES,
     await_drawn,
@@ -63,7 +63,7 @@ def test_it_says_when_it_is_disconnected_and_comes_back(page, start):
 
 
 def test_zoom_and_status_survive_updates_and_renewals(page, start, monkeypatch):
-    monkeypatch.setattr("stream_assess.dashboard._streams._PAGE_STREAM_LIFE", 0.4)
+    monkeypatch.setattr("stream_assess.dashboard._messages._PAGE_STREAM_LIFE", 0.4)
     monitor = monitor_of({"a": 1, "b": 2})
     server, _ = start(monitor)
     feed(monitor, [1, 2])

@@ -14,9 +14,8 @@ from playwright.sync_api import expect
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
-from stream_assess._views.pages.shell import report_page
-from stream_assess.dashboard._live import LivePage
-from stream_assess.dashboard._streams import pause_after
+from stream_assess._views.page import report_page
+from stream_assess.dashboard._messages import LivePage, pause_after
 from tests.dashboard.support import (
     ODD_NAMES,
     PATIENCE,

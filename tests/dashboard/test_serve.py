@@ -10,7 +10,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
-from stream_assess.dashboard import _streams
+from stream_assess.dashboard import _messages
 from tests.dashboard.support import (
     PATIENCE,
     events_of,
@@ -50,7 +50,7 @@ def test_only_local_host_headers_are_answered(start):
 
 
 def test_listening_elsewhere_needs_a_token_or_consent(start, requested):
-    with pytest.raises(ValueError, match=r"other machines can reach 0\.0\.0\.0: set a token"):
+    with pytest.raises(ValueError, match=r"other machines can reach 0\.0\.0\.0: set token="):
         start(sa.Monitor(["a"]), host="0.0.0.0")
     assert not requested
     for options, status in [({"token": "t"}, 401), ({"allow_unauthenticated": True}, 200)]:
@@ -101,8 +101,8 @@ def test_closing_ends_streams_and_threads_and_frees_the_port(start):
 def test_a_stalled_client_holds_up_nothing_and_a_vanished_one_leaves_nothing(
     start, monkeypatch, caplog
 ):
-    monkeypatch.setattr(_streams, "_POLL", 0.01)
-    monkeypatch.setattr(_streams, "pause_after", lambda work, least: 0.01)
+    monkeypatch.setattr(_messages, "_POLL", 0.01)
+    monkeypatch.setattr(_messages, "pause_after", lambda work, least: 0.01)
     name = "x" * 500_000  # so that a few messages fill the system's buffers
     monitor = monitor_of({name: 1})
     server, client = start(monitor)
@@ -125,11 +125,11 @@ def test_a_stalled_client_holds_up_nothing_and_a_vanished_one_leaves_nothing(
 
 
 def test_a_message_is_built_once_for_all_clients(monkeypatch):
-    monkeypatch.setattr(_streams, "_SHORTEST_LIFE", PATIENCE)
-    streams = _streams.Streams(monitor_of({"a": 1, "b": 2}))
+    monkeypatch.setattr(_messages, "_SHORTEST_LIFE", PATIENCE)
+    streams = _messages.Streams(monitor_of({"a": 1, "b": 2}))
 
     async def twenty_clients():
-        topic = _streams.Topic(True, None, None, None)
+        topic = _messages.Topic(True, None, None, None)
         return await asyncio.gather(*(streams.newest(topic) for _ in range(20)))
 
     assert len({id(message) for message in asyncio.run(twenty_clients())}) == 1

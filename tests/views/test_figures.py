@@ -3,9 +3,9 @@ import plotly.graph_objects as go
 import pytest
 
 import stream_assess as sa
-from stream_assess._views.figures.curves import curves_figure
-from stream_assess._views.figures.styles import Looks, Palette, shortened
-from stream_assess._views.figures.timeline import timeline_figure
+from stream_assess._values.styles import Looks, Palette, shortened
+from stream_assess._values.trace import timeline_figure
+from stream_assess._views.figures import curves_figure
 from tests.curves import curve_of
 
 

@@ -1,53 +1,140 @@
-"""Who led, each model's loss with its band, and its window, over time."""
+"""What a monitor said after each period, and its figure: who led, the estimates, their windows."""
 
 import dataclasses
 import datetime as dt
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._kernels.attendance import PATIENCE
-from ..._kernels.layout import Floats, Integers
-from ..._values.checks import require
-from ..._values.names import Name, as_names, counted, position_of
-from ..._values.results import Trace
+from .._kernels.attendance import PATIENCE
+from .._kernels.layout import Floats, Integers
+from .checks import require
+from .names import Name, as_names, counted, position_of
 from .styles import (
     GREY,
+    STYLES,
     Figure,
     Looks,
     Palette,
+    Timeline,
     axis,
-    featured_in,
     figure_layout,
     literal,
     log_axis,
+    series,
     shortened,
+    timeline_of,
     translucent,
 )
-from .time_axis import Timeline, series, timeline_of
 
 MOST_DRAWN = 2000  # rows
 _FAINT_SHARE = 5  # all faint lines together have this many times the points of one in colour
 _OVERHANG = 0.03  # of the timeline, by which the strips run on, so that the newest leader shows
 _NAMED_REIGN = 0.04  # of the timeline; plotly is slow to find that a name does not fit
 _SPAN_FOR_LOG_SCALE = 10  # the highest loss over the lower quartile
+_FEATURED_AMONG_MANY = 5
+_NOTABLE_LEAD = 0.1  # as a share of the rows
 
 
-def plot(trace: Trace, highlight: Iterable[Name] | None) -> Any:
-    """A trace as one of plotly's own figure objects."""
-    plotly = require("plotly.graph_objects", "plot()", extra="dashboard")
-    wanted = () if highlight is None else as_names(highlight)
-    positions = {name: position for position, name in enumerate(trace.models)}
-    for name in wanted:
-        position_of(name, positions)
-    styles = Palette().styles(positions, wanted or featured_in(trace))
-    figure = timeline_figure(trace, Looks(styles, shortened(trace.models)), quantity="estimate")
-    figure["layout"] |= {"template": "plotly_white", "height": 560}
-    figure["layout"]["modebar"] = {"remove": ["sendChartToCloud"]}  # it would upload the data
-    return plotly.Figure(figure)
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What a monitor said after each period, as read-only arrays.
+
+    Attributes:
+        models: The names of the columns.
+        value, window, low, high: Each model's `Estimate`, periods by models.
+        mean, weight: Each period's own mean loss and scored weight, periods by models.
+        best, champion: For each period, an index into `models`. In a monitor's history it is −1
+            for a model that has since been removed.
+        time: The newest sample's time in UTC after each period, or NaT.
+        period: Each row's number, from 1. A monitor's history skips some.
+    """
+
+    models: tuple[Name, ...]
+    value: NDArray[np.float64]
+    window: NDArray[np.int64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    mean: NDArray[np.float64]
+    weight: NDArray[np.float64]
+    best: NDArray[np.int64]
+    champion: NDArray[np.int64]
+    time: NDArray[np.datetime64]
+    period: NDArray[np.int64] = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.period is None:
+            vars(self)["period"] = np.arange(1, len(self) + 1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # older pickles have no `period`
+
+    def __len__(self) -> int:
+        return len(self.best)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each period and model."""
+        return require("pandas", "to_frame()").DataFrame(long_columns(self))
+
+    def plot(self, *, highlight: Iterable[Name] | None = None) -> Any:
+        """A plotly figure of who led, each model's estimate with its band, and its window.
+
+        Only the models in `highlight` get a colour and a band. By default that is all of them,
+        or the five that matter most among more than eight. It needs the `dashboard` extra.
+
+        >>> import stream_assess as sa
+        >>> figure = sa.replay({"old": [1, 2, 5, 6], "new": [3, 4, 3, 4]}).plot()
+        >>> [line.name for line in figure.data if line.showlegend]
+        ['old', 'new']
+        """
+        plotly = require("plotly.graph_objects", "plot()", extra="dashboard")
+        wanted = () if highlight is None else as_names(highlight)
+        positions = {name: position for position, name in enumerate(self.models)}
+        for name in wanted:
+            position_of(name, positions)
+        styles = Palette().styles(positions, wanted or featured_in(self))
+        figure = timeline_figure(self, Looks(styles, shortened(self.models)), quantity="estimate")
+        figure["layout"] |= {"template": "plotly_white", "height": 560}
+        figure["layout"]["modebar"] = {"remove": ["sendChartToCloud"]}  # it would upload the data
+        return plotly.Figure(figure)
+
+
+def long_columns(trace: Trace) -> dict[str, Any]:
+    """A trace as columns with a row for each period and model."""
+    periods, models = trace.value.shape
+    index = np.arange(models)
+    columns: dict[str, Any] = {"period": np.repeat(trace.period, models)}
+    if not np.isnat(trace.time).all():
+        columns["time"] = np.repeat(trace.time, models)
+    columns["model"] = np.tile(np.array(trace.models, dtype=object), periods)
+    for field in ("value", "window", "low", "high", "mean", "weight"):
+        columns[field] = getattr(trace, field).ravel()
+    columns["best"] = (trace.best[:, None] == index).ravel()
+    columns["champion"] = (trace.champion[:, None] == index).ravel()
+    return columns
+
+
+def featured_in(trace: Trace, wanted: Sequence[Name] = ()) -> Sequence[Name]:
+    """All models or, where there are too many to tell apart, those that matter most."""
+    if len(trace.models) <= len(STYLES):
+        return trace.models
+    ranking = dict.fromkeys([*wanted, *(trace.models[m] for m in _by_interest(trace) if m >= 0)])
+    return list(ranking)[:_FEATURED_AMONG_MANY]
+
+
+def _by_interest(trace: Trace) -> list[int]:
+    """The best model and the champion, past leaders, then the best's closest rivals."""
+    if not len(trace):
+        return list(range(len(trace.models)))
+    leads = np.bincount(trace.best[trace.best >= 0])
+    leaders = [m for m in np.argsort(-leads)[:2].tolist() if leads[m] >= _NOTABLE_LEAD * len(trace)]
+    rivals = np.argsort(abs(trace.value[-1] - trace.value[-1, trace.best[-1]]), kind="stable")
+    return [int(trace.best[-1]), int(trace.champion[-1]), *leaders, *rivals.tolist()]
 
 
 def timeline_figure(

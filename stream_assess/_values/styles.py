@@ -1,17 +1,44 @@
-"""How models are told apart, and what all figures share."""
+"""What tables and figures share: markup that keeps text as text, models' styles, and axes.
+
+Figures are plain dictionaries in plotly's schema. plotly's classes take a hundred times longer to
+build, which a live dashboard would take from the learner beside it.
+"""
 
 import collections
+import datetime as dt
 import html
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..._values.names import Name, printable
-from ..._values.results import Trace
+from .._kernels.layout import Floats, Integers
+from .names import Name, printable
+from .times import utc_offsets, zone_name
 
 Figure: TypeAlias = dict[str, Any]
+GREY = "#8b939e"
+_LONGEST_LABEL = 32
+
+
+class Html(str):
+    """Text that is already markup."""
+
+
+def joined(children: Iterable[str]) -> Html:
+    return Html("".join(c if isinstance(c, Html) else html.escape(c) for c in children))
+
+
+def tag(selector: str, *children: str, **attributes: object) -> Html:
+    """An element such as "td.number.muted". An attribute `data_x` is written `data-x`."""
+    name, *classes = selector.split(".")
+    written = f' class="{" ".join(classes)}"' if classes else ""
+    for key, value in attributes.items():
+        written += f' {key.replace("_", "-")}="{html.escape(str(value))}"'
+    return Html(f"<{name}{written}>{joined(children)}</{name}>")
 
 
 class Style(NamedTuple):
@@ -27,9 +54,8 @@ class Looks(NamedTuple):
     labels: Mapping[Name, str]
 
 
-GREY = "#8b939e"
 # After Okabe and Ito's colour-blind palette, in shades that show on both white and black.
-_STYLES = (
+STYLES = (
     Style("#2b83d3", "circle", "●"),
     Style("#e69f00", "square", "■"),
     Style("#00a67a", "diamond", "◆"),
@@ -39,9 +65,6 @@ _STYLES = (
     Style("#8f7be8", "cross", "✚"),
     Style("#a3a33c", "triangle-right", "►"),
 )
-_FEATURED_AMONG_MANY = 5
-_NOTABLE_LEAD = 0.1  # as a share of the rows
-_LONGEST_LABEL = 32
 
 
 class Palette:
@@ -59,29 +82,11 @@ class Palette:
             if serial in wanted and style not in shown.values():
                 shown[serial] = style
         for serial in sorted(wanted.keys() - shown.keys()):
-            start, uses = serial % len(_STYLES), collections.Counter(given.values())
-            choices = _STYLES[start:] + _STYLES[:start]
+            start, uses = serial % len(STYLES), collections.Counter(given.values())
+            choices = STYLES[start:] + STYLES[:start]
             style = min(choices, key=lambda style: (style in shown.values(), uses[style]))
             shown[serial] = given[serial] = style
         return {wanted[serial]: shown[serial] for serial in sorted(shown)}
-
-
-def featured_in(trace: Trace, wanted: Sequence[Name] = ()) -> Sequence[Name]:
-    """All models or, where there are too many to tell apart, those that matter most."""
-    if len(trace.models) <= len(_STYLES):
-        return trace.models
-    ranking = dict.fromkeys([*wanted, *(trace.models[m] for m in _by_interest(trace) if m >= 0)])
-    return list(ranking)[:_FEATURED_AMONG_MANY]
-
-
-def _by_interest(trace: Trace) -> list[int]:
-    """The best model and the champion, past leaders, then the best's closest rivals."""
-    if not len(trace):
-        return list(range(len(trace.models)))
-    leads = np.bincount(trace.best[trace.best >= 0])
-    leaders = [m for m in np.argsort(-leads)[:2].tolist() if leads[m] >= _NOTABLE_LEAD * len(trace)]
-    rivals = np.argsort(abs(trace.value[-1] - trace.value[-1, trace.best[-1]]), kind="stable")
-    return [int(trace.best[-1]), int(trace.champion[-1]), *leaders, *rivals.tolist()]
 
 
 def shortened(names: Iterable[Name]) -> dict[Name, str]:
@@ -139,4 +144,40 @@ def figure_layout(**options: Any) -> dict[str, Any]:
         "showlegend": True,
         "hovermode": "closest",
         **options,
+    }
+
+
+class Timeline(NamedTuple):
+    """Where the rows go on the horizontal axis."""
+
+    title: str
+    kind: str
+    places: NDArray[Any]
+    numbers: Floats  # in the unit that plotly measures bars in
+
+
+def timeline_of(periods: Integers, time: NDArray[np.datetime64], zone: dt.tzinfo) -> Timeline:
+    if not len(time) or np.isnat(time).any() or (len(time) > 1 and time[0] == time[-1]):
+        numbers = periods.astype(float)
+        return Timeline("period", "linear", numbers, numbers)
+    micros = time.astype("M8[us]").astype(np.int64)
+    # The axis stands still through the hour that autumn repeats.
+    wall = np.maximum.accumulate(micros + utc_offsets(micros, zone)) // 1000
+    # As text, since plotly would shift numbers to the browser's time zone.
+    places = np.datetime_as_string(wall.astype("M8[ms]"), "auto")
+    name = re.sub(r"^([+-]\d\d)", r"UTC\1:", zone_name(zone))
+    return Timeline(f"time, {name}", "date", places, wall.astype(float))
+
+
+def series(name: Name, looks: Looks, part: str, x: NDArray[Any], y: Floats) -> Figure:
+    key = str(name).encode(errors="backslashreplace").hex()  # plotly puts it in CSS selectors
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "uid": f"{part}-{key}",
+        "name": literal(looks.labels[name]),
+        "legendgroup": f"model-{key}",
+        "showlegend": False,
+        "x": x,
+        "y": y,
     }

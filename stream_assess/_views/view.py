@@ -8,19 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._engine import reading
-from ..._engine.core import Core
-from ..._kernels.layout import Records
-from ..._monitors.readable import Readable, engine_of
-from ..._values.names import Name, counted, printable
-from ..._values.results import Event, Snapshot, Trace, quantity_of
-from ..accounts import all_events, dated_verdict
-from ..figures.curves import curves_figure
-from ..figures.styles import Figure, Looks, Palette, featured_in, literal, shortened
-from ..figures.timeline import timeline_figure
-from .headlines import tiles
-from .markup import joined, model_name, tag
-from .panels import earlier_rounds, event_list, last_rounds, standings
+from .._engine import reading
+from .._engine.core import Core
+from .._kernels.layout import Records
+from .._monitors.readable import Readable, engine_of
+from .._values.names import Name, counted, printable
+from .._values.results import Event, Snapshot, quantity_of
+from .._values.styles import Figure, Looks, Palette, joined, literal, shortened, tag
+from .._values.trace import Trace, featured_in, timeline_figure
+from .accounts import all_events, dated_verdict
+from .figures import curves_figure
+from .panels import (
+    earlier_rounds,
+    event_list,
+    last_rounds,
+    model_name,
+    standings,
+    tiles,
+)
 
 
 class Focus(NamedTuple):

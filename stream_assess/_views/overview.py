@@ -6,12 +6,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._values.names import Name, counted, number, printable
-from ..._values.results import Snapshot
-from ..._values.verdict import Moment, runner_up
-from ..figures.styles import GREY, Looks
-from .headlines import has_leader
-from .markup import Html, joined, model_name, tag
+from .._values.names import Name, counted, number, printable
+from .._values.results import Snapshot
+from .._values.styles import GREY, Html, Looks, joined, tag
+from .._values.verdict import Moment, runner_up
+from .panels import has_leader, model_name
 
 _MANY_SEGMENTS = 20  # among so many, chance alone is likely to pass a 95% test
 _MOST_WINNERS = 8

@@ -7,20 +7,20 @@ import hashlib
 import importlib.resources
 import string
 from collections.abc import Sequence
+from typing import Any
 
-from ..._monitors.base import BaseMonitor, core_of
-from ..._monitors.served import segment_texts
-from ..._values.checks import require
-from ..._values.names import printable
-from ..choices import Blended, Comparison
-from ..figures.styles import Palette
-from ..figures.timeline import MOST_DRAWN
-from ..text import caption
-from .blend_cards import add_blend
-from .headlines import left_out
-from .markup import Html, joined, tag
+from .._monitors.base import BaseMonitor, core_of
+from .._monitors.served import segment_texts
+from .._values.checks import require
+from .._values.names import printable
+from .._values.results import caption
+from .._values.styles import Html, Looks, Palette, joined, tag, timeline_of
+from .._values.trace import MOST_DRAWN
+from .accounts import Blended, Comparison
+from .figures import weights_figure
 from .overview import overview
-from .view import compact_json, looks_of, subject_of, view
+from .panels import left_out, model_name, notice
+from .view import Subject, compact_json, encoded, looks_of, subject_of, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
 POLICY = (
@@ -30,13 +30,14 @@ POLICY = (
 _MOST_EVENTS = 1000
 _SEGMENT_ROWS = 20_000  # that the charts of all segments share
 _FEWEST_ROWS = 30
+_FEATURED = 8  # of a blend's models
 
 
 @functools.cache
 def asset(name: str) -> str:
     if name == "plotly.js":
         return str(require("plotly.offline", "an HTML page", extra="dashboard").get_plotlyjs())
-    return importlib.resources.files(__package__).joinpath(name).read_text("utf-8")
+    return importlib.resources.files(__package__).joinpath("static", name).read_text("utf-8")
 
 
 def page(template: str, **fields: str) -> str:
@@ -78,7 +79,7 @@ def report_page(
         packed.append((text, base64.b64encode(compressed).decode()))
         snapshots[text] = part.snapshot
     if blend:
-        add_blend(content, blend, costs, whole, looks, palette)
+        _add_blend(content, blend, costs, whole, looks, palette)
     content["overview"] = overview(whole.snapshot, snapshots, looks, by, full=core.segments.full)
     # With no "<", nothing can end the element.
     data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))
@@ -108,3 +109,44 @@ def _fingerprint(source: str) -> str:
     # Browsers hash a script after making its line ends uniform.
     text = source.replace("\r\n", "\n").replace("\r", "\n")
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _add_blend(
+    content: dict[str, Any],
+    blend: Blended,
+    costs: Comparison | None,
+    whole: Subject,
+    looks: Looks,
+    palette: Palette,
+) -> None:
+    """Add its cards to the `content` of a view. Among many models, the heaviest get colours."""
+    notable = (blend.weights[-1] + blend.weights.mean(axis=0)).argsort()[-_FEATURED:]
+    looks = looks._replace(styles=palette.styles(whole.serials, (blend.models[m] for m in notable)))
+    timeline = timeline_of(blend.period, blend.time, whole.zone)
+    figure = weights_figure(blend.models, blend.weights, timeline, looks)
+    content["figures"]["weights"] = encoded(figure)
+    content["panels"] |= {"final-weights": _final_weights(blend, looks), "costs": _costs(costs)}
+
+
+def _final_weights(blend: Blended, looks: Looks) -> Html:
+    rows = (
+        tag(
+            "tr",
+            tag("td.name", model_name(blend.models[m], looks)),
+            tag("td", f"{blend.weights[-1, m]:.1%}"),
+        )
+        for m in blend.heaviest_first
+    )
+    return tag("table", tag("tbody", *rows))
+
+
+def _costs(costs: Comparison | None) -> Html:
+    if costs is None:
+        return notice("No costs yet: they take two models, and more periods than the horizon.")
+    rows = (
+        tag("tr", tag("td.name", tag("bdi", choice), " ", tag("small", share)), tag("td", loss))
+        for choice, loss, share in costs.rows
+    )
+    return joined(
+        [tag("h2", costs.title), tag("div.scroll", tag("table", tag("tbody", *rows)), tabindex=0)]
+    )

@@ -19,7 +19,7 @@ _BATCH = 2000  # rows
 _PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads
 _TIMEOUTS = httpx.Timeout(30.0, connect=2.0).as_dict()
 TIME_TO_FINISH = 10.0  # seconds that the last rows get at a close, or when the program ends
-_couriers = weakref.WeakSet["Courier"]()
+_senders = weakref.WeakSet["BatchSender"]()
 
 Row = dict[str, Any]
 
@@ -28,7 +28,7 @@ class _NotNowError(Exception):
     """An answer that does not blame the rows."""
 
 
-class Courier:
+class BatchSender:
     """A row stays in its queue until the service has taken or refused it."""
 
     def __init__(self, url: str, token: str | None, monitor: str, most: int) -> None:
@@ -42,7 +42,7 @@ class Courier:
         httpx.HTTPTransport(verify=self._tls).close()
         codecs.lookup("idna")
         self.begin_afresh()
-        _couriers.add(self)
+        _senders.add(self)
 
     def begin_afresh(self) -> None:
         """Also in a child process, which leaves its parent's rows to the parent."""
@@ -212,14 +212,14 @@ class Courier:
 
 
 def _program_has_ended() -> bool:
-    """Whether only couriers keep it alive."""
+    """Whether only senders keep it alive."""
     threads = threading.enumerate()
     return not any(t.is_alive() and not t.daemon and t.name != __name__ for t in threads)
 
 
 def _forget_parents_rows() -> None:
-    for courier in _couriers:
-        courier.begin_afresh()
+    for sender in _senders:
+        sender.begin_afresh()
 
 
 if hasattr(os, "register_at_fork"):
