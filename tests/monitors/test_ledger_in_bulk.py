@@ -8,7 +8,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
-from tests.test_released_states import assert_says
+from tests.released.recorded import assert_says
 
 
 def new_ledger(kind, **options):

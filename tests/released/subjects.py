@@ -5,12 +5,14 @@
 name this module's functions and classes, so they keep their names.
 """
 
+import contextlib
 import dataclasses
 import functools
+import io
 import json
 import math
 import pickle
-import subprocess
+import signal
 import sys
 import warnings
 from collections.abc import Callable
@@ -23,6 +25,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import stream_assess as sa
 from stream_assess import logs, river
+from stream_assess._cli import main
 from stream_assess.prometheus import MonitorCollector
 from stream_assess.sklearn import RetrainingSelector
 
@@ -358,13 +361,19 @@ def watch(folder, stop):
     lines = [f"{t},{'xyz'[i % 3]},{y},{a},{b},{c}\n" for i, t, y, (a, b, c) in rows]
     Path(folder, "log.csv").write_text("".join(["t,part,y,a,b,c\n", *lines]), newline="")
     flags = "log.csv --time t --target y --by part --period 1min --rule fixed:7 --json"
-    command = [sys.executable, "-m", "stream_assess", "watch", *flags.split()]
-    with subprocess.Popen(
-        [*command, "--state", "watch.npz"], cwd=folder, stdout=subprocess.PIPE, text=True
-    ) as process:
-        process.stdout.readline()  # it has read the whole log
-        process.terminate()
-        return json.loads(process.stdout.read().splitlines()[-1])
+    with contextlib.chdir(folder), contextlib.redirect_stdout(_OneAnswer()) as output:
+        main(["watch", *flags.split(), "--state", "watch.npz"], standalone_mode=False)
+    return json.loads(output.getvalue().splitlines()[-1])
+
+
+class _OneAnswer(io.StringIO):
+    """Stops `watch` at its first answer, by when it has read the whole log."""
+
+    def write(self, text):
+        written = super().write(text)
+        if written and self.tell() == written:
+            signal.raise_signal(signal.SIGINT)
+        return written
 
 
 def opened(path):

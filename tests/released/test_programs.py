@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
+from tests.released.recorded import DATA
 from tests.released.subjects import opened
-from tests.test_released_states import DATA
 
 
 def test_a_pickled_function_opens():

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from tests.released.recorded import DATA, assert_says
 from tests.released.stores import go_on, say
 from tests.service.support import in_process
-from tests.test_released_states import DATA, assert_says
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._service import sqlite_store
+from tests.released.recorded import assert_says
 from tests.service.support import START, in_parts, in_process, stream
-from tests.test_released_states import assert_says
 
 
 @pytest.fixture

@@ -1,25 +1,27 @@
-"""Files that released versions saved. They never change, and every later release must open them.
+"""The loose fixtures of format 1, which hold what those in tests/data/format1 do not.
 
 Each holds the first 1,003 of `samples`, with a period half full, late samples waiting and, in the
 ledger, labels pending. Beside it is what that release said then, and after the other samples.
 `watch` saved part-way through a sample's rows, and the tournament was pickled with labels pending.
 """
 
+import contextlib
+import io
 import json
 import math
 import pickle
-import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import stream_assess as sa
-from stream_assess._monitors.base import core_of
+from stream_assess._cli import main
+from tests.released.recorded import DATA, assert_says
+from tests.released.subjects import account
 
-DATA = Path(__file__).parent / "data"
 SAVED, TOTAL = 1003, 1500
 
 
@@ -71,65 +73,37 @@ def watch(state, start, stop):
         for model, error in zip("abc", errors, strict=True)
     ]
     flags = "--time t --id-columns id --unique-ids --by part --model-column model --period 1min"
-    output = subprocess.check_output(
-        [
-            sys.executable,
-            "-m",
-            "stream_assess",
-            "watch",
-            *flags.split(),
-            "--json",
-            "--state",
-            state,
-        ],
-        input="".join(["t,id,part,model,loss\n", *rows[start:stop]]),
-        text=True,
-    )
-    return json.loads(output.splitlines()[-1])
-
-
-def flat(fields, path=""):
-    if not isinstance(fields, dict | list):
-        return {path: fields}
-    items = fields.items() if isinstance(fields, dict) else enumerate(fields)
-    return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
-
-
-def account(monitor):
-    return {"events": [e.to_dict() for e in monitor.events], **monitor.snapshot().to_dict()}
-
-
-# Format 3 came with a new detector, and with pooled values under the default rule.
-_BY_DETECTOR = re.compile(r"/(events|champion|exceeding)\b")
-_BY_RULE = re.compile(r"/(models|gaps|matches|best|best_since)\b")
-
-
-def assert_says(said, recorded, *, redetected=False, revalued=False):
-    """What a later release corrects is left out, but values must still lie near the old ones."""
-    found, expected = flat(said), flat(recorded)
-    worded = [key for key in expected if not key.endswith("/verdict")]
-    kept = [key for key in worded if not (redetected and _BY_DETECTOR.search(key))]
-    same = {key: expected[key] for key in kept if not (revalued and _BY_RULE.search(key))}
-    assert {key: found[key] for key in same} == pytest.approx(same)
-    for key in (key for key in kept if re.search("/models/[^/]+/value", key) and expected[key]):
-        low, high = (expected[key.replace("value", end)] for end in ("low", "high"))
-        assert low - (high - low) <= found[key] <= high + (high - low)
+    path = Path(state).with_name("log.csv")
+    path.write_text("".join(["t,id,part,model,loss\n", *rows[start:stop]]))
+    with (
+        path.open() as log,
+        mock.patch.object(sys, "stdin", log),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+    ):
+        main(["watch", *flags.split(), "--json", "--state", state], standalone_mode=False)
+    return json.loads(output.getvalue().splitlines()[-1])
 
 
 @pytest.mark.parametrize(
-    ("name", "load", "feed"),
+    ("name", "load", "feed", "pooled"),
     [
-        ("format1_monitor.npz", sa.Monitor.load, feed_monitor),
-        ("format1_ledger.npz", sa.Ledger.load, feed_ledger),
-        ("format1_tournament.pickle", lambda p: pickle.loads(p.read_bytes()), feed_tournament),
+        ("format1_monitor.npz", sa.Monitor.load, feed_monitor, True),
+        ("format1_ledger.npz", sa.Ledger.load, feed_ledger, False),
+        (
+            "format1_tournament.pickle",
+            lambda p: pickle.loads(p.read_bytes()),
+            feed_tournament,
+            True,
+        ),
     ],
 )
-def test_a_released_state_opens_whole_and_goes_on(name, load, feed):
+def test_a_released_state_opens_whole_and_goes_on(name, load, feed, pooled, monkeypatch):
+    # The pickle knows `Guess` by the module that it was in then.
+    monkeypatch.setitem(sys.modules, "tests.test_released_states", sys.modules[__name__])
     loaded = load(DATA / name)
     accounts = json.loads((DATA / name).with_suffix(".json").read_text())
     for stop, recorded in zip((SAVED, TOTAL), accounts, strict=True):
         monitor = feed(loaded, SAVED, stop)
-        pooled = core_of(monitor).rule == sa.DefaultRule()
         assert_says(account(monitor), recorded, redetected=stop > SAVED, revalued=pooled)
 
 
