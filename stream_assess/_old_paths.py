@@ -3,7 +3,7 @@
 import pkgutil
 import sys
 import types
-from typing import Any
+from typing import Any, Self
 
 _MOVED_MODULES = {
     "_batch": "_monitors.batch",
@@ -21,11 +21,44 @@ _MOVED_MODULES = {
 }
 # Whatever needs river or an extra goes here, since pickle may ask every module for any name.
 _MOVED_NAMES = {
-    "_ledger.Entry": "_monitors.grading.Entry",
-    "river._matching.MatchingLedger": "river._matcher.Matcher",
-    "river._matching._Call": "river._matcher._Call",
+    "_ledger.Entry": "_monitors.pending.Entry",
+    "_monitors.backlog.Backlog": "_old_paths.StandIn",
+    "_monitors.backlog.Entry": "_monitors.pending.Entry",
+    "_monitors.grading.Entry": "_monitors.pending.Entry",
+    "river._adaptive_quantile.AdaptiveQuantile": "river.AdaptiveQuantile",
+    "river._combining._Sizes": "Quantile",
+    "river._forecaster.TournamentForecaster": "river.TournamentForecaster",
+    "river._frozen.Frozen": "river.Frozen",
     "sklearn._history.History": "sklearn._kept.KeptSamples",
 }
+# The private objects in the pickles of river's wrappers, up to format 5.
+_RIVERS_PARTS = """
+    _candidate.Candidate _cold_start.ColdStart _combining.Blender _combining.ServedErrors
+    _counterparts.Counterpart _forecaster._AsModel _matcher.Matcher _matcher._Call
+    _matching.MatchingLedger _matching._Call _panel.Panel _per_sample.PerSample
+    _per_sample._binary_log_loss _per_sample._cross_entropy _per_sample._hit
+"""
+_MOVED_NAMES |= {f"river.{part}": "_old_paths.StandIn" for part in _RIVERS_PARTS.split()}
+
+
+class StandIn:
+    """A private object in an old pickle. It only collects the state, for a migration to read."""
+
+    state: Any = None
+    _through_update = None  # a method that such pickles name
+
+    def __new__(cls, *arguments: Any) -> Self:
+        return super().__new__(cls)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Some were losses, which a scorer in the same pickle wants to be callable."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> Any:
+        return self.state
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
 
 class _OldModule(types.ModuleType):

@@ -1,9 +1,8 @@
 """Model selectors, metrics and statistics for river that choose their own window."""
 
-from ._adaptive import AdaptiveMean, AdaptiveMetric
-from ._adaptive_quantile import AdaptiveQuantile
-from ._forecaster import TournamentForecaster
-from ._frozen import Frozen
+from ._adaptive import AdaptiveMean, AdaptiveMetric, AdaptiveQuantile
+from ._candidates import Frozen
+from ._forecasting import TournamentForecaster
 from ._tournament import TournamentClassifier, TournamentRegressor
 
 __all__ = [

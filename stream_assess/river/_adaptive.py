@@ -1,8 +1,8 @@
-"""A metric and a statistic over a window that chooses its own size."""
+"""A metric and statistics over a window that chooses its own size."""
 
+import abc
 import datetime as dt
 import functools
-import itertools
 import math
 import warnings
 from collections.abc import Iterator
@@ -16,23 +16,26 @@ from .._monitors.base import core_of
 from .._monitors.holder import Holder, core_of_holder
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
+from .._monitors.quantile import Quantile
 from .._scoring.scorer import Scorer
 from .._values.inputs import as_loss
 from .._values.results import Estimate
 from .._values.rules import FixedWindow, Rule
 from .._values.times import Period
-from ._callers import is_read_by_a_chooser, list_being_extended
-from ._counterparts import Counterpart, as_shares, counterpart_of, monitor_of
-from ._dating import NO_TIME_GIVEN
-from ._guise import guise
-from ._per_sample import PerSample, as_metric
+from ._metrics import as_metric, objective_of_metric
+from ._migrations import Versioned
 
+NO_TIME_GIVEN = (
+    "the periods are of time, but a sample came with none, so it is dated now, and no period of "
+    "a replayed stream will close. River's evaluation passes no time, even with moment=. "
+)
 _PREVIEWED = 100  # samples, at most
 
 
-class Statistic:
+class _Statistic(Versioned):
     """Keeps the options where river's `clone` looks for them."""
 
+    _plain: tuple[str, ...] = ("warned",)
     _warned = False
 
     def __init__(self, period: Period, rule: Rule | None, timezone: str | dt.tzinfo) -> None:
@@ -48,7 +51,7 @@ class Statistic:
         raise NotImplementedError(f"{type(self).__name__} forgets by itself; do not roll it")
 
 
-class _OneSeries(Statistic):
+class _OneSeries(_Statistic):
     monitor: Monitor | MetricMonitor
 
     @property
@@ -60,7 +63,8 @@ class _OneSeries(Statistic):
 class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     """A metric's current value: `utils.Rolling` with no window size to choose.
 
-    It is NaN until a period has closed, and while it is undefined.
+    Until a period has closed, `get` gives the plain metric so far. Where there is no value it
+    gives 0, as river's metrics do, and `estimate.value` is NaN.
 
     >>> from river import metrics
     >>> from stream_assess.river import AdaptiveMetric
@@ -75,11 +79,9 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         period, rule, timezone: As for `Monitor`.
     """
 
+    _parts = ("_objective", "_scorer")
+    _plain = ("metric", "preview", "previewed", "names_in_sum")
     label = ""  # which tells it from other adaptive metrics that it was joined with
-    _counterpart: Counterpart | None = None
-    # The plain metric so far, for river's bandits and forests until the first period closes.
-    _preview: Monitor | MetricMonitor | None = None
-    _previewed = 0
 
     def __init__(
         self,
@@ -89,21 +91,16 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         rule: Rule | None = None,
         timezone: str | dt.tzinfo = "UTC",
     ) -> None:
-        self._metric = as_metric(metric)
-        self._counterpart = counterpart_of(self._metric)
-        if self._counterpart is None:
-            self._per_sample = PerSample(self._metric)
-            self._scorer = Scorer(self._per_sample)
         super().__init__(period, rule, timezone)
-        new_monitor = functools.partial(
-            monitor_of,
-            [type(self._metric).__name__],
-            self._counterpart,
-            higher_is_better=self._metric.bigger_is_better,
-        )
+        self._adopt(as_metric(metric))
+        new_monitor = functools.partial(self._objective.monitor, [type(self._metric).__name__])
         self.monitor = new_monitor(period=period, rule=rule, timezone=timezone)
-        if period != 1:
-            self._preview = new_monitor(rule=FixedWindow(_PREVIEWED))
+        self._preview = None if period == 1 else new_monitor(rule=FixedWindow(_PREVIEWED))
+        self._previewed, self._names_in_sum = 0, list[str]()
+
+    def _adopt(self, metric: Any) -> None:
+        self._metric, self._objective = metric, objective_of_metric(metric)
+        self._scorer = Scorer(self._objective.loss)
 
     @property
     def metric(self) -> Any:
@@ -121,50 +118,61 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
 
     def _sample(self, y_true: Any, prediction: Any) -> tuple[Any, ...]:
         """What the monitor's `update` takes."""
-        if self._counterpart is None:
+        if self._objective.metric is None:
             return (self._scorer.losses([prediction], y_true),)
         if isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
-            prediction = as_shares(prediction, self._counterpart.positive)
+            prediction = self._objective.to_score(prediction)
         return y_true, [prediction]
 
     def get(self) -> float:
+        """Never NaN, which river's bandits, forests and selectors cannot take."""
+        return 0.0 if math.isnan(value := self._value()) else value
+
+    def _value(self) -> float:
         value = self._value_in(self.monitor)
-        if not math.isnan(value) or not is_read_by_a_chooser():
-            return value
-        # They cannot take NaN, so they get what river's own metric would give: 0 if nothing else.
-        if self._preview is not None and not self.estimate.samples:
-            value = self._value_in(self._preview)
-        return 0.0 if math.isnan(value) else value
+        if math.isnan(value) and self._preview is not None and not self.estimate.samples:
+            return self._value_in(self._preview)
+        return value
 
     def _value_in(self, monitor: Monitor | MetricMonitor) -> float:
         value = monitor.estimate(monitor.models[0]).value
-        return value if self._counterpart else self._per_sample.reported(value)
+        return value if self._objective.metric else self._objective.loss.reported(value)
 
     def is_better_than(self, other: Any) -> bool:
-        if math.isnan(other.get()):
-            return not math.isnan(self.get())
-        return bool(super().is_better_than(other))
+        """A metric that has a value is better than one that has none."""
+        mine = self._value()
+        theirs = AdaptiveMetric._value(other) if isinstance(other, AdaptiveMetric) else other.get()
+        if math.isnan(theirs):
+            return not math.isnan(mine)
+        return bool(mine > theirs if self.bigger_is_better else mine < theirs)
 
     def __add__(self, other: metrics.base.Metric) -> metrics.base.Metrics:
-        earlier = list_being_extended()
-        joined = [*earlier, self] if earlier else [self, other]
-        adaptive = [each for each in joined if isinstance(each, AdaptiveMetric)]
-        if len(adaptive) > 1:
-            _tell_apart(adaptive)
+        # To extend a sum, river calls this on the newcomer, with the sum's first metric.
+        first: Any = self
+        last: Any = other
+        if isinstance(other, AdaptiveMetric) and other._names_in_sum and not self._names_in_sum:
+            first, last = other, self
+        else:
+            self._names_in_sum = [_full_name(self)]
+        if isinstance(last, AdaptiveMetric):
+            names, name = first._names_in_sum, _full_name(last)
+            names.append(name)
+            count = names.count(name)
+            first.label, last.label = names[0], f"{name} {count}" if count > 1 else name
         return metrics.base.Metrics([self, other])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """River goes by a metric's class for both its name in reports and what it can score."""
         regression = isinstance(vars(self).get("_metric"), metrics.base.RegressionMetric)
-        return guise(type(self), self.label or type(self).__name__, regression)
+        return _guise(type(self), self.label or type(self).__name__, regression)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), self.__getstate__()  # pickle distrusts a guise
 
     def __repr__(self) -> str:
         name = self.label or _full_name(self)
-        return f"{name}: {self.get():{self._fmt}}".rstrip("0")
+        return f"{name}: {self._value_in(self.monitor):{self._fmt}}".rstrip("0")
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -173,6 +181,9 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         if "metric" not in (new_params or {}):
             clone.label = self.label
         return clone
+
+    def _restore(self, fields: dict[str, Any]) -> None:
+        self._adopt(fields["metric"])
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -183,11 +194,24 @@ def _full_name(metric: AdaptiveMetric) -> str:
     return f"{type(metric).__name__}({type(metric.metric).__name__})"
 
 
-def _tell_apart(joined: list[AdaptiveMetric]) -> None:
-    """Label each by its metric, and number any further ones of the same metric from 2."""
-    for name, alike in itertools.groupby(sorted(joined, key=_full_name), _full_name):
-        for number, each in enumerate(alike, 1):
-            each.label = name if number == 1 else f"{name} {number}"
+class _Guise(abc.ABCMeta):
+    """A subclass that differs only in name and kind: its instances are those of its parent."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.__bases__[0](*args, **kwargs)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, cls.__bases__[0])
+
+
+@functools.cache
+def _guise(real: type, name: str, regression: bool) -> type:
+    """`real` under this name, as one of river's regression or classification metrics."""
+    kind = metrics.base.RegressionMetric if regression else metrics.base.ClassificationMetric
+    members = {"__doc__": real.__doc__, "__module__": real.__module__}
+    made: type = _Guise(name, (real,), members)
+    kind.register(made)
+    return made
 
 
 class AdaptiveMean(_OneSeries, stats.base.Univariate):
@@ -207,6 +231,7 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
     """
 
     monitor: Monitor
+    _plain = ("weight", "plain_mean")
     _weight = _plain_mean = 0.0
 
     def __init__(
@@ -240,3 +265,67 @@ class AdaptiveMean(_OneSeries, stats.base.Univariate):
     def get(self) -> float:
         estimate = self.estimate
         return estimate.value if estimate.samples else self._plain_mean
+
+
+class AdaptiveQuantile(_Statistic, stats.base.Univariate):
+    """The current quantile of a stream: `RollingQuantile` with no window size to choose.
+
+    Until a period has closed it is that of the values so far, and None before the first.
+
+    >>> from stream_assess.river import AdaptiveQuantile
+    >>> median = AdaptiveQuantile(0.5)
+    >>> for x in [1, 2, 3] * 200 + [11, 12, 13] * 200:
+    ...     median.update(x)
+    >>> median.get()
+    12.0
+
+    Args:
+        q: The level, between 0 and 1.
+        period, rule, timezone: As for `Quantile`.
+    """
+
+    _plain = ("preview",)
+
+    def __init__(
+        self,
+        q: float = 0.5,
+        *,
+        period: Period = 1,
+        rule: Rule | None = None,
+        timezone: str | dt.tzinfo = "UTC",
+    ) -> None:
+        super().__init__(period, rule, timezone)
+        self.q, self.tracker = q, Quantile(q, period=period, rule=rule, timezone=timezone)
+        self._preview = None if period == 1 else Quantile(q)
+
+    @property
+    def name(self) -> str:
+        """With the level, so that two of them in one `Agg` make two features."""
+        return f"{super().name}_{self.q:g}"
+
+    def update(self, x: float, *, t: Any = None) -> None:
+        """Add one value. None and NaN are skipped."""
+        self._check_time(t, self.tracker)
+        self.tracker.update(x, t=t)
+        if self._preview is not None:
+            self._preview.update(x)
+            self._drop_preview()
+
+    def _drop_preview(self) -> None:
+        if not math.isnan(self.tracker.value):
+            self._preview = None
+
+    def update_many(self, X: Any, *, t: Any = None) -> None:
+        """Add a sequence of values."""
+        self._check_time(t, self.tracker)
+        values = X if hasattr(X, "__len__") else list(X)
+        self.tracker.update_many(values, t=t)
+        if self._preview is not None:
+            self._preview.update_many(values)
+            self._drop_preview()
+
+    def get(self) -> float | None:
+        value = self.tracker.value
+        if math.isnan(value) and self._preview is not None:
+            value = self._preview.value
+        return None if math.isnan(value) else value

@@ -26,7 +26,7 @@ def test_over_a_fixed_window_it_is_rivers_metric(kind):
             y, p = y > 0.5, p > 0.5 if kind is metrics.Accuracy else {True: p, False: 1 - p}
         samples.append((y, p, w))
     adaptive, reference = AdaptiveMetric(kind(), rule=sa.FixedWindow(50)), kind()
-    assert math.isnan(adaptive.get())
+    assert adaptive.get() == reference.get() == 0
     for sample in samples:
         adaptive.update(*sample)
     for sample in samples[-50:]:
@@ -35,7 +35,7 @@ def test_over_a_fixed_window_it_is_rivers_metric(kind):
     assert adaptive.bigger_is_better == reference.bigger_is_better
     assert repr(adaptive).startswith(f"AdaptiveMetric({kind.__name__}): ")
     assert pickle.loads(pickle.dumps(adaptive)).get() == adaptive.get()
-    assert math.isnan(adaptive.clone().get())
+    assert math.isnan(adaptive.clone().estimate.value)
     assert adaptive.clone().rule == sa.FixedWindow(50)
 
 

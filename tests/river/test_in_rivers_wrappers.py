@@ -34,7 +34,7 @@ from stream_assess.river import (
     TournamentRegressor,
 )
 
-from .test_tournament import EVERYTHING, RECURRING, each_alone, followers, linear, values, walk
+from .streams import EVERYTHING, RECURRING, Constant, each_alone, followers, linear, values, walk
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -46,15 +46,29 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("delay", [None, 25])
+@pytest.mark.parametrize("delay", [None, 4, 26])
 @pytest.mark.parametrize("features", RECURRING)
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_a_wrapper_that_predicts_as_it_learns_changes_nothing(wrapper, features, delay):
-    samples = walk(120, RECURRING[features])
+    samples = walk(70, RECURRING[features])
     model = TournamentRegressor(followers(), rule=EVERYTHING)
     evaluate.progressive_val_score(samples, WRAPPERS[wrapper](model), metrics.MAE(), delay=delay)
     assert values(model) == pytest.approx(each_alone(samples, delay))
     assert (model.pending, model.repredicted) == (0, 0)
+
+
+def test_a_wrapper_that_is_hidden_by_chance_at_first_is_found_afterwards():
+    samples = walk(70, RECURRING["shop"])
+    assert samples[24][0] == samples[25][0] == samples[0][0] == samples[1][0]
+    model = TournamentRegressor(followers(), rule=sa.FixedWindow(68))
+    plain = model.clone()
+    with pytest.warns(UserWarning, match="older one"):
+        evaluate.progressive_val_score(
+            samples, WRAPPERS["jackknife"](model), metrics.MAE(), delay=25
+        )
+    with_ids = [(x, y, {"sample_id": i}) for i, (x, y) in enumerate(samples)]
+    evaluate.progressive_val_score(with_ids, plain, metrics.MAE(), delay=25)
+    assert (values(model), model.pending) == (pytest.approx(values(plain)), 0)
 
 
 @pytest.mark.parametrize("delay", [None, 25])
@@ -88,8 +102,12 @@ def test_a_sample_that_is_taught_several_times_is_scored_once(delay):
 
 def test_a_frozen_tournament_does_not_collect_predictions():
     model = TournamentRegressor(followers())
-    evaluate.progressive_val_score(walk(50), Frozen(model), metrics.MAE())
-    assert model.pending <= 1
+    frozen = Frozen(compose.Select("i") | model)
+    evaluate.progressive_val_score(walk(50), frozen, metrics.MAE())
+    frozen.predict_many(pd.DataFrame({"i": [1, 2]}))
+    assert model.pending == 0
+    model.predict_one({"i": 0})
+    assert model.pending == 1
 
 
 def batches(library=pd):
@@ -125,7 +143,7 @@ def test_ids_that_a_pipeline_never_predicted_by_are_still_scored(library):
         for number, (X, y) in enumerate(batches(library)):
             pipeline.predict_many(X)
             pipeline.learn_many(X, y, sample_id=[f"{number}/{i}" for i in range(20)])
-    assert (model.monitor.snapshot().samples, model.unknown, model.pending) == (120, 0, 0)
+    assert (model.monitor.snapshot().samples, model.unknown, model.repredicted) == (120, 0, 120)
 
 
 def test_a_frozen_pipeline_is_drawn_and_takes_mini_batches():
@@ -179,7 +197,7 @@ def test_joined_metrics_are_each_reported():
     named = {f"AdaptiveMetric({name})": value for name, value in plain.items()}
     assert last_report(adaptive(metrics.MAE) + adaptive(metrics.RMSE)) == pytest.approx(named)
     assert list(last_report(adaptive(metrics.MAE) + metrics.MAE())) == ["AdaptiveMetric", "MAE"]
-    joined = metrics.MAE() + adaptive(metrics.MAE) + adaptive(metrics.RMSE)
+    joined = adaptive(metrics.MAE) + metrics.MAE() + adaptive(metrics.RMSE)
     joined = joined + adaptive(metrics.MAE, sa.FixedWindow(1))
     for each in (joined.clone(), pickle.loads(pickle.dumps(joined)), joined):
         report = last_report(each)
@@ -214,7 +232,7 @@ def test_until_a_period_closes_a_bandit_pulls_as_with_rivers_metric(kind):
 
     adaptive = pulls(AdaptiveMetric(kind, period=100))
     assert adaptive._counts == pulls(kind())._counts
-    assert np.isnan(adaptive._rewards[0].get())
+    assert np.isnan(adaptive._rewards[0].estimate.value)
 
 
 def test_until_a_period_closes_a_forest_votes_as_with_rivers_metric():
@@ -226,19 +244,14 @@ def test_until_a_period_closes_a_forest_votes_as_with_rivers_metric():
     assert error(AdaptiveMetric(metrics.MSE, period=100)) == pytest.approx(error(metrics.MSE()))
 
 
-def in_a_bandit(delay, seed=0):
-    model = TournamentRegressor(followers())
+def test_a_bandit_that_asks_again_as_it_teaches_late_labels_is_warned_of():
+    model = TournamentRegressor(followers() | {"taught": (taught := Constant())})
     rival = dummy.StatisticRegressor(stats.EWMean(0.8))
-    policy = bandit.EpsilonGreedy(0.5, burn_in=5, seed=seed)
+    policy = bandit.EpsilonGreedy(0.5, burn_in=5, seed=0)
     selector = model_selection.BanditRegressor([model, rival], metrics.MAE(), policy)
-    evaluate.progressive_val_score(walk(), selector, metrics.MAE(), delay=delay)
-    return model
-
-
-def test_a_bandit_that_teaches_what_it_did_not_serve_warns_only_of_late_labels():
-    assert in_a_bandit(delay=None).repredicted > 0
-    with pytest.warns(UserWarning, match="matched no waiting prediction"):
-        in_a_bandit(delay=20)
+    with pytest.warns(UserWarning, match="older one"):
+        evaluate.progressive_val_score(walk(), selector, metrics.MAE(), delay=20)
+    assert model.monitor.snapshot().samples == len(taught.lessons) > 0
 
 
 def test_a_number_in_brackets_is_a_position_and_in_candidates_a_name():

@@ -9,7 +9,7 @@ from river import compose, evaluate, metrics
 import stream_assess as sa
 from stream_assess.river import AdaptiveMean, AdaptiveMetric, TournamentRegressor
 
-from .test_tournament import Constant, play, walk
+from .streams import Constant, play, walk
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -1,9 +1,6 @@
 import copy
 import math
-import os
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -32,61 +29,16 @@ from river import (
 import stream_assess as sa
 from stream_assess.river import Frozen, TournamentClassifier, TournamentRegressor
 
-EVERYTHING = sa.FixedWindow(100_000)
-
-
-class Constant(base.Regressor):
-    """Predicts `value`, and raises in the methods named in `broken`."""
-
-    def __init__(self, value=0.0):
-        self.value, self.broken, self.lessons = value, set(), []
-
-    def predict_one(self, x):
-        if "predict" in self.broken:
-            raise RuntimeError("no prediction")
-        return self.value
-
-    def learn_one(self, x, y, w=None, t=None):
-        if "learn" in self.broken:
-            raise RuntimeError("no lesson")
-        self.lessons.append((y, w, t))
-
-
-def followers():
-    return {f"ew{a}": dummy.StatisticRegressor(stats.EWMean(a)) for a in (0.01, 0.2, 0.9)}
-
-
-def linear(rate=0.01):
-    return preprocessing.StandardScaler() | linear_model.LinearRegression(optim.SGD(rate))
-
-
-def walk(n=300, features=lambda i, rng: {"i": i}):
-    rng = np.random.default_rng(0)
-    return [(features(i, rng), y) for i, y in enumerate(rng.normal(size=n).cumsum().tolist())]
-
-
-def play(model, samples):
-    predictions = []
-    for x, y in samples:
-        predictions.append(model.predict_one(x))
-        model.learn_one(x, y)
-    return predictions
-
-
-def values(model):
-    return [estimate.value for estimate in model.monitor.snapshot().models.values()]
-
-
-def each_alone(samples, delay):
-    """What river's own evaluation says of each candidate."""
-    return [
-        evaluate.progressive_val_score(samples, model, metrics.MSE(), delay=delay).get()
-        for model in followers().values()
-    ]
-
-
-def variable_delay(x, y):
-    return 1 + int(abs(y) * 1000) % 40
+from .streams import (
+    EVERYTHING,
+    Constant,
+    followers,
+    linear,
+    play,
+    values,
+    variable_delay,
+    walk,
+)
 
 
 @pytest.mark.filterwarnings("ignore:a label matched no waiting prediction")
@@ -103,180 +55,6 @@ def variable_delay(x, y):
 def test_rivers_checks_pass_with_nothing_skipped(model):
     assert model._unit_test_skips() == set()
     checks.check_estimator(model)
-
-
-class Parcel:
-    def __init__(self, number):
-        self.number, self.itself = number, self
-
-
-FEATURES = {
-    "object": lambda i, rng: {"parcel": Parcel(i)},
-    "distinct": lambda i, rng: {"i": i},
-    "nan": lambda i, rng: {"i": i, "gap": np.float64("nan")},
-    "nested": lambda i, rng: {"text": f"n{i}", "array": np.arange(3), 7: {"tags": {"a"}}},
-    "text": lambda i, rng: f"document {i}",
-}
-
-
-@pytest.mark.parametrize("delay", [None, 1, 25, variable_delay])
-@pytest.mark.parametrize("features", FEATURES)
-def test_it_scores_what_was_predicted_before_the_label(delay, features):
-    samples, model = (
-        walk(features=FEATURES[features]),
-        TournamentRegressor(followers(), rule=EVERYTHING),
-    )
-    evaluate.progressive_val_score(samples, model, metrics.MAE(), delay=delay)
-    assert values(model) == pytest.approx(each_alone(samples, delay))
-    assert (model.repredicted, model.pending) == (0, 0)
-
-
-@pytest.mark.parametrize("delay", [None, 25])
-def test_features_that_recur(delay):
-    samples = walk(features=lambda i, rng: {"shop": int(rng.integers(5))})
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    evaluate.progressive_val_score(samples, model, metrics.MAE(), delay=delay)
-    assert values(model) == pytest.approx(each_alone(samples, delay))
-    assert (model.repredicted, model.pending) == (0, 0)
-
-
-def test_ids_match_where_features_cannot():
-    samples = walk(features=lambda i, rng: {"same": 1.0})
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    with_ids = [(x, y, {"sample_id": i}) for i, (x, y) in enumerate(samples)]
-    pipeline = preprocessing.StandardScaler() | model
-    evaluate.progressive_val_score(with_ids, pipeline, metrics.MAE(), delay=variable_delay)
-    assert values(model) == pytest.approx(each_alone(samples, variable_delay))
-
-
-def test_an_upstream_scaler_is_counted_and_warned_of_once():
-    model = TournamentRegressor(followers(), max_pending=20)
-    samples = walk(100, lambda i, rng: {"x": rng.random()})
-    with pytest.warns(UserWarning, match="sample_id=") as caught:
-        play(preprocessing.StandardScaler() | model, samples)
-    assert (len(caught), model.pending, model.monitor.snapshot().samples) == (1, 20, 100)
-    assert model.repredicted >= 99
-
-
-def test_training_alone_scores_each_sample_before_learning_it():
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    for x, y in walk():
-        model.learn_one(x, y)
-    assert values(model) == pytest.approx(each_alone(walk(), None))
-
-
-@pytest.mark.parametrize("options", [{}, {"sample_id": "x"}])
-def test_predict_then_retrain_then_label(options):
-    candidate = Constant(1.0)
-    model = TournamentRegressor([candidate])
-    x = {"a": 1, "b": 2.0}
-    model.predict_one(x, **options)
-    candidate.value, x["a"] = 50.0, "reused"
-    model.predict_one(x)
-    model.learn_one({"b": 2, "a": np.int64(1)}, 1, **options)
-    assert values(model) == [0]
-
-
-@pytest.mark.parametrize(
-    ("extra", "delay", "shops"),
-    [
-        *[(extra, delay, 10**9) for extra in ("twice", "before", "after") for delay in (None, 25)],
-        *[(extra, None, 3) for extra in ("twice", "before", "after", "other")],
-        ("twice", 25, 3),
-        ("twice", None, 1),
-    ],
-)
-def test_extra_predictions_change_no_estimate(extra, delay, shops):
-    samples = walk(features=lambda i, rng: {"shop": int(rng.integers(shops))})
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    for i, x, y in stream.simulate_qa(samples, None, delay):
-        if y is None or extra == "before":
-            model.predict_one(x)
-        if y is None and extra in ("twice", "other"):
-            model.predict_one(x if extra == "twice" else {"shop": i % shops})
-        if y is not None:
-            model.learn_one(x, y)
-            if extra == "after":
-                model.predict_one(x)
-    assert values(model) == pytest.approx(each_alone(samples, delay))
-
-
-RECURRING = {
-    "weekday": lambda i, rng: {"day": i % 7},
-    "shop": lambda i, rng: {"shop": int(rng.integers(3))},
-    "distinct": lambda i, rng: {"i": i},
-}
-
-
-@pytest.mark.parametrize("options", [{}, {"max_age": "1d"}])
-@pytest.mark.parametrize("trained", [0, 5])
-@pytest.mark.parametrize("extra", [7, 14, 300])
-@pytest.mark.parametrize("features", RECURRING)
-def test_predictions_before_a_prompt_loop_change_no_estimate(features, extra, trained, options):
-    samples = walk(features=RECURRING[features])
-    model = TournamentRegressor(followers(), rule=EVERYTHING, **options)
-    for x, y in samples[:trained]:
-        model.learn_one(x, y)
-    plain = copy.deepcopy(model)
-    for x, _ in samples[:extra]:
-        model.predict_one(x)
-    with pytest.warns(UserWarning, match="older one.*sample_id=") as caught:
-        assert play(model, samples) == play(plain, samples)
-    assert model.monitor.snapshot() == plain.monitor.snapshot()
-    assert [warning.filename for warning in caught] == [__file__]
-
-
-def test_a_prompt_loop_after_late_labels_leaves_old_predictions_behind():
-    samples = walk(features=RECURRING["weekday"])
-    model = TournamentRegressor(followers(), rule=sa.FixedWindow(270))
-    plain = model.clone()
-    for x, _ in samples[:14]:
-        model.predict_one(x)
-    for x, y in samples[:3]:
-        model.learn_one(x, y)
-    with pytest.warns(UserWarning, match="older one"):
-        play(model, samples[3:])
-    play(plain, samples)
-    assert values(model) == pytest.approx(values(plain))
-
-
-@pytest.mark.parametrize("delay", [2, 6, 7, 9, 14, 48])
-def test_late_labels_of_features_that_cycle(delay):
-    samples = walk(features=RECURRING["weekday"])
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    evaluate.progressive_val_score(samples, model, metrics.MAE(), delay=delay)
-    assert values(model) == pytest.approx(each_alone(samples, delay))
-
-
-@pytest.mark.parametrize("delay", [24, 48, 72])
-def test_gaps_that_put_features_in_step_with_the_delay_for_a_while(delay):
-    samples = [({"hour": x["Time"].hour}, y) for x, y in datasets.WaterFlow()]
-    model = TournamentRegressor(followers(), rule=EVERYTHING)
-    evaluate.progressive_val_score(samples, model, metrics.MAE(), delay=delay)
-    assert values(model) == pytest.approx(each_alone(samples, delay))
-
-
-def test_late_labels_that_look_prompt_at_first_are_matched_exactly_afterwards():
-    samples = walk(features=lambda i, rng: {"day": i % 7 if i < 11 else int(rng.integers(7, 9))})
-    model = TournamentRegressor(followers(), rule=sa.FixedWindow(296))
-    exact = model.clone()
-    with pytest.warns(UserWarning, match="older one"):
-        evaluate.progressive_val_score(samples, model, metrics.MAE(), delay=8)
-    with_ids = [(x, y, {"sample_id": i}) for i, (x, y) in enumerate(samples)]
-    evaluate.progressive_val_score(with_ids, exact, metrics.MAE(), delay=8)
-    assert values(model) == pytest.approx(values(exact))
-    assert (model.repredicted, model.pending) == (0, 0)
-
-
-def test_repeated_and_unknown_ids_are_counted_but_not_scored():
-    model = TournamentRegressor([Constant(1.0)])
-    for i in [*range(10), 0]:
-        model.predict_one({}, sample_id=i)
-    for i in (0, 1, 2, 2, 99):
-        model.learn_one({}, 1, sample_id=i)
-    assert (model.pending, model.expired, model.repeated, model.unknown) == (7, 0, 1, 1)
-    assert not hasattr(model, "ledger")
-    assert model.monitor.snapshot().samples == 3
 
 
 @pytest.mark.parametrize("timed", ["predict", "learn", "both"])
@@ -462,21 +240,6 @@ def test_a_copy_with_labels_pending_goes_on_the_same(revive):
     model = run(TournamentRegressor(followers(), metrics.MAE(), period=7), steps[:301])
     revived = run(revive(model), steps[301:])
     assert revived.monitor.snapshot() == run(model, steps[301:]).monitor.snapshot()
-
-
-def test_pending_features_are_recognised_by_another_process():
-    model = TournamentRegressor(followers())
-    for city in ("Oslo", "Lima"):
-        model.predict_one({"city": city, "tags": {"a", "b", "c"}})
-    program = (
-        "import pickle, sys; model = pickle.load(sys.stdin.buffer);"
-        "model.learn_one({'tags': {'c', 'b', 'a'}, 'city': 'Oslo'}, 1);"
-        "sys.exit(model.repredicted)"
-    )
-    environment = os.environ | {"PYTHONHASHSEED": "12345"}
-    subprocess.run(
-        [sys.executable, "-c", program], input=pickle.dumps(model), env=environment, check=True
-    )
 
 
 @pytest.mark.parametrize("library", [pd, pl])

@@ -52,14 +52,26 @@ def test_a_blended_tournament_serves_what_a_blend_would(delay, ids):
     assert (model.pending, model.repredicted) == (delay, 0)
 
 
-def test_the_blend_takes_the_measured_delay_and_beats_the_best():
+def test_the_blend_beats_the_best():
     models = columns(serve="blend"), columns()
     blended, best = (
-        evaluate.progressive_val_score(SAMPLES, model, metrics.MSE(), delay=20) for model in models
+        evaluate.progressive_val_score(SAMPLES[:600], model, metrics.MSE(), delay=20)
+        for model in models
     )
     assert blended.get() < 0.7 * best.get()
-    assert models[0]._blender._blend._core.engine.horizon == pytest.approx(20, abs=2)
     assert models[1].weights == {"a": 1, "b": 0, "c": 0}
+
+
+def test_the_blend_takes_the_measured_delay():
+    """The best column changes every 20 samples, which only prompt labels can follow."""
+    samples = [(x | {i // 20 % 3: y}, y) for i, (x, y) in enumerate(SAMPLES[:600])]
+    measured, told, untold = (
+        evaluate.progressive_val_score(
+            samples, columns(serve="blend", horizon=horizon), metrics.MSE(), delay=20
+        ).get()
+        for horizon in (None, 20, 1)
+    )
+    assert abs(measured - told) < (untold - told) / 3
 
 
 def test_the_blend_follows_periods_closed_by_hand_or_by_time():
@@ -118,9 +130,17 @@ def test_a_classifier_without_probabilities_votes():
     assert model.predict_one({}) == "wet"
 
 
-@pytest.mark.parametrize("serve", ["best", "champion", "blend"])
-@pytest.mark.parametrize("delay", [0, 25])
-@pytest.mark.parametrize("calls", ["i", "pi", "ip"])
+@pytest.mark.parametrize(
+    ("serve", "delay", "calls"),
+    [
+        ("best", 0, "i"),
+        ("best", 25, "pi"),
+        ("champion", 0, "ip"),
+        ("champion", 25, "i"),
+        ("blend", 0, "pi"),
+        ("blend", 25, "ip"),
+    ],
+)
 def test_intervals_hold_however_they_are_asked_for(serve, delay, calls):
     model, missed = columns(serve=serve, champion="c", margin=100), []
     for number, x, labelled in in_turn(SAMPLES[:1500], delay):

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 import stream_assess as sa
 from stream_assess.river import AdaptiveMetric, Frozen, TournamentClassifier, TournamentRegressor
 
-from .test_tournament import EVERYTHING, followers, play, values, walk
+from .streams import EVERYTHING, followers, play, values, walk
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -79,7 +79,7 @@ def test_over_a_fixed_window_it_is_rivers_metric(metric, classes):
         reference.update(*sample)
     assert adaptive.get() == pytest.approx(reference.get())
     assert pickle.loads(pickle.dumps(adaptive)).get() == adaptive.get()
-    assert math.isnan(adaptive.clone().get())
+    assert math.isnan(adaptive.clone().estimate.value)
 
     tournament = TournamentClassifier(told(), metric, rule=WINDOW)
     play(tournament, stream(classes))

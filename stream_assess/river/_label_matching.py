@@ -1,0 +1,360 @@
+"""Finding the predictions that a label belongs to. docs/river.md states the contract."""
+
+import array
+import bisect
+import collections
+import dataclasses
+import datetime as dt
+import fractions
+import functools
+import hashlib
+import math
+import numbers
+import operator
+import pickle
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Literal
+
+from .._kernels.layout import NO_TIME
+from .._monitors.ledger_core import MemoryLedger, check_id
+from .._monitors.pending import Entry, MemoryStore
+
+_CONVINCING = 12  # labels that fit a pattern, after which it is no longer put down to chance
+# Of a double, the byte with its sign and most of its exponent, and the values of that byte which
+# rule out -0.0, NaN and numbers so large that a double may have rounded them.
+_TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
+_ORDINARY = bytes([*range(0x43), *range(0x81, 0xC3)])
+
+# Late labels take the oldest prediction. Prompt ones take the new one, and the older ones were
+# idle calls. Where that is only presumed, they take the new one but strike off the oldest, which
+# keeps the queue right should they prove to be late.
+Timing = Literal["late", "presumed", "prompt"]
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class _Call:
+    """Equal calls in a row to predict, with no id. They wait as one prediction."""
+
+    features: bytes
+    number: int
+    count: int = 1
+
+    @property
+    def id(self) -> tuple[bytes, int]:
+        return self.features, self.number
+
+
+class IndexedStore(MemoryStore):
+    """A store that can also find, by their features, the predictions that came with no id."""
+
+    def __init__(self, max_pending: int, max_age: int) -> None:
+        super().__init__(max_pending, max_age)
+        self.calls: dict[Hashable, _Call] = {}
+        self.queues: dict[bytes, list[_Call]] = {}  # oldest first
+
+    def index(self, call: _Call) -> None:
+        self.calls[call.id] = call
+        self.queues.setdefault(call.features, []).append(call)
+
+    def remove(self, sample_id: Hashable) -> None:
+        super().remove(sample_id)
+        if call := self.calls.pop(sample_id, None):
+            self.queues[call.features].remove(call)
+            if not self.queues[call.features]:
+                del self.queues[call.features]
+
+    def withdraw(self, call: _Call, count: int) -> None:
+        call.count -= count
+        if call.count <= 0:
+            self.remove(call.id)
+
+
+@dataclasses.dataclass
+class _Order:
+    """What the order of calls has shown. A call is new if it was made since the last label."""
+
+    timing: Timing = "late"
+    lead: int = 0  # of the labels that followed their prediction, over those that were late
+    numbered: int = 0  # the newest call's number
+    labelled: int = 0  # and what that was at the last label
+    new_calls: int = 0
+    fresh_start: bool = True  # the last label left nothing waiting
+    asks_once: bool = False  # some sample was asked about only once
+    # The signs of a wrapper, since the last fresh start.
+    reasks: int = 0  # calls that came straight before every label, though its sample was waiting
+    suspects: list[Hashable] = dataclasses.field(default_factory=list)  # their ids
+    interleaved: bool = False  # other calls came too, as they do not in a prompt loop
+    wrapped: bool = False  # the suspects were a wrapper's, and so is the next
+
+    def judge(
+        self, calls: list[_Call], *, just_asked: bool, alone: bool, recurs: bool, spare: bool
+    ) -> tuple[Timing, int]:
+        """The timing and the lead, given a label for whose features these calls wait.
+
+        Args:
+            just_asked: The very last call is among them.
+            alone: One prediction waits, and no other of any kind.
+            recurs: The last label had these features too.
+            spare: And its prediction was asked for again, perhaps for this label's sample.
+        """
+        late: tuple[Timing, int] = "late", min(self.lead, 0) - 1
+        if not calls or calls[-1].number <= self.labelled:
+            return late
+        if self.fresh_start:  # then every call is new, however late the label is
+            if alone:
+                return "presumed" if spare else "prompt", 0
+            if just_asked and (self.timing != "prompt" or len(calls) > 1):
+                return "presumed", 0
+            return ("prompt", 0) if self.timing == "prompt" else late
+        if self.timing == "prompt" or (calls[0].number > self.labelled and not spare):
+            return "prompt", self.lead + 1
+        if calls[-1].count < self.new_calls:  # other samples were predicted as well
+            return late
+        lead = self.lead + (not recurs)  # a run of equal features looks prompt at any delay
+        return "presumed" if self.timing == "presumed" or lead >= _CONVINCING else "late", lead
+
+
+class Matcher:
+    """Takes predictions and labels to a ledger. Every method needs the core's lock."""
+
+    def __init__(self, ledger: MemoryLedger) -> None:
+        self.ledger, self._order = ledger, _Order()
+        self.guessed = False  # whether a label has passed over an older prediction
+        self.old_fingerprint: Callable[[Any], bytes] | None = None  # of calls from an old pickle
+        # The features of a batch's rows as they were predicted; None where two had one index.
+        self._by_index = collections.OrderedDict[Hashable, bytes | None]()
+        self._last_call: _Call | None = None  # if no label has come since
+        self._methods: set[str] = set()  # that have asked for it
+        self._last_match: tuple[_Call, Entry] | None = None  # with its count of calls to spare
+
+    @property
+    def store(self) -> IndexedStore:
+        return self.ledger.store  # type: ignore[return-value]
+
+    def hold(self, x: Any, entry: Entry, sample_id: Hashable, method: str, index: Hashable) -> None:
+        """Let predictions wait. `index` is their row's, in a batch."""
+        store, order, last = self.store, self._order, self._last_call
+        if sample_id is not None:
+            check_id(sample_id)
+            if not store.find([sample_id]):
+                self.ledger.hold(sample_id, entry)
+            return
+        features = fingerprint(x)
+        if index is not None:
+            clash = self._by_index.get(index, features) != features
+            self._by_index[index] = None if clash else features
+            if len(self._by_index) > store.max_pending:
+                self._by_index.popitem(last=False)
+        held = store.entries.get(last.id) if last and last.features == features else None
+        if last and held and entry.time in (held.time, NO_TIME):
+            if method not in self._methods:  # such as an interval, beside the prediction
+                self._methods.add(method)
+                return
+            last.count += 1
+            self.ledger.pace.recorded += 1
+        else:
+            order.numbered += 1
+            self._last_call = call = _Call(features, order.numbered)
+            store.index(call)
+            self.ledger.hold(call.id, entry)
+        order.new_calls += 1
+        self._methods = {method}
+
+    def score(
+        self, x: Any, y: Any, sample_id: Hashable, t: Any, w: float | None, index: Hashable
+    ) -> Entry | None:
+        """Score a label's predictions, and return them with the weight and time that counted."""
+        store, order = self.store, self._order
+        entry = store.entries.get(sample_id)
+        features = self._features_of(x) if entry is None or self._last_call else b""
+        self._withdraw_reasks(features, has_id=entry is not None)
+        if entry:
+            entry = self.score_entry(entry, y, t, w, sample_id)
+        elif sample_id not in store.labelled:
+            # A pipeline hands ids to `learn_many`, never to `predict_many`.
+            if sample_id == index and (as_predicted := self._by_index.get(index)) in store.queues:
+                features = as_predicted or features
+            entry = self._score_by_features(features, y, t, w)
+            if entry and sample_id is not None:
+                store.remember(sample_id)
+        self._by_index.pop(index, None)
+        self._last_call, order.new_calls, order.labelled = None, 0, order.numbered
+        order.fresh_start = not store.entries
+        return entry
+
+    def score_entry(self, entry: Entry, y: Any, t: Any, w: float | None, *ids: Hashable) -> Entry:
+        _, weight, time = self.ledger.score(entry, y, t, w, ids)
+        if (weight, time) == (entry.weight, entry.time):
+            return entry
+        return entry._replace(weight=weight, time=time)
+
+    def _features_of(self, x: Any) -> bytes:
+        features = fingerprint(x)
+        if self.old_fingerprint and features not in self.store.queues:
+            old = self.old_fingerprint(x)
+            return old if old in self.store.queues else features
+        return features
+
+    def _score_by_features(self, features: bytes, y: Any, t: Any, w: float | None) -> Entry | None:
+        store, order = self.store, self._order
+        calls, spare = store.queues.get(features, []), self._spare(features)
+        if not calls and not spare:
+            return None
+        timing, lead = order.judge(
+            calls,
+            just_asked=bool(calls) and calls[-1] is self._last_call,
+            alone=len(store.entries) == 1,
+            recurs=self._last_match is not None and self._last_match[0].features == features,
+            spare=spare is not None,
+        )
+        older = bisect.bisect_right(calls, order.labelled, key=operator.attrgetter("number"))
+        # The calls that the label is done with. The last is its own, unless a spare one is.
+        done = calls[: older + 1] if timing == "prompt" else [] if spare else calls[:1]
+        call, entry = spare if spare and not done else (done[-1], store.entries[done[-1].id])
+        taken = store.entries[calls[older].id] if timing == "presumed" else entry
+        scored = self.score_entry(taken, y, t, w)
+
+        order.timing, order.lead = timing, lead
+        order.asks_once |= bool(done) and call.count == 1
+        self.guessed |= timing != "late" and older > 0
+        for each in done:
+            store.remove(each.id)
+        call.count -= 1
+        self._last_match = call, entry._replace(number=entry.number + 1) if call.count else entry
+        return scored
+
+    def _spare(self, features: bytes) -> tuple[_Call, Entry] | None:
+        """Equal calls in a row were for as many samples, if their labels come in a row too."""
+        match, calls, order = self._last_match, self.store.queues.get(features), self._order
+        if not match or match[0].features != features or not match[0].count:
+            return None
+        # But not if the next sample was asked about several times as well, as all may be.
+        habit = calls and calls[0].number == match[0].number + 1 and calls[0].count > 1
+        return None if habit and not (order.asks_once and order.timing == "late") else match
+
+    def _withdraw_reasks(self, features: bytes, *, has_id: bool) -> None:
+        """Drop the calls that a wrapper has just made about the sample that it is teaching.
+
+        They come straight before every label, and always find their sample waiting already. Chance
+        can do the same for a while, so they are only suspects until one of them would be scored.
+        """
+        store, order, last = self.store, self._order, self._last_call
+        calls, reasks = store.queues.get(features, []), 0
+        if last and calls and last is calls[-1]:
+            waits = has_id or len(calls) > 1 or self._spare(features)
+            reasks = last.count if waits else last.count - 1
+        order.reasks = reasks if order.fresh_start else min(order.reasks, reasks)
+        if order.fresh_start or not order.reasks:
+            order.suspects, order.interleaved, order.wrapped = [], False, False
+        if not (last and order.reasks):
+            return
+        if has_id or order.wrapped:
+            store.withdraw(last, order.reasks)
+            return
+        must_decide = calls[0].id in order.suspects or len(order.suspects) >= _CONVINCING
+        order.suspects.append(last.id)
+        order.interleaved |= order.new_calls > order.reasks and not order.fresh_start
+        if order.interleaved:
+            order.timing, order.wrapped = "late", must_decide
+        elif len(order.suspects) > _CONVINCING:
+            order.reasks = 0
+        if order.wrapped:
+            for call in filter(None, map(store.calls.get, order.suspects)):
+                store.withdraw(call, order.reasks)
+
+    def capture(self) -> dict[str, Any]:
+        match = self._last_match
+        return {
+            "order": dataclasses.asdict(self._order),
+            "calls": list(map(_fields_of, self.store.calls.values())),
+            "by_index": dict(self._by_index),
+            "last_call": self._last_call and self._last_call.id,
+            "methods": set(self._methods),
+            "last_match": match and (_fields_of(match[0]), tuple(match[1])),
+            "old_fingerprints": self.old_fingerprint is not None and bool(self.store.calls),
+        }
+
+    def restore(self, fields: dict[str, Any]) -> None:
+        """After the ledger's own `restore`."""
+        self._order, self._methods = _Order(**fields["order"]), fields["methods"]
+        for each in fields["calls"]:
+            self.store.index(_Call(*each))
+        self._by_index.update(fields["by_index"])
+        self._last_call = self.store.calls.get(fields["last_call"])
+        if match := fields["last_match"]:
+            self._last_match = _Call(*match[0]), Entry(*match[1])
+
+
+_fields_of = operator.attrgetter("features", "number", "count")
+
+
+def fingerprint(x: Any) -> bytes:
+    """A digest that is equal for equal features, in any order, of any types and in any process."""
+    if type(x) is not dict:
+        if not isinstance(x, Mapping):  # text pipelines take bare text
+            return digest(repr(_canonical(x)).encode())
+        x = dict(x)
+    names, prefix = _layout(tuple(x))
+    values = [x[name] for name in names]
+    try:
+        doubles = array.array("d", values)
+        packed = doubles.tobytes()
+        if not packed[_TOP_BYTES].translate(None, _ORDINARY) and doubles.tolist() == values:
+            return digest(prefix + packed)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    values = list(map(_canonical, values))
+    if all(type(value) is float for value in values):
+        return digest(prefix + array.array("d", values).tobytes())
+    return digest(prefix + repr(values).encode())
+
+
+@functools.lru_cache(maxsize=16)
+def _layout(names: tuple[Any, ...]) -> tuple[list[Any], bytes]:
+    written = {name: repr(_canonical(name)) for name in names}
+    return sorted(names, key=written.__getitem__), digest(repr(sorted(written.values())).encode())
+
+
+def _canonical(value: Any) -> Any:
+    if type(value) is float and not math.isnan(value):
+        return value + 0.0  # which makes -0.0 into 0.0
+    if isinstance(value, str):
+        return value if type(value) is str else "".join(value)  # plain, also from an enum
+    if isinstance(value, Mapping):
+        return fingerprint(value)
+    if hasattr(value, "tolist"):  # numpy's repr leaves out the middle of a long array
+        value = value.tolist()
+    if isinstance(value, numbers.Number):
+        return _number(value)
+    if isinstance(value, dt.datetime):  # the same in any zone, and for pandas' times as Python's
+        return {"time": (value.astimezone(dt.UTC) if value.tzinfo else value).isoformat()}
+    if isinstance(value, list | tuple):
+        return list(map(_canonical, value))
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_canonical(item)) for item in value)
+    return without_address(value)
+
+
+def without_address(value: Any) -> Any:
+    if repr(value) != object.__repr__(value):
+        return value
+    try:
+        return pickle.dumps(value)
+    except Exception:  # the other features must tell such samples apart
+        return type(value).__name__
+
+
+def _number(value: Any) -> Any:
+    """A float if one equals it, and else a fraction. All NaNs are one."""
+    if value != value:
+        return math.nan
+    if value.imag:
+        return complex(value) + 0j
+    if (abs(value) <= sys.float_info.max and float(value.real) == value) or abs(value) == math.inf:
+        return float(value.real) + 0.0
+    return fractions.Fraction(*value.as_integer_ratio())
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()

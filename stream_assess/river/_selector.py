@@ -1,0 +1,255 @@
+"""What tournaments of regressors, classifiers and forecasters share."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, NoReturn, Self
+
+from river import base, metrics
+from river.model_selection.base import ModelSelector
+
+from .._monitors.ledger_core import MemoryLedger
+from .._monitors.metric_monitor import MetricMonitor
+from .._monitors.monitor import Monitor
+from .._values.config import OPTIONS
+from .._values.names import Name, as_name, position_of
+from .._values.results import ByModel, Event
+from ._adaptive import AdaptiveMetric
+from ._candidates import Candidate, Panel, innermost
+from ._metrics import as_metric, objective_of
+from ._migrations import Versioned
+
+
+class Selector(Versioned):
+    """Candidates, and a ledger whose monitor says which of them to serve."""
+
+    _parts: tuple[str, ...] = ("_objective", "_panel", "_ledger")
+    _plain: tuple[str, ...] = ("first_champion",)
+    _classifies: ClassVar[bool] = False
+    _candidate_class: ClassVar[type[Candidate]] = Candidate
+    _ways_to_serve: ClassVar[tuple[str, ...]]
+    _panel: Panel
+    _ledger: MemoryLedger
+
+    def _begin(self, arguments: dict[str, Any]) -> None:
+        """From the arguments of `__init__`. Those that a monitor takes go on to it by name."""
+        self.serve, metric, loss = arguments["serve"], arguments["metric"], arguments["loss"]
+        if self.serve not in self._ways_to_serve:
+            *others, last = map(repr, self._ways_to_serve)
+            raise ValueError(f"serve must be {', '.join(others)} or {last}, not {self.serve!r}")
+        named = _by_name(arguments["models"])
+        options = {name: arguments[name] for name in OPTIONS if name in arguments}
+        if metric is None and loss is None and self._classifies:
+            metric = metrics.Accuracy()
+        elif isinstance(metric, AdaptiveMetric):
+            metric = metric.metric
+        elif isinstance(metric, type) or not (isinstance(metric, str | None) or callable(metric)):
+            metric = as_metric(metric)
+        # River's `clone` looks for each argument under its own name.
+        self.metric, self.loss, self._first_champion = metric, loss, options["champion"]
+        vars(self).update({name: value for name, value in options.items() if name != "champion"})
+        self._objective = objective_of(metric, loss, classifies=self._classifies)
+        self._assemble(self._objective.monitor(named, on_event=arguments["on_event"], **options))
+        for name, model in zip(self.monitor.models, named.values(), strict=True):
+            self._panel.seat([*self._panel.candidates.values(), self._admit(name, model)])
+
+    def _assemble(self, monitor: Monitor | MetricMonitor) -> None:
+        """Make the parts around a monitor, with no candidates and no predictions yet."""
+        raise NotImplementedError
+
+    def _check(self, name: Name, model: Any) -> None:
+        """Refuse a model of the wrong kind."""
+        raise NotImplementedError
+
+    def _admit(self, name: Name, model: Any) -> Candidate:
+        self._check(name, model)
+        for other in self._panel.candidates.values():
+            if other.model is model:
+                raise ValueError(
+                    f"{name!r} and {other.name!r} are the same object, which would learn every "
+                    "sample twice; enter a clone"
+                )
+        return self._candidate_class(name, model)
+
+    @property
+    def monitor(self) -> Monitor | MetricMonitor:
+        """The candidates' current values. Add and remove them here, not through it."""
+        return self._ledger.monitor  # type: ignore[no-any-return]
+
+    @property
+    def candidates(self) -> Mapping[Name, Any]:
+        """The models by name."""
+        return ByModel((name, each.model) for name, each in self._panel.candidates.items())
+
+    @property
+    def champion(self) -> Name:
+        """The champion's name."""
+        return self.monitor.champion
+
+    @property
+    def set_aside(self) -> Mapping[Name, str]:
+        """Why each candidate that is failing now is neither served nor scored."""
+        return ByModel((c.name, c.fault) for c in self._panel.candidates.values() if c.fault)
+
+    @property
+    def on_event(self) -> Callable[[Event], object] | None:
+        """The monitor's callback. Pickling drops it."""
+        return self.monitor.on_event
+
+    @on_event.setter
+    def on_event(self, callback: Callable[[Event], object] | None) -> None:
+        self.monitor.on_event = callback
+
+    def add(self, name: Name, model: Any) -> None:
+        """Enter another candidate. It is scored on the predictions it makes from now on."""
+        candidate = self._admit(as_name(name), model)
+        self.monitor.add(candidate.name)
+        self._panel.seat([*self._panel.candidates.values(), candidate])
+
+    def remove(self, name: Name) -> None:
+        """Withdraw a candidate."""
+        position_of(name, dict.fromkeys(self._panel.names, 0))
+        if len(self._panel.names) == 1:
+            raise ValueError(f"{name!r} is the only model; add another before removing it")
+        seated = self._panel.candidates.values()
+        self._panel.seat([c for c in seated if c.name != name])
+        try:
+            self.monitor.remove(name)  # last, since it may call on_event
+        except ValueError:
+            if name in self.monitor.models:  # it is the metric's baseline
+                self._panel.seat(seated)
+            raise
+
+    def _serials(self) -> tuple[int, ...]:
+        """The monitor's number for each candidate; -1 for one that was removed through it."""
+        core, names = self._ledger.core, self._panel.names
+        if names == core.engine.names:
+            return core.serials
+        serials = dict(zip(core.engine.names, core.serials, strict=True))
+        return tuple(serials.get(name, -1) for name in names)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """An untrained tournament with the same options. Frozen candidates stay trained."""
+        params = self._get_params() | (new_params or {})
+        models = {name: _untrained(model) for name, model in _by_name(params["models"]).items()}
+        if params["champion"] not in models and "champion" not in (new_params or {}):
+            params["champion"] = None
+        # River would copy a callback, along with whatever object it is a method of.
+        clone = base.Base.clone(self, params | {"models": models, "on_event": None})  # type: ignore[type-var]
+        if include_attributes:  # all at once, since the parts share the ledger
+            copied = vars(copy.deepcopy(self))
+            vars(clone).update({name: copied[name] for name in copied.keys() - params.keys()})
+        clone.on_event = params["on_event"]
+        return clone
+
+    def _get_params(self) -> dict[str, Any]:
+        params = base.Base._get_params(self)  # type: ignore[arg-type]  # noqa: SLF001  (river's hook, past UserList's)
+        return params | {"models": dict(self.candidates), "champion": self._first_champion}
+
+    def _capture(self) -> dict[str, Any]:
+        seated = self._panel.candidates.values()
+        return {
+            "candidates": [(c.name, c.model, c.predict_fault, c.learn_fault) for c in seated],
+            "monitor": self.monitor,
+            "ledger": self._ledger.capture(),
+        }
+
+    def _restore(self, fields: dict[str, Any]) -> None:
+        self._objective = objective_of(self.metric, self.loss, classifies=self._classifies)
+        self._assemble(fields["monitor"])
+        self._panel.seat(self._candidate_class(*each) for each in fields["candidates"])
+        self._ledger.restore(fields["ledger"])
+
+
+class ModelList(Selector, ModelSelector):
+    """River's selectors are `UserList`s, so every way to change the list must pass through here."""
+
+    _next_number = 0  # no name below it is given to a new candidate
+
+    @property
+    def data(self) -> list[Any]:  # type: ignore[override]
+        return list(self.candidates.values())
+
+    @property
+    def models(self) -> Any:
+        """The models in order, as a tuple."""
+        return tuple(self.data)
+
+    def remove(self, item: Any) -> None:
+        """Withdraw a candidate, given the model itself or its name, never its position."""
+        self._next_number = self._unused_number()
+        super().remove(next((name for name, m in self.candidates.items() if m is item), item))
+
+    def append(self, item: Any) -> None:
+        """Enter another candidate, under the next unused number."""
+        self.add(self._unused_number(), item)
+
+    def extend(self, other: Iterable[Any]) -> None:
+        for model in list(other):
+            self.append(model)
+
+    def __iadd__(self, other: Iterable[Any]) -> Self:
+        self.extend(other)
+        return self
+
+    def pop(self, i: Any = -1) -> Any:
+        """Withdraw and return the candidate at a position."""
+        model = self[i]
+        self.remove(model)
+        return model
+
+    def __getitem__(self, i: Any) -> Any:
+        """A number is a position, as in any list. `candidates` takes names that are numbers."""
+        return self.candidates[i] if isinstance(i, str) else self.data[i]
+
+    def __delitem__(self, i: Any) -> None:
+        leaving = self[i] if isinstance(i, slice) else [self[i]]
+        if len(leaving) == len(self):
+            raise ValueError("a tournament needs at least one model")
+        for model in leaving:
+            self.remove(model)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("a tournament changes only through add, append, extend, remove and pop")
+
+    __setitem__ = __imul__ = insert = clear = sort = reverse = _refuse
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self)  # sharing models or a monitor would count each sample twice
+
+    __copy__ = copy
+
+    def _check(self, name: Name, model: Any) -> None:
+        if isinstance(model, type) or not hasattr(model, "predict_one"):
+            raise TypeError(f"the candidate {name!r} must be a model, not {model!r}")
+        inner, kind = innermost(model), base.Classifier if self._classifies else base.Regressor
+        if isinstance(inner, base.Estimator) and not isinstance(inner, kind):
+            raise TypeError(
+                f"the candidate {name!r} must be a {kind.__name__.lower()}, "
+                f"which {type(inner).__name__} is not"
+            )
+
+    def _get_params(self) -> dict[str, Any]:
+        listed = self._panel.names == tuple(range(len(self)))
+        return super()._get_params() | ({"models": self.data} if listed else {})
+
+    def _unused_number(self) -> int:
+        taken = [int(name) + 1 for name in map(str, self._panel.names) if name.isdecimal()]
+        return max(self._next_number, len(self), *taken)
+
+
+def _by_name(models: Any) -> dict[Any, Any]:
+    """Listed models are named 0, 1, ..."""
+    if isinstance(models, Mapping):
+        return dict(models)
+    single = hasattr(models, "predict_one") and not isinstance(models, ModelSelector)
+    if single or not isinstance(models, Iterable):
+        raise TypeError(f"models must be a list, or a mapping from names, not {models!r}")
+    return dict(enumerate(models))
+
+
+def _untrained(model: Any) -> Any:
+    """A fresh copy of a model that learns; a full copy of one that does not."""
+    learns = hasattr(model, "clone") and hasattr(model, "learn_one")
+    return model.clone() if learns else copy.deepcopy(model)
