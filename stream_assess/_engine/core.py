@@ -67,12 +67,6 @@ class Core:
             if not self.intake.waiting or self.engine.unannounced:
                 self.announce(stacklevel=4)
 
-    def times_of(self, table: Any, t: Any) -> Any:
-        return self.periodizer.times_of(table, t)
-
-    def usual_size(self) -> float:
-        return self.periodizer.usual_size()
-
     def keys(self, times: Integers) -> Integers:
         return self.periodizer.keys(times)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.intake import UNIT_WEIGHT
 from .._engine.tracker_engine import added_error, error_bound, tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats
 from .._kernels.tracking.state import BLENDED, RESERVE
@@ -19,7 +20,7 @@ from .._values.names import Name, as_names
 from .._values.results import ByModel
 from .._values.times import Period, as_clock
 from .holder import ModelHolder
-from .monitor import UNIT_WEIGHT, Monitor
+from .monitor import Monitor
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
 

@@ -19,7 +19,7 @@ from .._values.inputs import Segmented, as_row, as_segments, as_weight
 from .._values.names import SegmentName, as_segment
 from .._values.times import as_micros, now
 from .base import core_of
-from .pace import DELAY_MEMORY, Pace
+from .pace import Pace
 from .pending import Entry, Finished, Label, MemoryStore, PendingStore
 
 DEFAULT_LOSS = "squared"
@@ -284,11 +284,6 @@ class MemoryLedger(LedgerCore[MemoryStore]):
             core.guard.depth -= 1
         intake.flush_if_due()
         return losses, weight, time
-
-    def note_prompt_label(self) -> None:
-        """Count the delay of a label that needed no entry, since it came at once."""
-        if (self.pace.log_delay or self.pace.delays < DELAY_MEMORY) and self._measures():
-            self._note_delay(1.0)
 
     def _measures(self) -> bool:
         core = self.core

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._engine.intake import UNIT_WEIGHT
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
@@ -13,7 +14,7 @@ from .._values.results import Event
 from .._values.rules import Rule
 from .._values.times import Period
 from .base import BaseMonitor, new_core
-from .monitor import UNIT_WEIGHT, Monitor
+from .monitor import Monitor
 
 
 class MetricMonitor(BaseMonitor):

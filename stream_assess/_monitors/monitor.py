@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._engine.intake import UNIT_WEIGHT as UNIT_WEIGHT
+from .._engine.intake import UNIT_WEIGHT
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import aligned_rows, as_segments
 from .._values.names import Name

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -127,10 +126,6 @@ class Quantile(Holder):
         with self._core.lock:
             state = self._state()
             return self._exactly(state)[1] if len(state.values) else default_window(state, self._q)
-
-    def _up_to_date(self, use: Callable[[Any], Any]) -> Any:
-        with self._core.lock:
-            return use(self._state())
 
     def _state(self) -> Any:
         """With every value so far."""
