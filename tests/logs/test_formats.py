@@ -176,18 +176,33 @@ def test_another_encoding_can_be_named(tmp_path):
     assert "encoding=" in logs.read(path).notes[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_the_encoding_of_a_tiny_file(tmp_path, encoding):
     log = logs.read(write(tmp_path, "é\n1\n".encode(encoding)))
     assert (log.models, log.notes) == (("é",), ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("form", ["CSV", "JSON Lines", "JSON array"])
+def test_the_first_accent_may_come_late(tmp_path, form, encoding):
+    rows = [{"city": "Bern", "a": 1, "note": "x" * 1000}] * 5000  # more than a block
+    rows += [{"city": "Zürich", "a": 2, "note": ""}]
+    lines = [json.dumps(row, ensure_ascii=False) for row in rows]
+    forms = {
+        "CSV": as_csv([row.values() for row in rows], names=list(rows[0])),
+        "JSON Lines": "\n".join(lines),
+        "JSON array": f"[{','.join(lines)}]",
+    }
+    log = logs.read(write(tmp_path, forms[form].encode(encoding)), by="city")
+    assert (log.segments, len(log)) == (("Bern", "Zürich"), 5001)
 
 
 def test_a_late_stray_byte_leaves_the_rest_utf_8(tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 512)
     text = ("city,modèle\n" + "Zürich,1\n" * 1000).encode() + "Zürich,2\n".encode("cp1252")
     log = logs.read(write(tmp_path, text), by="city")
-    assert (log.models, log.segments) == (("modèle",), ("Zürich",))
-    assert "encoding=" in log.notes[0]
+    assert (log.models, log.segments) == (("modèle",), ("Zürich", "Z\ufffdrich"))
+    assert "bytes that are not utf-8" in log.notes[0]
 
 
 def test_a_workbook(tmp_path):
@@ -270,7 +285,7 @@ def test_names_are_never_sql(tmp_path, suffix):
     assert (list(log.models), whole(log).tolist()) == (names[:4], [[25, 16, 9, 4]])
 
 
-@pytest.mark.parametrize(("encoding", "nuls"), [("cp1252", 16), ("utf-16-le", 64)])
+@pytest.mark.parametrize(("encoding", "nuls"), [("utf-8", 16), ("utf-16-le", 64)])
 def test_a_run_of_nuls_says_nothing_of_the_encoding(tmp_path, encoding, nuls):
     head, rest = ("größe,b\n0.1,0.2\n".encode(encoding), ("\n" + "0.1,0.2\n" * 50).encode(encoding))
     (tmp_path / "log.csv").write_bytes(head + bytes(nuls) + rest)

@@ -126,6 +126,14 @@ def test_lines_written_in_pieces(tmp_path, restarts, content, options):
     session.assert_counted_once()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(session, encoding):
+    for rows, names in ((ROWS[:1], NAMES), (ROWS[1:2], None), (ROWS[2:], None)):
+        session.append(as_csv(rows, names=names).encode(encoding))
+        session.catch_up()
+    session.assert_counted_once()
+
+
 def test_a_half_written_number_waits(tmp_path):
     session = Session(tmp_path, period=1, time=None, target=None, by=())
     session.config = MonitorConfig(period=1, rule=sa.FixedWindow(9))

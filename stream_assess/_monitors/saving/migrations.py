@@ -214,6 +214,13 @@ def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Reco
     arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)
 
 
+def _encoding_is_settled_once(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    """UTF-8 stood for Windows-1252 as well, so the log's next accent must tell which it is."""
+    match fields["watch"].get("layout"):
+        case ["utf-8", *rest]:
+            fields["watch"] = fields["watch"] | {"layout": ["ascii", *rest]}
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -225,6 +232,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 3): _spellings_and_files_are_learnt,
     ("core", 3): _metrics_segments_and_history,
     ("backlog", 4): _served_predictions_are_kept,
+    ("watch", 5): _encoding_is_settled_once,
     ("core", 5): _parts_own_their_state,
     ("tracker", 5): _trackers_take_the_same_names,
 }

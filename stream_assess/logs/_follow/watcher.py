@@ -23,10 +23,10 @@ from .._formats.sources import is_plain_text
 from .._formats.text_files import (
     BLOCK_BYTES,
     Dialect,
-    describe_encoding,
-    detect_encoding,
     find_dialect,
+    find_encoding,
     moved_down,
+    note_encoding,
     parse_block,
     read_text,
     refuse_long_line,
@@ -168,7 +168,7 @@ class Watcher:
                 "Lines; `stream-assess report` reads it"
             )
         dialect = None if first else place.dialect
-        encoding = dialect.encoding if dialect else detect_encoding(raw, self._request.encoding)
+        encoding = dialect.encoding if dialect else find_encoding(raw, self._request.encoding)
         raw = raw if last else raw[: whole_lines(raw, encoding)]
         if not raw or not (dialect := dialect or self._dialect_of(raw, last=last)):
             return False
@@ -182,8 +182,7 @@ class Watcher:
         repeats = min(place.repeats, len(block.cells.rows))
         cells = without_first(block.cells, repeats)
         rows = self._scored(moved_down(cells, place.row))
-        if block.guessed_encoding:
-            self.tally.note(describe_encoding(self._name))
+        note_encoding(self._name, block, self._request, self.tally.note)
         if len(rows):
             self._assess(rows)
         self._feed.consume(raw[: block.size])

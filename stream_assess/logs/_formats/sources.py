@@ -6,18 +6,15 @@ import dataclasses
 import functools
 import glob
 import gzip
-import io
 import itertools
 import json
 import lzma
-import os
 import re
-import shutil
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -42,7 +39,7 @@ from .paths import (
     with_path_columns,
 )
 from .sheets import read_excel
-from .text_files import BLOCK_BYTES, decode, detect_encoding, read_text
+from .text_files import BLOCK_BYTES, as_utf8, decode, find_encoding, read_text
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -102,11 +99,14 @@ def _naming_damage(name: str) -> Iterator[None]:
         raise LogError(f"cannot read {printable(name)}: {printable(str(error))}") from error
 
 
+def _written(pieces: Iterable[bytes], scratch: Path) -> Path:
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+        file.writelines(pieces)
+    return Path(file.name)
+
+
 def _copied(stream: IO[bytes], scratch: Path) -> Path:
-    descriptor, path = tempfile.mkstemp(dir=scratch)
-    with os.fdopen(descriptor, "wb") as copy:
-        shutil.copyfileobj(stream, copy, BLOCK_BYTES)
-    return Path(path)
+    return _written(iter(functools.partial(stream.read, BLOCK_BYTES), b""), scratch)
 
 
 @contextlib.contextmanager
@@ -162,16 +162,16 @@ def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) 
 def _as_lines(path: Path, head: bytes, name: str, context: _Context) -> Path:
     """A text file itself, unless it is JSON that must first be given a record on each line."""
     request, scratch, note = context
-    encoding = detect_encoding(head, request.encoding)
+    encoding = find_encoding(head, request.encoding)
     text = decode(head, encoding).text
     with uncompressed(path) as (stream, _):
         if is_json(text) and (document := lone_object(stream, encoding)):
             records = records_within(document, name, request.header_names, note)
-            return _copied(io.BytesIO("\n".join(map(json.dumps, records)).encode()), scratch)
+            return _written((f"{json.dumps(record)}\n".encode() for record in records), scratch)
     if not is_json_document(text):
         return path
     with uncompressed(path) as (stream, _):
-        return as_json_lines(_copied(stream, scratch), encoding, name)
+        return as_json_lines(_written(as_utf8(stream, encoding), scratch), name)
 
 
 def _read_text_file(path: Path, name: str, context: _Context, choose: Choose) -> Iterator[Cells]:
@@ -186,12 +186,8 @@ def _with_path(source: Source, request: Request, choose: Choose) -> Iterator[Cel
         yield with_path_columns(cells, source.name, request)
 
 
-def as_json_lines(copy: Path, encoding: str, name: str) -> Path:
-    """From a scratch copy of an array of objects, or of indented ones."""
-    with copy.open("rb") as file:
-        plain = encoding == "utf-8" and file.read(1) != b"\xef"
-    if not plain:
-        copy.write_bytes(decode(copy.read_bytes(), encoding).text)
+def as_json_lines(copy: Path, name: str) -> Path:
+    """From a scratch copy, in UTF-8, of an array of objects or of indented ones."""
     lines = copy.with_suffix(".jsonl")
     query = "SELECT json(json) FROM read_json_objects(?, format = 'auto')"
     try:

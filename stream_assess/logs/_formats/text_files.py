@@ -3,11 +3,13 @@
 import codecs
 import collections
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, NamedTuple, TypeVar
 
+import chardet
 import numpy as np
 
 from ..._values.names import counted, printable
@@ -21,16 +23,14 @@ from .sheets import Header, note_header
 
 BLOCK_BYTES = 2**22
 
-_MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-_WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-_BYTE_ORDERS = {"utf-16": _WIDE[:2], "utf-32": _WIDE[2:]}
-_AS_WINDOWS = "stream_assess.windows-1252"
+ASCII = "ascii"  # a file's encoding until its first other character shows which it really is
+_NARROW = ("utf-8", "cp1252")
+_ENCODINGS = (
+    *(ASCII, *_NARROW, "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+)
+
+_CONTROL = re.compile("[\x01-\x08\x0e-\x1a]")
 
 _Result = TypeVar("_Result")
 
@@ -47,16 +47,16 @@ class Block(NamedTuple):
     cells: Cells  # with rows numbered from the block's start
     lines: int  # how many it took
     size: int  # how many bytes it took; the rest begin a row that ends later, or a new header
-    guessed_encoding: bool
+    damaged: bool  # whether some bytes did not fit the encoding
     dialect: Dialect  # of the rest
 
 
 def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Header | None] | None:
     """How a file that begins with these whole lines is laid out; None if they are empty."""
-    encoding = detect_encoding(raw, request.encoding)
+    encoding = find_encoding(raw, request.encoding)
     text = decode(raw, encoding).text
-    head = text[:4096]
-    if sum(byte < 9 or 13 < byte < 27 for byte in head if byte) > len(head) / 20:
+    head = text[:4096].decode(errors="replace")
+    if len(_CONTROL.findall(head)) > len(head) / 20:
         raise LogError(f"{printable(name)} is not CSV, JSON Lines, Parquet or Excel")
     if request.delimiter is None and is_json(text):
         return Dialect(encoding, None), None
@@ -87,10 +87,12 @@ def parse_block(
     raw: bytes, dialect: Dialect, request: Request, choose: Choose, *, first: bool, final: bool
 ) -> Block:
     """Parse whole lines. The `first` of a file hold its header, and the `final` end it."""
-    text, guessed = decode(raw, dialect.encoding)
+    text, encoding, damaged = decode(raw, dialect.encoding)
+    if encoding != dialect.encoding:
+        dialect = dialect._replace(encoding=encoding)
     lines = count_lines(text)
     if dialect.delimiter is None:
-        return Block(parse_json_lines(text, choose), lines, len(raw), guessed, dialect)
+        return Block(parse_json_lines(text, choose), lines, len(raw), damaged, dialect)
     above = dialect.header_row if first else 0
     body, roles = text.split(b"\n", above)[-1], request.role_names
     cells, unread, new_names = parse_delimited(
@@ -100,7 +102,7 @@ def parse_block(
         dialect = dialect._replace(names=new_names, changes=True)
     cells = moved_down(cells, above)._replace(whole_header=not dialect.changes)
     size = len(raw) - (size_of_last_lines(raw, dialect.encoding, unread) if unread else 0)
-    return Block(cells, lines - unread, size, guessed, dialect)
+    return Block(cells, lines - unread, size, damaged, dialect)
 
 
 def moved_down(cells: Cells, rows: int) -> Cells:
@@ -110,15 +112,21 @@ def moved_down(cells: Cells, rows: int) -> Cells:
     return cells._replace(rows=cells.rows + rows, remarks=remarks)
 
 
-def describe_encoding(name: str) -> str:
-    return f"{printable(name)} is not UTF-8, and was read as Windows-1252; see --encoding"
+def note_encoding(name: str, block: Block, request: Request, note: Callable[[str], None]) -> None:
+    if block.dialect.encoding == "cp1252" and request.encoding is None:
+        note(f"{printable(name)} is not UTF-8, and was read as Windows-1252; see --encoding")
+    if block.damaged:
+        note(
+            f"{printable(name)} has bytes that are not {block.dialect.encoding}, which were read "
+            "as \ufffd; see --encoding"
+        )
 
 
 def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
     """Blocks of whole lines, and whether each is the last. An overlong line ends them early."""
     left, raw, encoding = b"", stream.read(BLOCK_BYTES), None
     while more := stream.read(BLOCK_BYTES):
-        encoding = encoding or detect_encoding(raw, request.encoding)
+        encoding = encoding or find_encoding(raw, request.encoding)
         if end := whole_lines(raw, encoding):
             yield left + memoryview(raw)[:end], False  # a slice would be one more copy
             left = raw[end:]
@@ -150,8 +158,7 @@ def read_text(
             block = block or parse_block(
                 unfinished, dialect, request, choose, first=False, final=final
             )
-            if block.guessed_encoding:
-                note(describe_encoding(name))
+            note_encoding(name, block, request, note)
             yield moved_down(block.cells, row)
             row, unfinished = row + block.lines, unfinished[block.size :]
             if block.dialect is dialect:
@@ -181,36 +188,30 @@ def read_text(
         refuse_long_line(LONGEST_LINE + 1, name, row + 1)
 
 
-def _read_as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Byte by byte, since no one encoding fits a log that two programs have written to."""
-    assert isinstance(error, UnicodeDecodeError)
-    stray = error.object[error.start : error.end]
-    return stray.decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_AS_WINDOWS, _read_as_windows)
-
-
 class Decoded(NamedTuple):
     text: bytes  # UTF-8, in which every line ends in a line feed
-    guessed: bool  # whether some of it was not UTF-8, and was read as Windows-1252
+    encoding: str  # of these bytes, and of those that follow
+    damaged: bool
 
 
-def detect_encoding(head: bytes, given: str | None) -> str:
+def _detected(raw: bytes, among: Sequence[str]) -> str:
+    found = chardet.detect(raw, include_encodings=among, max_bytes=len(raw) + 1)
+    return found["encoding"] or "utf-8"  # chardet names none for text with control characters
+
+
+def find_encoding(head: bytes, given: str | None) -> str:
     """How to read a file that begins so. The name fits every later block, which has no mark."""
-    for mark, encoding in _MARKS.items():  # chardet would not say which byte order a mark names
-        if head.startswith(mark):
-            return encoding
-    name = codecs.lookup(given or "utf-8").name.removesuffix("-sig")
-    choices = _BYTE_ORDERS.get(name, [name]) if given else [name, *_WIDE]
-    # A crash can leave a run of NULs, and chardet needs five characters.
-    sample = re.sub(rb"(\0\0){2,}", b"", head[:200]) * (5 if len(head) < 10 else 1)
-    if len(choices) == 1 or 0 not in sample:  # which spares most runs the time to load it
-        return choices[0]
-    import chardet
+    name = codecs.lookup(given or _detected(head, _ENCODINGS)).name.removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        name += "-be" if head.startswith("\ufeff".encode(f"{name}-be")) else "-le"
+    return name
 
-    found = chardet.detect(sample, include_encodings=choices, no_match_encoding=choices[0])
-    return codecs.lookup(found["encoding"] or choices[0]).name
+
+def _settled(encoding: str, raw: bytes) -> str:
+    """The encoding of a file that goes on with `raw`, whose first accent may come late."""
+    if encoding != ASCII or raw.isascii():
+        return encoding
+    return codecs.lookup(_detected(raw, _NARROW)).name
 
 
 def _after_last(raw: bytes, character: str, encoding: str, stop: int) -> int:
@@ -236,20 +237,25 @@ def size_of_last_lines(raw: bytes, encoding: str, lines: int) -> int:
 
 
 def decode(raw: bytes, encoding: str) -> Decoded:
-    guessed = False
-    if encoding != "utf-8":
-        raw = raw.decode(encoding, "replace").encode()
-    elif not raw.isascii():
-        try:
-            raw.decode()
-        except UnicodeDecodeError:
-            raw, guessed = raw.decode(errors=_AS_WINDOWS).encode(), True
+    encoding, damaged = _settled(encoding, raw), False
+    if encoding not in (ASCII, "utf-8") or not raw.isascii():
+        text = raw.decode(encoding, "replace")
+        raw, damaged = text.encode(), "\ufffd" in text
     if b"\r" in raw:
         while b"\r\n" in raw:  # Python's csv module on Windows leaves two returns in a row
             raw = raw.replace(b"\r\n", b"\n")
         raw = raw.replace(b"\r", b"\n")
-    text = raw.removeprefix(codecs.BOM_UTF8)
-    return Decoded(text if text.endswith(b"\n") or not text else text + b"\n", guessed)
+    raw = raw.removeprefix(codecs.BOM_UTF8)
+    return Decoded(raw if raw.endswith(b"\n") or not raw else raw + b"\n", encoding, damaged)
+
+
+def as_utf8(stream: IO[bytes], encoding: str) -> Iterator[bytes]:
+    """In pieces, however long its lines."""
+    while (encoding := _settled(encoding, raw := stream.read(BLOCK_BYTES))) == ASCII and raw:
+        yield raw
+    rest = itertools.chain([raw], iter(functools.partial(stream.read, BLOCK_BYTES), b""))
+    for text in codecs.iterdecode(rest, encoding, "replace"):
+        yield text.removeprefix("\ufeff").encode()
 
 
 def count_lines(text: bytes) -> int:
@@ -263,13 +269,3 @@ def begun(pool: ThreadPoolExecutor, work: Callable[[], _Result]) -> Callable[[],
         return pool.submit(work).result
     except RuntimeError:  # pools take no work once the main thread has ended
         return functools.cache(work)
-
-
-def prefetched(items: Iterator[_Result]) -> Iterator[_Result]:
-    """The next is worked out on another thread, while this one is used."""
-    fetch = functools.partial(next, items, None)
-    with ThreadPoolExecutor(1) as pool:
-        coming = begun(pool, fetch)
-        while (item := coming()) is not None:
-            coming = begun(pool, fetch)
-            yield item
