@@ -3,8 +3,10 @@
 import datetime as dt
 import json
 import shutil
+import sys
 from decimal import Decimal
 
+import deltalake
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -86,7 +88,6 @@ def test_a_map_of_too_many_keys_matters_only_if_it_may_hold_models(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "mark"),
     [
-        ("Delta", "_delta_log/00000000000000000000.json"),
         ("Iceberg", "metadata/00001-7a1e.metadata.json"),
         ("Iceberg", "metadata/v2.gz.metadata.json"),
         ("Hudi", ".hoodie/hoodie.properties"),
@@ -102,54 +103,70 @@ def test_tables_that_keep_old_rows_are_refused(tmp_path, kind, mark, given):
     assert len(logs.read(saved(tmp_path / "live.parquet", {"a": [1.0]}))) == 1
 
 
-TABLE = {"metaData": {"partitionColumns": [], "configuration": {"owner": "me"}}}
-
-
-def added(number, **fields):
-    return {"add": {"path": f"g=x%2520y/{number}.parquet", **fields}}
-
-
-def delta_table(folder, commits):
-    for number in (1, 2, 3):
-        saved(folder / f"g=x%20y/{number}.parquet", {"a": [float(number)]})
-    for version, actions in commits.items():
-        write(folder, "\n".join(map(json.dumps, actions)), f"_delta_log/{version:020}.json")
+@pytest.fixture
+def table(tmp_path):
+    """A Delta table with the live rows 1 and 3, and a file that still holds the deleted 2."""
+    folder = tmp_path / "table"
+    for number in (1.0, 2.0, 3.0):
+        rows = pa.table({"g": ["x y"], "t": [number], "a": [number]})
+        deltalake.write_deltalake(folder, rows, partition_by="g", mode="append")
+    deltalake.DeltaTable(folder).delete("a = 2")
     return folder
 
 
 @pytest.mark.parametrize("given", ["", "*/*", "../table.zip"])
-def test_only_the_live_files_of_a_delta_table(tmp_path, given):
-    commits = {0: [TABLE, added(1)], 1: [added(2), added(3)]}
-    for live in ([1, 2, 3], [1, 3]):
-        table = delta_table(tmp_path / "table", commits)
-        shutil.make_archive(table, "zip", table)
-        log = logs.read(table / given)
-        assert whole(log).ravel().tolist() == live
-        assert any("left out 1 file" in note for note in log.notes) == (2 not in live)
-        commits[2] = [{"remove": added(2)["add"]}]
+def test_only_the_live_files_of_a_delta_table(table, given):
+    shutil.make_archive(table, "zip", table)
+    log = logs.read(table / given, time="t", by="g")
+    assert (whole(log).ravel().tolist(), log.segments) == ([1, 3], ("x y",))
+    assert "left out 1 file" in log.notes[0]
 
 
-def test_a_delta_table_whose_early_commits_are_gone(tmp_path):
-    delta_table(tmp_path, {5: [added(3)]})
-    checkpoint = {"add": [None, added(1)["add"]], "metaData": [TABLE["metaData"], None]}
-    saved(tmp_path / f"_delta_log/{4:020}.checkpoint.parquet", checkpoint)
-    assert whole(logs.read(tmp_path)).ravel().tolist() == [1, 3]
+def test_a_delta_table_whose_early_commits_are_gone(table):
+    deltalake.DeltaTable(table).create_checkpoint()
+    for version in range(3):
+        (table / f"_delta_log/{version:020}.json").unlink()
+    assert whole(logs.read(table, time="t")).ravel().tolist() == [1, 3]
+    [dead] = (file for file in table.glob("g=*/*") if pq.read_table(file)["a"].to_pylist() == [2])
     with pytest.raises(logs.LogError, match="no live part"):
-        logs.read(tmp_path / "g=x%20y/2.parquet")
+        logs.read(dead)
 
 
-@pytest.mark.parametrize(
-    "later",
-    [
-        {1: [added(1, deletionVector={"cardinality": 1}), {"remove": added(1)["add"]}]},
-        {1: [{"metaData": {"configuration": {"delta.columnMapping.mode": "name"}}}]},
-        {1: [{"add": {"path": "s3://bucket/4.parquet"}}]},
-        {2: [added(2)]},
-    ],
-)
-def test_delta_tables_that_their_files_do_not_show(tmp_path, later):
+def test_a_delta_table_that_lacks_a_commit(table):
+    (table / f"_delta_log/{1:020}.json").unlink()
+    with pytest.raises(logs.LogError, match=r"cannot read .*_delta_log"):
+        logs.read(table)
+
+
+@pytest.mark.parametrize("feature", ["deletion vector", "column mapping", "shallow clone"])
+def test_delta_tables_that_their_files_do_not_show(table, feature):
+    lines = (table / f"_delta_log/{0:020}.json").read_text().splitlines()
+    first = {kind: action for line in lines for kind, action in json.loads(line).items()}
+    inline = {"storageType": "i", "sizeInBytes": 44, "cardinality": 6}
+    inline["pathOrInlineDv"] = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"
+    versions = {"minReaderVersion": 3, "minWriterVersion": 7}
+    features = dict.fromkeys(["readerFeatures", "writerFeatures"], ("deletionVectors",))
+    mapping = {"configuration": {"delta.columnMapping.mode": "name"}}
+    actions = {
+        "deletion vector": {
+            "protocol": versions | features,
+            "remove": {"path": first["add"]["path"], "dataChange": True},
+            "add": first["add"]
+            | {"deletionVector": inline, "stats": json.dumps({"numRecords": 30})},
+        },
+        "column mapping": {"metaData": first["metaData"] | mapping},
+        "shallow clone": {"add": first["add"] | {"path": (table.parent / "4.parquet").as_uri()}},
+    }[feature]
+    commit = "\n".join(json.dumps({kind: action}) for kind, action in actions.items())
+    write(table, commit, f"_delta_log/{4:020}.json")
     with pytest.raises(logs.LogError, match="table of Delta"):
-        logs.read(delta_table(tmp_path, {0: [TABLE, added(1)], **later}))
+        logs.read(table)
+
+
+def test_delta_without_its_extra(table, monkeypatch):
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(ImportError, match="'delta' extra"):
+        logs.read(table)
 
 
 def test_only_the_committed_files_of_a_streaming_sink(tmp_path):

@@ -1,31 +1,29 @@
 """Which files a log's paths mean, which of them are live, and the columns that paths stand for."""
 
 import glob
-import io
 import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib.resources.abc import Traversable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..._values.checks import require
 from ..._values.names import counted, folded, printable, tidy
 from .._blocks import Cells
 from .._cells.names import listing, matches
 from .._request import Request
-from .._tally import LogError
+from .._tally import LogError, as_log_error
 
 STANDARD_INPUT = "standard input"
 _SUFFIX = re.compile(r"(?<=.)(\.[a-z]+)?(\.(gz|bz2|xz|zstd?|lz4|zip))?$", re.IGNORECASE)
 
 _DELTA, _SINK = "_delta_log", "_spark_metadata"
 _COLUMNAR = (".parquet", ".orc", ".avro")
-_DELTA_ENTRY = re.compile(r"(\d{20})\.(json|checkpoint(?:\.\d+\.(\d+))?\.parquet)")
 # Tables whose rows are not told apart here: what marks one, and how to export the live ones.
 _MARKS = {"Iceberg": "metadata/[v0-9]*.metadata.json*", "Hudi": ".hoodie/*"}
 _EXPORTS = {
@@ -35,14 +33,19 @@ _EXPORTS = {
 }
 
 
-def in_natural_order(path: Path) -> list[Any]:
+def _in_natural_order(path: Path) -> list[Any]:
     """So that part-2 comes before part-10."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 
-def is_hidden(path: Path) -> bool:
+def _is_hidden(path: Path) -> bool:
     """As in Spark, for which `_SUCCESS` is no data but `_day=2024-01-05` is."""
     return any(part[0] == "." or (part[0] == "_" and "=" not in part) for part in path.parts)
+
+
+def files_within(folder: Path) -> list[Path]:
+    inside = (file for file in folder.rglob("*") if not _is_hidden(file.relative_to(folder)))
+    return sorted((file for file in inside if file.is_file()), key=_in_natural_order)
 
 
 def expand(patterns: Sequence[str]) -> list[Path]:
@@ -53,14 +56,13 @@ def expand(patterns: Sequence[str]) -> list[Path]:
         if pattern == "-" or (path.exists() and not path.is_dir()):
             found = [path]
         elif path.is_dir():
-            inside = (file for file in path.rglob("*") if not is_hidden(file.relative_to(path)))
-            found = [file for file in inside if file.is_file()]
+            found = files_within(path)
         else:
             globbed = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
             found = [file for file in globbed if file.is_file()]
         if not found:
             raise FileNotFoundError(f"no file matches {printable(pattern)}")
-        for file in sorted(found, key=in_natural_order):
+        for file in sorted(found, key=_in_natural_order):
             files.setdefault(file.resolve(), file)
     return list(files.values())
 
@@ -121,19 +123,12 @@ def describe_merge(
     )
 
 
-def _refusal(folder: object, kind: str) -> LogError:
+def _refusal(folder: Path, kind: str) -> LogError:
     return LogError(
-        f"{printable(str(folder))} is a table of {kind}, whose files do not show its rows as they "
+        f"{printable(folder.name)} is a table of {kind}, whose files do not show its rows as they "
         "are now. Export its live rows to another folder and read those; in Python, use "
         f"{_EXPORTS[kind]}"
     )
-
-
-def refuse_tables(files: Iterable[Path]) -> None:
-    """Stop if one of these is such a table's own record."""
-    for file, (kind, mark) in itertools.product(files, _MARKS.items()):
-        if file.match(mark):
-            raise _refusal(file.parents[1], kind)
 
 
 def _folders_above(files: Iterable[Path]) -> list[Path]:
@@ -141,40 +136,30 @@ def _folders_above(files: Iterable[Path]) -> list[Path]:
     return sorted(folders.union(*(folder.parents for folder in folders)))
 
 
-def refuse_tables_around(files: Iterable[Path]) -> None:
-    for folder in _folders_above(file for file in files if file.suffix in _COLUMNAR):
-        for mark in _MARKS.values():
-            refuse_tables(itertools.islice(folder.glob(mark), 1))
-
-
-def dead_files(
-    files: Sequence[Path], opened: Callable[[Path], Traversable], note: Callable[[str], None]
-) -> set[Path]:
-    """Those that the record of their folder does not list as live."""
+def live_files(files: Sequence[Path], note: Callable[[str], None]) -> list[Path]:
+    """Without those that the record of their table does not list as live."""
+    real = [file.resolve() for file in files]
+    for folder in _folders_above(file for file in real if file.suffix in _COLUMNAR):
+        for kind, mark in _MARKS.items():
+            if any(folder.glob(mark)):
+                raise _refusal(folder, kind)
     dead: set[Path] = set()
-    for record, list_live in ((_DELTA, _live_in_delta), (_SINK, _committed_to_sink)):
-        data = [file for file in files if _could_be_listed(file, record)]
+    for record, pattern, list_live in (
+        (_DELTA, "*.parquet", _live_in_delta),
+        (_SINK, "part-*", _committed_to_sink),
+    ):
+        data = [file for file in real if file.match(pattern) and record not in file.parts]
         for folder in _folders_above(data):
-            if not (log := opened(folder) / record).is_dir():
+            if not (folder / record).is_dir():
                 continue
-            try:
-                live = list_live(log)
-            except (ValueError, KeyError, TypeError) as error:
-                raise LogError(f"cannot read {printable(str(log))}: {error!r}") from error
-            if live is None:
-                raise _refusal(opened(folder), "Delta")
-            inside = (file for file in data if folder in file.parents and record not in file.parts)
-            if unlisted := {file for file in inside if file.name not in live}:
-                count = counted(len(unlisted), "file")
-                note(f"left out {count} that {printable(str(log))} does not list as live")
-            dead |= unlisted.union(file for file in files if folder / record in file.parents)
-    if dead.issuperset(files) and dead:
-        raise LogError(f"{printable(str(files[0]))} is no live part of the table that holds it")
-    return dead
-
-
-def _could_be_listed(file: Path, record: str) -> bool:
-    return file.suffix == ".parquet" if record == _DELTA else file.name.startswith("part-")
+            live = set(map(_file_name, list_live(folder)))
+            if unlisted := {f for f in data if folder in f.parents and f.name not in live}:
+                log = printable(f"{folder.name}/{record}")
+                note(f"left out {counted(len(unlisted), 'file')} that {log} does not list as live")
+            dead |= unlisted.union(file for file in real if folder / record in file.parents)
+    if dead and dead.issuperset(real):
+        raise LogError(f"{printable(files[0].name)} is no live part of the table that holds it")
+    return [file for file, resolved in zip(files, real, strict=True) if resolved not in dead]
 
 
 def _file_name(address: str) -> str:
@@ -182,56 +167,22 @@ def _file_name(address: str) -> str:
     return unquote(address).rpartition("/")[2]
 
 
-def _committed_to_sink(log: Traversable) -> set[str]:
+def _committed_to_sink(folder: Path) -> list[str]:
+    log = folder / _SINK
     batches = (each for each in log.iterdir() if each.name.removesuffix(".compact").isdecimal())
     lines = (line for batch in batches for line in batch.read_bytes().splitlines()[1:])
-    return {_file_name(json.loads(line)["path"]) for line in lines}
+    with as_log_error(f"cannot read {log}", ValueError, KeyError, TypeError):
+        return [json.loads(line)["path"] for line in lines]
 
 
-def _delta_entries(log: Traversable) -> list[Traversable] | None:
-    """The newest whole checkpoint and the commits after it; None if some are missing."""
-    commits: dict[int, Traversable] = {}
-    checkpoints: dict[tuple[int, int], list[Traversable]] = {}  # by version and number of parts
-    for entry in log.iterdir():
-        if (found := _DELTA_ENTRY.fullmatch(entry.name)) and found[2] == "json":
-            commits[int(found[1])] = entry
-        elif found:
-            checkpoints.setdefault((int(found[1]), int(found[3] or 1)), []).append(entry)
-    newest = max((key for key in checkpoints if len(checkpoints[key]) == key[1]), default=(-1, 0))
-    later = sorted(version for version in commits if version > newest[0])
-    if later and later[-1] != newest[0] + len(later):
-        return None
-    return [*checkpoints.get(newest, ()), *(commits[version] for version in later)]
-
-
-def _actions(entry: Traversable) -> Iterator[dict[str, Any]]:
-    if entry.name.endswith(".json"):
-        actions = map(json.loads, filter(bytes.strip, entry.read_bytes().splitlines()))
-        # A commit has no order, and may both remove a file and add it anew.
-        yield from sorted(actions, key=lambda action: "add" in action)
-        return
-    import pyarrow.parquet  # which spares other runs the time to load it
-
-    wanted = ["add.path", "add.deletionVector", "metaData", "sidecar"]
-    checkpoint = pyarrow.parquet.ParquetFile(io.BytesIO(entry.read_bytes()))
-    for batch in checkpoint.iter_batches(columns=wanted):
-        yield from batch.to_pylist()
-
-
-def _live_in_delta(log: Traversable) -> set[str] | None:
-    """None unless the live files hold just the table's rows, under its columns' names."""
-    live: dict[str, Any] = {}
-    table = None
-    for action in itertools.chain.from_iterable(map(_actions, _delta_entries(log) or ())):
-        if action.get("sidecar"):
-            return None
-        if removed := action.get("remove"):
-            live.pop(removed["path"], None)
-        if added := action.get("add"):
-            live[added["path"]] = added.get("deletionVector")
-        table = action.get("metaData") or table
-    if table is None or any(live.values()):
-        return None
-    renamed = dict(table.get("configuration") or {}).get("delta.columnMapping.mode", "none")
-    elsewhere = any(path.startswith("/") or ":/" in path for path in live)  # as in a shallow clone
-    return None if renamed != "none" or elsewhere else set(map(_file_name, live))
+def _live_in_delta(folder: Path) -> list[str]:
+    """Refuses a table whose live files do not hold just its rows, under its columns' names."""
+    deltalake = require("deltalake", "reading a Delta table", extra="delta")
+    with as_log_error(f"cannot read {folder / _DELTA}", deltalake.exceptions.DeltaError, OSError):
+        table = deltalake.DeltaTable(folder)
+        live: list[str] = pa.table(table.get_add_actions())["path"].to_pylist()
+        renamed = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+        elsewhere = any(path.startswith("/") or ":/" in path for path in live)  # a shallow clone
+        if renamed or elsewhere or table.deletion_vectors().read_all().num_rows:
+            raise _refusal(folder, "Delta")
+    return live

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import glob
 import gzip
-import itertools
 import json
 import lzma
 import re
@@ -31,11 +30,8 @@ from .columnar import read_parquet
 from .json_lines import is_json, is_json_document
 from .paths import (
     STANDARD_INPUT,
-    dead_files,
-    in_natural_order,
-    is_hidden,
-    refuse_tables,
-    refuse_tables_around,
+    files_within,
+    live_files,
     with_path_columns,
 )
 from .sheets import read_excel
@@ -71,10 +67,7 @@ def open_sources(
 ) -> list[Source]:
     """Whatever can be read only once, or only from a file, is first copied to `scratch`."""
     context, sources = _Context(request, scratch, note), []
-    real = [file.resolve() for file in files]
-    refuse_tables_around(real)
-    dead = dead_files(real, Path, note)
-    for file in itertools.compress(files, (each not in dead for each in real)):
+    for file in live_files(files, note):
         name = STANDARD_INPUT if str(file) == "-" else str(file)
         with _naming_damage(name):
             if str(file) == "-":
@@ -143,19 +136,15 @@ def _sources_in(path: Path, name: str, context: _Context, *, zipped: bool = Fals
 
 
 def _sources_in_archive(archive: zipfile.ZipFile, name: str, context: _Context) -> list[Source]:
-    refuse_tables(Path(name, member) for member in archive.namelist())
-    members = [Path(member) for member in archive.namelist()]
-    dead = dead_files(members, lambda at: zipfile.Path(archive).joinpath(*at.parts), context.note)
+    folder = Path(tempfile.mkdtemp(dir=context.scratch), Path(name).name)
+    try:
+        archive.extractall(folder)
+    except RuntimeError as error:  # a password, or an unknown kind of compression
+        raise zipfile.BadZipFile(error) from error
     sources = []
-    for member in sorted(archive.infolist(), key=lambda m: in_natural_order(Path(m.filename))):
-        if member.is_dir() or is_hidden(file := Path(member.filename)) or file in dead:
-            continue
-        try:
-            with archive.open(member) as stream:
-                path = _copied(stream, context.scratch)
-        except RuntimeError as error:  # a password, or an unknown kind of compression
-            raise zipfile.BadZipFile(error) from error
-        sources += _sources_in(path, f"{name}/{member.filename}", context, zipped=True)
+    for file in live_files(files_within(folder), context.note):
+        member = file.relative_to(folder).as_posix()
+        sources += _sources_in(file, f"{name}/{member}", context, zipped=True)
     return sources
 
 
