@@ -74,16 +74,14 @@ def report(
     """
     options = dict(locals())
     from ..logs._log import find_labels, find_logs
-    from ..logs._tally import naming_keywords
     from .answers import Report
     from .finished import assessed
     from .plans import check_destinations, planned
 
-    with naming_keywords():
-        found = find_logs(options.pop("logs"), options)
-        request, config = planned(options)
-        theirs = find_labels(labels)
-        files = [file for side in (found, theirs) if isinstance(side, list) for file in side]
-        trace_file = None if trace is None else Path(trace).expanduser()
-        check_destinations([trace_file], files)
-        return Report(assessed(found, request, config, trace_file, theirs), files)
+    found = find_logs(options.pop("logs"), options)
+    request, config = planned(options)
+    theirs = find_labels(labels)
+    files = [file for side in (found, theirs) if isinstance(side, list) for file in side]
+    trace_file = None if trace is None else Path(trace).expanduser()
+    check_destinations([trace_file], files)
+    return Report(assessed(found, request, config, trace_file, theirs), files)

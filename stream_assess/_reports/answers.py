@@ -18,6 +18,7 @@ from .._monitors.base import BaseMonitor, core_of
 from .._monitors.following import Cost, Costs
 from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
+from .._values.checks import Message
 from .._values.config import MonitorConfig
 from .._values.names import aligned, counted, expected, number, printable, texts_of
 from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
@@ -36,7 +37,7 @@ from .._views.accounts import (
     own_events,
 )
 from .._views.page import framed, report_page
-from ..logs._tally import Tally, in_keywords
+from ..logs._tally import Tally
 from .plans import check_destinations
 
 _EVENTS_SHOWN = 10
@@ -58,16 +59,24 @@ class Findings(NamedTuple):
         notes, count = [*self.tally.plain_choices, *self.tally.notes], len(self.monitor.segments)
         if self.by and core_of(self.monitor).segments.full and count < MOST_SEGMENTS:
             notes.append(
-                f"there is memory for only {counted(count, 'segment')}, so the rows of any later "
-                "ones count only overall; raise --memory-budget"
+                Message(
+                    "there is memory for only {}, so the rows of any later ones count only "
+                    "overall; raise {memory_budget=}",
+                    counted(count, "segment"),
+                )
             )
         horizon = self.config.horizon or 1
+        lower = Message(" or a lower {horizon=}") if horizon > 1 else ""
         asked_for_costs = self.costs and (self.blend or horizon > 1)
         if asked_for_costs and (periods := self.monitor.snapshot().periods) <= horizon:
             notes.append(
-                f"no choice has a cost, since each is served {counted(horizon, 'period')} after "
-                f"it is made and the log has only {counted(periods, 'period')}; pass a shorter "
-                f"--period{' or a lower --horizon' if horizon > 1 else ''}"
+                Message(
+                    "no choice has a cost, since each is served {} after it is made and the "
+                    "log has only {}; pass a shorter {period=}{}",
+                    counted(horizon, "period"),
+                    counted(periods, "period"),
+                    lower,
+                )
             )
         return notes
 
@@ -308,7 +317,7 @@ class Report(Standing):
             (name, Standing(segment)) for name, segment in findings.segments
         )
         self.skipped: Mapping[str, int] = ByModel(findings.tally.skipped)
-        self.notes = tuple(map(in_keywords, findings.notes))
+        self.notes = tuple(map(str, findings.notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report, (self._findings, self._logs)  # a segment pickles only with its monitor

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._values.checks import OptionError
+from .._values.checks import Message, OptionError
 from .._values.config import MonitorConfig
 from .._values.times import MICROSECOND
 from ..logs._assessment import SUFFIXES
@@ -25,11 +25,15 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
     needs_dates = period is not None and config.clock.timed
     request = as_request(options, config.clock.zone, needs_dates=needs_dates)
     if scores and request.loss_name:
-        raise OptionError("--higher-is-better is for scores; it cannot go with a loss")
+        raise OptionError(
+            Message("{higher_is_better=:True} is for scores; it cannot go with a loss")
+        )
     if scores and request.metric:
-        raise OptionError("each --metric knows its direction; leave out --higher-is-better")
+        raise OptionError(
+            Message("each {metric=} knows its direction; leave out {higher_is_better=:True}")
+        )
     if options["trace"] and Path(options["trace"]).suffix.lower() not in SUFFIXES:
-        raise OptionError(f"--trace must name a {' or '.join(SUFFIXES)} file")
+        raise OptionError(Message("{trace=} must name a {} file", " or ".join(SUFFIXES)))
     return request, config
 
 

@@ -22,7 +22,7 @@ from .._values.trace import Trace, long_columns
 from ._blocks import Samples
 from ._cells.names import Label, matches, suggestions
 from ._request import Request
-from ._tally import LogError, quoted
+from ._tally import LogError, log_error, quoted
 
 # Is passed a segment's name (None for the whole log) and some periods.
 SegmentRecorder: TypeAlias = Callable[[Label | None, Trace], None]
@@ -79,9 +79,11 @@ class Assessment:
             config = dataclasses.replace(config, champion=models[found[0]])
         for metric in self._scorer.metrics if self._scorer else ():
             if metric.baseline is not None and metric.baseline not in models:
-                raise LogError(
-                    f"the baseline {quoted(metric.baseline)} of --metric is not among the models; "
-                    f"{suggestions(metric.baseline, models)} (name a late one with --models)"
+                raise log_error(
+                    "the baseline {} of {metric=} is not among the models; {} (name a late "
+                    "one with {models=})",
+                    quoted(metric.baseline),
+                    suggestions(metric.baseline, models),
                 )
         return new_core(models, config, self._scorer)
 

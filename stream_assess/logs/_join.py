@@ -24,7 +24,7 @@ from ._cells.numbers import as_mask, parse_numbers, unmistakable
 from ._cells.times import TimeReader
 from ._database import spilling_database
 from ._request import Request
-from ._tally import ROW_BITS, LogError, Tally, quoted
+from ._tally import ROW_BITS, LogError, Tally, log_error, quoted
 
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
 _UNLABELLED = {
@@ -103,9 +103,11 @@ def with_labels(
             database.from_arrow(rows).project(_DIGESTED).insert_into("log")
         database.execute(_JOIN)
         if log.example and not database.sql("FROM joined WHERE NOT no_label LIMIT 1").fetchall():
-            raise LogError(
-                f"no id of the log, such as {log.example}, is among those of the labels, such as "
-                f"{labels.example}; check --on"
+            raise log_error(
+                "no id of the log, such as {}, is among those of the labels, such as {}; "
+                "check {on=}",
+                log.example,
+                labels.example,
             )
         tally.asides += their_tally.notes
         for kind, count, first in database.sql(_UNUSED).fetchall():

@@ -29,7 +29,7 @@ from ._join import request_for_labels, with_labels
 from ._long_rows import ScatteredError, sorted_by_sample, whole_samples
 from ._request import Request, as_request
 from ._row_scorer import RowScorer
-from ._tally import LogError, Tally, in_keywords, naming_keywords
+from ._tally import LogError, Tally
 
 Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 Logs: TypeAlias = Sequence[Path] | Frame
@@ -192,7 +192,7 @@ class Log:
         self.models: tuple[str, ...] = scored.models
         self.segments: tuple[Label, ...] = scored.segments
         self.skipped: Mapping[str, int] = types.MappingProxyType(scored.tally.skipped)
-        self.notes: tuple[str, ...] = tuple(map(in_keywords, scored.tally.notes))
+        self.notes: tuple[str, ...] = tuple(map(str, scored.tally.notes))
         self._scored = scored
 
     def __len__(self) -> int:
@@ -255,10 +255,9 @@ def read(
     ('new', 0.125)
     """
     options = dict(locals())  # a request has a field for each keyword
-    with naming_keywords():
-        found = find_logs(options.pop("logs"), options)
-        request = as_request(options, as_zone(timezone))
-        return Log(read_scored(found, request, labels=find_labels(labels)))
+    found = find_logs(options.pop("logs"), options)
+    request = as_request(options, as_zone(timezone))
+    return Log(read_scored(found, request, labels=find_labels(labels)))
 
 
 def find_logs(given: Any, options: dict[str, Any]) -> Logs:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._kernels.layout import Integers
+from .._values.checks import Message
 from .._values.times import SECOND
 from ._blocks import column, in_order, rows_at_a_time
 from ._cells.names import Codebook
@@ -18,13 +19,13 @@ from ._tally import Remark, Tally, quoted
 _MOST_PIECES = 4  # times `rows_at_a_time` may wait for the end of one time
 _SECOND_VALUE = (
     "a second value for one model and sample",
-    ": the model {model} already has a value for this sample, at {at}. Name the columns that tell "
-    "samples apart with --id-columns, or pick rows with --where",
+    ": the model {0} already has a value for this sample, at {1}. Name the columns that tell "
+    "samples apart with {id_columns=}, or pick rows with {where=}",
 )
 _SECOND_TARGET = (
     "a second target for one sample",
-    ": this sample has another target at {at}. Name the columns that tell samples apart with "
-    "--id-columns",
+    ": this sample has another target at {1}. Name the columns that tell samples apart with "
+    "{id_columns=}",
 )
 
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
@@ -93,7 +94,7 @@ def without_conflicts(
         places = column(rows, "place")
         row = np.flatnonzero(bad)[places[bad].argmin()]
         model = quoted(models.labels[column(rows, "model")[row]])
-        detail = detail.format(model=model, at=where(places[earlier[row]]))
+        detail = Message(detail, model, where(places[earlier[row]]))
         remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail))
         return rows.filter(~bad)
 
@@ -175,8 +176,11 @@ def whole_samples(
         tally.add(remark)
     if rest is not None and len(models.labels) > 1 and not shared:
         tally.note(
-            "no two models share a sample, so they compare fairly only if traffic was split "
-            "at random; if the rows of one sample differ in time, pass --unique-ids"
+            Message(
+                "no two models share a sample, so they compare fairly only if traffic was "
+                "split at random; if the rows of one sample differ in time, pass "
+                "{unique_ids=:True}"
+            )
         )
 
 

@@ -10,10 +10,10 @@ from typing import Any
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.formulas import named_metric
 from .._scoring.scorer import Scorer, Takes
-from .._values.checks import real_number
+from .._values.checks import Message, real_number
 from .._values.names import folded
 from ._cells.times import UNITS
-from ._tally import LogError, quoted
+from ._tally import LogError, log_error, quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
@@ -58,43 +58,49 @@ class Request:
         if self.loss is not None:
             Scorer(self.loss)
         if self.scorer and self.scorer.of_probabilities and self.target is None:
-            raise LogError(f"--loss {self.loss_name} needs --target")
+            raise log_error("{loss=:{}} needs {target=}", self.loss_name)
         if self.blend:
             self._check_blend()
 
     def _check_blend(self) -> None:
         if self.metric:
-            raise LogError(
-                "--blend cannot go with --metric, for which no cost of following a choice is "
-                "worked out; use a --loss: squared or absolute for numbers, brier or log for "
-                "probabilities"
+            raise log_error(
+                "{blend=:True} cannot go with {metric=}, for which no cost of following a "
+                "choice is worked out; use a {loss=}: squared or absolute for numbers, "
+                "brier or log for probabilities"
             )
         if self.loss_name is None:
-            raise LogError(
-                "--blend needs predictions, since a blend's loss cannot be told from the models' "
-                "losses; name the true values with --target, or give a --loss if the values are "
-                "errors"
+            raise log_error(
+                "{blend=:True} needs predictions, since a blend's loss cannot be told from "
+                "the models' losses; name the true values with {target=}, or give a "
+                "{loss=} if the values are errors"
             )
         if self.takes == "classes":
-            raise LogError(
-                "--blend averages numbers or probabilities, and a zero-one loss is of predicted "
-                "classes; if the models give probabilities, make the --loss brier or log"
+            raise log_error(
+                "{blend=:True} averages numbers or probabilities, and a zero-one loss is "
+                "of predicted classes; if the models give probabilities, make the {loss=} "
+                "brier or log"
             )
 
     def _check_spellings(self) -> None:
         if self.date_order not in (None, *DATE_ORDERS):
-            raise LogError(f"--date-order must be dmy, mdy or ymd, not {quoted(self.date_order)}")
+            raise log_error(
+                "{date_order=} must be dmy, mdy or ymd, not {}", quoted(self.date_order)
+            )
         if self.decimal not in (None, *DECIMAL_MARKS):
-            raise LogError(f"--decimal must be '.' or ',', not {quoted(self.decimal)}")
+            raise log_error("{decimal=} must be '.' or ',', not {}", quoted(self.decimal))
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise LogError(f"--delimiter must be one character, not {quoted(self.delimiter)}")
+            raise log_error("{delimiter=} must be one character, not {}", quoted(self.delimiter))
         if self.time_format and self.time_format not in UNITS and "%" not in self.time_format:
-            raise LogError(
-                f"--time-format must be one of {', '.join(UNITS)}, or a pattern such as "
-                f"%Y%m%d, not {quoted(self.time_format)}"
+            raise log_error(
+                "{time_format=} must be one of {}, or a pattern such as %Y%m%d, not {}",
+                ", ".join(UNITS),
+                quoted(self.time_format),
             )
         if self.time_format == "step" and self.needs_dates:
-            raise LogError("steps have no duration; give --period as a number of rows, or omit it")
+            raise log_error(
+                "steps have no duration; give {period=} as a number of rows, or omit it"
+            )
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
@@ -102,47 +108,48 @@ class Request:
 
     def _check_roles(self) -> None:
         if self.needs_dates and self.time is None:
-            raise LogError("a duration as the period needs --time")
+            raise log_error("a duration as the period needs {time=}")
         if len(set(self.models)) < len(self.models):
             twice = max(self.models, key=self.models.count)
-            raise LogError(f"--models names {quoted(twice)} twice")
+            raise log_error("{models=} names {} twice", quoted(twice))
         if len(set(map(folded, self.by))) < len(self.by):
-            raise LogError("--by names one column twice")
+            raise log_error("{by=} names one column twice")
         if not self.long and (self.value_column or self.id_columns):
-            raise LogError("--value-column and --id-columns go with --model-column")
+            raise log_error("{value_column=} and {id_columns=} go with {model_column=}")
         if self.unique_ids and not self.id_columns:
-            raise LogError("--unique-ids goes with --id-columns")
+            raise log_error("{unique_ids=:True} goes with {id_columns=}")
         if self.long and self.time is None and not self.id_columns:
-            raise LogError("--model-column needs --time or --id-columns, to tell samples apart")
+            raise log_error("{model_column=} needs {time=} or {id_columns=}, to tell samples apart")
 
     def _check_metrics(self) -> None:
-        cuts = {"--threshold": self.threshold, "--positive": self.positive}
+        cuts = {Message("{threshold=}"): self.threshold, Message("{positive=}"): self.positive}
         given = [flag for flag, value in cuts.items() if value is not None]
         if not self.metric:
             if given:
-                raise LogError(f"{given[0]} goes with --metric, such as --metric f1")
+                raise log_error("{} goes with {metric=}, such as {metric=:f1}", given[0])
             return
         if self.loss is not None:
-            raise LogError("--metric cannot go with --loss; keep the one that should decide")
+            raise log_error("{metric=} cannot go with {loss=}; keep the one that should decide")
         if self.target is None:
-            raise LogError(
-                "--metric needs --target, the column of true values, and the models' predictions; "
-                "if the log holds each sample's loss or score, leave --metric out"
+            raise log_error(
+                "{metric=} needs {target=}, the column of true values, and the models' "
+                "predictions; if the log holds each sample's loss or score, leave "
+                "{metric=} out"
             )
         try:
             first, *others = map(named_metric, self.metric)
         except ValueError as error:
-            raise LogError(f"--metric: {error}") from None
+            raise log_error("{metric=}: {}", error) from None
         if odd := [each for each in others if (each.of == "numbers") != (first.of == "numbers")]:
             raise LogError(
-                f"--metric {first.name} is of {first.of} and {odd[0].name} of {odd[0].of}; "
+                f"the metric {first.name} is of {first.of} and {odd[0].name} of {odd[0].of}; "
                 "give each a run of its own"
             )
         if given and first.of == "numbers":
-            raise LogError(f"--metric {first.name} is of numbers, and takes no {given[0]}")
+            raise log_error("{metric=:{}} is of numbers, and takes no {}", first.name, given[0])
         real_number("threshold", self.threshold or 0)
         if self.positive is not None and not self.positive.strip():
-            raise LogError("--positive must name a class")
+            raise log_error("{positive=} must name a class")
 
     @property
     def long(self) -> bool:
@@ -224,9 +231,11 @@ def as_request(
         )
     given["where"] = {str(name): _as_texts(values) for name, values in where.items()}
     if (options.get("labels") is None) == bool(given.get("on")):
-        raise LogError("--labels and --on go together: the labels, and the ids that both logs have")
+        raise log_error(
+            "{labels=} and {on=} go together: the labels, and the ids that both logs have"
+        )
     if given.get("on") and "target" not in given:
-        raise LogError("--labels needs --target, the column of theirs that holds the true value")
+        raise log_error("{labels=} needs {target=}, the column of theirs that holds the true value")
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
     if given.get("delimiter") in ("tab", r"\t"):
         given["delimiter"] = "\t"

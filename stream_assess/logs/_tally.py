@@ -1,24 +1,24 @@
 """What went wrong in a log, or was left out of it, and where; and the wording of messages."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .._values.checks import Message, flagged
 from .._values.names import counted, printable
 
 ROW_BITS = 40  # a place is a source's number, then a row in this many bits
 _LONGEST_QUOTE = 60
 
-_SWITCHES = ("skip-bad-rows", "unique-ids", "higher-is-better", "blend")
-_VALUE = r"""[.,](?= |$)|""|(?:0|y|f1|cutoff|filename|folder)\b|\S+(?= needs | is of )"""
-# The first choice passes over what is quoted, which is the user's own text.
-_FLAG = re.compile(rf"(?<!\w)'[^']*'|(?<![^ (])--([a-z]+(?:-[a-z]+)*)(?: ({_VALUE}))?")
-
 
 class LogError(ValueError):
     """A log that cannot be read as asked. The message names the cause."""
+
+
+def log_error(template: str, *values: object) -> LogError:
+    """With a `Message`, which names options as keywords in Python and as flags in a command."""
+    return LogError(Message(template, *values))
 
 
 @contextlib.contextmanager
@@ -67,13 +67,11 @@ class Tally:
     def add(self, remark: Remark) -> None:
         where = self.where(remark.first)
         if remark.kind == "bad" and not self.lenient:
-            raise LogError(
-                f"{where}{remark.detail or ': ' + remark.reason}. "
-                "Pass --skip-bad-rows to go on without such rows"
-            )
+            problem = "{}{}. Pass {skip_bad_rows=:True} to go on without such rows"
+            raise log_error(problem, where, remark.detail or f": {remark.reason}")
         counts = self.odd if remark.kind == "odd" else self.skipped
         counts[remark.reason] = counts.get(remark.reason, 0) + remark.rows
-        self.examples.setdefault(remark.reason, where + remark.detail)
+        self.examples.setdefault(remark.reason, where + flagged(remark.detail))
 
     def forget_rows(self) -> None:
         """Before the log is read again. Notes stay, since none is taken twice."""
@@ -90,25 +88,3 @@ class Tally:
             f"{counted(rows, 'row')} with {reason}; the first is {self.examples[reason]}"
             for reason, rows in self.odd.items()
         ]
-
-
-def in_keywords(message: str) -> str:
-    def keyword(found: re.Match[str]) -> str:
-        flag, value = found.groups("")
-        if not flag:
-            return found[0]
-        if value not in ("", "0", '""'):
-            value = f'"{value}"'
-        return f"{flag.replace('-', '_')}={'True' if flag in _SWITCHES else value}"
-
-    return _FLAG.sub(keyword, message)
-
-
-@contextlib.contextmanager
-def naming_keywords() -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (in_keywords(error.args[0]),)
-        raise

@@ -107,7 +107,7 @@ def test_labels_that_look_alike_are_noted(tmp_path):
         (as_csv(), {"models": ["a", "zzz"]}, "no column 'zzz'; there are 'when', 'region'"),
         (as_csv(), {"models": ["a", "a"]}, "'a' twice"),
         (as_csv(), {"models": "region"}, "row 2, column 'region': 'North' is not a number"),
-        (as_csv(), {"where": {"region": "West"}}, r"every row .* left out by where= \(40\)"),
+        (as_csv(), {"where": {"region": "West"}}, r"every row .* left out by --where \(40\)"),
         (as_csv(), {"loss": "log"}, "needs target="),
         (as_csv(), {"loss": "log", "target": "actual"}, "row 2, .*not between 0 and 1"),
         (as_csv(), {"id_columns": "region"}, "go with model_column="),

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
 from ..._scoring.classes import class_key
+from ..._values.checks import Message
 from ..._values.names import folded, printable
 from .._blocks import Cells
 from .._request import Request
-from .._tally import ROW_BITS, LogError, Remark, Tally, quoted
+from .._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
 from .names import listing, matches, suggestions
 from .numbers import (
     Parsed,
@@ -90,7 +91,7 @@ class ColumnRoles:
         self.not_values: frozenset[str] = frozenset()
         self._seen: dict[str, None] = {}
         self._left_out: dict[str, str] = {}  # and why
-        self._option = "--value-column" if request.long else "--models"
+        self._option = Message("{value_column=}") if request.long else Message("{models=}")
 
     def position(self, name: str, names: Sequence[str]) -> int | None:
         found = matches(name, names)
@@ -160,9 +161,12 @@ class ColumnRoles:
                 if objections[name] is None and not may_be_class:
                     models.append(name)
             if len(models) > MOST_MODELS:  # at once, since judging thousands of columns is slow
-                raise LogError(
-                    f"there are more than {MOST_MODELS} models, which is the limit: "
-                    f"{listing(models[:3])}, ... Choose among them with {self._option}"
+                raise log_error(
+                    "there are more than {} models, which is the limit: {}, ... Choose among "
+                    "them with {}",
+                    MOST_MODELS,
+                    listing(models[:3]),
+                    self._option,
                 )
         self._take(objections, cells)
 
@@ -178,7 +182,7 @@ class ColumnRoles:
         objects = [name for name in (*self.values, *found) if _holds_others(name, cells)]
         found = [name for name in found if not _is_inside(name, objects)]
         if request.long and len(found) > 1:
-            raise LogError(f"say with --value-column which of {listing(found)} holds the values")
+            raise log_error("say with {value_column=} which of {} holds the values", listing(found))
         self.values = tuple(dict.fromkeys([*self.values, *found]))
         self.not_values |= objections.keys() - set(found)
         reasons = {
@@ -189,10 +193,9 @@ class ColumnRoles:
         self._left_out |= reasons
         if self.values and (reasons or found):
             tell = self._tally.note if self._left_out else self._tally.plain_choices.append
-            tell(
-                f"took {listing(self.values)} for the {'values' if request.long else 'models'}"
-                f"{self._explanation()}. To choose otherwise, pass {self._option}"
-            )
+            role = "values" if request.long else "models"
+            choice = f"took {listing(self.values)} for the {role}{self._explanation()}"
+            tell(Message("{}. To choose otherwise, pass {}", choice, self._option))
 
     def _explanation(self) -> str:
         kinds = collections.defaultdict(list)
@@ -266,17 +269,20 @@ class ColumnRoles:
         """Refuse a finished log without values, and name the columns that stayed empty."""
         empty = [list(self._seen)[position] for position in self._candidates(list(self._seen))]
         if not self.values:
-            raise LogError(
-                f"no column of numbers is left among {listing(self._seen)}"
-                f"{self._explanation()}; name one with {self._option}"
+            problem = (
+                f"no column of numbers is left among {listing(self._seen)}{self._explanation()}"
             )
+            raise log_error("{}; name one with {}", problem, self._option)
         if empty:
             self._tally.note(f"left out for having no values: {listing(empty)}")
         roles = {"time": self._request.time, "target": self._request.target}
         if self._seen.keys() >= BACKTEST_COLUMNS and roles != BACKTEST_ROLES:
             self._tally.plain_choices.append(
-                "this looks like a cross-validation, for which --time cutoff and --target y suit "
-                "best; by 'ds', the newest periods hold only the longest forecasts"
+                Message(
+                    "this looks like a cross-validation, for which {time=:cutoff} and "
+                    "{target=:y} suit best; by 'ds', the newest periods hold only the longest "
+                    "forecasts"
+                )
             )
 
 
@@ -391,7 +397,7 @@ class RowMask:
     def reject(self, rows: NDArray[np.bool_], name: str, expected: str, hint: str = "") -> None:
         if len(found := self._take(rows)):
             cell = quoted(self.column(name)[found[0] : found[0] + 1].cast(pa.string())[0])
-            detail = f", column {quoted(name)}: {cell} is not {expected}{hint}"
+            detail = Message(", column {}: {} is not {}{}", quoted(name), cell, expected, hint)
             reason = f"{quoted(name)} is not {expected}"
             self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
 
@@ -399,7 +405,7 @@ class RowMask:
         """Likewise, for cells that a metric cannot take."""
         if len(found := self._take(rows)):
             reason = f"{quoted(name)} does not fit --metric"
-            detail = f", column {quoted(name)}: {printable(why)}"
+            detail = Message(", column {}: {}", quoted(name), why)
             self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
 
     def _take(self, rows: NDArray[np.bool_]) -> Integers:
@@ -409,7 +415,9 @@ class RowMask:
 
     def error(self, row: int | np.integer, name: str, why: object) -> LogError:
         """About a cell that stops the reading, even if bad rows are skipped."""
-        return LogError(f"{self._tally.where(self.places[row])}, column {quoted(name)}: {why}")
+        return log_error(
+            "{}, column {}: {}", self._tally.where(self.places[row]), quoted(name), why
+        )
 
     def report(self) -> None:
         """Tell the tally in the order of the rows, so that an error is about the first bad one."""

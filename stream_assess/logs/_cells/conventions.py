@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
+from ..._values.checks import Message
 from ..._values.names import printable
 from .._blocks import Cells, Separation
 from .._tally import LogError, Tally, quoted
@@ -27,15 +28,19 @@ DECIMAL = Question(
     # A lone point is a decimal point, except where semicolons suggest a European spreadsheet.
     lambda columns, style: doubtful_number(columns, ".," if style == "semicolons" else ","),
     ".",
-    "could have a decimal mark or a thousands separator, and no other number settles it; "
-    "pass --decimal . or --decimal ,",
+    Message(
+        "could have a decimal mark or a thousands separator, and no other number settles it; "
+        "pass {decimal=:.} or {decimal=:,}"
+    ),
 )
 DATE_ORDER = Question(
     order_evidence,
     lambda columns, _: doubtful_date(columns),
     "dmy",
-    "is ambiguous: it could be day-first or month-first, and no other date settles it; "
-    "pass --date-order dmy, mdy or ymd",
+    Message(
+        "is ambiguous: it could be day-first or month-first, and no other date settles it; "
+        "pass {date_order=} dmy, mdy or ymd"
+    ),
 )
 
 
@@ -87,11 +92,15 @@ class Convention:
         name = printable(self._tally.sources[source])
         if self._question is DECIMAL and style == "commas":
             self._tally.note(
-                f"commas in numbers such as {quoted(doubt)} in {name} were read as thousands "
-                "separators; pass --decimal , if they are decimal marks"
+                Message(
+                    "commas in numbers such as {} in {} were read as thousands separators; "
+                    "pass {decimal=:,} if they are decimal marks",
+                    quoted(doubt),
+                    name,
+                )
             )
             return "."
-        problem = f"{name}: {quoted(doubt)} {self._question.problem}"
+        problem = Message("{}: {} {}", name, quoted(doubt), self._question.problem)
         others = map(self._search, range(len(self._tally.sources)))
         found = next(iter(self.answers.values()), None) or next(filter(None, others), None)
         if found is None:

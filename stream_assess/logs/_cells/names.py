@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..._engine.segments import MOST_SEGMENTS
 from ..._kernels.layout import Integers
+from ..._values.checks import Message
 from ..._values.names import folded, tidy
 from .._tally import LogError, Tally, quoted
 from .numbers import factorised
@@ -120,8 +121,11 @@ class SegmentCodebook:
     def _code(self, label: Label) -> int:
         if label not in self._codes and len(self._codes) == MOST_SEGMENTS:
             self._tally.note(
-                f"there are more than {MOST_SEGMENTS:,} segments, which is the limit, so the rows "
-                "of later ones count only overall; take fewer with --where or another --by"
+                Message(
+                    "there are more than {:,} segments, which is the limit, so the rows of "
+                    "later ones count only overall; take fewer with {where=} or another {by=}",
+                    MOST_SEGMENTS,
+                )
             )
             # They still tell the samples of a long log apart.
             digest = hashlib.blake2b(ascii(label).encode(), digest_size=7).digest()

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..._kernels.layout import Floats, Integers
 from ..._scoring.classes import TRUTHS
 from ..._scoring.losses import are_probabilities, named_loss
+from ..._values.checks import Message
 
 _MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
@@ -229,8 +230,14 @@ def probability_of_one(shares: Mapping[Any, float], label: float) -> float:
     if not are_probabilities(shares):  # then it is missing or has failed, as its loss would be
         return float(named_loss("log")(shares, label))
     if (classes := len({*shares, label})) > 2:
-        raise ValueError(f"--blend takes the probabilities of two classes, and here are {classes}")
+        raise ValueError(
+            Message(
+                "{blend=:True} takes the probabilities of two classes, and here are {}", classes
+            )
+        )
     if abs((total := sum(shares.values())) - 1) > _ROUNDED:
-        raise ValueError(f"--blend takes two probabilities that add up to 1, not to {total:g}")
+        raise ValueError(
+            Message("{blend=:True} takes two probabilities that add up to 1, not to {:g}", total)
+        )
     share = min(shares.get(label, 0.0), 1.0)
     return share if label else 1 - share

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._kernels.layout import NO_TIME, Floats, Integers
+from ..._values.checks import Message
 from ..._values.times import (
     DAY,
     EARLIEST,
@@ -26,7 +27,7 @@ from ..._values.times import (
     as_zone,
     latest_believable,
 )
-from .._tally import LogError, quoted
+from .._tally import log_error, quoted
 from .numbers import Parsed, as_mask, factorised, is_text, is_truth, means_missing
 
 _MONTH_NAMES = "january february march april may june july august september october november"
@@ -246,7 +247,7 @@ class TimeReader:
             bad[numeric] = micros[numeric] == NO_TIME
         if not (hint or self.stepped) and bad.any():
             other = "their pattern, such as %Y-W%W" if wordy[bad.argmax()] else "s, ms or step"
-            hint = f"; if the column was misread, --time-format takes {other}"
+            hint = Message("; if the column was misread, {time_format=} takes {}", other)
         return ParsedTimes(micros, bad, hint)
 
     def _from_timestamps(self, stamps: pa.Array) -> ParsedTimes:
@@ -268,7 +269,7 @@ class TimeReader:
             except (ValueError, OverflowError) as error:
                 bad[index] = not means_missing(text)
                 if isinstance(error, UnknownZoneError) and bad.argmax() == index:
-                    hint = f"; name the zone that uses {quoted(error)} with --timezone"
+                    hint = Message("; name the zone that uses {} with {timezone=}", quoted(error))
         return ParsedTimes(micros[codes], bad[codes], hint)
 
     def _from_numbers(self, values: Floats) -> Integers:
@@ -311,11 +312,13 @@ class TimeReader:
         ):
             return "epoch"
         if self.needs_dates:
-            raise LogError(
-                f"the time column holds numbers such as {middle:.10g}, which are not clearly "
-                "dates, so a duration cannot be the period. Say what they are with --time-format "
-                "(s or ms since 1970, excel for a spreadsheet's day numbers, or a pattern such "
-                "as %Y%m), or leave out --period to make each distinct number a period"
+            raise log_error(
+                "the time column holds numbers such as {:.10g}, which are not clearly "
+                "dates, so a duration cannot be the period. Say what they are with "
+                "{time_format=} (s or ms since 1970, excel for a spreadsheet's day "
+                "numbers, or a pattern such as %Y%m), or leave out {period=} to make each "
+                "distinct number a period",
+                middle,
             )
         return "step"
 

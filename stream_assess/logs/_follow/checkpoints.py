@@ -12,6 +12,7 @@ from ..._monitors.base import core_of
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
 from ..._monitors.saving.migrations import Contents, StateFileError, migrated
+from ..._values.checks import Message
 from ..._values.config import MonitorConfig
 from ..._values.times import zone_name
 from .._assessment import Assessment
@@ -152,5 +153,8 @@ class Checkpoint(NamedTuple):
         if changed:
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
             raise StateFileError(
-                f"it was saved with another {flags}; give the same options, or another --state"
+                Message(
+                    "it was saved with another {}; give the same options, or another {state=}",
+                    flags,
+                )
             )

@@ -24,7 +24,7 @@ from .._cells.names import listing
 from .._cells.numbers import as_mask
 from .._database import sql_of_each
 from .._request import Request
-from .._tally import LogError, as_log_error, quoted
+from .._tally import LogError, as_log_error, log_error, quoted
 from .json_lines import MOST_KEYS
 
 _CELLS_AT_A_TIME = 2**21
@@ -90,9 +90,11 @@ class _Reading(NamedTuple):
         column = leaf.cells()
         keys, item = column.keys.unique(), column.type.item_field
         if len(keys) > MOST_KEYS:
-            raise LogError(
-                f"the column {quoted(leaf.name)} has more than {MOST_KEYS:,} different keys, the "
-                "limit; if they are not models, name those with --models"
+            raise log_error(
+                "the column {} has more than {:,} different keys, the limit; if they are "
+                "not models, name those with {models=}",
+                quoted(leaf.name),
+                MOST_KEYS,
             )
         if self.may_be_whole and _is_real(item.type):
             yield _Leaf(leaf.name, leaf.cells)
@@ -291,7 +293,7 @@ def as_frame(given: Any, options: Mapping[str, Any]) -> Frame | None:
         implied = BACKTEST_ROLES
     elif timed and options["time"] is None:
         if len(timed) > 1:
-            raise LogError(f"the index holds the times {listing(timed)}; name one with --time")
+            raise log_error("the index holds the times {}; name one with {time=}", listing(timed))
         implied = {"time": timed[0]}
     implied = {option: column for option, column in implied.items() if options[option] is None}
     durations = [field.name for field in table.schema if pa.types.is_duration(field.type)]

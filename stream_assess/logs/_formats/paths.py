@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..._values.checks import require
+from ..._values.checks import Message, require
 from ..._values.names import counted, folded, printable, tidy
 from .._blocks import Cells
 from .._cells.names import listing, matches
@@ -117,9 +117,12 @@ def describe_merge(
     merged = f"the rows of {len(spans):,} files were merged under {listing(models)}"
     if len(labels) == 1:
         return merged
-    return (
-        f"{merged}; if {listing(labels)} are models, compare them with --model-column {column} "
-        "and --value-column in place of --models"
+    return Message(
+        "{}; if {} are models, compare them with {model_column=} {} and {value_column=} in "
+        "place of {models=}",
+        merged,
+        listing(labels),
+        column,
     )
 
 

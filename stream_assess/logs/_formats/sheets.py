@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.checks import require
+from ..._values.checks import Message, require
 from ..._values.names import folded, printable, tidy
 from .._blocks import Cells, Choose, Separation
 from .._cells.names import matches, suggestions
@@ -265,7 +265,11 @@ def read_excel(
             return
         records = [record for record in _records(workbook, sheet) if record.row > header.row]
     if len(workbook.sheet_names) > 1 and request.sheet is None:
-        note(f"read the sheet {quoted(sheet)} of {printable(name)}; --sheet picks another")
+        note(
+            Message(
+                "read the sheet {} of {}; {sheet=} picks another", quoted(sheet), printable(name)
+            )
+        )
     note_header(name, header, note)
     names, whole = header.names, not header.replaced
     while True:

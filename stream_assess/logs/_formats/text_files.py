@@ -12,11 +12,12 @@ from typing import IO, NamedTuple, TypeVar
 import chardet
 import numpy as np
 
+from ..._values.checks import Message
 from ..._values.names import counted, printable
 from .._blocks import Cells, Choose
 from .._database import THREADS
 from .._request import Request
-from .._tally import LogError
+from .._tally import LogError, log_error
 from .delimited import LONGEST_LINE, find_table, parse_delimited
 from .json_lines import is_json, parse_json_lines
 from .sheets import Header, note_header
@@ -65,11 +66,14 @@ def find_dialect(raw: bytes, name: str, request: Request) -> tuple[Dialect, Head
         return None
     delimiter, header = table
     if not header.fits:
-        raise LogError(
-            f"{printable(name)}, row {header.row or 1}: the header has "
-            f"{counted(len(header.names), 'column')}, but most rows do not. If the separator is "
-            f"not {delimiter!r}, give it with --delimiter; a cell that holds it must be in quotes. "
-            "If rows begin with their names, as in R, give that column a name in the header"
+        raise log_error(
+            "{}, row {}: the header has {}, but most rows do not. If the separator is not "
+            "{!r}, give it with {delimiter=}; a cell that holds it must be in quotes. If "
+            "rows begin with their names, as in R, give that column a name in the header",
+            printable(name),
+            header.row or 1,
+            counted(len(header.names), "column"),
+            delimiter,
         )
     last_line = header.row + header.breaks
     return Dialect(encoding, delimiter, header.names, last_line, header.replaced), header
@@ -114,11 +118,18 @@ def moved_down(cells: Cells, rows: int) -> Cells:
 
 def note_encoding(name: str, block: Block, request: Request, note: Callable[[str], None]) -> None:
     if block.dialect.encoding == "cp1252" and request.encoding is None:
-        note(f"{printable(name)} is not UTF-8, and was read as Windows-1252; see --encoding")
+        note(
+            Message(
+                "{} is not UTF-8, and was read as Windows-1252; see {encoding=}", printable(name)
+            )
+        )
     if block.damaged:
         note(
-            f"{printable(name)} has bytes that are not {block.dialect.encoding}, which were read "
-            "as \ufffd; see --encoding"
+            Message(
+                "{} has bytes that are not {}, which were read as �; see {encoding=}",
+                printable(name),
+                block.dialect.encoding,
+            )
         )
 
 
