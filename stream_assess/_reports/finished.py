@@ -97,8 +97,7 @@ class Blending:
         self._kept = _KeptWeights(len(models))
         # For each close that may yet be served, its weights and then its reserve weights.
         self._recent = [np.zeros((0, 2, len(models)))]
-        self._closes = self._samples = self._period = 0  # so far
-        self._key: int | None = None  # of the newest period
+        self._closes = 0  # so far
         self._total = self._weight = 0.0  # of the losses served
 
     def add(self, samples: Samples, *, stepped: bool) -> Samples:
@@ -109,19 +108,13 @@ class Blending:
         usable = np.maximum(abs(losses), abs(predictions)) <= LARGEST_LOSS
         sound = samples._replace(losses=np.where(usable, predictions, np.nan))
         rows = as_rows(self._core, sound, stepped=stepped)
+        periodizer = self._core.periodizer
+        before, closed = periodizer.position, self._closes
         self._core.transact(self._core.add_rows, rows)
-        self._serve(sound, self._periods_of(rows.keys) - self._horizon)
+        first_key, _, open_keys = periodizer.retrace(rows.keys, before)
+        periods = closed + 1 + np.cumsum(np.diff(open_keys, prepend=first_key) > 0)
+        self._serve(sound, periods - self._horizon)
         return samples._replace(losses=losses, labels=None)
-
-    def _periods_of(self, keys: Integers) -> Integers:
-        """Each sample's period, numbered from 1 as the closes are."""
-        if count := self._core.clock.count:
-            keys = (self._samples + np.arange(len(keys))) // count
-        before = keys[0] - 1 if self._key is None else self._key
-        newest = np.maximum.accumulate(np.r_[before, keys])
-        periods: Integers = self._period + np.cumsum(np.diff(newest) > 0)
-        self._samples, self._period, self._key = self._samples + len(keys), periods[-1], newest[-1]
-        return periods
 
     def _serve(self, samples: Samples, closes: Integers) -> None:
         """Score each sample under the weights after that close, if there had been one."""

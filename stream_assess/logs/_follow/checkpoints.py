@@ -25,7 +25,6 @@ from .._tally import Tally
 from .feeds import Ending, Position, Trail
 from .rotations import Passed, Seen
 
-_FORMAT = 1  # of the "watch" field, which with its arrays rides along in a monitor's state file
 _DECISIVE = ("time", "target", "models", "weight", "where", "model_column", "value_column")
 _PLAIN = ("row", "files", "newest", "ending", "repeats", "bookmarks")  # fields of a place
 _TALLIED = ("skipped", "odd", "examples")
@@ -88,11 +87,10 @@ class Checkpoint(NamedTuple):
 
     def _contents(self, place: Place) -> Contents:
         if not self.assessment.started:  # so only where the log begins is worth keeping
-            return Contents({"watch": {"format": _FORMAT, **_trail_fields(place.trail)}}, {})
+            return Contents({"watch": _trail_fields(place.trail)}, {})
         fields, arrays, _ = capture(core_of(self.assessment.overall))
         waiting = self.waiting.rows
         fields["watch"] = {
-            "format": _FORMAT,
             "options": _decisive_options(self.request, self.assessment.config),
             **_trail_fields(place.trail),
             **{name: getattr(place, name) for name in _PLAIN},
@@ -141,8 +139,6 @@ class Checkpoint(NamedTuple):
     def _refuse_mismatch(self, saved: Any) -> None:
         if saved is None:
             raise StateFileError("it was not saved by watch, so it has no place in a log")
-        if saved["format"] > _FORMAT:
-            raise StateFileError("it is from a newer release of stream-assess")
         if "options" not in saved:
             return
         options = _decisive_options(self.request, self.assessment.config)
