@@ -9,7 +9,6 @@ _MOVED_MODULES = {
     "_batch": "_monitors.batch",
     "_ledger": "_monitors.ledger",
     "_ledger_notices": "_values.checks",
-    "_ledger_scoring": "_scoring.scorer",
     "_losses": "_scoring.losses",
     "_monitor": "_monitors.monitor",
     "_names": "_values.names",
@@ -29,6 +28,8 @@ _MOVED_NAMES = {
     "river._combining._Sizes": "Quantile",
     "river._forecaster.TournamentForecaster": "river.TournamentForecaster",
     "river._frozen.Frozen": "river.Frozen",
+    "_ledger_scoring.Scorer": "_scoring.losses.Loss",
+    "_scoring.scorer.Scorer": "_scoring.losses.Loss",
     "sklearn._history.History": "sklearn._kept.KeptSamples",
 }
 # The private objects in the pickles of river's wrappers, up to format 5.

@@ -36,6 +36,9 @@ _TICK = 0.2  # seconds between chores
     help="squared (the default), absolute, zero-one, log, brier or pinball:Q.",
 )
 @click.option(
+    "--classes", metavar="A,B,C", help="Every class, in the order of lists of probabilities."
+)
+@click.option(
     "--period",
     metavar="PERIOD",
     help="A number of samples, or a duration such as 15min, 1h, 1d, 1w or 1mo. [1]",
@@ -118,6 +121,7 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
         "rule": lambda text: text.strip().lower(),
         "loss": lambda text: text.strip().lower(),
         "metric": lambda texts: [named_metric(n).name for t in texts for n in metric_names(t)],
+        "classes": lambda text: [name.strip() for name in text.split(",")],
         "max_age": lambda text: _seconds("--max-age", text),
         "grace": lambda text: 0.0 if text.strip() in ("0", "0s") else _seconds("--grace", text),
         "memory_budget": lambda mebibytes: mebibytes << 20,

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self, TypeVar
 from .._engine.core import Core
 from .._engine.engine import Engine
 from .._engine.headers import header_for, state_with
-from .._scoring.metrics.coding import MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
+from .._scoring.metrics.samples import MetricScorer
 from .._values.checks import Message
 from .._values.config import MonitorConfig
 from .._values.names import Name, as_names, position_of

@@ -15,7 +15,7 @@ from .._kernels.layout import LARGEST_LOSS, Floats
 from .._kernels.tracking.state import BLENDED, RESERVE
 from .._scoring.averaging import BlendScorer, shares_of, weighted_average
 from .._values.checks import proportion
-from .._values.inputs import as_weight, row_time
+from .._values.inputs import row_time
 from .._values.names import Name, as_names
 from .._values.results import ByModel
 from .._values.times import Period, as_clock
@@ -41,6 +41,7 @@ class Blend(ModelHolder):
         models: The models' names, as text or whole numbers.
         period, timezone: As for `Monitor`.
         horizon: The periods from the newest labelled one to the one being served; 1 if None.
+        classes: As for `Ledger`.
     """
 
     _saved_as = "blend"
@@ -52,10 +53,11 @@ class Blend(ModelHolder):
         period: Period = 1,
         timezone: str | dt.tzinfo = "UTC",
         horizon: int | None = None,
+        classes: Iterable[Any] | None = None,
     ) -> None:
         self._core = tracker_core(as_names(models), as_clock(period, timezone), None)
         self._core.fix_horizon(horizon)
-        self._scorer = BlendScorer()
+        self._scorer = BlendScorer(classes)
 
     def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
         """Add one sample's label and predictions, which are a mapping or a sequence.
@@ -74,7 +76,8 @@ class Blend(ModelHolder):
     def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
         core = self._core
         row = self._scorer.labelled(y, predictions, core.engine.positions, core.serials)
-        core.add(row, row_time(predictions) if t is None and core.timed else t, as_weight(w))
+        t = row_time(predictions) if t is None and core.timed else t
+        core.intake.add(row, t, w, None)
 
     def update_many(self, y: Any, predictions: Any, *, t: Any = None, w: Any = None) -> None:
         """Add labels, and predictions as samples by models. If any is refused, all are.
@@ -151,9 +154,12 @@ class Blend(ModelHolder):
         return f"Blend({shares})"
 
     def _contents(self) -> Contents:
+        brier = self._scorer.brier
         with self._core.lock:
-            return capture_tracker(self._core, learnt=self._scorer.learnt())
+            classes = brier.encoder.classes
+            return capture_tracker(self._core, classes=classes, learnt=brier.findings())
 
     def _restore(self, contents: Contents) -> None:
-        self._core, self._scorer = restore_tracker(contents), BlendScorer()
-        self._scorer.recall(contents.fields["learnt"])
+        self._core = restore_tracker(contents)
+        self._scorer = BlendScorer(contents.fields.get("classes"))
+        self._scorer.brier.recall(contents.fields["learnt"])

@@ -1,14 +1,14 @@
 """Scoring predictions when their labels come."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.intake import UNIT_WEIGHT
-from .._scoring.scorer import LossFunction
+from .._scoring.losses import LossFunction
 from .._values.checks import for_each
 from .._values.inputs import as_weight, as_weights, cells_of, row_time, segment_of_each
 from .._values.results import Event
@@ -44,6 +44,7 @@ class Ledger(Counted):
         monitor: Where the losses go. A `MetricMonitor` takes no `loss`.
         loss: "squared", "absolute", "zero-one", "log", "brier", "pinball:Q" for the quantile Q,
             or a function of `(y_true, y_pred)`.
+        classes: Every class, in the order of lists of probabilities. Other labels are refused.
         max_pending: The most predictions that may wait; the first recorded expires first. As
             many labelled ids are remembered, to recognise repeats.
         max_age: How much older than the newest prediction another may be before it expires: a
@@ -55,10 +56,12 @@ class Ledger(Counted):
         monitor: Monitor | MetricMonitor,
         *,
         loss: str | LossFunction = DEFAULT_LOSS,
+        classes: Iterable[Any] | None = None,
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
     ) -> None:
-        self._ledger = MemoryLedger(monitor, loss, MemoryStore(max_pending, as_age(max_age)))
+        store = MemoryStore(max_pending, as_age(max_age))
+        self._ledger = MemoryLedger(monitor, loss, store, classes)
 
     def record(
         self,
@@ -79,7 +82,7 @@ class Ledger(Counted):
         check_id(sample_id)
         t = row_time(predictions) if t is None and core.timed else t
         with core.lock:
-            row = ledger.scorer.row(predictions, core.engine.positions)
+            row = ledger.scorer.reader.row(predictions, core.engine.positions)
             ledger.hold(sample_id, ledger.entry(core.serials, row, t, as_weight(w), segment))
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
@@ -101,7 +104,7 @@ class Ledger(Counted):
         """
         ledger, core, ids = self._ledger, self._ledger.core, _as_ids(ids)
         with core.lock:
-            rows = ledger.scorer.rows(predictions, core.engine.positions)
+            rows = ledger.scorer.reader.rows(predictions, core.engine.positions)
             if len(rows) != len(ids):
                 raise ValueError(f"there are {len(ids)} ids, but predictions for {len(rows)}")
             t = core.periodizer.times_of(predictions, t)

@@ -1,7 +1,7 @@
 """Matching labels to predictions by id and scoring them, wherever the predictions wait."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -11,11 +11,12 @@ import numpy as np
 from .._engine.core import Core
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME, Floats, Integers
-from .._scoring.losses import is_missing
+from .._scoring.losses import Loss, LossFunction
 from .._scoring.metrics.metric_engine import MetricEngine
-from .._scoring.scorer import LossFunction, Scorer
+from .._scoring.metrics.samples import MetricScorer
+from .._scoring.predictions import is_missing
 from .._values.checks import Notices, for_each
-from .._values.inputs import Segmented, as_row, as_segments, as_weight
+from .._values.inputs import Segmented, as_floats, as_row, as_segments, as_weight
 from .._values.names import SegmentName, as_segment
 from .._values.times import as_micros, now
 from .base import core_of
@@ -71,13 +72,24 @@ class Admission(NamedTuple):
 class LedgerCore(Generic[_Store]):
     """Every method needs the core's lock, which guards the store too, so both are saved in step."""
 
-    def __init__(self, monitor: Any, loss: str | LossFunction, store: _Store) -> None:
-        self.monitor, self.core, self.scorer = monitor, core_of(monitor), Scorer(loss)
-        self.loss = loss if self.scorer.name is None else self.scorer.name
+    def __init__(
+        self,
+        monitor: Any,
+        loss: str | LossFunction,
+        store: _Store,
+        classes: Iterable[Any] | None = None,
+    ) -> None:
+        self.monitor, self.core = monitor, core_of(monitor)
+        self.scorer: Loss | MetricScorer
         if isinstance(self.core.engine, MetricEngine):
-            if self.scorer.name != DEFAULT_LOSS:
+            if Loss(loss).name != DEFAULT_LOSS:
                 raise ValueError("a MetricMonitor scores by its own metric; leave loss out")
+            if classes is not None:
+                raise ValueError("give classes= to the MetricMonitor, which does the scoring")
             self.scorer = self.core.engine.scorer
+        else:
+            self.scorer = Loss(loss, classes=classes)
+        self.loss = self.scorer.spec if isinstance(self.scorer, Loss) else DEFAULT_LOSS
         self.store, self.pace, self.counts = store, Pace(), Notices()
         self.deliver: Callable[[Graded], None] = partial(add_graded, self.core)
 
@@ -137,7 +149,7 @@ class LedgerCore(Generic[_Store]):
             known[sample_id] = Finished.LABELLED
             return True
 
-        with self.scorer.tentatively():
+        with self.scorer.encoder.audit.tentatively():
             taken = for_each("y", take, ids, labels)
         with self.core.guard:
             self._settle(graded)
@@ -191,7 +203,7 @@ class LedgerCore(Generic[_Store]):
     def _graded(self, entry: Entry, label: Label) -> tuple[Entry, Grade]:
         if label.segment is not None and entry.segment is None:
             entry = entry._replace(segment=label.segment)
-        losses = self.scorer.deferred(self._predictions_of(entry), label.y, self.core.serials)
+        losses = self.scorer.score(self._predictions_of(entry), label.y, self.core.serials)
         time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
         return entry, (losses, entry.weight if label.weight is None else label.weight, time)
 
@@ -202,7 +214,7 @@ class LedgerCore(Generic[_Store]):
         core, pace = self.core, dataclasses.replace(self.pace)
         entries, grades = zip(*graded.values(), strict=True)
         losses, weights, moments = zip(*grades, strict=True)
-        table, times = self.scorer.finished(losses), np.array(moments, np.int64)
+        table, times = as_floats(losses, "what loss returns"), np.array(moments, np.int64)
         core.intake.flush()
         closes, sizes = core.periodizer.progress_over(times)
         count, filled = core.clock.count, core.periodizer.filled
@@ -221,9 +233,15 @@ class LedgerCore(Generic[_Store]):
 class MemoryLedger(LedgerCore[MemoryStore]):
     """It also takes one sample at a time, which as a batch would cost twenty times as much."""
 
-    def __init__(self, monitor: Any, loss: str | LossFunction, store: MemoryStore) -> None:
-        super().__init__(monitor, loss, store)
-        if self.scorer.name and self.core.higher_is_better and not self.core.engine.labelled:
+    def __init__(
+        self,
+        monitor: Any,
+        loss: str | LossFunction,
+        store: MemoryStore,
+        classes: Iterable[Any] | None = None,
+    ) -> None:
+        super().__init__(monitor, loss, store, classes)
+        if isinstance(loss, str) and self.core.higher_is_better and not self.core.engine.labelled:
             raise ValueError(
                 f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
                 "the worst model; drop that option, or pass a function that gives a score"
@@ -264,10 +282,10 @@ class MemoryLedger(LedgerCore[MemoryStore]):
     ) -> Grade:
         """Give the monitor one row and retire these ids, or raise and do neither."""
         core, time = self.core, entry.time
-        losses = self.scorer.losses(self._predictions_of(entry), y, core.serials)
+        losses = self.scorer.score(self._predictions_of(entry), y, core.serials)
         if time == NO_TIME and (t is not None or core.timed):
             time = self._time_of(entry, NO_TIME if t is None else as_micros(t, core.clock.zone))
-        if self.scorer.name is None:  # a user's function may return anything
+        if callable(self.loss):  # a user's function may return anything
             losses = as_row(losses, core.engine.positions)
         intake, weight = core.intake, entry.weight if w is None else as_weight(w)
         row = intake.prepared(losses, time, weight, entry.segment)
@@ -313,7 +331,8 @@ class MemoryLedger(LedgerCore[MemoryStore]):
             "counts": {name: self.counts[name] for name in COUNTS},
             "pending": [(sample_id, *entry) for sample_id, entry in store.entries.items()],
             "labelled": list(store.labelled)[-store.max_pending :],
-            "classes": self.scorer.classes.learnt(),
+            "classes": self.scorer.encoder.classes,
+            "learnt": self.scorer.findings(),
         }
 
     def restore(self, fields: dict[str, Any]) -> None:
@@ -324,7 +343,9 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         whole = recorded, fields["newest_time"], fields["latest_time"], *fields["present"], delays
         self.pace = Pace(*map(int, whole), log_delay=float(log_delay))  # type: ignore[misc]
         self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
-        self.scorer.classes.recall(fields["classes"])
+        if isinstance(self.scorer, Loss):  # a metric's scorer is saved with its monitor
+            self.scorer = Loss(self.loss, classes=fields["classes"])
+            self.scorer.recall(fields["learnt"])
 
 
 class Counted:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._engine.intake import UNIT_WEIGHT
-from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.metric_engine import MetricEngine
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
-from .._values.inputs import as_weight, row_time
+from .._values.inputs import row_time
 from .._values.names import Name
 from .._values.results import Event
 from .._values.rules import Rule
@@ -38,6 +38,7 @@ class MetricMonitor(BaseMonitor):
         also: More metrics, to show beside it.
         threshold: The least score that flags a sample as positive; 0 for logits.
         positive: The positive class, unless it is 1 or true.
+        classes: Every class, in the order of lists of probabilities. Other labels are refused.
         higher_is_better: Each metric knows, so this can only agree with it.
         margin, tolerance: As for `Monitor`, in the units of `metric`.
         period, rule, timezone, champion, horizon, on_event, memory_budget: As for `Monitor`.
@@ -53,6 +54,7 @@ class MetricMonitor(BaseMonitor):
         also: Iterable[str] = (),
         threshold: float = EVEN_THRESHOLD,
         positive: Any = None,
+        classes: Iterable[Any] | None = None,
         period: Period = 1,
         rule: Rule | None = None,
         timezone: str | dt.tzinfo = "UTC",
@@ -65,7 +67,7 @@ class MetricMonitor(BaseMonitor):
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
         names = [metric, *([also] if isinstance(also, str) else also)]
-        scorer = MetricScorer(names, threshold, positive)
+        scorer = MetricScorer(names, threshold, positive, classes=classes)
         self._adopt(new_core(models, MonitorConfig.of(locals()), scorer), on_event)
 
     def update(
@@ -93,9 +95,9 @@ class MetricMonitor(BaseMonitor):
 
     def _add(self, y: Any, predictions: Any, t: Any, w: float, segment: Any) -> None:
         core, scorer = self._core, self._scorer
-        row = scorer.losses(scorer.row(predictions, core.engine.positions), y, core.serials)
+        row = scorer.score(scorer.reader.row(predictions, core.engine.positions), y, core.serials)
         t = row_time(predictions) if t is None and core.timed else t
-        core.add(row, t, as_weight(w), segment)
+        core.intake.add(row, t, w, segment)
 
     def update_many(
         self, y: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None

@@ -10,7 +10,7 @@ from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
 from .._monitors.following import Cost, Following
 from .._scoring.averaging import shares_of
-from .._scoring.scorer import Scorer
+from .._scoring.log_scorer import Scorer
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
 from .._values.trace import Trace

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,19 @@ from .._kernels.layout import LARGEST_LOSS, Floats
 from .._values.checks import for_each
 from .._values.inputs import aligned_rows, as_floats, cells_of, rows_of_cells
 from .._values.names import Name
-from .losses import are_probabilities
-from .scorer import Scorer, finite_label
+from .losses import Loss
+from .predictions import are_probabilities, finite_label
 
 
-class BlendScorer(Scorer):
+class BlendScorer:
     """A row is the predictions, then the label.
 
     Mappings of probabilities become the roots of their Brier scores, with a label of 0. With two
     classes those are the errors, all of one sign. With more, no blend errs more than they imply.
     """
 
-    def __init__(self) -> None:
-        super().__init__("brier")
+    def __init__(self, classes: Iterable[Any] | None) -> None:
+        self.brier = Loss("brier", classes=classes)
 
     @staticmethod
     def in_order(predictions: Any, names: tuple[Name, ...]) -> Any:
@@ -45,7 +45,8 @@ class BlendScorer(Scorer):
 
     def checked(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
         """Floats or else mappings, in the models' order, with None for what cannot be used."""
-        row = [each if _is_sound(each) else None for each in self.row(predictions, positions)]
+        given = self.brier.reader.row(predictions, positions)
+        row = [each if _is_sound(each) else None for each in given]
         if {dict, float} <= set(map(type, row)):
             raise TypeError("predictions must all be numbers, or all be mappings of probabilities")
         return row
@@ -55,12 +56,12 @@ class BlendScorer(Scorer):
     ) -> list[Any]:
         row = self.checked(predictions, positions)
         if row.count(None) == len(row):  # so nothing shows what kind of label this should be
-            self.check_label(y)
+            self.brier.check_label(y)
             return [math.nan] * (len(row) + 1)
         if dict not in map(type, row):
             label = _bounded_label(y.item() if isinstance(y, np.ndarray) else y)
             return [*(math.nan if each is None else each for each in row), label]
-        return [*map(math.sqrt, self.losses(row, y, serials)), 0.0]
+        return [*map(math.sqrt, self.brier.score(row, y, serials)), 0.0]
 
     def table(
         self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
@@ -73,7 +74,7 @@ class BlendScorer(Scorer):
         cells, rows = cells_of(y, "y"), rows_of_cells(predictions)
         if len(cells) != len(rows):
             raise ValueError(f"there are {len(cells)} labels, but predictions for {len(rows)}")
-        with self.tentatively():
+        with self.brier.encoder.audit.tentatively():
             table = for_each(
                 "", lambda y, row: self.labelled(y, row, positions, serials), cells, rows
             )

@@ -42,11 +42,13 @@ class StoredLedger:
             self._ledger.scorer.recall(fields["learnt"])
         else:
             blank = terms.monitor(terms.first_models or ["any"])
-            self._ledger = LedgerCore(blank, terms.loss, self._ids)
+            self._ledger = LedgerCore(blank, terms.loss, self._ids, terms.classes_of_loss)
         self._ledger.counts.update(fields.get("counts", {}))
 
     def _ledger_of(self, stored: StoredMonitor) -> LedgerCore[SqliteStore]:
-        ledger = LedgerCore(stored.monitor, self._terms.loss, self._ids)
+        ledger = LedgerCore(
+            stored.monitor, self._terms.loss, self._ids, self._terms.classes_of_loss
+        )
         ledger.deliver = stored.add
         return ledger
 
@@ -57,7 +59,7 @@ class StoredLedger:
         ledger = self._ledger
         fields = self._ids.fields() | {"counts": ledger.counts}
         if self.stored:
-            fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.learnt()}
+            fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.findings()}
         self._store.keep_book(self._number, self.name, fields)
 
     def standing(self) -> dict[str, Any]:
@@ -73,7 +75,7 @@ class StoredLedger:
     def record(self, rows: Posted) -> int:
         """Returns how many of the rows are new, as the other verbs do."""
         stored, ledger, positions = self._with_models(rows, "predictions")
-        predictions = ledger.scorer.rows(rows.values, positions)
+        predictions = ledger.scorer.reader.rows(rows.values, positions)
         serials = stored.core.serials_of(positions)
         admission = ledger.admission(rows.ids, serials, predictions, *rows[2:])
         self._adopt(stored, ledger)

@@ -8,8 +8,8 @@ from .._monitors.base import BaseMonitor, monitor_around, new_core
 from .._monitors.ledger_core import DEFAULT_LOSS
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
-from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
-from .._scoring.scorer import Scorer
+from .._scoring.losses import Loss
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._values.checks import OptionError
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.times import DAY, SECOND, Clock, as_clock
@@ -29,6 +29,7 @@ class Terms:
     metric: list[str] = dataclasses.field(default_factory=list)
     threshold: float = EVEN_THRESHOLD
     positive: str | None = None
+    classes: list[str] | None = None
     higher_is_better: bool = False
     champion: str | None = None
     margin: float = 0.0
@@ -47,7 +48,7 @@ class Terms:
             raise OptionError("--metric cannot go with --loss; keep the one that should decide")
         if self.higher_is_better and (self.metric or self.loss != DEFAULT_LOSS):
             raise OptionError("--higher-is-better is for scores, not for a --loss or a --metric")
-        self.scorer()
+        Loss(self.loss, classes=self.classes_of_loss)
         self.monitor(self.first_models or ["any"])
 
     @property
@@ -71,10 +72,13 @@ class Terms:
         return list(dict.fromkeys(name for name in named if name is not None))
 
     def _metric_scorer(self) -> MetricScorer | None:
-        return MetricScorer(self.metric, self.threshold, self.positive) if self.metric else None
+        if not self.metric:
+            return None
+        return MetricScorer(self.metric, self.threshold, self.positive, classes=self.classes)
 
-    def scorer(self) -> Scorer:
-        return self._metric_scorer() or Scorer(self.loss)
+    @property
+    def classes_of_loss(self) -> list[str] | None:
+        return None if self.metric else self.classes
 
     def monitor(self, models: Sequence[str]) -> BaseMonitor:
         config = MonitorConfig.parse(
@@ -90,6 +94,7 @@ class Terms:
 
 def agreed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Terms:
     """What is not given is as it was. What would change the meaning of old rows is refused."""
+    stored = {"classes": None, **stored} if stored else stored  # store 1 had none
     for name, value in given.items():
         if name not in _CHANGEABLE and stored.get(name, value) != value:
             raise ValueError(

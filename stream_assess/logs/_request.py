@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .._scoring.log_scorer import Scorer, Takes
 from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
 from .._scoring.metrics.formulas import named_metric
-from .._scoring.scorer import Scorer, Takes
 from .._values.checks import Message, real_number
 from .._values.names import folded
 from ._cells.times import UNITS

@@ -17,7 +17,7 @@ from .._monitors.holder import Holder, core_of_holder
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._monitors.quantile import Quantile
-from .._scoring.scorer import Scorer
+from .._scoring.losses import Loss
 from .._values.inputs import as_loss
 from .._values.results import Estimate
 from .._values.rules import FixedWindow, Rule
@@ -100,7 +100,7 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
 
     def _adopt(self, metric: Any) -> None:
         self._metric, self._objective = metric, objective_of_metric(metric)
-        self._scorer = Scorer(self._objective.loss)
+        self._scorer = Loss(self._objective.loss)
 
     @property
     def metric(self) -> Any:
@@ -119,7 +119,7 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     def _sample(self, y_true: Any, prediction: Any) -> tuple[Any, ...]:
         """What the monitor's `update` takes."""
         if self._objective.metric is None:
-            return (self._scorer.losses([prediction], y_true),)
+            return (self._scorer.score([prediction], y_true),)
         if isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
             prediction = self._objective.to_score(prediction)
         return y_true, [prediction]

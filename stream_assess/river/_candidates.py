@@ -11,7 +11,7 @@ from river import base, compose
 
 from .._kernels.layout import LARGEST_LOSS
 from .._monitors.readable import Readable
-from .._scoring.losses import are_probabilities, is_missing
+from .._scoring.predictions import are_probabilities, is_missing
 from .._values.checks import Notices
 from .._values.inputs import as_loss
 from .._values.names import Name

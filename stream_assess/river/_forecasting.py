@@ -12,7 +12,8 @@ from river import metrics, time_series
 from .._kernels.layout import NO_TIME
 from .._monitors.ledger_core import MemoryLedger
 from .._monitors.pending import Entry, MemoryStore
-from .._scoring.scorer import LossFunction, Scorer, finite_label
+from .._scoring.losses import Loss, LossFunction
+from .._scoring.predictions import finite_label
 from .._values.checks import whole_number
 from .._values.inputs import as_loss
 from .._values.names import Name
@@ -37,8 +38,8 @@ class _Forecaster(Candidate):
         self.model.learn_one(y, x)
 
 
-def _mean_loss(scorer: Scorer, y: float, forecasts: dict[int, float]) -> float:
-    return sum(scorer.losses(list(forecasts.values()), y)) / len(forecasts)
+def _mean_loss(scorer: Loss, y: float, forecasts: dict[int, float]) -> float:
+    return sum(scorer.score(list(forecasts.values()), y)) / len(forecasts)
 
 
 class TournamentForecaster(Selector, time_series.base.Forecaster):
@@ -97,7 +98,7 @@ class TournamentForecaster(Selector, time_series.base.Forecaster):
         self._panel = Panel([], "forecast", numeric=False)
         # A value's id is the count of values before it. A model's prediction of it is a mapping
         # from the count at which each forecast was made.
-        loss = functools.partial(_mean_loss, Scorer(self._objective.loss))
+        loss = functools.partial(_mean_loss, Loss(self._objective.loss))
         self._ledger, self._learnt = MemoryLedger(monitor, loss, MemoryStore()), 0
 
     def _check(self, name: Name, model: Any) -> None:

@@ -9,9 +9,9 @@ from river import metrics, stats
 
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
-from .._scoring.losses import is_missing, named_loss
+from .._scoring.losses import Loss, named_loss
 from .._scoring.metrics.formulas import named_metric
-from .._scoring.scorer import Scorer
+from .._scoring.predictions import is_missing
 from .._values.names import Name
 
 _NAMES = {
@@ -74,10 +74,10 @@ def objective_of(metric: Any, loss: Any, *, classifies: bool) -> Objective:
     elif isinstance(metric, str) and (name := _metric_called(metric)):
         objective, of_classes = _of_name(name), named_metric(name).of != "numbers"
     else:
-        scorer = Scorer(given)
-        labels = not scorer.of_probabilities and getattr(given, "requires_labels", True)
+        scorer = Loss(given)
+        labels = scorer.takes != "probabilities" and getattr(given, "requires_labels", True)
         objective, name = Objective(given, False, classifies and not labels), f"{scorer.name} loss"
-        of_classes = classifies if scorer.name is None else scorer.of_classes
+        of_classes = classifies if scorer.name is None else scorer.takes != "numbers"
     if of_classes != classifies:
         raise ValueError(f"{name} cannot score a {'classifier' if classifies else 'regressor'}")
     return objective

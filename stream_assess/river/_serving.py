@@ -121,5 +121,5 @@ class ColdStart:
                 if isinstance(self.rehearsal, MetricMonitor):
                     self.rehearsal.update(y, row)
                 else:
-                    self.rehearsal.update(ledger.scorer.losses(row, y, ledger.core.serials))
+                    self.rehearsal.update(ledger.scorer.score(row, y, ledger.core.serials))
         return self.labels < _PATIENCE * self.cold_predictions

@@ -15,8 +15,8 @@ from .._kernels.layout import NO_TIME
 from .._monitors.ledger_core import Counted, MemoryLedger
 from .._monitors.pace import Age, as_age
 from .._monitors.pending import MAX_PENDING, Entry
-from .._scoring.losses import likeliest
-from .._scoring.scorer import LossFunction, finite_label, known_label
+from .._scoring.losses import LossFunction
+from .._scoring.predictions import finite_label, known_label, likeliest
 from .._values.checks import proportion
 from .._values.inputs import as_weight, is_pandas, library_of
 from .._values.names import Name

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._kernels.layout import LARGEST_LOSS, Floats
-from .._scoring.scorer import Scorer
+from .._scoring.losses import Loss
 from .._values.checks import whole_number
 from .._values.names import as_names
 from ._kept import KeptSamples
@@ -70,7 +70,7 @@ def retrain(
     windows: Iterable[Window],
     history: KeptSamples,
     validation: KeptSamples,
-    scorer: Scorer,
+    loss: Loss,
     n_jobs: int | None,
     *,
     classifying: bool,
@@ -84,7 +84,7 @@ def retrain(
             estimators[name],
             history.rows(history.recent(span) & ~history.held_out),
             validation,
-            scorer,
+            loss,
             classifying,
         )
         for name, span in jobs
@@ -112,7 +112,7 @@ def _fit_and_score(
     estimator: Any,
     training: KeptSamples,
     validation: KeptSamples,
-    scorer: Scorer,
+    loss: Loss,
     classifying: bool,
 ) -> tuple[Any, Floats] | Exception:
     try:
@@ -122,11 +122,12 @@ def _fit_and_score(
             return fitted, np.zeros(0)
         # A copy, since some estimators transform their input in place.
         X, y, *_ = validation.rows(validation.held_out)
-        if scorer.of_probabilities and classifying:
-            losses = scorer.column_by_class(fitted.classes_, fitted.predict_proba(X), y)
+        if loss.takes == "probabilities" and classifying:
+            classes, rows = fitted.classes_.tolist(), fitted.predict_proba(X).tolist()
+            predictions = np.array([dict(zip(classes, row, strict=True)) for row in rows])
         else:  # a column set against a row would broadcast to a square
             predictions = np.asarray(fitted.predict(X)).reshape(y.shape)
-            losses = scorer.column(predictions, y, getattr(fitted, "classes_", ()))
+        losses = loss.column(predictions, y)
         # Were these merely unscored, a candidate could win by failing on the hard samples.
         if unusable := np.count_nonzero(~(np.abs(losses) <= LARGEST_LOSS)):
             raise ValueError(f"{unusable} of {len(y)} validation losses are NaN or overflow")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.layout import Integers
-from .._scoring.losses import is_missing
+from .._scoring.predictions import is_missing
 
 _WHOLE_NUMBER = re.compile(r"(?<![\d.])\d+")  # digits after a point already sort as text
 _YEAR_FIRST = re.compile(r"\D*\d{4}")

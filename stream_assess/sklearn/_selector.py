@@ -20,7 +20,7 @@ from sklearn.utils.validation import (
 )
 
 from .._monitors.batch import select
-from .._scoring.scorer import Scorer
+from .._scoring.losses import Loss
 from .._values.checks import proportion, whole_number
 from .._values.rules import Rule, as_rule
 from ._candidates import checked_estimators, checked_windows, is_named, named_estimators, retrain
@@ -193,7 +193,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         windows, rule = checked_windows(self.windows), as_rule(self.rule)
         classifying = self._classifying()
         usual = "zero-one" if classifying else "squared"
-        scorer = Scorer(usual if self.loss is None else self.loss)
+        loss = Loss(usual if self.loss is None else self.loss)
         kept = None if self.max_history is None else whole_number("max_history", self.max_history)
         seed: int = (
             check_random_state(self.random_state).randint(2**31 - 1) if reset else self._seed
@@ -209,6 +209,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         if classifying:
             earlier = [] if reset else [self.classes_]
             classes = unique_labels(y, *earlier, *([] if classes is None else [classes]))
+            loss.encoder.know(classes.tolist())
         longest = max(window or history.periods for window in windows)
         history = history.rows(
             np.where(history.held_out, history.recent(kept), history.recent(longest))
@@ -216,7 +217,7 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
 
         validation = history.rows(history.held_out)
         candidates = retrain(
-            estimators, windows, history, validation, scorer, self.n_jobs, classifying=classifying
+            estimators, windows, history, validation, loss, self.n_jobs, classifying=classifying
         )
         losses = {name: candidate.losses for name, candidate in candidates.items()}
         sizes = np.unique(validation.period, return_counts=True)[1]

@@ -37,7 +37,8 @@ SPELLINGS = {
     "signs": (2 * Y - 1, 2 * FLAGS - 1, {}),
     "text": (named(Y, "fraud", "ok"), named(FLAGS, "Fraud", "ok"), {"positive": "fraud"}),
     "text and scores": (named(Y, "fraud", "ok"), P, {"positive": "fraud"}),
-    "1 and 2": (Y + 1, FLAGS + 1.0, {"positive": 2}),
+    "1 and 2": (Y + 1, FLAGS + 1, {"positive": 2}),
+    "1 and 2 as floats": (Y + 1, FLAGS + 1.0, {"positive": 2, "classes": [1, 2]}),
     "2 and 1": (2 - Y, 2.0 - FLAGS, {"positive": 1}),
     "0 is positive": (1 - Y, 1 - FLAGS, {"positive": 0}),
     "scores of 0": (1 - Y, P, {"positive": 0}),
@@ -48,6 +49,11 @@ SPELLINGS = {
     "mappings of text": (named(Y, "cat", "dog"), shares("cat", "dog"), {"positive": "cat"}),
     "the other class alone": (Y, [[{False: 1 - p} for p in row] for row in P], {}),
     "lists by class": (Y, np.stack([1 - P, P], axis=2), {}),
+    "lists in a given order": (
+        named(Y, "cat", "dog"),
+        np.stack([P, 1 - P], axis=2),
+        {"positive": "cat", "classes": ["cat", "dog"]},
+    ),
     "pandas": (pd.Series(Y), pd.DataFrame(P, columns=MODELS).iloc[:, ::-1], {}),
     "polars": (
         pl.Series(Y),
@@ -176,7 +182,6 @@ def test_options_that_make_no_sense(make, message):
     ("y", "p", "message"),
     [
         ([1, "cat"], P[:2], "say which class is positive"),
-        ([0, -1], P[:2], "a third class"),
         ([1, None], P[:2], "the label is missing"),
         ([1, math.nan], P[:2], "the label is missing"),
         ([1, 0], P[:3], "2 labels, but predictions for 3"),

@@ -212,6 +212,17 @@ def test_an_early_label_that_does_not_fit_leaves_its_prediction_waiting(path, ca
         assert running.get("ledger")["scored"] == 2
 
 
+@pytest.mark.parametrize("scoring", [{"loss": "zero-one"}, {"metric": ["accuracy"]}])
+def test_classes_outlive_a_restart(path, scoring):
+    with in_process(path, classes=["3", "1", "2"], rule="fixed:9", **scoring) as running:
+        rows = [{"id": i, "predictions": {"a": [0.7, 0.2, 0.1]}} for i in range(2)]
+        running.post("predictions", rows)
+    with in_process(path) as running:
+        assert "not among" in running.post("labels", [{"id": 0, "y": 4}], 422)["error"]
+        running.post("labels", [{"id": 0, "y": 3}, {"id": 1, "y": 1}])
+        assert running.get("snapshot")["models"]["a"]["value"] == 0.5
+
+
 def test_a_refused_label_teaches_a_metric_nothing(path):
     with in_process(path, metric=["f1", "accuracy"], positive="yes") as running:
         running.post("predictions", [{"id": i, "predictions": {"a": 0.9}} for i in (1, 2)])

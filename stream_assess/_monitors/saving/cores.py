@@ -16,8 +16,8 @@ from ..._engine.headers import header_for
 from ..._engine.history import FEWEST_ROWS
 from ..._kernels.layout import Records
 from ..._kernels.state import State
-from ..._scoring.metrics.coding import MetricScorer
 from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine
+from ..._scoring.metrics.samples import MetricScorer
 from ..._values.checks import real_number, whole_number
 from ..._values.names import as_names, segment_from_json
 from ..._values.rules import REGISTERED, Rule
@@ -40,11 +40,6 @@ def capture(core: Core) -> Contents:
         core.guard.refuse_half_a_change()
         with core.guard:
             return _copy_of(core)
-
-
-def _metric_fields(scorer: MetricScorer) -> dict[str, Any]:
-    options = {"threshold": scorer.threshold, "positive": scorer.positive}
-    return {"names": [each.name for each in scorer.metrics], **options, "learnt": scorer.learnt()}
 
 
 def settings_as_json(core: Core, rule: Rule | None) -> dict[str, Any]:
@@ -86,7 +81,7 @@ def _copy_of(core: Core) -> Contents:
             "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
             "memory_budget": engine.budget,
             "bookmarks": copy.deepcopy(core.bookmarks),
-            "metrics": _metric_fields(engine.scorer) if isinstance(engine, MetricEngine) else None,
+            "metrics": engine.scorer.to_json() if isinstance(engine, MetricEngine) else None,
             "segments": segments,
             "history_rows": engine.most_rows,
             "first_champion": engine.positions[core.segments.first_champion],
@@ -121,8 +116,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     real_number("tolerance", settings["tolerance"] or 0)
     header, scorer = header_for(rule, clock, **settings), None
     if metrics := fields["metrics"]:
-        scorer = MetricScorer(metrics["names"], metrics["threshold"], metrics["positive"])
-        scorer.recall(metrics["learnt"])
+        scorer = MetricScorer.from_json(metrics)
 
     def around(states: list[State]) -> Engine:
         if scorer:

@@ -62,7 +62,7 @@ def pickled_fields(state: tuple[Any, ...] | dict[str, Any]) -> dict[str, Any]:
         return migrated("backlog", unpickled(state)).fields
     fields = {name.removeprefix("_"): value for name, value in state.items()}
     fields["pending"] = [(sample_id, *entry) for sample_id, entry in fields["pending"].items()]
-    return migrated("backlog", Contents(fields | {"loss": fields["scorer"].loss}, {}, 1)).fields
+    return migrated("backlog", Contents(fields | {"loss": fields["scorer"].spec}, {}, 1)).fields
 
 
 def split_attributes(attributes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -221,6 +221,10 @@ def _encoding_is_settled_once(fields: dict[str, Any], arrays: dict[str, Records]
             fields["watch"] = fields["watch"] | {"layout": ["ascii", *rest]}
 
 
+def _classes_can_be_given(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["learnt"], fields["classes"] = {"classes": fields["classes"]}, None
+
+
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], None]] = {
     ("core", 1): _settings_leave_the_header,
@@ -235,6 +239,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 5): _encoding_is_settled_once,
     ("core", 5): _parts_own_their_state,
     ("tracker", 5): _trackers_take_the_same_names,
+    ("backlog", 5): _classes_can_be_given,
 }
 
 

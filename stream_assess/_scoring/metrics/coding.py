@@ -11,8 +11,8 @@ from ..._values.checks import real_number
 from ..._values.inputs import aligned_rows, rows_of_cells
 from ..._values.names import Name
 from ..classes import LABELS, class_key, class_number
-from ..losses import are_probabilities, is_missing, likeliest, unusable_loss
-from ..scorer import Scorer
+from ..log_scorer import Scorer
+from ..predictions import are_probabilities, is_missing, likeliest, unusable_loss
 from .formulas import Metric, named_metric
 
 EVEN_THRESHOLD = 0.5

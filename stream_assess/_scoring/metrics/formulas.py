@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ..._kernels.layout import Floats
+from ..encoder import paired_codes
 
 _BINS = np.linspace(0, 1, 11)[1:-1]  # of calibration, closed on the right as in scikit-learn
 _OUTSIDE = -1.0  # the bin of scores that are no probabilities
@@ -29,10 +30,6 @@ class Cases(NamedTuple):
     @property
     def error(self) -> Floats:
         return np.abs(self.guess - self.y)
-
-    @property
-    def hit(self) -> Floats:
-        return np.equal(self.guess, self.y).astype(float)
 
 
 Term: TypeAlias = tuple[Any, Any, Any]  # a cell, and what is added to its top and bottom
@@ -180,6 +177,20 @@ def _f_score(name: str, beta: float) -> Metric:
     )
 
 
+def _accuracy_terms(cases: Cases) -> list[Term]:
+    return [(0, np.equal(*paired_codes(cases.y, cases.guess)), 1)]
+
+
+def _class_recall_terms(cases: Cases) -> list[Term]:
+    y, guess = paired_codes(cases.y, cases.guess)
+    return [(y, y == guess, 1)]
+
+
+def _class_f1_terms(cases: Cases) -> list[Term]:
+    y, guess = paired_codes(cases.y, cases.guess)
+    return [(y, y == guess, 0.5), (guess, 0, 0.5)]
+
+
 def _calibration_terms(cases: Cases) -> list[Term]:
     chance = (1 + np.tanh(cases.score / 2)) / 2 if cases.logits else cases.score
     bins = np.where(np.abs(chance - 0.5) > 0.5 + 1e-6, _OUTSIDE, _BINS.searchsorted(chance))
@@ -215,7 +226,7 @@ _ranking = functools.partial(
 _METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", "classes", lambda c: [(0, c.hit, 1)], is_mean=True),
+        Metric("accuracy", "classes", _accuracy_terms, is_mean=True),
         _binary(
             "precision",
             terms=lambda c: [(0, c.y * c.guess, c.guess)],
@@ -226,8 +237,8 @@ _METRICS = {
             "recall", terms=lambda c: [(0, c.y * c.guess, c.y)], undefined="no label is positive"
         ),
         _f_score("f1", 1),
-        _by_class("balanced_accuracy", terms=lambda c: [(c.y, c.hit, 1)]),
-        _by_class("macro_f1", terms=lambda c: [(c.y, c.hit, 0.5), (c.guess, 0, 0.5)]),
+        _by_class("balanced_accuracy", terms=_class_recall_terms),
+        _by_class("macro_f1", terms=_class_f1_terms),
         _binary(
             "mcc",
             terms=lambda c: [(c.guess, c.y, 1)],

@@ -13,11 +13,11 @@ from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
-from .coding import MetricScorer
 from .formulas import Metric
 from .influence import NO_INFLUENCE
 from .metric_state import MetricState
 from .reviews import reviewed
+from .samples import MetricScorer
 from .translation import translated
 
 _FIRST_SAMPLES = 1000  # that are looked at for signs of a wrong threshold

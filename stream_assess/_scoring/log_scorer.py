@@ -3,9 +3,9 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from math import inf, isfinite, nan
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,17 @@ from .._values.inputs import (
     aligned_rows,
     as_floats,
     as_loss,
-    by_fields,
-    is_labelled_row,
     rows_of_cells,
 )
-from .._values.names import Name, position_of
+from .._values.names import Name
 from .classes import LABELS, Classes
-from .losses import is_mapping, is_missing, named_loss
+from .losses import named_loss
+from .predictions import Takes as Takes
+from .predictions import _in_order, is_mapping, is_missing
+from .predictions import finite_label as finite_label
+from .predictions import known_label as known_label
 
 LossFunction = Callable[[Any, Any], float]  # of (y_true, y_pred), as in river and scikit-learn
-Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
 
 _TAKES: dict[str, Takes] = {"zero-one": "classes", "log": "probabilities", "brier": "probabilities"}
 
@@ -240,42 +241,6 @@ class Scorer:
         if isinstance(y, float | np.floating):
             finite_label(y)
         return y
-
-
-def known_label(y: Any) -> Any:
-    if is_missing(y):
-        raise ValueError(f"the label is missing ({y!r}); give it once it is known")
-    return y
-
-
-def finite_label(y: Any) -> float:
-    number = y if type(y) is float else float(as_loss(y, "the label"))
-    if not isfinite(number):
-        raise ValueError(f"the label must be a finite number, not {y!r}")
-    return number
-
-
-def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
-    """As a new list."""
-    if type(predictions) is list and len(predictions) == len(positions):
-        return predictions.copy()
-    if type(predictions) is dict and tuple(predictions) == tuple(positions):
-        return list(predictions.values())
-    predictions = by_fields(predictions, positions)
-    if is_mapping(predictions) or is_labelled_row(predictions, positions):
-        row = [None] * len(positions)
-        for name, value in predictions.items():
-            row[positions[name] if name in positions else position_of(name, positions)] = value
-        return row
-    if isinstance(predictions, set | frozenset):
-        raise TypeError(f"predictions must be named, or in the models' order, not {predictions!r}")
-    single = isinstance(predictions, str | bytes) or getattr(predictions, "ndim", 1) == 0
-    row = [predictions] if single or not isinstance(predictions, Iterable) else list(predictions)
-    if len(row) != len(positions):
-        raise ValueError(
-            f"expected {len(positions)} predictions, one for each model, not {len(row)}"
-        )
-    return row
 
 
 def _numbered(values: Any, classes: Classes, model: Hashable) -> Floats:

@@ -1,0 +1,144 @@
+"""Labels and predictions as users give them: checked, copied, and in the models' order."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._values.checks import Message, for_each
+from .._values.inputs import aligned_rows, as_loss, by_fields, is_labelled_row, rows_of_cells
+from .._values.names import Name, position_of
+
+Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
+
+_SCALARS = frozenset({float, int, bool, str})
+_ROUNDING = 1e-9  # by which an average of probabilities may pass 1
+
+
+class Reader(NamedTuple):
+    takes: Takes | None  # None for a user's function, which gets its values untouched
+    classes: Sequence[Any] | None = None  # the order of lists of probabilities
+
+    def row(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
+        """Checked copies of the predictions in the models' order, with None for the missing."""
+        row = _in_order(predictions, positions)
+        for value in row:
+            if type(value) is not float:
+                return list(map(self.prediction, row, positions))
+        return row
+
+    def rows(self, table: Any, positions: Mapping[Name, int]) -> list[list[Any]]:
+        """Such a row for each of many samples."""
+        table = list(table) if isinstance(table, Iterator) else table
+        if self.takes == "numbers":
+            with contextlib.suppress(TypeError, ValueError):  # a row will show what is amiss
+                return aligned_rows(table, positions).tolist()  # type: ignore[no-any-return]
+        return for_each("predictions", lambda row: self.row(row, positions), rows_of_cells(table))
+
+    def prediction(self, value: Any, model: Any) -> Any:
+        """One of them. A list of probabilities becomes a mapping."""
+        if type(value) is float or (self.takes == "classes" and type(value) in _SCALARS):
+            return value
+        if is_missing(value):
+            return None
+        if self.takes is None:
+            return copy.deepcopy(value)  # the caller may reuse its buffer
+        owner = f"the prediction of {model!r}"
+        if isinstance(value, np.ndarray | list):
+            cells = np.ravel(value)
+            if len(cells) == 1:  # from predicting a batch of one
+                return self.prediction(cells[0], model)
+            if self.classes and len(cells) not in (0, len(self.classes)):
+                problem = "{} has {} probabilities, but {classes=} lists {}"
+                raise ValueError(Message(problem, owner, len(cells), len(self.classes)))
+            if self.takes != "numbers":
+                value = dict(zip(self.classes or range(len(cells)), cells, strict=False))
+        if self.takes != "numbers" and isinstance(value, Mapping):
+            return {name: as_loss(share, owner) for name, share in value.items()}
+        return value if self.takes == "classes" else float(as_loss(value, owner))
+
+    def label(self, y: Any) -> Any:
+        """Refuses one that no prediction could be scored against."""
+        if self.takes is not None and isinstance(y, np.ndarray):
+            if y.size != 1:
+                raise ValueError(f"expected one label, not an array of shape {y.shape}")
+            y = y.item()
+        known_label(y)
+        if self.takes == "numbers":
+            return finite_label(y)
+        if isinstance(y, float | np.floating):
+            finite_label(y)
+        return y
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is None, NaN, pandas' NA, or the `{}` of a classifier that knows no class."""
+    if isinstance(value, float):
+        return value != value
+    if isinstance(value, int | str):
+        return False
+    if isinstance(value, Mapping):
+        return not value
+    try:
+        return np.ndim(value) == 0 and math.isnan(as_loss(value, "a value"))
+    except (TypeError, ValueError):
+        return False
+
+
+def is_mapping(value: Any) -> bool:
+    """Quick for the usual types, since asking an abstract class is slow."""
+    return type(value) is dict or (type(value) not in _SCALARS and isinstance(value, Mapping))
+
+
+def likeliest(probabilities: Mapping[Any, float]) -> Any:
+    return max(probabilities, key=probabilities.__getitem__)
+
+
+def are_probabilities(prediction: Mapping[Any, float]) -> bool:
+    return bool(prediction) and all(
+        p is not None and 0 <= p <= 1 + _ROUNDING for p in prediction.values()
+    )
+
+
+def unusable_loss(prediction: Mapping[Any, float]) -> float:
+    """Of a mapping that holds no probabilities: unscored if they are missing, and else failed."""
+    return math.nan if not prediction or any(map(is_missing, prediction.values())) else math.inf
+
+
+def known_label(y: Any) -> Any:
+    if is_missing(y):
+        raise ValueError(f"the label is missing ({y!r}); give it once it is known")
+    return y
+
+
+def finite_label(y: Any) -> float:
+    number = y if type(y) is float else float(as_loss(y, "the label"))
+    if not math.isfinite(number):
+        raise ValueError(f"the label must be a finite number, not {y!r}")
+    return number
+
+
+def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
+    """As a new list."""
+    if type(predictions) is list and len(predictions) == len(positions):
+        return predictions.copy()
+    if type(predictions) is dict and tuple(predictions) == tuple(positions):
+        return list(predictions.values())
+    predictions = by_fields(predictions, positions)
+    if is_mapping(predictions) or is_labelled_row(predictions, positions):
+        row = [None] * len(positions)
+        for name, value in predictions.items():
+            row[positions[name] if name in positions else position_of(name, positions)] = value
+        return row
+    if isinstance(predictions, set | frozenset):
+        raise TypeError(f"predictions must be named, or in the models' order, not {predictions!r}")
+    single = isinstance(predictions, str | bytes) or getattr(predictions, "ndim", 1) == 0
+    row = [predictions] if single or not isinstance(predictions, Iterable) else list(predictions)
+    if len(row) != len(positions):
+        raise ValueError(
+            f"expected {len(positions)} predictions, one for each model, not {len(row)}"
+        )
+    return row
