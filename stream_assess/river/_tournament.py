@@ -212,7 +212,7 @@ class Tournament(ModelList, Counted, base.Estimator):
                 ledger.counts["repeated"] += 1  # as in bagging; the candidates know the answer
                 unmatched = False
             elif unmatched:
-                scored = matcher.score_entry(self._predict_again(x, time), y, time, w)
+                scored = matcher.score_entry(self._predict_again(x, t), y, time, w)
                 self._repredicted += 1
             elif not scored:
                 ledger.note_stray(sample_id)
@@ -220,7 +220,7 @@ class Tournament(ModelList, Counted, base.Estimator):
                 self._last_lesson = None if unmatched else (x.copy() if type(x) is dict else x, y)
             self._cold, self._last_batch = False, None
             if self._cold_start and scored:
-                again = functools.partial(self._predict_again, x, time)
+                again = functools.partial(self._predict_again, x, t)
                 if not self._cold_start.goes_on(ledger, scored, y, again):
                     self._cold_start = None
         ledger.core.announce(stacklevel=4)
@@ -267,7 +267,7 @@ class Tournament(ModelList, Counted, base.Estimator):
 
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times, index = self._batch(frame, sample_id, t)
-        if sample_id is None:
+        if sample_id is None and not INSIDE_FROZEN.get():
             last = self._last_batch
             self._last_batch = fingerprint([[*map(fingerprint, rows)], times])
             if last == self._last_batch:  # their predictions are waiting already

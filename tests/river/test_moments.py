@@ -1,4 +1,5 @@
 import datetime as dt
+import math
 import pickle
 import time
 
@@ -35,6 +36,16 @@ def test_periods_close_by_each_samples_moment(moment, delay):
     evaluate.progressive_val_score(SAMPLES, model, metrics.MAE(), moment=moment, delay=delay)
     assert model.monitor.snapshot() == expected()
     assert {t for *_, t in model["a"].lessons} == {None}
+
+
+def test_a_candidate_that_predicts_again_is_not_handed_the_moment():
+    class Timed(Constant):
+        def predict_one(self, x, t=None):
+            return self.value if t is None else math.nan
+
+    model = TournamentRegressor([Timed(1.0)], moment="at")
+    model.learn_one(SAMPLES[0][0], 3.0)
+    assert (model.repredicted, model.monitor.estimate(0).value) == (1, 4)
 
 
 def test_mini_batches_have_moments_and_a_bad_one_refuses_them_whole():
