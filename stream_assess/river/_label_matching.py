@@ -81,11 +81,6 @@ class _Order:
     new_calls: int = 0
     fresh_start: bool = True  # the last label left nothing waiting
     asks_once: bool = False  # some sample was asked about only once
-    # The signs of a wrapper, since the last fresh start.
-    reasks: int = 0  # calls that came straight before every label, though its sample was waiting
-    suspects: list[Hashable] = dataclasses.field(default_factory=list)  # their ids
-    interleaved: bool = False  # other calls came too, as they do not in a prompt loop
-    wrapped: bool = False  # the suspects were a wrapper's, and so is the next
 
     def judge(
         self, calls: list[_Call], *, just_asked: bool, alone: bool, recurs: bool, spare: bool
@@ -99,7 +94,7 @@ class _Order:
             spare: And its prediction was asked for again, perhaps for this label's sample.
         """
         late: tuple[Timing, int] = "late", min(self.lead, 0) - 1
-        if not calls or calls[-1].number <= self.labelled:
+        if not calls or calls[-1].number <= self.labelled:  # none is new
             return late
         if self.fresh_start:  # then every call is new, however late the label is
             if alone:
@@ -115,11 +110,37 @@ class _Order:
         return "presumed" if self.timing == "presumed" or lead >= _CONVINCING else "late", lead
 
 
+@dataclasses.dataclass
+class _Wrapper:
+    """The signs of a wrapper that predicts again as it teaches, as `RegressionJackknife` does.
+
+    Its calls come straight before every label, and always find their sample waiting already. Chance
+    can do the same for a while, so they are only suspects until one of them would be scored.
+    """
+
+    calls_per_label: int = sys.maxsize  # the fewest such calls that any label has had
+    suspects: list[Hashable] = dataclasses.field(default_factory=list)  # the calls' ids
+    interleaved: bool = False  # other calls came too, as they do not in a prompt loop
+    certain: bool = False
+
+    def suspect(self, calls: list[_Call], *, others_came: bool) -> list[Hashable]:
+        """Note the newest of the calls that wait for a label. Returns those now known as its."""
+        if self.certain:
+            return [calls[-1].id]
+        must_decide = calls[0].id in self.suspects or len(self.suspects) >= _CONVINCING
+        self.suspects.append(calls[-1].id)
+        self.interleaved |= others_came
+        self.certain = self.interleaved and must_decide
+        if not self.interleaved and len(self.suspects) > _CONVINCING:
+            self.calls_per_label = 0  # they were idle calls in a prompt loop
+        return self.suspects if self.certain else []
+
+
 class Matcher:
     """Takes predictions and labels to a ledger. Every method needs the core's lock."""
 
     def __init__(self, ledger: MemoryLedger) -> None:
-        self.ledger, self._order = ledger, _Order()
+        self.ledger, self._order, self._wrapper = ledger, _Order(), _Wrapper()
         self.guessed = False  # whether a label has passed over an older prediction
         self.old_fingerprint: Callable[[Any], bytes] | None = None  # of calls from an old pickle
         # The features of a batch's rows as they were predicted; None where two had one index.
@@ -168,7 +189,7 @@ class Matcher:
         store, order = self.store, self._order
         entry = store.entries.get(sample_id)
         features = self._features_of(x) if entry is None or self._last_call else b""
-        self._withdraw_reasks(features, has_id=entry is not None)
+        self._drop_wrappers_calls(features, has_id=entry is not None)
         if entry:
             entry = self.score_entry(entry, y, t, w, sample_id)
         elif sample_id not in store.labelled:
@@ -233,40 +254,31 @@ class Matcher:
         habit = calls and calls[0].number == match[0].number + 1 and calls[0].count > 1
         return None if habit and not (order.asks_once and order.timing == "late") else match
 
-    def _withdraw_reasks(self, features: bytes, *, has_id: bool) -> None:
-        """Drop the calls that a wrapper has just made about the sample that it is teaching.
-
-        They come straight before every label, and always find their sample waiting already. Chance
-        can do the same for a while, so they are only suspects until one of them would be scored.
-        """
+    def _drop_wrappers_calls(self, features: bytes, *, has_id: bool) -> None:
+        """Before a label for these features is matched."""
         store, order, last = self.store, self._order, self._last_call
-        calls, reasks = store.queues.get(features, []), 0
+        calls, extra = store.queues.get(features, []), 0
         if last and calls and last is calls[-1]:
-            waits = has_id or len(calls) > 1 or self._spare(features)
-            reasks = last.count if waits else last.count - 1
-        order.reasks = reasks if order.fresh_start else min(order.reasks, reasks)
-        if order.fresh_start or not order.reasks:
-            order.suspects, order.interleaved, order.wrapped = [], False, False
-        if not (last and order.reasks):
+            was_waiting = has_id or len(calls) > 1 or self._spare(features)
+            extra = last.count if was_waiting else last.count - 1
+        if order.fresh_start or not extra:
+            self._wrapper = _Wrapper(extra)
+        wrapper = self._wrapper
+        extra = wrapper.calls_per_label = min(wrapper.calls_per_label, extra)
+        if not extra:
             return
-        if has_id or order.wrapped:
-            store.withdraw(last, order.reasks)
-            return
-        must_decide = calls[0].id in order.suspects or len(order.suspects) >= _CONVINCING
-        order.suspects.append(last.id)
-        order.interleaved |= order.new_calls > order.reasks and not order.fresh_start
-        if order.interleaved:
-            order.timing, order.wrapped = "late", must_decide
-        elif len(order.suspects) > _CONVINCING:
-            order.reasks = 0
-        if order.wrapped:
-            for call in filter(None, map(store.calls.get, order.suspects)):
-                store.withdraw(call, order.reasks)
+        others_came = order.new_calls > extra and not order.fresh_start
+        its_calls = [calls[-1].id] if has_id else wrapper.suspect(calls, others_came=others_came)
+        for call in filter(None, map(store.calls.get, its_calls)):
+            store.withdraw(call, extra)
+        if wrapper.interleaved:
+            order.timing = "late"
 
     def capture(self) -> dict[str, Any]:
         match = self._last_match
         return {
             "order": dataclasses.asdict(self._order),
+            "wrapper": dataclasses.asdict(self._wrapper),
             "calls": list(map(_fields_of, self.store.calls.values())),
             "by_index": dict(self._by_index),
             "last_call": self._last_call and self._last_call.id,
@@ -278,6 +290,7 @@ class Matcher:
     def restore(self, fields: dict[str, Any]) -> None:
         """After the ledger's own `restore`."""
         self._order, self._methods = _Order(**fields["order"]), fields["methods"]
+        self._wrapper = _Wrapper(**fields["wrapper"])
         for each in fields["calls"]:
             self.store.index(_Call(*each))
         self._by_index.update(fields["by_index"])

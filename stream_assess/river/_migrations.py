@@ -6,7 +6,6 @@ of those objects' classes to `StandIn`, and `_from_attributes` reads what the st
 
 import array
 import numbers
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -155,8 +154,8 @@ def _of_matcher(ledger: dict[str, Any], last_method: str | None) -> dict[str, An
             "labelled": min((number - 1 for _, number, _ in new), default=numbered),
             "new_calls": sum(count for *_, count in new),
             "fresh_start": len(pending) == len(new),
-            "reasks": sys.maxsize,  # no label has yet ruled out a wrapper
         },
+        "wrapper": {},
         "calls": calls,
         "by_index": ledger["by_index"],
         "last_call": last and last[:2],
