@@ -4,10 +4,6 @@ import copy
 import datetime as dt
 import enum
 import math
-import os
-import pickle
-import subprocess
-import sys
 import warnings
 from decimal import Decimal
 from fractions import Fraction
@@ -252,21 +248,6 @@ def test_repeated_and_unknown_ids_are_counted_but_not_scored():
     assert model.monitor.snapshot().samples == 3
 
 
-def test_pending_features_are_recognised_by_another_process():
-    model = TournamentRegressor(followers())
-    for city in ("Oslo", "Lima"):
-        model.predict_one({"city": city, "tags": {"a", "b", "c"}})
-    program = (
-        "import pickle, sys; model = pickle.load(sys.stdin.buffer);"
-        "model.learn_one({'tags': {'c', 'b', 'a'}, 'city': 'Oslo'}, 1);"
-        "sys.exit(model.repredicted)"
-    )
-    environment = os.environ | {"PYTHONHASHSEED": "12345"}
-    subprocess.run(
-        [sys.executable, "-c", program], input=pickle.dumps(model), env=environment, check=True
-    )
-
-
 NOON = dt.datetime(2020, 1, 1, 12, tzinfo=dt.UTC)
 Colour = enum.StrEnum("Colour", ["red"])
 
@@ -288,6 +269,7 @@ ALIKE = [
     ["1"],
     ["red", np.str_("red"), Colour.red],
     [None],
+    [frozenset([0, 8, "a"]), frozenset(["a", 8, 0])],  # which iterate in other orders
     [NOON, NOON.astimezone(dt.timezone(dt.timedelta(hours=9))), pd.Timestamp(NOON)],
     [NOON.replace(tzinfo=None), pd.Timestamp("2020-01-01 12:00")],
     [pd.Timestamp(NOON) + pd.Timedelta(1)],
