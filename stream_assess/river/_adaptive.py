@@ -5,7 +5,7 @@ import datetime as dt
 import functools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, Self
 
 from river import metrics, stats
@@ -77,9 +77,10 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     Args:
         metric: A river metric, such as MAE, F1 or ROCAUC. It is not updated.
         period, rule, timezone: As for `Monitor`.
+        classes: As for `Ledger`.
     """
 
-    _parts = ("_objective", "_scorer")
+    _parts = ("_objective", "_loss")
     _plain = ("metric", "preview", "previewed", "names_in_sum")
     label = ""  # which tells it from other adaptive metrics that it was joined with
 
@@ -90,8 +91,10 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         period: Period = 1,
         rule: Rule | None = None,
         timezone: str | dt.tzinfo = "UTC",
+        classes: Iterable[Any] | None = None,
     ) -> None:
         super().__init__(period, rule, timezone)
+        self.classes = classes
         self._adopt(as_metric(metric))
         new_monitor = functools.partial(self._objective.monitor, [type(self._metric).__name__])
         self.monitor = new_monitor(period=period, rule=rule, timezone=timezone)
@@ -99,8 +102,9 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         self._previewed, self._names_in_sum = 0, list[str]()
 
     def _adopt(self, metric: Any) -> None:
-        self._metric, self._objective = metric, objective_of_metric(metric)
-        self._scorer = Loss(self._objective.loss)
+        self._metric = metric
+        self._objective = objective_of_metric(metric)._replace(classes=self.classes)
+        self._loss = Loss(self._objective.loss, classes=self._objective.classes_of_loss)
 
     @property
     def metric(self) -> Any:
@@ -119,7 +123,7 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
     def _sample(self, y_true: Any, prediction: Any) -> tuple[Any, ...]:
         """What the monitor's `update` takes."""
         if self._objective.metric is None:
-            return (self._scorer.score([prediction], y_true),)
+            return (self._loss.score([prediction], y_true),)
         if isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
             prediction = self._objective.to_score(prediction)
         return y_true, [prediction]
@@ -182,8 +186,12 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
             clone.label = self.label
         return clone
 
+    def _capture(self) -> dict[str, Any]:
+        return {"findings": self._loss.findings()}
+
     def _restore(self, fields: dict[str, Any]) -> None:
         self._adopt(fields["metric"])
+        self._loss.recall(fields["findings"])
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -38,8 +38,8 @@ class _Forecaster(Candidate):
         self.model.learn_one(y, x)
 
 
-def _mean_loss(scorer: Loss, y: float, forecasts: dict[int, float]) -> float:
-    return sum(scorer.score(list(forecasts.values()), y)) / len(forecasts)
+def _mean_loss(loss: Loss, y: float, forecasts: dict[int, float]) -> float:
+    return sum(loss.score(list(forecasts.values()), y)) / len(forecasts)
 
 
 class TournamentForecaster(Selector, time_series.base.Forecaster):

@@ -40,17 +40,25 @@ class Objective(NamedTuple):
     of_probabilities: bool = False
     metric: str | None = None  # as `MetricMonitor` names it
     positive: Any = None  # that metric's positive class; None for 1 or true
+    classes: Any = None
 
     @property
     def needs_true_or_false(self) -> bool:
         binary = self.metric is not None and named_metric(self.metric).of == "two classes"
         return binary and self.positive is None
 
+    @property
+    def classes_of_loss(self) -> Any:
+        """A monitor of a metric reads the classes itself."""
+        return None if self.metric else self.classes
+
     def monitor(self, models: Iterable[Name], **options: Any) -> Monitor | MetricMonitor:
         options["higher_is_better"] = self.higher_is_better
         if self.metric is None:
             return Monitor(models, **options)
-        return MetricMonitor(models, self.metric, positive=self.positive, **options)
+        return MetricMonitor(
+            models, self.metric, positive=self.positive, classes=self.classes, **options
+        )
 
     def to_score(self, prediction: Any) -> Any:
         """A class or probabilities, in the one form that a monitor cannot take for anything else.
@@ -63,7 +71,7 @@ class Objective(NamedTuple):
         return {self.positive: 0.0, **shares}
 
 
-def objective_of(metric: Any, loss: Any, *, classifies: bool) -> Objective:
+def objective_of(metric: Any, loss: Any, classes: Any, *, classifies: bool) -> Objective:
     """From a tournament's arguments. A river metric must have passed `as_metric`."""
     if metric is not None and loss is not None:
         raise ValueError("give a metric or a loss, not both")
@@ -80,7 +88,7 @@ def objective_of(metric: Any, loss: Any, *, classifies: bool) -> Objective:
         of_classes = classifies if scorer.name is None else scorer.takes != "numbers"
     if of_classes != classifies:
         raise ValueError(f"{name} cannot score a {'classifier' if classifies else 'regressor'}")
-    return objective
+    return objective._replace(classes=classes)
 
 
 def _metric_called(name: str) -> str:

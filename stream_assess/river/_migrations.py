@@ -58,10 +58,16 @@ class Versioned:
 def _from_attributes(old: dict[str, Any]) -> dict[str, Any]:
     """The fields of format 6. Simple private attributes still have their old names, and stay."""
     if "_metric" in old and "monitor" in old:  # an adaptive metric
-        for name in ("_per_sample", "_scorer", "_counterpart"):
-            old.pop(name, None)
-        fields = {name: old.pop(f"_{name}", None) for name in ("metric", "preview", "previewed")}
-        return fields | {"previewed": fields["previewed"] or 0, "names_in_sum": []}
+        old.pop("_per_sample", None)
+        old.pop("_counterpart", None)
+        old["classes"], loss = None, old.pop("_scorer", None)
+        return {
+            "metric": old.pop("_metric"),
+            "preview": old.pop("_preview", None),
+            "previewed": old.pop("_previewed", 0),
+            "names_in_sum": [],
+            "findings": loss.findings() if loss else {},
+        }
     if not isinstance(old.get("_panel"), StandIn):
         return {}
     seated = [each.state for each in old.pop("_panel").state["candidates"].values()]
@@ -85,8 +91,8 @@ def _of_forecaster(old: dict[str, Any], seated: list[dict[str, Any]]) -> dict[st
 
 def _of_tournament(old: dict[str, Any]) -> dict[str, Any]:
     ledger = pickled_fields(old.pop("_ledger").state)
-    old.setdefault("horizon", None)
-    old.setdefault("moment", None)
+    for option in ("horizon", "moment", "classes"):
+        old.setdefault(option, None)
     interval_came_first = old.pop("_interval_came_first", False)
     fields = {
         "matcher": _of_matcher(ledger, "predict_interval_one" if interval_came_first else None),

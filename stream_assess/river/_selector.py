@@ -27,6 +27,7 @@ class Selector(Versioned):
     _classifies: ClassVar[bool] = False
     _candidate_class: ClassVar[type[Candidate]] = Candidate
     _ways_to_serve: ClassVar[tuple[str, ...]]
+    classes: Iterable[Any] | None = None
     _panel: Panel
     _ledger: MemoryLedger
 
@@ -47,7 +48,7 @@ class Selector(Versioned):
         # River's `clone` looks for each argument under its own name.
         self.metric, self.loss, self._first_champion = metric, loss, options["champion"]
         vars(self).update({name: value for name, value in options.items() if name != "champion"})
-        self._objective = objective_of(metric, loss, classifies=self._classifies)
+        self._objective = objective_of(metric, loss, self.classes, classifies=self._classifies)
         self._assemble(self._objective.monitor(named, on_event=arguments["on_event"], **options))
         for name, model in zip(self.monitor.models, named.values(), strict=True):
             self._panel.seat([*self._panel.candidates.values(), self._admit(name, model)])
@@ -156,7 +157,9 @@ class Selector(Versioned):
         }
 
     def _restore(self, fields: dict[str, Any]) -> None:
-        self._objective = objective_of(self.metric, self.loss, classifies=self._classifies)
+        self._objective = objective_of(
+            self.metric, self.loss, self.classes, classifies=self._classifies
+        )
         self._assemble(fields["monitor"])
         self._panel.seat(self._candidate_class(*each) for each in fields["candidates"])
         self._ledger.restore(fields["ledger"])

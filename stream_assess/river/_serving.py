@@ -29,8 +29,10 @@ class Blender:
 
     @classmethod
     def beside(cls, ledger: MemoryLedger) -> Self:
-        core = ledger.core
-        blend = Blend(core.serials, period=core.clock.period, timezone=core.clock.zone)
+        core, classes = ledger.core, ledger.scorer.encoder.classes
+        blend = Blend(
+            core.serials, period=core.clock.period, timezone=core.clock.zone, classes=classes
+        )
         return cls(blend, core.engine.periods)
 
     def in_step(self, ledger: MemoryLedger) -> Blend:

@@ -73,17 +73,20 @@ class Tournament(ModelList, Counted, base.Estimator):
         max_pending: int = MAX_PENDING,
         max_age: Age = None,
         moment: str | Callable[[Any], Any] | None = None,
+        classes: Iterable[Any] | None = None,
     ) -> None:
         if not (moment is None or isinstance(moment, str) or callable(moment)):
             raise TypeError(f"moment must be a feature's name, or a function of x, not {moment!r}")
         self.max_pending, self.max_age, self.moment = max_pending, max_age, moment
+        self.classes = classes
         self._begin(locals())
 
     def _assemble(self, monitor: Any) -> None:
         method = "predict_proba_one" if self._objective.of_probabilities else "predict_one"
         self._panel = Panel([], method, numeric=not self._classifies)
         store = IndexedStore(self.max_pending, as_age(self.max_age))
-        self._ledger = MemoryLedger(monitor, self._objective.loss, store)
+        loss, classes = self._objective.loss, self._objective.classes_of_loss
+        self._ledger = MemoryLedger(monitor, loss, store, classes)
         self._matcher = Matcher(self._ledger)
         self._blender = Blender.beside(self._ledger) if self.serve == "blend" else None
         self._errors = ServedErrors(collections.deque(maxlen=ERRORS_KEPT))
@@ -345,6 +348,7 @@ class TournamentRegressor(Tournament, ModelSelectionRegressor, base.MiniBatchReg
         period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
         moment: The feature that holds a sample's time, or a function of `x` that gives it.
+        classes: For a classifier, as for `Ledger`.
     """
 
     def predict_interval_one(

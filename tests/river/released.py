@@ -1,7 +1,7 @@
 """River's wrappers caught in states that the fixtures in tests/data do not hold.
 
 `python -m tests.river.released` wrote format5.zip with the last release that pickled attributes.
-It never changes.
+What it holds never changes.
 """
 
 import json
@@ -134,6 +134,16 @@ SUBJECTS = {
         labelled,
         lambda metric, i: metric.update(i, 0),
         lambda metric: [metric.label, repr(metric)],
+    ),
+    "signed metric": Subject(
+        lambda: river.AdaptiveMetric(metrics.Accuracy(), rule=sa.FixedWindow(99)),
+        lambda metric, i: metric.update(2 * int(sample(i)[1]) - 1, i % 2),
+        lambda metric: [metric.get()],
+    ),
+    "signed classifier": Subject(
+        lambda: river.TournamentClassifier([Column(0), Column(1)], rule=sa.FixedWindow(99)),
+        lambda model, i: model.learn_one({0: i % 2, 1: 0}, 2 * int(sample(i)[1]) - 1),
+        counts,
     ),
     "mean": Subject(
         lambda: river.AdaptiveMean(period=50),

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import math
 import pickle
 
@@ -10,6 +11,7 @@ from sklearn import metrics as sk
 
 import stream_assess as sa
 from stream_assess.river import AdaptiveMetric, Frozen, TournamentClassifier, TournamentRegressor
+from tests.released.subjects import Column
 
 from .streams import EVERYTHING, followers, play, values, walk
 
@@ -130,6 +132,39 @@ def test_a_model_that_has_not_met_the_positive_class_gives_it_no_chance():
     for y, shares in [("a", {"b": 0.5, "c": 0.5}), ("z", {"z": 0.1, "a": 0.9}), ("a", {})]:
         metric.update(y, shares)
     assert metric.get() == 1
+
+
+def scored_both_ways(pairs, metric, **options):
+    """Pairs of a label and a prediction, by an adaptive metric and by a tournament."""
+    adaptive = AdaptiveMetric(metric, rule=EVERYTHING, **options).clone()
+    tournament = TournamentClassifier([Column(0)], metric, rule=EVERYTHING, **options).clone()
+    adaptive, tournament = pickle.loads(pickle.dumps((adaptive, tournament)))
+    for y, prediction in pairs:
+        adaptive.update(y, prediction)
+        play(tournament, [({0: prediction}, y)])
+    return [adaptive.get(), *values(tournament)]
+
+
+@pytest.mark.parametrize("kind", [metrics.Accuracy, metrics.BalancedAccuracy])
+def test_no_answer_depends_on_the_order_of_rows(kind):
+    for pairs in itertools.permutations([(-1, 0), (0, 0), (1, 1)]):
+        assert scored_both_ways(pairs, kind()) == pytest.approx([2 / 3] * 2)
+
+
+@pytest.mark.parametrize("kind", [metrics.Accuracy, metrics.BalancedAccuracy])
+def test_classes_say_what_would_be_ambiguous(kind):
+    signed = [(-1, 0), (1, 1), (1, 0), (-1, 0)] * 20
+    with pytest.raises(ValueError, match="classes="):
+        scored_both_ways(signed, kind())
+    assert scored_both_ways(signed, kind(), classes=[-1, 1]) == pytest.approx([0.75] * 2)
+
+
+def test_a_blend_of_classifiers_takes_their_classes():
+    model = TournamentClassifier(told(), serve="blend", classes=["US", "us"])
+    play(model, stream(("US", "us")))
+    assert model.weights["good"] > 0.7
+    with pytest.raises(ValueError, match="not among classes="):
+        play(model, stream(THREE))
 
 
 def test_text_labels_need_a_positive_class():

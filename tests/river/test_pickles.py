@@ -13,6 +13,9 @@ from tests.released import subjects
 from tests.released.recorded import DATA, assert_says
 from tests.river.released import ARCHIVE, SAVED, SUBJECTS, TOTAL
 
+# Signed labels against 0 and 1 now need classes=, except in a pickle that had learnt of them.
+STILL_MADE = {name: each for name, each in SUBJECTS.items() if not name.startswith("signed")}
+
 
 @pytest.mark.parametrize("again", [False, True], ids=["as saved", "saved again"])
 @pytest.mark.parametrize("name", SUBJECTS)
@@ -25,7 +28,7 @@ def test_a_released_pickle_opens_and_goes_on(name, again):
     assert_says(subject.say(subject.fed(loaded, SAVED, TOTAL)), at_last)
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.parametrize("name", STILL_MADE)
 def test_a_pickle_at_every_step_changes_nothing(name):
     subject = SUBJECTS[name]
     made = subject.make()
@@ -43,7 +46,7 @@ def test_pickles_name_only_public_classes():
                 named.add(name)
             return super().find_class(module, name)
 
-    made = [subject.fed(subject.make(), 0, SAVED) for subject in SUBJECTS.values()]
+    made = [subject.fed(subject.make(), 0, SAVED) for subject in STILL_MADE.values()]
     for path in (DATA / "format5").glob("*.pickle"):
         if path.name.startswith(("regressor", "classifier", "metric", "statistic", "forecaster")):
             made.append(subjects.opened(path))

@@ -129,6 +129,7 @@ def test_objectives(options, expected):
         (lambda: TournamentRegressor([linear()], metrics.Accuracy()), "cannot score a regressor"),
         (lambda: TournamentRegressor([linear()], loss="log"), "cannot score a regressor"),
         (lambda: TournamentRegressor([linear()], metrics.MAE(), loss="squared"), "not both"),
+        (lambda: TournamentRegressor([linear()], classes=[0, 1]), "classes= is for"),
         (lambda: TournamentRegressor([linear()], serve="worst"), "serve must be"),
     ],
 )
