@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -34,8 +35,7 @@ def test_the_demo_reports_what_the_data_holds():
     assert cost("default rule") < hindsight
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_the_served_demo_replays_every_day_and_stops_cleanly(stop):
+def test_the_served_demo_replays_every_day_and_stops_cleanly():
     command = [sys.executable, "-m", "stream_assess", "demo", "--serve", "--port=0", "--speed=2000"]
     with subprocess.Popen(
         command,
@@ -51,11 +51,21 @@ def test_the_served_demo_replays_every_day_and_stops_cleanly(stop):
                 route = "/api/snapshot?monitor=TrumpApproval&token=secret"
                 eventually(lambda: client.get(route).json()["samples"] == 1001)
                 with client.stream("GET", "/api/stream?token=secret"):
-                    demo.send_signal(stop)
+                    demo.send_signal(signal.SIGTERM)
                     assert demo.wait(PATIENCE) == 0
             assert demo.stderr.read() == ""
         finally:
             demo.kill()
+
+
+def test_ctrl_c_stops_the_served_demo_cleanly():
+    interrupted = Mock(sleep=lambda seconds: signal.raise_signal(signal.SIGINT))
+    handlers = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM)}
+    with patch("stream_assess._cli.demo.time", interrupted):
+        result = CliRunner().invoke(main, ["demo", "--serve", "--port=0"])
+    for stop, handler in handlers.items():
+        signal.signal(stop, handler)
+    assert (result.exit_code, result.stdout.endswith("Ctrl-C stops.\n")) == (0, True)
 
 
 @pytest.mark.parametrize(

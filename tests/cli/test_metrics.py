@@ -1,8 +1,6 @@
 """`--metric` on `report` and `watch`."""
 
 import re
-import signal
-import urllib.request
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from sklearn import metrics
 import stream_assess as sa
 from stream_assess._cli import main
 from tests.cli.test_report import answer, assert_holds, report
-from tests.cli.test_watch import stop, wait_for, watching
+from tests.cli.test_watch import caught_up, served
 from tests.logs.support import write
 
 RANDOM = np.random.default_rng(0)
@@ -210,17 +208,11 @@ def test_a_watch_goes_on_from_its_state(tmp_path):
     common += LONG_FLAGS
     path = saved(tmp_path, frame[:205])
     flags = path, "--json", "--state", tmp_path / "state"
-    with watching(*flags, common=common) as process:
-        wait_for(process, 60)
-        stop(process, signal.SIGTERM)
+    caught_up(*flags, common=common)
     with path.open("a") as file:
         file.write(frame[205:].to_csv(index=False, header=False))
-    with watching(*flags, "--serve", "--port", 0, common=common) as process:
-        url = next(m[0] for line in process.stderr if (m := re.search(r"http://\S+", line)))
-        wait_for(process, 240)
-        with urllib.request.urlopen(f"{url.rstrip('/')}/metrics") as reply:
-            assert b"roc_auc" in reply.read()
-        found = stop(process, signal.SIGTERM)
+    reply, found = served("/metrics", *flags, common=common)
+    assert "roc_auc" in reply.text
     expected = answer(path, *common)
     for model in "ab":
         for ours, theirs in (

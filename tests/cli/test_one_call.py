@@ -14,7 +14,7 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._cli import main
-from stream_assess.logs._cells import names as segment_codes
+from stream_assess.logs._cells import names
 from tests.cli.test_report import WIDE, answer, report
 from tests.logs.support import NAMES, as_csv, make_rows, write
 
@@ -90,7 +90,7 @@ def test_events_name_their_segment_and_are_listed_by_time():
 
 
 def test_segments_past_the_limit_still_tell_a_long_logs_samples_apart(monkeypatch):
-    monkeypatch.setattr(segment_codes, "MOST_SEGMENTS", 2)
+    monkeypatch.setattr(names, "MOST_SEGMENTS", 2)
     frame = {"shop": [*"ppqqrrss"], "model": [*"ab" * 4], "loss": range(8), "step": [1] * 8}
     found = sa.report(frame, time="step", by="shop", model_column="model", value_column="loss")
     assert (list(found.segments), found.snapshot.samples, found.skipped) == (["p", "q"], 4, {})

@@ -1,9 +1,8 @@
 import csv
 import datetime as dt
 import json
+import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -185,6 +184,8 @@ def test_segments_that_do_not_fit_count_overall_and_are_told_of(tmp_path):
 
 def test_parquet_through_a_real_pipe():
     content = pd.DataFrame({"a": [1.0, 2.0], "b": [0.5, 0.5]}).to_parquet()
-    command = [sys.executable, "-m", "stream_assess", "report", "-", "--json"]
-    done = subprocess.run(command, input=content, capture_output=True, check=True)
-    assert json.loads(done.stdout)["best"] == "b"
+    reader, writer = os.pipe()
+    os.write(writer, content)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        assert answer("-", input=pipe)["best"] == "b"

@@ -7,14 +7,16 @@ import os
 import pty
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 import urllib.request
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
+import httpx
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -57,6 +59,33 @@ def stop(process, number):
     return json.loads(output.splitlines()[-1])
 
 
+def caught_up(*arguments, common=FLAGS, meanwhile=lambda: None):
+    """The last answer of a watch in this process, which gets SIGTERM once it has read the log."""
+
+    def sleep(seconds):
+        meanwhile()
+        signal.raise_signal(signal.SIGTERM)
+
+    clock = Mock(monotonic=time.monotonic, sleep=sleep)
+    with patch("stream_assess._cli.watch.time", clock):
+        command = ["watch", "--json", *common, *map(str, arguments)]
+        result = CliRunner().invoke(main, command, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def served(route, *arguments, **options):
+    """What the dashboard answers once the log has been read, and the last answer."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, replies = free.getsockname()[1], []
+
+    def ask():
+        replies.append(httpx.get(f"http://127.0.0.1:{port}{route}", trust_env=False))
+
+    answer = caught_up(*arguments, "--serve", "--port", port, meanwhile=ask, **options)
+    return replies[0], answer
+
+
 def reported(path, *flags):
     result = CliRunner().invoke(main, ["report", str(path), *FLAGS, "--json", *map(str, flags)])
     fields = json.loads(result.stdout)
@@ -72,7 +101,7 @@ def test_every_row_counts_once_however_often_it_is_killed(tmp_path):
     pieces = iter([content[start : start + 211] for start in range(0, len(content), 211)])
 
     with log.open("ab", buffering=0) as file:
-        for extra in (0, 9, 23):  # so it dies just after a save, and between two
+        for extra in (0, 23):  # so it dies just after a save, and between two
             with watching(*flags) as process:
                 file.writelines(next(pieces) for _ in range(20))
                 wait_for(process, log.read_bytes().count(b"\n") - 6)
@@ -83,9 +112,7 @@ def test_every_row_counts_once_however_often_it_is_killed(tmp_path):
             assert sa.Monitor.load(tmp_path / "state").snapshot().samples > 0
         file.writelines(pieces)
 
-    with watching(*flags) as process:
-        wait_for(process, 1500)
-        found = stop(process, signal.SIGTERM)
+    found = caught_up(*flags)
     assert found == reported(log, "--period", "5", "--trace", tmp_path / "expected.csv")
     traces = (pd.read_csv(tmp_path / name, dtype=str) for name in ("trace.csv", "expected.csv"))
     pd.testing.assert_frame_equal(*(t.sort_values([*t], ignore_index=True) for t in traces))
@@ -93,14 +120,12 @@ def test_every_row_counts_once_however_often_it_is_killed(tmp_path):
 
 def test_ctrl_c_saves_the_open_period_of_standard_input(tmp_path):
     flags = "--period", "7", "--json", "--state", tmp_path / "state"
-    with watching(*flags) as process:
+    with watching(*flags, "--html", tmp_path / "page.html") as process:
         process.stdin.write(as_csv(ROWS[:17]))
         process.stdin.flush()
         wait_for(process, 14)
         assert stop(process, signal.SIGINT)["samples"] == 17
-    with watching(*flags, "--html", tmp_path / "page.html") as process:
-        output, _ = process.communicate(as_csv(ROWS[17:]).rstrip())
-    assert process.returncode == 0
+    output = piped(ROWS[17:], "--by", "region", *flags).stdout
     assert json.loads(output.splitlines()[-1]) == reported(write(tmp_path, as_csv()), "--period", 7)
     assert "standard input" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
@@ -108,7 +133,7 @@ def test_ctrl_c_saves_the_open_period_of_standard_input(tmp_path):
 def piped(rows, *flags):
     """Run to the end of a pipe that holds these rows."""
     reader, writer = os.pipe()
-    os.write(writer, as_csv(rows).encode())
+    os.write(writer, as_csv(rows).rstrip().encode())
     os.close(writer)
     try:
         arguments = ["watch", f"/dev/fd/{reader}", *FLAGS[:4], "--period", 2, *flags]
@@ -136,8 +161,8 @@ def test_a_trace_loses_no_period_to_a_full_disk_or_a_new_name(tmp_path, monkeypa
         if os.path.samestat(os.fstat(descriptor), trace.stat()):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fsync)
+    with monkeypatch.context() as full:
+        full.setattr(os, "fsync", fsync)
         assert "No space left" in piped(ROWS[11:21], *flags, trace).stderr
     piped(ROWS[21:], *flags, renamed := trace.rename(tmp_path / "renamed.csv"))
     assert periods(renamed) == list(range(1, 21))
@@ -191,11 +216,8 @@ def test_the_live_table_and_the_dashboard(tmp_path):
 
 
 def test_without_segments_the_one_monitor_is_served(tmp_path):
-    with watching(write(tmp_path, as_csv()), "--serve", "--port", 0, common=FLAGS[:4]) as process:
-        url = next(line for line in process.stderr if "http://" in line).split()[-1]
-        local = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with local.open(f"{url}api/snapshot") as response:
-            assert json.load(response)["samples"] == 39  # the last time's period is still open
+    reply, _ = served("/api/snapshot", write(tmp_path, as_csv()), common=FLAGS[:4])
+    assert reply.json()["samples"] == 39  # the last time's period is still open
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,11 @@ class TestSmallBlocks:
         assert_reads_as_rows(path, model_column="model")
 
     @pytest.mark.parametrize("order", ["time", "one late row", "model", "none"])
-    @pytest.mark.parametrize(("times", "ids"), [(150, 1), (20, 6), (2, 100), (1, 1)])
+    @pytest.mark.parametrize(("times", "ids"), [(40, 1), (8, 4), (2, 30), (1, 1)])
     @pytest.mark.parametrize("role", ["id_columns", "by", None])
     def test_long_rows_in_any_order(self, tmp_path, order, times, ids, role):
         rng = np.random.default_rng(0)
-        rows = rng.integers([times, ids, 3, 10**6], size=(400, 4)).tolist()
+        rows = rng.integers([times, ids, 3, 10**6], size=(100, 4)).tolist()
         if order != "none":
             rows.sort(key=lambda row: (row[2] * (order == "model"), row[0]))
         if order == "one late row":

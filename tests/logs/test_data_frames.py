@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from stream_assess import logs
-from stream_assess.logs._cells import names as segment_codes
+from stream_assess.logs._cells import names
 from stream_assess.logs._formats import columnar
 from tests.logs.support import (
     LONG_NAMES,
@@ -111,7 +111,7 @@ def test_probabilities_of_classes():
 
 
 def test_segments_of_several_columns_up_to_the_limit(monkeypatch):
-    monkeypatch.setattr(segment_codes, "MOST_SEGMENTS", 3)
+    monkeypatch.setattr(names, "MOST_SEGMENTS", 3)
     frame = pl.DataFrame({"r": ["x", "y", None, "x", "y"], "n": [1, 1, 2, 1, 2], "a": 1.0})
     log = logs.read(frame, by=["r", "n"])
     named = [("x", "1"), ("y", "1"), ("(none)", "2")]

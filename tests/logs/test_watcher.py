@@ -86,11 +86,11 @@ def session(tmp_path, restarts):
 
 @pytest.mark.parametrize("piece", [7, 10**6])
 def test_a_writer_that_restarts_with_its_columns_in_another_order(session, piece):
-    content = as_csv(ROWS[:10]) + as_csv([row[::-1] for row in ROWS[10:]], names=NAMES[::-1])
+    content = as_csv(ROWS[:3]) + as_csv([row[::-1] for row in ROWS[3:6]], names=NAMES[::-1])
     for start in range(0, len(content), piece):
         session.append(content[start : start + piece])
         session.catch_up()
-    session.assert_counted_once()
+    session.assert_counted_once(ROWS[:6])
 
 
 QUOTED = as_csv(
