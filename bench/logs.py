@@ -3,9 +3,10 @@
     python -m bench.logs              # 5 million rows; needs 2 GB of temporary disk
     python -m bench.logs --large      # also 50 million, and checks the growth; needs 15 GB
     python -m bench.logs --each-row   # also with every row its own period, which takes minutes
+    python -m bench.logs --beside ../old   # beside another checkout, in place of DuckDB
 
 At ten times the rows, time and peak memory should grow in step with the work, or less.
-Logs are sorted, shuffled, or long, with a row for each model.
+Logs are sorted, shuffled, long, with a row for each model, or joined to shuffled labels.
 Each figure is from a fresh process. Start-up, measured by the same command on a log of 1,000
 rows, is subtracted from both sides. Times are the least of the repeats; memory is the most.
 """
@@ -25,14 +26,19 @@ MODELS = "abcde"
 SECONDS_APART = 5  # so an hour holds 720 rows, and a day 17,280
 REPORT = [sys.executable, "-m", "stream_assess", "report", "--time", "when", "--target", "actual"]
 MOST_GROWTH = 12  # at ten times the rows; a fifth is left for noise
-PEER = "DuckDB's sum"
+SHAPES = ("sorted", "shuffled", "long", "joined")
+PEER = "peer"
+IN_FOLDER = "import os, sys; os.chdir(sys.argv[1]); os.execv(sys.argv[2], sys.argv[2:])"
 SUM = [
     sys.executable,
     "-c",
     """
 import sys, duckdb
 duckdb.execute("SET enable_progress_bar = false")
-duckdb.read_csv(sys.argv[2]).sum(sys.argv[1]).fetchall()
+log = duckdb.read_csv(sys.argv[2])
+if sys.argv[3:]:
+    log = log.join(duckdb.read_csv(sys.argv[-1]), "id")
+log.sum(sys.argv[1]).fetchall()
 """,
 ]
 WRITE = """
@@ -78,8 +84,11 @@ def measure(
     }
 
 
-def write_log(path: Path, rows: int, shape: str) -> Path:
-    """Five predictions of a target, whose errors drift. A child writes it, to keep us small."""
+def write_log(path: Path, rows: int, shape: str) -> list[Any]:
+    """Five predictions of a target, whose errors drift. A child writes it, to keep us small.
+
+    Returns the arguments that name it.
+    """
     samples = rows // len(MODELS) if shape == "long" else rows
     # The multiplier is a prime, so each step comes once.
     step = f"(i * 2654435761) % {samples}" if shape == "shuffled" else "i"
@@ -94,19 +103,28 @@ def write_log(path: Path, rows: int, shape: str) -> Path:
     """
     if shape == "long":
         query = f"UNPIVOT ({query}) ON {', '.join(MODELS)} INTO NAME model VALUE prediction"
-    run([sys.executable, "-c", WRITE, query, str(path)])
-    return path
+    if shape != "joined":
+        run([sys.executable, "-c", WRITE, query, str(path)])
+        return [path]
+    labels, whole = path.with_stem(f"{path.stem}-labels"), path.with_stem("whole")
+    run([sys.executable, "-c", WRITE, query, str(whole)])
+    with_ids = f"""(SELECT 'id-' || epoch_ms("when") AS id, * FROM read_csv('{whole}'))"""
+    for part, file in (
+        (f"SELECT * EXCLUDE actual FROM {with_ids}", path),
+        (f"SELECT id, actual FROM {with_ids} ORDER BY hash(id)", labels),
+    ):
+        run([sys.executable, "-c", WRITE, part, str(file)])
+    return [path, "--on", "id", "--labels", labels]
 
 
-def commands(shape: str) -> dict[str, list[str]]:
-    if shape == "long":
-        daily = [*REPORT, "--model-column", "model", "--period", "1d"]
-        return {PEER: [*SUM, "actual, prediction"], "a day": daily}
-    return {
-        PEER: [*SUM, ", ".join(["actual", *MODELS])],
-        "a day": [*REPORT, "--period", "1d"],
-        "1,000 rows": [*REPORT, "--period", "1000"],
-    }
+def commands(shape: str, beside: str | None) -> dict[str, list[str]]:
+    long = shape == "long"
+    daily = [*REPORT, *["--model-column", "model"] * long, "--period", "1d"]
+    if beside:
+        return {PEER: [sys.executable, "-c", IN_FOLDER, beside, *daily], "a day": daily}
+    columns = ["actual", *(["prediction"] if long else MODELS)]
+    counted = {"1,000 rows": [*REPORT, "--period", "1000"]} if shape in SHAPES[:2] else {}
+    return {PEER: [*SUM, ", ".join(columns)], "a day": daily, **counted}
 
 
 def print_growth(small: dict[Case, Usage], large: dict[Case, Usage]) -> bool:
@@ -127,22 +145,25 @@ def main() -> None:
     parser.add_argument("--large", action="store_true", help="also ten times as many rows")
     parser.add_argument("--each-row", action="store_true", help="also one period for each row")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--beside", metavar="FOLDER", help="a checkout to take for the peer")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     options = parser.parse_args()
 
-    print("| Rows | Log | Period | Seconds | DuckDB's sum | Ratio | Peak MB |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Rows | Log | Period | Seconds | Peer's | Ratio | Peak MB | Peer's |")
+    print("|---|---|---|---|---|---|---|---|")
     sizes = [options.rows, *[10 * options.rows] * options.large]
     usages: dict[int, dict[Case, Usage]] = {rows: {} for rows in sizes}
     with tempfile.TemporaryDirectory() as folder:
-        for rows, shape in itertools.product(sizes, ("sorted", "shuffled", "long")):
+        for rows, shape in itertools.product(sizes, options.shapes):
             tiny = write_log(Path(folder, "tiny.csv"), 1000, shape)
             log = write_log(Path(folder, "log.csv"), rows, shape)
-            cases = measure(commands(shape), [log], [tiny], options.repeats)
+            cases = measure(commands(shape, options.beside), log, tiny, options.repeats)
             if options.each_row and (rows, shape) == (options.rows, "shuffled"):
-                cases |= measure({"each row": REPORT}, [log], [tiny], 1)
-            peer = cases.pop(PEER).wall
+                cases |= measure({"each row": REPORT}, log, tiny, 1)
+            peer = cases.pop(PEER)
             for period, (wall, megabytes) in cases.items():
-                figures = f"{wall:.1f} | {peer:.1f} | {wall / peer:.1f} | {megabytes:.0f}"
+                figures = f"{wall:.1f} | {peer.wall:.1f} | {wall / peer.wall:.2f} | {megabytes:.0f}"
+                figures += f" | {peer.megabytes:.0f}"
                 print(f"| {rows:,} | {shape} | {period} | {figures} |", flush=True)
                 usages[rows][shape, period] = cases[period]
     if options.large and not print_growth(*usages.values()):
