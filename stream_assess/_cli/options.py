@@ -84,6 +84,12 @@ _OPTIONS = (
     ),
     *_OF_METRICS,
     _option(
+        "--classes",
+        "A,B,...",
+        "Every class, in the order of lists of probabilities.",
+        multiple=True,
+    ),
+    _option(
         "--period",
         "PERIOD",
         "A number of samples, or a duration such as 15min, 1h, 1d, 1w or 1mo. "
@@ -148,7 +154,7 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**options: Any) -> None:
         with plain_messages():
-            for name in options.keys() & {"models", "id_columns", "missing", "on"}:
+            for name in options.keys() & {"models", "id_columns", "missing", "on", "classes"}:
                 options[name] = listed_names(options[name]) if options[name] else None
             if "labels" in options:
                 options["labels"] = options["labels"] or None

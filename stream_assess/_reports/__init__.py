@@ -2,7 +2,7 @@
 
 import datetime as dt
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ def report(
     metric: str | Iterable[str] = (),
     threshold: float | None = None,
     positive: object = None,
+    classes: Sequence[object] | None = None,
     period: Period = None,
     by: str | Iterable[str] | None = None,
     where: Mapping[str, object] | None = None,

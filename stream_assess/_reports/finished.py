@@ -10,7 +10,7 @@ from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
 from .._monitors.following import Cost, Following
 from .._scoring.averaging import shares_of
-from .._scoring.log_scorer import Scorer
+from .._scoring.losses import Loss
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
 from .._values.trace import Trace
@@ -47,8 +47,7 @@ def assessed(
     if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
         assessment.recorders.append(follow)
     assessment.prepare(log.models)
-    scorer = request.scorer if request.blend else None
-    blending = Blending(log.models, config, scorer) if scorer else None
+    blending = Blending(log.models, config, Loss(str(request.loss_name))) if request.blend else None
     with contextlib.ExitStack() as stack:
         if trace_file:
             file = stack.enter_context(answers.output_file(trace_file))
@@ -89,8 +88,8 @@ class _KeptWeights:
 class Blending:
     """Takes samples in order of time. Each is served by the weights of `horizon` periods before."""
 
-    def __init__(self, models: tuple[str, ...], config: MonitorConfig, scorer: Scorer) -> None:
-        self._models, self._horizon, self._scorer = models, config.horizon or 1, scorer
+    def __init__(self, models: tuple[str, ...], config: MonitorConfig, loss: Loss) -> None:
+        self._models, self._horizon, self._loss = models, config.horizon or 1, loss
         self._core = tracker_core(models, config.clock, None)
         self._core.fix_horizon(config.horizon or 1)
         self._core.record(self._note)
@@ -103,7 +102,7 @@ class Blending:
     def add(self, samples: Samples, *, stepped: bool) -> Samples:
         """Takes predictions and labels, and returns the same samples as the models' losses."""
         predictions, labels = samples.losses, samples.labels
-        losses = np.column_stack([self._scorer.keyed_column(p, labels) for p in predictions.T])
+        losses = np.column_stack([self._loss.column(p, labels) for p in predictions.T])
         # A model that failed, as with a probability above 1, counts as absent.
         usable = np.maximum(abs(losses), abs(predictions)) <= LARGEST_LOSS
         sound = samples._replace(losses=np.where(usable, predictions, np.nan))
@@ -123,7 +122,7 @@ class Blending:
         served = np.flatnonzero((closes > 0) & present.any(axis=1))
         samples = samples.take(served)
         weights = recent[closes[served] - self._closes - 1]  # counted back from the newest
-        losses = self._scorer.keyed_column(_averages(samples.losses, weights), samples.labels)
+        losses = self._loss.column(_averages(samples.losses, weights), samples.labels)
         importance = as_weights(samples.weights, len(losses))
         self._total += float(losses @ importance)
         self._weight += float(importance.sum())

@@ -16,7 +16,6 @@ from .._kernels.layout import NO_TIME
 from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
-from .._scoring.metrics.samples import MetricScorer
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights, constant
 from .._values.trace import Trace, long_columns
@@ -51,8 +50,7 @@ class Assessment:
     def __init__(self, config: MonitorConfig, request: Request, *, brief: bool = False) -> None:
         """`brief` says that no recorder reads the estimates."""
         self.config, self._brief, self.started = config, brief, False
-        read = request.metric_scorer  # ours names the metrics; samples come coded already
-        self._scorer = MetricScorer(request.metric, read.threshold, read.positive) if read else None
+        self._scorer = request.metric_scorer  # names the metrics; samples come coded already
         self.recorders: list[SegmentRecorder] = []
 
     def adopt(self, core: Core) -> None:

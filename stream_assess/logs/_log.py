@@ -91,13 +91,7 @@ def read_scored(
         if labels is not None:
             theirs = _sources_of(labels, request_for_labels(request), scratch, tally)
             sources = stack.enter_context(with_labels(sources, theirs, request, tally))
-        try:
-            row_scorer, spool = _spooled(
-                sources, request, tally, progress, request.samples_share_time
-            )
-        except ScatteredError:  # which most such logs show within their first rows
-            tally.forget_rows()
-            row_scorer, spool = _spooled(sources, request, tally, progress, False)
+        row_scorer, spool = _spooled(sources, request, tally, progress)
     length = spool.rows
     if spool.newest > latest_believable(NO_TIME) and not row_scorer.times.stepped:
         length = _count_believable(spool, tally)
@@ -109,15 +103,29 @@ def read_scored(
 
 
 def _spooled(
-    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress, by_time: bool
+    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress
 ) -> tuple[RowScorer, _Timeline]:
-    row_scorer, scattered = RowScorer(request, sources, tally), request.long and not by_time
-    rows = _scored(sources, request, row_scorer, tally, progress)
-    if scattered:
-        rows = sorted_by_sample(rows, request, functools.partial(progress, "Matching samples"))
-    if request.long:
-        rows = whole_samples(rows, request, row_scorer.models, tally, by_time=by_time)
-    return row_scorer, _Timeline(rows, by_place=not scattered)
+    """One pass does for most logs. It takes another to act on what only the whole can show."""
+    notes, by_time = len(tally.asides), request.samples_share_time
+    implied: dict[str, Any] = {}
+    while True:
+        tally.rewind(notes)
+        row_scorer = RowScorer(request, sources, tally, **implied)
+        rows = _scored(sources, request, row_scorer, tally, progress)
+        if scattered := request.long and not by_time:
+            rows = sorted_by_sample(rows, request, functools.partial(progress, "Matching samples"))
+        if request.long:
+            rows = whole_samples(rows, request, row_scorer.models, tally, by_time=by_time)
+        try:
+            timeline = _Timeline(rows, by_place=not scattered)
+        except ScatteredError:  # which most such logs show within their first rows
+            by_time = False
+            continue
+        scorer = row_scorer.predictions.scorer
+        if scorer and not implied and (implied := scorer.implied()):  # as that 0 stands for -1
+            continue
+        row_scorer.predictions.review()
+        return row_scorer, timeline
 
 
 def _scored(
@@ -215,6 +223,7 @@ def read(
     target: str | None = None,
     models: str | Iterable[str] = (),
     loss: str | None = None,
+    classes: Sequence[object] | None = None,
     weight: str | None = None,
     by: str | Iterable[str] | None = None,
     where: Mapping[str, object] | None = None,

@@ -1,281 +1,235 @@
-"""From cells to labels and predictions."""
+"""From the cells of labels and predictions to losses, or to what a metric or a blend takes."""
 
 import collections
-import math
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
-from .._scoring.classes import LABELS, Classes, class_key, class_number
-from .._scoring.metrics.coding import MetricScorer
+from .._scoring.encoder import TRUTH, TRUTHS, AmbiguousClassesError, class_key, each_distinct
+from .._scoring.losses import Loss
+from .._scoring.metrics.samples import MetricScorer
+from .._scoring.predictions import are_probabilities, unusable_loss
+from .._values.checks import Message
 from ._cells.columns import ColumnRoles, RowMask
 from ._cells.names import distinct, suggestions
-from ._cells.numbers import means_missing, probability_of_one, unpacked
+from ._cells.numbers import as_mask, is_text, means_missing, unpacked
 from ._request import Request
-from ._tally import Tally, quoted
+from ._tally import LogError, Tally, quoted
 
-_MOST_STRAYS = 15  # unknown labels in a block with no negative one, if bad rows are skipped
-_UNLISTED = (
-    "a list with a place for the label",
-    "; a list is indexed by class, from 0, and other classes need a mapping",
-)
+# Floats, or objects: numbers, names of classes, and lists or mappings of probabilities.
+_Values: TypeAlias = NDArray[Any]
+_Refusals: TypeAlias = Iterable[tuple[Integers, Exception]]  # rows, and why
 
-_MOST_SUGGESTED = 100
-
-
-class Predicted(NamedTuple):
-    """A block's values, with NaN for the missing. A class is given by its `class_number`.
-
-    Where a column has probabilities of several classes it holds objects, which are then mappings.
-    For a metric, all are as its scorer codes them, and for a blend all are numbers.
-    """
-
-    labels: Floats  # NaN in rows that are left out
-    predictions: list[NDArray[Any]]  # for each column of values
-
-
-class Coded(NamedTuple):
-    codes: Floats  # NaN where missing or refused
-    refused: NDArray[np.bool_]
-    why: str = ""  # of the first that was
-
-
-class MetricCoder:
-    def __init__(self, scorer: MetricScorer, positive: str | None, tally: Tally) -> None:
-        self.scorer, self._positive, self._tally = scorer, positive, tally
-        # The labels so far, while none of them is the positive class.
-        self.negatives: list[str] | None = None if positive is None else []
-
-    def labels(self, labels: list[Any]) -> Coded:
-        """Missing labels are None."""
-        counts = collections.Counter(label for label in labels if label is not None)
-        # The commonest go first, so that a stray is refused and not taken for one of two classes.
-        # All go twice, since a letter's meaning may depend on those that come after it.
-        codes, reasons = {}, {}
-        for label, _ in counts.most_common() * 2:
-            try:
-                codes[label] = self.scorer.label_code(label)
-            except (TypeError, ValueError) as error:
-                reasons[label] = self._with_flags(error)
-        self._look_for_positive(codes)
-        coded = np.fromiter((codes.get(label, math.nan) for label in labels), np.float64)
-        refused = np.fromiter(map(reasons.__contains__, labels), bool)
-        return Coded(coded, refused, reasons[labels[refused.argmax()]] if reasons else "")
-
-    def _look_for_positive(self, codes: dict[Any, float]) -> None:
-        """Against a misspelt class every label is negative, which nothing else would refuse."""
-        if self.negatives is None or 1 in codes.values():
-            self.negatives = None
-            return
-        met = list(dict.fromkeys([*self.negatives, *map(str, codes)]))
-        self.negatives = met[:_MOST_SUGGESTED]
-        if len(set(map(class_key, met))) > 1:
-            self._tally.note(
-                f"none of the first labels is {quoted(self._positive)}, which --positive names; "
-                f"{suggestions(str(self._positive), self.negatives)}"
-            )
-            self.negatives = None
-
-    def predictions(self, column: NDArray[Any], model: Hashable) -> Coded:
-        """The scorer refuses a column whole, so halve it until the rows to blame are found."""
-        try:
-            codes = np.asarray(self.scorer.coded_column(column, model), np.float64)
-        except (TypeError, ValueError) as error:
-            if len(column) == 1:
-                return Coded(np.array([math.nan]), np.array([True]), self._with_flags(error))
-            halves = [self.predictions(half, model) for half in np.array_split(column, 2)]
-            parts, refusals, reasons = zip(*halves, strict=True)
-            return Coded(np.concatenate(parts), np.concatenate(refusals), reasons[0] or reasons[1])
-        return Coded(codes, np.zeros(len(column), bool))
-
-    def _with_flags(self, error: Exception) -> str:
-        """The scorer's advice, for the command line."""
-        text = str(error).replace(
-            "say which is positive",
-            "say which is positive with --positive, and for logits pass --threshold 0",
-        )
-        problem, advice, _ = text.partition("; say which class is positive")
-        if not advice or problem.startswith("the prediction"):  # whose labels are true and false
-            return problem
-        if self.scorer.negative is None:
-            return f"{text} with --positive"
-        return f"{problem}; if it is another negative class, name the positive one with --positive"
-
-    def learnt(self) -> dict[str, Any]:
-        return self.scorer.learnt() | {"negatives": self.negatives}
-
-    def recall(self, learnt: dict[str, Any]) -> None:
-        self.scorer.recall(learnt)
-        self.negatives = learnt["negatives"]
+# Ambiguous rows up to this many, or this share of a block, are strays and not a whole class.
+_MOST_STRAYS, _SHARE_OF_STRAYS = 15, 0.05
+_ROUNDED = 0.001  # by which the probabilities of two classes may miss 1
 
 
 class PredictionReader:
-    """Reads the target and the columns of values as what the request `takes`."""
+    """Reads the target and the columns of values, and hands them to the request's scorer.
 
-    def __init__(self, request: Request, columns: ColumnRoles, tally: Tally) -> None:
+    `implied` is what an earlier pass through the whole log showed of its classes.
+    """
+
+    def __init__(
+        self, request: Request, columns: ColumnRoles, tally: Tally, implied: Mapping[str, Any]
+    ) -> None:
         self._request, self._columns, self._tally = request, columns, tally
-        self._takes = request.takes
-        self._rows = 0
-        self.classes = Classes(tally.note, careless=True)
-        self.coder = None
-        if scorer := request.metric_scorer:
-            scorer.classes = self.classes
-            self.coder = MetricCoder(scorer, request.positive, tally)
+        self.scorer = request.new_scorer(warn=tally.note, **implied)
+        self._listed = pa.array([str(name).strip() for name in request.classes or ()], pa.string())
+        self._unreviewed = 0  # rows
+        self.lacks_positive = request.positive is not None
 
-    def read(self, mask: RowMask) -> Predicted:
-        target, names = self._request.target, self._columns.values
-        if target is None or self._takes == "numbers":
-            values = [mask.numbers(name) for name in names]
-            if target is None:  # then the values are losses, or errors: prediction minus truth
-                return Predicted(np.zeros(len(mask.kept)), values)
-            labels = mask.numbers(target)
-            if self.coder:
-                huge = np.isfinite(labels) & (np.abs(labels) > LARGEST_LOSS)
-                mask.refuse(huge, target, f"a label must lie within ±{LARGEST_LOSS:g}")
-        elif self.coder:
-            labels, values = self._coded(self.coder, target, mask)
-        else:
-            labels = self._class_numbers(*self._label_cells(target, mask), LABELS)
-            values = [self._predictions(name, labels, mask) for name in names]
+    def read(self, mask: RowMask) -> tuple[Floats, list[Floats]]:
+        """Labels and each column's losses; for a metric or a blend, its predictions as numbers."""
+        request, scorer, target = self._request, self.scorer, self._request.target
+        if scorer is not None and target is not None and request.takes != "numbers":
+            return self._read_classes(scorer, target, mask)
+        values = [mask.numbers(name) for name in self._columns.values]
+        # With no target the values are losses, or errors: prediction minus truth.
+        labels = np.zeros(len(mask.kept)) if target is None else mask.numbers(target)
         mask.skip(np.isinf(labels), "an infinite target")
         mask.skip(np.isnan(labels), "no target")
-        self._rows += len(labels)
-        self.classes.review(self._rows)
-        labels = labels if mask.kept.all() else np.where(mask.kept, labels, np.nan)
-        if self._request.blend and self._takes == "probabilities":
-            return self._of_two_classes(labels, values, mask)
-        return Predicted(labels, values)
+        if request.metric:
+            why = f"a label must lie within ±{LARGEST_LOSS:g}"
+            mask.refuse(np.abs(labels) > LARGEST_LOSS, str(target), "--metric", why)
+        elif scorer and not request.blend:
+            values = [scorer.column(column, labels, 0) for column in values]
+        return labels, values
 
-    def _of_two_classes(self, labels: Floats, values: list[Any], mask: RowMask) -> Predicted:
-        """Labels of 0 to 1, and each model's probability of 1, which a blend can average.
+    def _read_classes(
+        self, scorer: Loss | MetricScorer, target: str, mask: RowMask
+    ) -> tuple[Floats, list[Floats]]:
+        given = self._labels(scorer, target, mask)
+        labels = np.full(len(given), np.nan)
+        if isinstance(scorer, MetricScorer):
+            labels[mask.kept] = scorer.labels(given[mask.kept])
+            self.lacks_positive &= not (labels == 1).any()
+        elif self._request.blend:
+            labels[mask.kept] = each_distinct(functools.partial(_chance, scorer), given[mask.kept])
+        self._unreviewed += int(mask.kept.sum())
+        return labels, [self._column(scorer, name, given, mask) for name in self._columns.values]
 
-        Where classes have names, each sample's own stands for 1: no loss can tell the difference.
-        """
-        for name, column in zip(self._columns.values, values, strict=True):
-            for row in np.flatnonzero(_holding(column, dict)) if column.dtype == object else ():
+    def _labels(self, scorer: Loss | MetricScorer, target: str, mask: RowMask) -> _Values:
+        labels, present = self._values(target, mask, classes=True, truths=True)
+        mask.reject(_holding(labels, dict, list), target, "one class")
+        mask.skip((labels == np.inf) | (labels == -np.inf), "an infinite target")
+        mask.skip(~present, "no target")
+        refusals = []
+        # The commonest go first, so that a stray is refused and not taken for one of two classes.
+        for label, _ in collections.Counter(labels[mask.kept].tolist()).most_common():
+            try:
+                scorer.check_label(class_key(label) if type(label) is float else label)
+            except (TypeError, ValueError) as error:
+                refusals.append((np.flatnonzero((labels == label) & mask.kept), error))
+        self._refuse(sorted(refusals, key=lambda refusal: refusal[0][0]), target, mask)
+        return labels
+
+    def _column(
+        self, scorer: Loss | MetricScorer, name: str, labels: _Values, mask: RowMask
+    ) -> Floats:
+        request, of_classes = self._request, self._request.takes == "classes"
+        truths = of_classes and not request.takes_scores
+        values, present = self._values(name, mask, classes=of_classes, truths=truths)
+        if not of_classes:
+            mask.reject(_holding(values, str), name, "a number")
+        scored = np.full(len(values), np.nan)
+
+        def score(model: str, rows: Integers) -> None:
+            if not request.classes:
+                _check_lists(values[rows], labels[rows])
+            scored[rows] = scorer.column(values[rows], labels[rows], model)
+
+        models, owners = [name], np.zeros(len(values), np.int64)
+        if request.long:
+            models, owners = distinct(mask.column(request.model_column))
+        for owner in np.unique(owners[mask.kept]):
+            rows = np.flatnonzero(mask.kept & present & (owners == owner))
+            self._refuse(_by_halves(functools.partial(score, models[owner]), rows), name, mask)
+        if isinstance(scorer, Loss) and request.blend:
+            for row in np.flatnonzero(mask.kept & _holding(values, dict, list)):
                 try:
-                    kept = mask.kept[row]
-                    column[row] = probability_of_one(column[row], labels[row]) if kept else np.nan
+                    values[row] = _probability_of_one(scorer, values[row], labels[row])
                 except ValueError as error:
                     raise mask.error(row, name, error) from None
-        named = (labels < 0) | (labels > 1)
-        return Predicted(np.where(named, 1.0, labels), [each.astype(float) for each in values])
+            return np.where(mask.kept & present, values, np.nan).astype(float)
+        return scored
 
-    def _split(
-        self, name: str, mask: RowMask, *, classes: bool
-    ) -> tuple[Floats, NDArray[np.object_]]:
-        """A column's numbers, and what its other cells hold. Rows left out have neither."""
+    def _values(
+        self, name: str, mask: RowMask, *, classes: bool, truths: bool
+    ) -> tuple[_Values, NDArray[np.bool_]]:
+        """A column, and where it has a value. `truths` stay words, since false may be 0 or -1."""
         column = self._columns.values_in(name, mask.cells)
+        column = column.cast(pa.string()) if pa.types.is_boolean(column.type) else column
         numbers, is_other = mask.parsed(column, classes=classes)
-        others = np.empty(len(column), object)
-        if (rows := is_other & mask.kept).any():
-            texts, codes = distinct(column.filter(rows))
-            others[rows] = np.fromiter((self._other(text, name) for text in texts), object)[codes]
-        return np.where(is_other | ~mask.kept, np.nan, numbers), others
+        if classes and is_text(column):
+            texts = pc.utf8_trim_whitespace(column)
+            is_other |= as_mask(pc.is_in(texts, self._listed))
+            if truths:
+                is_other |= as_mask(pc.is_in(pc.utf8_lower(texts), pa.array(TRUTHS.keys())))
+        present = ~np.isnan(numbers) & mask.kept
+        if not (rows := is_other & mask.kept).any():
+            return numbers, present
+        texts, codes = distinct(column.filter(rows))
+        others = np.fromiter((self._other(text, name) for text in texts), object)
+        present[rows] = np.array([other is not None for other in others])[codes]
+        values = numbers.astype(object)
+        values[rows] = others[codes]
+        return values, present
 
     def _other(self, text: str, name: str) -> Any:
-        if self._request.missing is not None or not means_missing(text):
+        request = self._request
+        if request.missing is not None or not means_missing(text) or text in self._listed.tolist():
             return unpacked(text) if text else None
         if text.isalpha() and text.lower() not in ("nan", "null"):
-            self._tally.note(
-                f"{quoted(text)} in the column {quoted(name)} was read as a missing value. If it "
-                'is a class, list what does mean missing with --missing, or pass --missing ""'
+            doubt = (
+                "{} in the column {} was read as a missing value. If it is a class, list what "
+                'does mean missing with {missing=}, or pass {missing=:""}'
             )
+            self._tally.note(Message(doubt, quoted(text), quoted(name)))
         return None
 
-    def _label_cells(self, name: str, mask: RowMask) -> tuple[Floats, NDArray[np.object_]]:
-        numbers, others = self._split(name, mask, classes=True)
-        several = _holding(others, dict, list)
-        mask.reject(several, name, "one class")
-        return numbers, np.where(several, None, others)  # type: ignore[call-overload]
+    def _refuse(self, refusals: _Refusals, name: str, mask: RowMask) -> None:
+        """Such rows are bad, unless an option is wanting: to skip a whole class would mislead."""
+        strays = max(_MOST_STRAYS, _SHARE_OF_STRAYS * len(mask.kept)) if self._tally.lenient else 0
+        option = "--metric" if self._request.metric else "--loss"
+        for rows, error in refusals:
+            if isinstance(error, AmbiguousClassesError) and (strays := strays - len(rows)) < 0:
+                raise mask.error(rows[0], name, error)
+            mask.refuse(np.bincount(rows, minlength=len(mask.kept)) > 0, name, option, error)
+            if not self._tally.lenient:  # only the first will be told
+                return
 
-    def _owners(self, name: str, mask: RowMask) -> tuple[list[str], Integers]:
-        """The models that a column of values holds, and which of them each row is of."""
-        if self._request.long:
-            return distinct(mask.column(self._request.model_column))
-        return [name], np.zeros(len(mask.kept), np.int64)
-
-    def _coded(self, coder: MetricCoder, target: str, mask: RowMask) -> tuple[Floats, list[Floats]]:
-        numbers, given = self._label_cells(target, mask)
-        mask.skip(np.isinf(numbers), "an infinite target")
-        different, places = np.unique(numbers[known := np.isfinite(numbers)], return_inverse=True)
-        given[known] = np.fromiter(map(class_key, different.tolist()), object)[places]
-        labels, refused, why = coder.labels(given.tolist())
-        if coder.scorer.negative is None and refused.sum() > _MOST_STRAYS * self._tally.lenient:
-            self._insist(refused, target, why, mask)
-        mask.refuse(refused, target, why)
-        mask.skip(np.isnan(labels), "no target")
-        names = self._columns.values
-        return labels, [self._codes(coder, name, given, mask) for name in names]
-
-    def _codes(
-        self, coder: MetricCoder, name: str, labels: NDArray[np.object_], mask: RowMask
-    ) -> Floats:
-        numbers, others = self._split(name, mask, classes=True)
-        unlisted = np.zeros(len(numbers), bool)
-        for row in np.flatnonzero(_holding(others, list)).tolist():
-            others[row] = dict(enumerate(others[row]))
-            unlisted[row] = class_key(labels[row]) not in (-1, *others[row])
-        mask.reject(unlisted, name, *_UNLISTED)
-        is_number = np.equal(others, None)  # type: ignore[call-overload]
-        models, owners = self._owners(name, mask)
-        for owner in np.unique(owners[mask.kept]):
-            rows = mask.kept & (owners == owner) & ~(is_number & np.isnan(numbers))
-            column = numbers[rows]
-            if not is_number[rows].all():
-                column = np.where(is_number[rows], column, others[rows])
-            refused = np.zeros(len(rows), bool)
-            numbers[rows], refused[rows], why = coder.predictions(column, models[owner])
-            if 2 * refused.sum() > len(column) and not self._tally.lenient:
-                self._insist(refused, name, why, mask)
-            mask.refuse(refused, name, why)
-        return numbers
-
-    def _insist(self, rows: NDArray[np.bool_], name: str, why: str, mask: RowMask) -> None:
-        """Stop if an option is wanting. To skip such rows, a whole class perhaps, would mislead."""
-        if "--positive" in why:
-            raise mask.error(rows.argmax(), name, why)
-
-    def _class_numbers(
-        self, numbers: Floats, others: NDArray[np.object_], model: Hashable
-    ) -> Floats:
-        rows = np.flatnonzero(np.not_equal(others, None))  # type: ignore[call-overload]
-        self.classes.meet(dict.fromkeys(others[rows]), model)
-        found = self.classes.of_numbers(numbers, model)
-        found[rows] = self.classes.of_values(others[rows], model)
-        return found
-
-    def _predictions(self, name: str, labels: Floats, mask: RowMask) -> NDArray[Any]:
-        of_classes = self._takes == "classes"
-        numbers, others = self._split(name, mask, classes=of_classes)
-        has_shares = _holding(others, dict, list)
-        singles = np.where(has_shares, None, others)  # type: ignore[call-overload]
-        models, owners = self._owners(name, mask)
-        if of_classes:
-            for owner in np.unique(owners[mask.kept]):
-                rows = owners == owner
-                numbers[rows] = self._class_numbers(numbers[rows], singles[rows], models[owner])
-        else:
-            mask.reject(np.not_equal(singles, None), name, "a number")  # type: ignore[call-overload]
-            odd = ((labels < 0) | (labels > 1)) & np.isfinite(labels) & ~np.isnan(numbers)
-            mask.reject(odd, str(self._request.target), "between 0 and 1")
-        if not has_shares.any():
-            return numbers
-        found, unlisted = numbers.astype(object), np.zeros(len(numbers), bool)
-        for row in np.flatnonzero(has_shares & np.isfinite(labels)).tolist():
-            shares, label = others[row], labels[row].item()
-            if isinstance(shares, list):
-                shares = dict(enumerate(shares))
-                unlisted[row] = label not in shares
-            found[row] = self.classes.keyed(shares, label, models[owners[row]], class_number)
-        mask.reject(unlisted, name, *_UNLISTED)
-        return found
+    def review(self) -> None:
+        """Warn or refuse, if the rows so far show that classes are probably being misread."""
+        if self.scorer is None:
+            return
+        try:
+            self.scorer.review(self._unreviewed)
+        except AmbiguousClassesError as error:
+            raise LogError(*error.args) from None
+        self._unreviewed, labels = 0, self.scorer.encoder.audit.labels
+        if self.lacks_positive and len(labels) > 1:  # then all are negative, which nothing refuses
+            positive, self.lacks_positive = str(self._request.positive), False
+            doubt = "none of the first labels is {}, which {positive=} names; {}"
+            advice = suggestions(positive, map(str, labels))
+            self._tally.note(Message(doubt, quoted(positive), advice))
 
 
-def _holding(cells: NDArray[np.object_], *kinds: type) -> NDArray[np.bool_]:
-    if not cells.any():
-        return np.zeros(len(cells), bool)
-    return np.fromiter((isinstance(cell, kinds) for cell in cells), bool)
+def _holding(values: _Values, *kinds: type) -> NDArray[np.bool_]:
+    if values.dtype != object or set(map(type, values)).isdisjoint(kinds):
+        return np.zeros(len(values), bool)
+    return np.fromiter((isinstance(value, kinds) for value in values), bool)
+
+
+def _by_halves(
+    score: Callable[[Integers], None], rows: Integers
+) -> Iterator[tuple[Integers, Exception]]:
+    """A scorer refuses a column whole, so halve it until the rows to blame are found."""
+    try:
+        score(rows)
+    except (TypeError, ValueError) as error:
+        if len(rows) == 1:
+            yield rows, error
+        elif len(rows):
+            for half in np.array_split(rows, 2):
+                yield from _by_halves(score, half)
+
+
+def _check_lists(values: _Values, labels: _Values) -> None:
+    for row in np.flatnonzero(_holding(values, list)):
+        if type(label := class_key(labels[row])) is int and label >= len(values[row]):
+            raise AmbiguousClassesError(
+                "a list of {} probabilities, counted from 0, has no place for the label {}; give "
+                "their order with {classes=}",
+                len(values[row]),
+                label,
+            )
+
+
+def _chance(loss: Loss, label: Any) -> float:
+    """A label as 0 to 1. A class with a name stands for 1: no loss can tell the difference."""
+    key = loss.encoder.key(label)
+    return float(TRUTH.get(key, key if type(key) is float and 0 < key < 1 else 1))
+
+
+def _probability_of_one(loss: Loss, prediction: Any, label: Any) -> float:
+    """Which a blend can average, from the probabilities of two classes."""
+    given, key = loss.reader.prediction(prediction, "a model"), loss.encoder.key(label)
+    if not are_probabilities(given):
+        return unusable_loss(given)
+    shares = loss.encoder.paired_shares(given, key, 0)
+    if (classes := len({*shares, key})) > 2:
+        problem = "{blend=:True} takes the probabilities of two classes, and here are {}"
+        raise ValueError(Message(problem, classes))
+    if abs((total := sum(shares.values())) - 1) > _ROUNDED:
+        problem = "{blend=:True} takes two probabilities that add up to 1, not to {:g}"
+        raise ValueError(Message(problem, total))
+    share = min(float(shares.get(key, 0.0)), 1.0)
+    return share if _chance(loss, label) else 1 - share

@@ -3,13 +3,15 @@
 import codecs
 import csv
 import datetime as dt
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._scoring.log_scorer import Scorer, Takes
-from .._scoring.metrics.coding import EVEN_THRESHOLD, MetricScorer
+from .._scoring.losses import Loss
 from .._scoring.metrics.formulas import named_metric
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
+from .._scoring.predictions import Takes
 from .._values.checks import Message, real_number
 from .._values.names import folded
 from ._cells.times import UNITS
@@ -31,6 +33,7 @@ class Request:
     metric: tuple[str, ...] = ()  # the first decides
     threshold: float | None = None
     positive: str | None = None
+    classes: Sequence[Any] | None = None
     blend: bool = False
     weight: str | None = None
     by: tuple[str, ...] = ()
@@ -55,9 +58,10 @@ class Request:
         self._check_spellings()
         self._check_roles()
         self._check_metrics()
-        if self.loss is not None:
-            Scorer(self.loss)
-        if self.scorer and self.scorer.of_probabilities and self.target is None:
+        scorer = self.new_scorer()  # which checks its own options
+        if self.classes is not None and self.takes == "numbers":
+            raise log_error("{classes=} needs {target=}, and a {loss=} or {metric=} of classes")
+        if scorer and scorer.reader.takes == "probabilities" and self.target is None:
             raise log_error("{loss=:{}} needs {target=}", self.loss_name)
         if self.blend:
             self._check_blend()
@@ -170,25 +174,29 @@ class Request:
         default = None if self.target is None or self.metric else "squared"
         return self.loss.strip().lower() if self.loss else default
 
-    @property
-    def scorer(self) -> Scorer | None:
-        return Scorer(self.loss_name) if self.loss_name else self.metric_scorer
+    def new_scorer(self, **options: Any) -> Loss | MetricScorer | None:
+        """None if the values are losses already. The `options` are the scorer's own."""
+        if self.metric:
+            threshold = EVEN_THRESHOLD if self.threshold is None else self.threshold
+            return MetricScorer(
+                self.metric, threshold, self.positive, classes=self.classes, **options
+            )
+        return Loss(self.loss_name, classes=self.classes, **options) if self.loss_name else None
 
     @property
     def metric_scorer(self) -> MetricScorer | None:
-        threshold = EVEN_THRESHOLD if self.threshold is None else self.threshold
-        return MetricScorer(self.metric, threshold, self.positive) if self.metric else None
+        return scorer if isinstance(scorer := self.new_scorer(), MetricScorer) else None
 
-    @property
+    @functools.cached_property
     def takes_scores(self) -> bool:
         """Whether numbers are scores for a positive class, whatever the labels are called."""
         return (scorer := self.metric_scorer) is not None and scorer.cut is not None
 
-    @property
+    @functools.cached_property
     def takes(self) -> Takes:
         """What the columns of values hold."""
-        scorer = self.scorer if self.target is not None else None
-        return (scorer and scorer.takes) or "numbers"
+        scorer = self.new_scorer() if self.target is not None else None
+        return (scorer and scorer.reader.takes) or "numbers"
 
     @property
     def roles(self) -> list[str]:

@@ -42,11 +42,12 @@ _MOST_MET = 10_000  # names of models kept for suggestions
 class RowScorer:
     """Scores a log block by block, and learns its models, segments and spelling on the way."""
 
-    def __init__(self, request: Request, sources: Sequence[Source], tally: Tally) -> None:
+    def __init__(
+        self, request: Request, sources: Sequence[Source], tally: Tally, **implied: Any
+    ) -> None:
         self._request, self._sources, self._tally = request, sources, tally
         self.columns = ColumnRoles(request, tally)
-        self._scorer = None if request.keeps_predictions else request.scorer
-        self._reader = PredictionReader(request, self.columns, tally)
+        self.predictions = PredictionReader(request, self.columns, tally, implied)
         self._sample_keys = SampleKeys(tally)
         self.models = Codebook("models", MOST_MODELS, request.models)
         self.segments = SegmentCodebook(tally)
@@ -94,9 +95,7 @@ class RowScorer:
         rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
         if request.weight is not None:
             rows["weight"] = _weights(request.weight, mask)
-        labels, losses = self._reader.read(mask)
-        if self._scorer:
-            losses = [self._scorer.keyed_column(predictions, labels) for predictions in losses]
+        labels, losses = self.predictions.read(mask)
         if request.keeps_predictions:
             rows["label"] = labels
         if request.long:
@@ -166,7 +165,6 @@ class RowScorer:
         request = self._request
         self.columns.check_seen([*request.roles, *request.value_columns])
         self.columns.check_values()
-        self._reader.classes.review()
         met = list(self._models_met)
         for name in request.models if request.long else ():
             if not matches(name, met):
@@ -179,8 +177,8 @@ class RowScorer:
         return {
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
-            "classes": self._reader.classes.learnt(),
-            "metric": self._reader.coder and self._reader.coder.learnt(),
+            "scorer": self.predictions.scorer and self.predictions.scorer.findings(),
+            "lacks_positive": self.predictions.lacks_positive,
             "exact_ids": self._sample_keys.exact,
             "models": self.models.labels,
             "segments": self.segments.labels,
@@ -193,9 +191,9 @@ class RowScorer:
     def recall(self, learnt: dict[str, Any]) -> None:
         self.columns.values = tuple(learnt["values"])
         self.columns.not_values = frozenset(learnt["not_values"])
-        self._reader.classes.recall(learnt["classes"])
-        if self._reader.coder:
-            self._reader.coder.recall(learnt["metric"])
+        if self.predictions.scorer:
+            self.predictions.scorer.recall(learnt["scorer"])
+        self.predictions.lacks_positive = learnt["lacks_positive"]
         self._sample_keys.exact = learnt["exact_ids"]
         self.models.encode(learnt["models"])
         self.segments.recall(learnt["segments"])

@@ -73,8 +73,9 @@ class Tally:
         counts[remark.reason] = counts.get(remark.reason, 0) + remark.rows
         self.examples.setdefault(remark.reason, where + flagged(remark.detail))
 
-    def forget_rows(self) -> None:
-        """Before the log is read again. Notes stay, since none is taken twice."""
+    def rewind(self, notes: int) -> None:
+        """Forget all but the first notes, before the log is read again."""
+        del self.asides[notes:]
         for counts in (self.skipped, self.odd, self.examples, self.plain_choices):
             counts.clear()
 

@@ -154,11 +154,11 @@ def test_options_that_do_not_fit(tmp_path, flags, message):
 @pytest.mark.parametrize(
     ("bad", "flags", "message"),
     [
-        ("2,0.9", "f1", "column 'y': the label 2 is not true or false, nor 1 or 0; if it is"),
+        ("2,0.9", "f1", "column 'y': the label 2 is not true or false, nor 1 or 0; say which"),
         (
             "1,maybe",
             "f1",
-            "column 'a': the prediction 'maybe' is no score, nor true or false. Pass",
+            "column 'a': the prediction 'maybe' is no score, nor true or false",
         ),
         ("7,0.9", "f1,accuracy --positive 1", "column 'y': the label 7 is a third class"),
         ("1e200,0.9", "mae", "column 'y': a label must lie within"),
@@ -189,7 +189,7 @@ def test_a_whole_class_is_not_skipped(tmp_path):
 @pytest.mark.parametrize("metric", ["accuracy", "calibration"])
 def test_logits_need_their_threshold(tmp_path, metric):
     flags = saved(tmp_path, WIDE.assign(**LOGITS)), *FLAGS, "--metric", metric
-    assert re.search(r"for logits,? pass --threshold 0\.?\n", report(*flags).output)
+    assert re.search(r"for logits,? pass --threshold 0\b", report(*flags).output)
     found = answer(*flags, "--threshold", "0", "--rule", "fixed:3")
     expected = answer(saved(tmp_path, WIDE), *flags[1:], "--rule", "fixed:3")
     assert values(found, "a") == pytest.approx(values(expected, "a"), abs=1e-5)

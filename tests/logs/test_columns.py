@@ -81,7 +81,7 @@ def test_probabilities_in_a_cell(tmp_path, cell):
 @pytest.mark.parametrize("label", ["cat", "3"])
 def test_a_list_needs_a_place_for_the_label(tmp_path, label):
     path = write(tmp_path, f'y,a\n{label},"[0.2,0.3,0.5]"\n')
-    with pytest.raises(logs.LogError, match="indexed by class, from 0"):
+    with pytest.raises(logs.LogError, match=r"has no place for the label.*classes="):
         logs.read(path, target="y", loss="log")
 
 
@@ -100,7 +100,9 @@ def test_an_object_of_models_is_not_a_model(tmp_path):
 def test_decimal_labels(tmp_path):
     labels = pa.array(map(Decimal, ["0", "1.1", "0.7"]), pa.decimal128(38, 18))
     pq.write_table(pa.table({"y": labels, "a": [0, 1.1, 0.7]}), tmp_path / "log.parquet")
-    assert means(logs.read(tmp_path / "log.parquet", target="y", loss="zero-one")) == {"a": 0}
+    assert means(
+        logs.read(tmp_path / "log.parquet", target="y", loss="zero-one", classes=[0, 0.7, 1.1])
+    ) == {"a": 0}
 
 
 def test_each_model_of_a_long_log_has_its_own_spelling(tmp_path):

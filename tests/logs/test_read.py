@@ -109,7 +109,7 @@ def test_labels_that_look_alike_are_noted(tmp_path):
         (as_csv(), {"models": "region"}, "row 2, column 'region': 'North' is not a number"),
         (as_csv(), {"where": {"region": "West"}}, r"every row .* left out by --where \(40\)"),
         (as_csv(), {"loss": "log"}, "needs target="),
-        (as_csv(), {"loss": "log", "target": "actual"}, "row 2, .*not between 0 and 1"),
+        (as_csv(), {"loss": "log", "target": "actual"}, "row 2, .*labels between 0 and 1"),
         (as_csv(), {"id_columns": "region"}, "go with model_column="),
         (as_csv(), {"time": "when", "model_column": "region"}, "value_column= .*'actual', 'a'"),
         (as_csv(), {"encoding": "rot13"}, "unknown encoding"),

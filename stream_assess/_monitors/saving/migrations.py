@@ -214,11 +214,15 @@ def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Reco
     arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)
 
 
-def _encoding_is_settled_once(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
-    """UTF-8 stood for Windows-1252 as well, so the log's next accent must tell which it is."""
-    match fields["watch"].get("layout"):
-        case ["utf-8", *rest]:
-            fields["watch"] = fields["watch"] | {"layout": ["ascii", *rest]}
+def _logs_have_one_encoding_and_scorer(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    watch = fields["watch"] = dict(fields["watch"])
+    match watch.get("layout"):
+        case ["utf-8", *rest]:  # which stood for Windows-1252 too, so the next accent must tell
+            watch["layout"] = ["ascii", *rest]
+    if learnt := watch.get("learnt"):
+        scorer = learnt.get("metric") or {"classes": learnt["classes"]}
+        lacks_positive = scorer.get("negatives") is not None
+        watch["learnt"] = learnt | {"scorer": scorer, "lacks_positive": lacks_positive}
 
 
 def _classes_can_be_given(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
@@ -236,7 +240,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 3): _spellings_and_files_are_learnt,
     ("core", 3): _metrics_segments_and_history,
     ("backlog", 4): _served_predictions_are_kept,
-    ("watch", 5): _encoding_is_settled_once,
+    ("watch", 5): _logs_have_one_encoding_and_scorer,
     ("core", 5): _parts_own_their_state,
     ("tracker", 5): _trackers_take_the_same_names,
     ("backlog", 5): _classes_can_be_given,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
-from ..._scoring.classes import class_key
+from ..._scoring.encoder import TRUTH, class_key
 from ..._values.checks import Message
 from ..._values.names import folded, printable
 from .._blocks import Cells
@@ -218,7 +218,7 @@ class ColumnRoles:
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
             targets = self._sample(self.get(request.target, cells))
-            classes = {_rough_key(unpacked(text)) for text in targets}
+            classes = set(map(_rough_key, request.classes or map(unpacked, targets)))
             if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
                 return None
             numbers_fit = request.takes_scores or all(isinstance(c, int | float) for c in classes)
@@ -239,7 +239,7 @@ class ColumnRoles:
         if classes and classes <= {-1, 0, 1}:
             classes = {-1, 0, 1}
         if isinstance(value, dict):
-            return not classes.isdisjoint(map(class_key, value))
+            return not classes.isdisjoint(map(_rough_key, value))
         return self._request.takes == "classes" and _rough_key(value) in classes
 
     def _check_header(self, names: Sequence[str], source: int) -> None:
@@ -301,7 +301,8 @@ def _holds_others(name: str, cells: Cells) -> bool:
 
 def _rough_key(value: Any) -> Hashable:
     number = parse_number(value, "," if "," in value else ".") if isinstance(value, str) else None
-    return class_key(str(value) if number is None else number)
+    key: Hashable = class_key(str(value) if number is None else number)
+    return TRUTH.get(key, key) if isinstance(key, str) else key
 
 
 def bookkeeping(
@@ -401,10 +402,10 @@ class RowMask:
             reason = f"{quoted(name)} is not {expected}"
             self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
 
-    def refuse(self, rows: NDArray[np.bool_], name: str, why: str) -> None:
-        """Likewise, for cells that a metric cannot take."""
+    def refuse(self, rows: NDArray[np.bool_], name: str, option: str, why: object) -> None:
+        """Likewise, for cells that a loss or a metric cannot take."""
         if len(found := self._take(rows)):
-            reason = f"{quoted(name)} does not fit --metric"
+            reason = f"{quoted(name)} does not fit {option}"
             detail = Message(", column {}: {}", quoted(name), why)
             self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
 

@@ -5,7 +5,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
-from ..._scoring.classes import TRUTHS
-from ..._scoring.losses import are_probabilities, named_loss
-from ..._values.checks import Message
+from ..._scoring.encoder import TRUTHS
 
 _MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
@@ -34,7 +32,6 @@ _SAMPLE = 200  # cells that are enough to judge a column by
 _NEARLY_ALL = 0.99  # as rounded probabilities add up to
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
 _SPACES_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[\d.])")
-_ROUNDED = 0.001  # by which the probabilities of two classes may miss 1
 
 
 def _grammar(mark: str, other: str) -> str:
@@ -223,21 +220,3 @@ def _literal(text: str) -> Any:
         )
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return text
-
-
-def probability_of_one(shares: Mapping[Any, float], label: float) -> float:
-    """From the probabilities of two classes. Unless the label is 0, it stands for 1."""
-    if not are_probabilities(shares):  # then it is missing or has failed, as its loss would be
-        return float(named_loss("log")(shares, label))
-    if (classes := len({*shares, label})) > 2:
-        raise ValueError(
-            Message(
-                "{blend=:True} takes the probabilities of two classes, and here are {}", classes
-            )
-        )
-    if abs((total := sum(shares.values())) - 1) > _ROUNDED:
-        raise ValueError(
-            Message("{blend=:True} takes two probabilities that add up to 1, not to {:g}", total)
-        )
-    share = min(shares.get(label, 0.0), 1.0)
-    return share if label else 1 - share

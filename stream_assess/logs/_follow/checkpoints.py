@@ -42,6 +42,8 @@ def _decisive_options(request: Request, config: MonitorConfig) -> dict[str, str]
     options["loss"], options["timezone"] = request.loss_name, zone_name(config.clock.zone)
     options["period"] = config.period
     options["rule"] = type(config.rule).__name__, getattr(config.rule, "k", None)
+    if request.classes is not None:
+        options["classes"] = list(request.classes)
     if scorer := request.metric_scorer:
         options["metric"] = [metric.name for metric in scorer.metrics]
         options["threshold"], options["positive"] = scorer.threshold, scorer.positive

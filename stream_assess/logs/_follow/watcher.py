@@ -212,6 +212,7 @@ class Watcher:
         cells = with_path_columns(cells, self._name, request)
         rows = row_scorer.score(cells, 0)
         self._whole = False  # the tally has counted rows that the position has not passed
+        row_scorer.predictions.review()
         if len(cells.rows) and self._place.dialect is None:
             row_scorer.columns.check_seen(request.roles)
             absent = [name for name in request.value_columns if not matches(name, cells.names)]
