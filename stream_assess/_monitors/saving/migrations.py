@@ -5,6 +5,7 @@ and does not change once released.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -175,7 +176,7 @@ _WATERMARK = {
 
 def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     # Each further metric has arrays of its own, whose names end in "@1" and so on.
-    for mark in [key.removeprefix("header") for key in arrays if key.partition("@")[0] == "header"]:
+    for mark in [found[1] for key in arrays if (found := re.fullmatch(r"header(|@\d+)", key))]:
         own = {key.removesuffix(mark): arrays[key] for key in arrays if key.endswith(mark)}
         _engine_parts_own_their_state(own)
         arrays.update({key + mark: array for key, array in own.items()})
