@@ -27,7 +27,7 @@ def eventually(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
@@ -44,7 +44,8 @@ def monitor_of(means, **options):
 
 
 def client_of(url, **options):
-    return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False, **options)
+    # These servers have no TLS, and loading the certificates would take longer than most tests.
+    return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False, verify=False, **options)
 
 
 def port_of(server):

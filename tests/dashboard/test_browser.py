@@ -20,6 +20,8 @@ from tests.dashboard.support import (
     port_of,
 )
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 SHOWN_NAMES = [name.replace("\n", "\\n") for name in ODD_NAMES]
 
 
@@ -145,10 +147,9 @@ def test_times_are_in_the_monitors_zone_and_waiting_samples_are_told_of(page, st
 
 def test_quiet_is_timed_from_the_last_arrival_even_within_a_period(page, start):
     monitor = monitor_of({"a": 1})
-    page.clock.install()
     page.goto(start(monitor)[0].url)
     expect(page.get_by_role("status")).to_have_text("Live")
-    page.clock.set_system_time(time.time() + 310)
+    page.evaluate("() => { const now = Date.now; Date.now = () => now() + 310_000; }")
     expect(page.locator("#updated")).to_have_text("nothing new for over 5 min")
     monitor.update_many([1, 1, 1])
     expect(page.locator("#waiting")).to_contain_text("after 7 more")

@@ -116,7 +116,7 @@ def test_a_token_guards_all_data_and_is_never_logged(start, caplog):
 
 
 def test_mounted_in_fastapi_it_lets_the_host_exit(monkeypatch):
-    monkeypatch.setattr("stream_assess.dashboard._messages._PAGE_STREAM_LIFE", 1.0)
+    monkeypatch.setattr("stream_assess.dashboard._messages._PAGE_STREAM_LIFE", 0.5)
     monitor, service = sa.Monitor(["a", "b"]), FastAPI()
     service.mount("/models", create_app(monitor))
     for _ in range(3):

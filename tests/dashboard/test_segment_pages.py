@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
 from stream_assess._views.page import report_page
-from stream_assess.dashboard._messages import LivePage, pause_after
+from stream_assess.dashboard._messages import pause_after
 from tests.dashboard.support import (
     ODD_NAMES,
     PATIENCE,
@@ -30,6 +30,8 @@ from tests.dashboard.support import (
     monitor_of,
     program,
 )
+
+pytestmark = pytest.mark.xdist_group("segment pages")
 
 ODD = ODD_NAMES[-1] + "&#"
 
@@ -96,18 +98,20 @@ def test_a_thousand_segments_on_a_phone(page, start):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_costly_message_does_not_freeze_the_page():
+def test_a_costly_message_does_not_freeze_the_page(monkeypatch):
+    monkeypatch.undo()  # the real pace
     assert [pause_after(work, least=1) for work in (0.001, 0.1, 30)] == [1, 5, 10]
 
 
-def test_segments_crowd_out_no_event_and_a_leader_that_has_stopped_is_marked():
+def test_segments_crowd_out_no_event_and_a_leader_that_has_stopped_is_marked(start):
     monitor = sa.Monitor(["a", "b", "c"], period=10)
     feed(monitor, [3, 2, 1], periods=1, segment="small")
     feed(monitor, [3, 2, np.nan], periods=200)
     assert (monitor.champion, monitor.segments["small"].best) == ("b", "c")
     theirs = dataclasses.replace(monitor.events[0], segment="small")
     core_of(monitor).engine.told.extend([theirs] * 1000)
-    message = json.loads(LivePage(monitor).message(None, None, None))
+    with start(monitor)[1].stream("GET", "/api/stream?view=page") as response:
+        message = next(json.loads(data) for kind, data in events_of(response) if kind == "view")
     assert "since period" in message["panels"]["tiles"]
     assert ["silent" in name for name in message["overview"]["names"]] == [False, False, True]
 

@@ -125,7 +125,7 @@ def test_a_stalled_client_holds_up_nothing_and_a_vanished_one_leaves_nothing(
 
 
 def test_a_message_is_built_once_for_all_clients(monkeypatch):
-    monkeypatch.setattr(_messages, "_SHORTEST_LIFE", PATIENCE)
+    monkeypatch.setattr(_messages, "pause_after", lambda work, least: PATIENCE)
     streams = _messages.Streams(monitor_of({"a": 1, "b": 2}))
 
     async def twenty_clients():

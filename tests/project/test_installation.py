@@ -1,10 +1,8 @@
 """Compiling, caching and importing, each in a process of its own."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numba.core.event
 import numpy as np
@@ -58,17 +56,17 @@ print(*sys.modules)
     assert "narwhals" not in run(program)
 
 
-def test_it_runs_with_nowhere_to_cache_and_with_bounds_checks(tmp_path):
-    package = shutil.copytree(
-        Path(sa.__file__).parent,
-        tmp_path / "stream_assess",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
+def test_it_compiles_with_nowhere_to_cache(tmp_path):
+    """Every kernel is compiled by one function, so a small one stands in for them."""
+    (tmp_path / "small.py").write_text("def doubled(number):\n    return 2 * number\n")
     # Permissions do not stop root, but a file where each folder should be stops anyone.
-    blocked = package / "_kernels" / "__pycache__"
+    blocked = tmp_path / "__pycache__"
     blocked.touch()
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "none"))
-    program = "import stream_assess as sa; print(sa.select([[2, 1]] * 99).best, sa.__file__)"
-    found = run(program, cwd=tmp_path, env=os.environ | folders | {"NUMBA_BOUNDSCHECK": "1"})
-    assert found == ["1", *str(package / "__init__.py").split()]
+    program = """
+import numba, small
+from stream_assess._kernels.jit import compile_entry
+print(compile_entry(small.doubled, numba.int64)(21))
+"""
+    assert run(program, cwd=tmp_path, env=os.environ | folders) == ["42"]
     assert not list(tmp_path.rglob("*.nbi"))

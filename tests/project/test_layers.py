@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 
 def imports():
-    """For each module, the package's own modules that importing it runs directly."""
+    """For each module, the package's own that it imports: in functions and for types too."""
     paths = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
         for path in PACKAGE.rglob("*.py")
@@ -22,7 +22,7 @@ def imports():
     graph = {}
     for module, path in paths.items():
         graph[module] = set()
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level:
                 relative = "." * node.level + (node.module or "")
                 source = importlib.util.resolve_name(relative, module.rpartition(".")[0])
@@ -53,6 +53,17 @@ def test_no_module_imports_from_a_higher_layer():
 def test_imports_form_no_cycle():
     graph = imports()
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
+
+
+def test_only_registries_import_by_name():
+    """Such imports hide from the tests above. Each of these lists what lies below it."""
+    by_name = {
+        path.relative_to(PACKAGE).as_posix()
+        for path in PACKAGE.rglob("*.py")
+        if re.search(r"import_module\(|resolve_name\(", path.read_text(encoding="utf-8"))
+    }
+    registries = {"__init__.py", "_cli/__init__.py", "_kernels/rules/__init__.py", "_old_paths.py"}
+    assert by_name <= {*registries, "_values/checks.py"}  # whose `require` imports only extras
 
 
 def test_few_private_modules_lie_at_the_top():

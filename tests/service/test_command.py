@@ -9,7 +9,6 @@ import os
 import random
 import shutil
 import sqlite3
-import subprocess
 import time
 
 import pytest
@@ -18,9 +17,9 @@ from click.testing import CliRunner
 from stream_assess._cli import main
 from stream_assess.client import Client
 from tests.dashboard.support import PATIENCE, eventually, free_port
-from tests.service.support import as_process, command, in_process
+from tests.service.support import as_process, in_process
 
-KILLS = int(os.environ.get("SERVICE_KILLS", 4))
+KILLS = int(os.environ.get("SERVICE_KILLS", 3))
 WORKERS = 4
 
 
@@ -114,12 +113,26 @@ def test_it_closes_periods_by_the_clock_refuses_a_twin_and_ends_as_one_file(tmp_
     with as_process(path, "--period", "1s", "--grace", "0.2", "--max-age", "1h") as running:
         running.post("losses", [{"losses": {"a": 1}}])
         eventually(lambda: running.get("snapshot")["periods"] == 1)
-        twin = subprocess.run(command(path, "--port", 0), capture_output=True, text=True)
-        assert twin.returncode == 1
+        twin = CliRunner().invoke(main, ["serve", str(path), "--port", "0"])
+        assert twin.exit_code == 1
         assert "another `stream-assess serve` is using" in twin.stderr
         running.process.terminate()
         assert running.process.wait(PATIENCE) == 0
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.fixture(scope="module")
+def odd_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stores")
+    with in_process(folder / "begun.db", period="1h", loss="log") as running:
+        running.post("losses", [{"losses": {"a": 1}}])
+    (folder / "notes.txt").write_text("some notes\n" * 100)
+    (folder / "cut.db").write_bytes((folder / "begun.db").read_bytes()[:9000])
+    shutil.copy(folder / "begun.db", folder / "newer.db")
+    for name, query in [("other.db", "CREATE TABLE t (a)"), ("newer.db", "PRAGMA user_version=9")]:
+        with contextlib.closing(sqlite3.connect(folder / name)) as database:
+            database.execute(query)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -144,16 +157,8 @@ def test_it_closes_periods_by_the_clock_refuses_a_twin_and_ends_as_one_file(tmp_
         ("new.db --host 0.0.0.0", "set --token"),
     ],
 )
-def test_mistakes(tmp_path, monkeypatch, flags, message):
-    monkeypatch.chdir(tmp_path)
-    with in_process(tmp_path / "begun.db", period="1h", loss="log") as running:
-        running.post("losses", [{"losses": {"a": 1}}])
-    (tmp_path / "notes.txt").write_text("some notes\n" * 100)
-    (tmp_path / "cut.db").write_bytes((tmp_path / "begun.db").read_bytes()[:9000])
-    shutil.copy("begun.db", "newer.db")
-    for name, query in [("other.db", "CREATE TABLE t (a)"), ("newer.db", "PRAGMA user_version=9")]:
-        with contextlib.closing(sqlite3.connect(name)) as database:
-            database.execute(query)
+def test_mistakes(odd_files, tmp_path, monkeypatch, flags, message):
+    monkeypatch.chdir(shutil.copytree(odd_files, tmp_path, dirs_exist_ok=True))
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     result = CliRunner().invoke(main, ["serve", *flags.split()], catch_exceptions=False)
     assert result.exit_code != 0

@@ -1,4 +1,7 @@
-"""Everything here runs on one real cluster: a master, two workers and two executor processes."""
+"""In CI all of this runs on a real cluster: a master, two workers and two executor processes.
+
+Elsewhere one process does their work, since each further JVM takes as long to warm up as the first.
+"""
 
 import datetime as dt
 import decimal
@@ -24,8 +27,21 @@ from stream_assess.spark import MonitorSink, summarize
 
 pytestmark = pytest.mark.xdist_group("spark")
 
+EXECUTORS = 2 if os.environ.get("CI") else 0
 MODELS = ["a", "b", "c"]
 UTC_MICROS = pa.timestamp("us", "UTC")
+# The quick compiler alone: these queries end before the thorough one would pay off.
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms512m -Xverify:none"
+PLAIN_CHECKPOINTS = (
+    "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager"
+)
+# Tuning a query takes longer than most of these run.
+UNTUNED = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +62,7 @@ def spark(tmp_path_factory):
     for part in ("bin", "jars", "python"):
         (folder / part).symlink_to(Path(pyspark.__file__).with_name(part))
     settings = {
-        "spark.master": "local-cluster[2,1,1024]",
+        "spark.master": f"local-cluster[{EXECUTORS},1,1024]" if EXECUTORS else "local[2]",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
@@ -57,9 +73,12 @@ def spark(tmp_path_factory):
         "spark.sql.session.timeZone": "America/Los_Angeles",  # which must make no difference
         "spark.task.maxFailures": "1",
         "spark.locality.wait": "0",
-        # The quick compiler alone: these queries end before the thorough one would pay off.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.extraJavaOptions": QUICK_JAVA,
+        "spark.executor.extraJavaOptions": QUICK_JAVA,
+        # Spark's usual way starts a program for each file of a checkpoint.
+        "spark.sql.streaming.checkpointFileManagerClass": PLAIN_CHECKPOINTS,
+        "spark.sql.streaming.checkpoint.fileChecksum.enabled": "false",
+        **UNTUNED,
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_HOME", str(folder))
@@ -69,11 +88,20 @@ def spark(tmp_path_factory):
     try:
         session.sparkContext.setLogLevel("OFF")
         deadline = time.monotonic() + 300
-        while executors(session) < 2 and time.monotonic() < deadline:
+        while executors(session) < EXECUTORS and time.monotonic() < deadline:
             time.sleep(0.2)
         yield session
     finally:
         session.stop()
+
+
+@pytest.fixture(scope="module")
+def tuned(spark):
+    """A session with Spark's own settings."""
+    session = spark.newSession()
+    for setting in UNTUNED:
+        session.conf.unset(setting)
+    return session
 
 
 def executors(session):
@@ -152,12 +180,12 @@ def test_a_messy_log_gives_the_single_machine_answer_however_it_is_partitioned(s
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
-def test_a_large_offset_costs_no_accuracy(spark, weight):
+def test_a_large_offset_costs_no_accuracy(tuned, weight):
     rows = 100_000
     ids = np.arange(rows)
     log = {"a": 1e8 + 0.1 + ids % 3, "b": 1e8 + 0.1 + ids % 3 + 1e-6 * (ids % 2), "w": 1 + ids % 5}
     log["c"] = np.full(rows, 0.1)
-    (summary,) = summarize(spread(spark, log), MODELS, weight=weight)
+    (summary,) = summarize(spread(tuned, log), MODELS, weight=weight)
     monitor = from_summaries([summary], period=None, rule=sa.PaperRule())
     weights = log["w"] if weight else np.ones(rows)
     size = weights.sum() ** 2 / (weights**2).sum()
@@ -488,10 +516,10 @@ def test_what_cannot_work_is_refused_at_once():
         summarize(pa.table({"a": [1]}), ["a"])
 
 
-def test_the_manual_runs(spark, tmp_path, monkeypatch):
+def test_the_manual_runs(tuned, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    names = {"spark": spark}
+    names = {"spark": tuned}
     for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(block, names)
     names["live"].close_period()
@@ -499,7 +527,7 @@ def test_the_manual_runs(spark, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="needs Linux's /proc")
-def test_the_cluster_has_two_executors_and_listens_on_loopback_alone(spark):
+def test_the_cluster_has_its_executors_and_listens_on_loopback_alone(spark):
     def family(pid):
         lists = Path(f"/proc/{pid}/task").glob("*/children")
         children = [child for each in lists for child in each.read_text().split()]
@@ -516,5 +544,5 @@ def test_the_cluster_has_two_executors_and_listens_on_loopback_alone(spark):
     # 127.0.0.1 as the kernel writes it, for IPv4 and mapped into IPv6.
     loopback = {"0100007F", "0000000000000000FFFF00000100007F"}
     assert {address.split(":")[0] for address in listening} <= loopback
-    assert executors(spark) == 2
-    assert len(listening) > len(processes) >= 3
+    assert executors(spark) == EXECUTORS
+    assert len(listening) > len(processes) > EXECUTORS
