@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ._engine.core import Core
-from ._monitors.base import core_of
-from ._monitors.readable import Readable, engine_of
+from ._monitors.base import Readable, core_of, engine_of
 from ._monitors.served import Monitors, ServedLog, exported, named, segment_texts, targets
 from ._values.checks import require
 from ._values.names import Name

@@ -1,3 +1,4 @@
+import compileall
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ def pytest_sessionstart(session):
     if getattr(session.config.option, "numprocesses", 0):
         # The workers keep the cores busy, so their libraries' own threads would only spin.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+        compileall.compile_dir(sa.__path__[0], quiet=1)  # for the many processes that tests start
         trackers = "import stream_assess as sa; sa.Quantile(0.5).update(1)"
         with subprocess.Popen([sys.executable, "-c", trackers]):  # on the other core
             sa.Monitor(["a"]).update(1)

@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_COMMANDS = {"report": "report", "watch": "watch", "serve": "service_command", "demo": "demo"}
+_COMMANDS = ("report", "watch", "serve", "demo")
 
 
 class _Commands(click.Group):
@@ -16,7 +16,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        members = vars(importlib.import_module(f".{_COMMANDS[cmd_name]}", __name__)).values()
+        members = vars(importlib.import_module(f".{cmd_name}", __name__)).values()
         return next(member for member in members if isinstance(member, click.Command))
 
 

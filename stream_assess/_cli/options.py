@@ -11,7 +11,7 @@ import click
 from .._reports.plans import planned
 from .._values.checks import require
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
-from .._values.rules import RULE_CHOICES
+from .._values.rules import rule_choices
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request, listed_names
 from .messages import plain_messages
 from .serving import with_all
@@ -51,7 +51,7 @@ _OF_METRICS = (
     _option("--positive", "CLASS", "For --metric: the positive class, unless it is 1 or true."),
 )
 _OF_MONITORS = (
-    _option("--rule", "RULE", f"{RULE_CHOICES}.", default="default"),
+    _option("--rule", "RULE", f"{rule_choices()}.", default="default"),
     _option("--timezone", "ZONE", "Of periods, and of times without one. [UTC]", default="UTC"),
     _flag("--higher-is-better", "The values are scores, such as accuracy."),
     _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),

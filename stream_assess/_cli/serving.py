@@ -1,7 +1,8 @@
-"""The options of every command that can show the dashboard."""
+"""What long-running commands share: the dashboard's options, and stopping between two changes."""
 
 import contextlib
 import functools
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -107,3 +108,18 @@ def _as_click_errors() -> Iterator[None]:
         yield
     except (ImportError, OSError, ValueError) as error:
         raise click.ClickException(getattr(error, "strerror", None) or flagged(error)) from error
+
+
+@contextlib.contextmanager
+def stop_signals() -> Iterator[Callable[[], bool]]:
+    """Only take note of a signal, so that it never lands in the middle of a change."""
+    received: list[int] = []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # under nohup it stays ignored
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

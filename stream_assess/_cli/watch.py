@@ -22,8 +22,7 @@ from ..logs._formats.paths import STANDARD_INPUT
 from ..logs._request import Request
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options
-from .serving import Serving, serve_options
-from .stopping import stop_signals
+from .serving import Serving, serve_options, stop_signals
 
 _POLL, _INTERVAL = 0.1, 1.0  # seconds
 

@@ -1,10 +1,11 @@
-"""What every monitor has: its options, its reads, its models and saving."""
+"""What monitors, blends and quantiles share: a core, its reads, its models and saving."""
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self, TypeVar
 
+from .._engine import reading
 from .._engine.core import Core
 from .._engine.engine import Engine
 from .._engine.headers import header_for, state_with
@@ -12,46 +13,168 @@ from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from .._scoring.metrics.samples import MetricScorer
 from .._values.checks import Message
 from .._values.config import MonitorConfig
-from .._values.names import Name, as_names, position_of
-from .._values.results import Event
-from .holder import ModelHolder, core_of_holder
-from .readable import BySegment, Readable
+from .._values.names import Name, SegmentName, as_name, as_names, expected, position_of
+from .._values.results import Estimate, Event, Snapshot, as_html
+from .._values.trace import Trace
 from .saving import storage
 from .saving.cores import capture_whole, restore_whole
-from .saving.migrations import Contents, StateFileError
+from .saving.migrations import Contents, StateFileError, pickled, unpickled
 
 _AnyMonitor = TypeVar("_AnyMonitor", bound="BaseMonitor")
 
 
-def new_core(
-    models: Iterable[Name], config: MonitorConfig, scorer: MetricScorer | None = None
-) -> Core:
-    """An empty core, of losses or of a scorer's metrics."""
-    names, clock, budget = as_names(models), config.clock, config.memory_budget
-    positions = {name: position for position, name in enumerate(names)}
-    first = scorer.metrics[0] if scorer else None
-    if first and config.higher_is_better not in (None, first.higher_is_better):
-        better = "higher" if first.higher_is_better else "lower"
-        said = Message("{} is better when {}; leave {higher_is_better} out", first.name, better)
-        raise ValueError(said)
-    header = header_for(
-        config.rule,
-        clock,
-        higher_is_better=config.higher_is_better,
-        champion=0 if config.champion is None else position_of(config.champion, positions),
-        margin=config.margin,
-        tolerance=config.tolerance,
-    )
-    engines = len(scorer.metrics) if scorer else 1
-    states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
-    if scorer:
-        engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
-    else:
-        engine = Engine(names, states[0], budget, clock.zone)
-    engine.keep_history()
-    core = Core(engine, config.rule, clock, header)
-    core.fix_horizon(config.horizon)
-    return core
+class Holder:
+    """The owner of a core, whose periods close and which is saved."""
+
+    _core: Core
+    _saved_as: ClassVar[str]
+
+    def _contents(self) -> Contents:
+        """A copy of the whole state."""
+        raise NotImplementedError
+
+    def _restore(self, contents: Contents) -> None:
+        raise NotImplementedError
+
+    def close_period(self) -> None:
+        """Close the open period now, and show any late samples. With neither, nothing happens."""
+        self._core.transact(self._core.close_period)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the whole state, replacing an earlier save atomically.
+
+        A file that this release cannot load is left alone, unless `overwrite` is true.
+        """
+        storage.write(path, self._saved_as, self._contents, overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, memory_budget: int | None = None) -> Self:
+        """Go on from a saved state. `memory_budget` is needed for files over 1 GiB."""
+        loaded = cls.__new__(cls)
+        with storage.opened(path, cls._saved_as, memory_budget) as contents:
+            cls._restore(loaded, contents)
+        return loaded
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return pickled(self._contents())
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._restore(unpickled(state))
+
+
+class ModelHolder(Holder):
+    @property
+    def models(self) -> tuple[Name, ...]:
+        """The models' names, in the order that rows follow."""
+        with self._core.lock:
+            return self._core.engine.names
+
+    def add(self, model: Name) -> None:
+        """Take in another model from now on. It goes last in a row."""
+        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
+
+    def remove(self, model: Name) -> None:
+        """Forget a model. If it was a monitor's champion, the best of the others replaces it."""
+
+        def change() -> None:
+            self._core.position(model)
+            if len(self.models) == 1:
+                raise ValueError(f"{model!r} is the only model; add another before removing it")
+            self._core.set_models([name for name in self.models if name != as_name(model)])
+
+        self._core.transact(change)
+
+
+class Readable:
+    """Reads reflect the last closed period and change nothing. Any thread may read."""
+
+    def __init__(self, core: Core, engine: Engine) -> None:
+        self._core, self._engine = core, engine
+
+    @property
+    def models(self) -> tuple[Name, ...]:
+        """The models' names, in the order that rows follow."""
+        with self._core.lock:
+            return self._engine.names
+
+    @property
+    def best(self) -> Name:
+        """The tournament's winner; the first model until there is data."""
+        with self._core.lock:
+            return self._engine.best
+
+    @property
+    def champion(self) -> Name:
+        """The model to deploy. Unlike `best`, it changes only on evidence."""
+        with self._core.lock:
+            return self._engine.champion
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """The last 1,000 events, oldest first. A monitor's include those of its segments."""
+        engine = self._engine
+        with self._core.lock:
+            return tuple(engine.told if engine.segment is None else engine.recent)
+
+    def estimate(self, model: Name) -> Estimate:
+        """A model's current loss, or metric."""
+        with self._core.lock:
+            return reading.estimate(self._engine.state, self._core.position(model))
+
+    def gap(self, a: Name, b: Name) -> Estimate:
+        """The current value of `a` minus that of `b`."""
+        with self._core.lock:
+            return reading.gap(self._engine.state, *map(self._core.position, (a, b)))
+
+    def snapshot(self) -> Snapshot:
+        """Everything known at the last close, as one consistent whole."""
+        with self._core.lock:
+            return self._engine.snapshot()
+
+    def history(self) -> Trace:
+        """What was said over the monitor's whole life, in rows that are coarser with age.
+
+        It holds the newest period and the newest changes of champion, up to 1,024 of them.
+        `period` numbers its rows.
+        """
+        with self._core.lock:
+            return self._engine.history()
+
+    def __repr__(self) -> str:
+        return repr(self.snapshot())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.snapshot())
+
+
+class BySegment(Mapping[Any, Readable]):
+    """A monitor's segments as they are now, in order of first appearance."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._engines = core, core.segments.engines
+
+    def __getitem__(self, name: SegmentName) -> Readable:
+        with self._core.lock:
+            engine = self._engines.get(name)
+        if engine is None:
+            advice = expected(name, self) if self._engines else "no sample has had one yet"
+            raise KeyError(f"no segment is named {name!r}; {advice}")
+        return Readable(self._core, engine)
+
+    def __contains__(self, name: object) -> bool:
+        with self._core.lock:
+            return name in self._engines
+
+    def __iter__(self) -> Iterator[SegmentName]:
+        with self._core.lock:
+            return iter(list(self._engines))
+
+    def __len__(self) -> int:
+        with self._core.lock:
+            return len(self._engines)
+
+    def __repr__(self) -> str:
+        return f"Segments({', '.join(f'{name!r}: {self[name].best!r}' for name in self)})"
 
 
 class BaseMonitor(Readable, ModelHolder):
@@ -100,6 +223,37 @@ class BaseMonitor(Readable, ModelHolder):
         return monitor_around(restore_whole(capture_whole(self._core)), type(self), self.on_event)
 
 
+def new_core(
+    models: Iterable[Name], config: MonitorConfig, scorer: MetricScorer | None = None
+) -> Core:
+    """An empty core, of losses or of a scorer's metrics."""
+    names, clock, budget = as_names(models), config.clock, config.memory_budget
+    positions = {name: position for position, name in enumerate(names)}
+    first = scorer.metrics[0] if scorer else None
+    if first and config.higher_is_better not in (None, first.higher_is_better):
+        better = "higher" if first.higher_is_better else "lower"
+        said = Message("{} is better when {}; leave {higher_is_better} out", first.name, better)
+        raise ValueError(said)
+    header = header_for(
+        config.rule,
+        clock,
+        higher_is_better=config.higher_is_better,
+        champion=0 if config.champion is None else position_of(config.champion, positions),
+        margin=config.margin,
+        tolerance=config.tolerance,
+    )
+    engines = len(scorer.metrics) if scorer else 1
+    states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
+    if scorer:
+        engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
+    else:
+        engine = Engine(names, states[0], budget, clock.zone)
+    engine.keep_history()
+    core = Core(engine, config.rule, clock, header)
+    core.fix_horizon(config.horizon)
+    return core
+
+
 def core_of(monitor: BaseMonitor) -> Core:
     if not isinstance(monitor, BaseMonitor):
         raise TypeError(f"expected a Monitor, not {type(monitor).__name__}")
@@ -112,3 +266,13 @@ def monitor_around(
     monitor = kind.__new__(kind)
     monitor._adopt(core, on_event)  # noqa: SLF001  (a constructor that is not promised)
     return monitor
+
+
+def core_of_holder(holder: Holder) -> Core:
+    """The way in for the rest of the package."""
+    return holder._core  # noqa: SLF001  (it is private only to users)
+
+
+def engine_of(readable: Readable) -> Engine:
+    """The engine behind a monitor or a segment, for the rest of the package."""
+    return vars(readable)["_engine"]  # type: ignore[no-any-return]

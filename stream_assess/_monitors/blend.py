@@ -19,7 +19,7 @@ from .._values.inputs import row_time
 from .._values.names import Name, as_names
 from .._values.results import ByModel
 from .._values.times import Period, as_clock
-from .holder import ModelHolder
+from .base import ModelHolder
 from .monitor import Monitor
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker

@@ -13,7 +13,7 @@ from .._values.checks import proportion
 from .._values.inputs import as_floats, as_loss, constant
 from .._values.rules import Rule, as_rule
 from .._values.times import Period, as_clock
-from .holder import Holder
+from .base import Holder
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
 

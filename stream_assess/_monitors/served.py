@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .._values.names import texts_of
-from .base import BaseMonitor
-from .readable import Readable
+from .base import BaseMonitor, Readable
 
 Monitors: TypeAlias = BaseMonitor | Mapping[Any, BaseMonitor]
 

@@ -14,9 +14,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from .._engine.segments import MOST_SEGMENTS
-from .._monitors.base import BaseMonitor, core_of
+from .._monitors.base import BaseMonitor, Readable, core_of
 from .._monitors.following import Cost, Costs
-from .._monitors.readable import Readable
 from .._monitors.saving.files import replacing
 from .._values.checks import Message
 from .._values.config import MonitorConfig

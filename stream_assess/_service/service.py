@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +14,10 @@ from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import damage_to
 from .._values.checks import BadRowsError, Notices
 from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, posted
+from .config import ServiceConfig, agreed
 from .sqlite_store import index_births
-from .store import MOST_UNSENT, Store
+from .store import MOST_UNSENT, Store, StoredMonitor
 from .stored_ledger import StoredLedger
-from .stored_monitor import StoredMonitor
-from .terms import Terms, agreed
 from .webhook import event_body
 
 _Result = TypeVar("_Result")
@@ -37,14 +35,13 @@ FAILURES = (sqlite3.Error, MemoryError, OSError, ValueError)
 class Service:
     """Call the methods that use the store through `submit`."""
 
-    def __init__(self, store: Store, terms: Terms, *, posting: bool) -> None:
-        self.store, self.terms, self._posting = store, terms, posting
+    def __init__(self, store: Store, config: ServiceConfig, *, posting: bool) -> None:
+        self.store, self.config, self._posting = store, config, posting
         self.monitors: dict[str, BaseMonitor] = {}  # for readers
-        self._ledgers: dict[str, StoredLedger | None] = dict.fromkeys(
-            store.names()
-        )  # None until loaded
+        # Each is None until it is loaded.
+        self._ledgers: dict[str, StoredLedger | None] = dict.fromkeys(store.names())
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "stream_assess store")
-        self._zone, self._notices = terms.clock.zone, Notices()
+        self._zone, self._notices = config.clock.zone, Notices()
         self._most_debt, self._not_before = _MOST_DEBT, 0.0
         for name in self._ledgers:
             self._ledger(name)
@@ -55,7 +52,7 @@ class Service:
         return self._worker.submit(job, *arguments)
 
     def _ledger(self, name: str) -> StoredLedger:
-        ledger = self._ledgers.get(name) or StoredLedger(self.store, self.terms, name)
+        ledger = self._ledgers.get(name) or StoredLedger(self.store, self.config, name)
         if name in self._ledgers:
             self._publish(ledger)
         return ledger
@@ -80,9 +77,9 @@ class Service:
             raise RefusalError(422, f"a monitor's name has 1 to {LONGEST_NAME} characters")
         if name not in self._ledgers and len(self._ledgers) >= MOST_MONITORS:
             raise RefusalError(422, f"there would be over {MOST_MONITORS} monitors, the limit")
-        if self.terms.metric and field == "losses":
+        if self.config.metric and field == "losses":
             raise RefusalError(422, "with --metric it takes predictions and labels, not losses")
-        if self.terms.higher_is_better and field != "losses":
+        if self.config.higher_is_better and field != "losses":
             raise RefusalError(422, "with --higher-is-better it takes only scores, as losses")
 
     @contextlib.contextmanager
@@ -146,9 +143,7 @@ class Service:
                     with self._changing(ledger):
                         stored.close_period()
             if sum(stored.debt for _, stored in monitored) > self._most_debt:
-                self._keep_checkpoint(
-                    max((stored for _, stored in monitored), key=lambda k: k.debt)
-                )
+                self._keep_checkpoint(max(monitored, key=lambda pair: pair[1].debt)[1])
         except FAILURES as error:
             self.note_failure(error)
             self._not_before = time.monotonic() + _PAUSE
@@ -180,16 +175,16 @@ def opened_service(path: Path, given: Mapping[str, Any], *, posting: bool) -> It
     with claimed(path, "store", "serve"), contextlib.ExitStack() as stack:
         try:
             store = stack.enter_context(contextlib.closing(Store(path)))
-            stored = store.terms()
+            stored = store.options()
         except (sqlite3.Error, StateFileError) as error:
             raise StateFileError(f"cannot open {path} as a store: {error}") from None
-        terms = agreed(stored, given)
+        config = agreed(stored, given)
         try:
-            store.keep_terms(dataclasses.asdict(terms))
-            if terms.max_age:
+            store.keep_options(config.as_json())
+            if config.max_age:
                 index_births(store.database)
             with damage_to(path, "store"):
-                service = Service(store, terms, posting=posting)
+                service = Service(store, config, posting=posting)
         except sqlite3.Error as error:
             raise StateFileError(f"cannot use {path}: {error}") from None
         stack.callback(service.stop)

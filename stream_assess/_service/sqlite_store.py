@@ -41,12 +41,12 @@ class SqliteStore:
     def __init__(
         self,
         database: sqlite3.Connection,
-        book: int,
+        ledger_id: int,
         max_pending: int,
         max_age: int,
         fields: Mapping[str, Any],
     ) -> None:
-        self._database, self._book = database, book
+        self._database, self._ledger_id = database, ledger_id
         self._max_pending, self.max_age = max_pending, max_age
         self.sizes: list[int] = fields.get("sizes", [0] * len(Queue))
         self._turn: int = fields.get("turn", 0)
@@ -108,7 +108,7 @@ class SqliteStore:
             self._move(self._beyond(queue, max(self._max_pending, _FEWEST_REMEMBERED)), queue, None)
 
     def _space(self, queue: Queue) -> int:
-        return 2 * self._book + (queue is Queue.LOSSES)
+        return 2 * self._ledger_id + (queue is Queue.LOSSES)
 
     def _select(self, among: Queue, ids: Sequence[str]) -> list[tuple[str, int, int, Any]]:
         """Those that are in any queue of the same space."""

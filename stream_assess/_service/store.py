@@ -1,20 +1,34 @@
-"""The SQLite file. A monitor is kept as a checkpoint, and a journal of the changes since."""
+"""The SQLite file, and a monitor kept in it as a checkpoint and a journal of the changes since.
+
+Rows are kept as they were scored. A live change and a replayed one take the same path.
+"""
 
 import contextlib
 import io
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._engine.core import Core
+from .._monitors.base import core_of, monitor_around
+from .._monitors.ledger_core import Graded, add_graded
+from .._monitors.saving.cores import capture, restore
 from .._monitors.saving.migrations import Contents, StateFileError
 from .._monitors.saving.storage import pack_state, unpack_state
+from .._values.inputs import Segmented
+from .._values.names import segment_from_json
+from .config import ServiceConfig
 
 STORE_FORMAT = 1  # of the tables and their JSON; a checkpoint has a format of its own
 MOST_UNSENT = 10_000  # events
 _APPLICATION = int.from_bytes(b"StAs")
 _PART = 2**24  # bytes; SQLite holds no value of over 1 GB
+# The tables keep the names of format 1: a book is a stored ledger, and the terms are its config.
 _TABLES = f"""
 BEGIN;
 CREATE TABLE options (terms TEXT NOT NULL);
@@ -47,6 +61,7 @@ PRAGMA cache_size = -65536;
 PRAGMA wal_autocheckpoint = 8192;
 PRAGMA journal_size_limit = 67108864;
 """
+_SECONDS_A_BYTE = 2 / 2**25  # so that the journal stays short, however cheap its changes are
 
 
 class Change(NamedTuple):
@@ -95,52 +110,52 @@ class Store:
         with self.database:
             yield
 
-    def terms(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
         """None bind a store that holds nothing."""
         return dict(json.loads(self._one("SELECT terms FROM options"))) if self.names() else {}
 
-    def keep_terms(self, terms: dict[str, Any]) -> None:
-        if (text := json.dumps(terms)) != self._one("SELECT terms FROM options"):
-            self.database.execute("UPDATE options SET terms = ?", (text,))
+    def keep_options(self, options: dict[str, Any]) -> None:
+        if options != self.options():
+            self.database.execute("UPDATE options SET terms = ?", (json.dumps(options),))
 
     def names(self) -> list[str]:
         return [name for (name,) in self.database.execute("SELECT name FROM books ORDER BY book")]
 
-    def book(self, name: str) -> tuple[int, dict[str, Any]]:
+    def ledger(self, name: str) -> tuple[int, dict[str, Any]]:
         """Its number and fields, or else the next number and none."""
         found = self.database.execute("SELECT book, fields FROM books WHERE name = ?", (name,))
         number, fields = found.fetchone() or (self._one("SELECT count(*) FROM books"), "{}")
         return number, json.loads(fields)
 
-    def keep_book(self, book: int, name: str, fields: dict[str, Any]) -> None:
+    def keep_ledger(self, ledger_id: int, name: str, fields: dict[str, Any]) -> None:
         self.database.execute(
             "INSERT INTO books VALUES (?, ?, ?) "
             "ON CONFLICT (book) DO UPDATE SET fields = excluded.fields",
-            (book, name, json.dumps(fields)),
+            (ledger_id, name, json.dumps(fields)),
         )
 
-    def checkpoint(self, book: int, budget: int) -> Contents | None:
+    def checkpoint(self, ledger_id: int, budget: int) -> Contents | None:
         query = "SELECT bytes FROM checkpoints WHERE book = ? ORDER BY part"
-        packed = b"".join(part for (part,) in self.database.execute(query, (book,)))
+        packed = b"".join(part for (part,) in self.database.execute(query, (ledger_id,)))
         return unpack_state(io.BytesIO(packed), "monitor", budget) if packed else None
 
-    def keep_checkpoint(self, book: int, contents: Contents) -> None:
+    def keep_checkpoint(self, ledger_id: int, contents: Contents) -> None:
         pack_state(file := io.BytesIO(), "monitor", contents)
         packed = file.getbuffer()
-        parts = ((book, at, packed[at : at + _PART]) for at in range(0, len(packed), _PART))
-        self.database.execute("DELETE FROM journal WHERE book = ?", (book,))
-        self.database.execute("DELETE FROM checkpoints WHERE book = ?", (book,))
+        parts = ((ledger_id, at, packed[at : at + _PART]) for at in range(0, len(packed), _PART))
+        self.database.execute("DELETE FROM journal WHERE book = ?", (ledger_id,))
+        self.database.execute("DELETE FROM checkpoints WHERE book = ?", (ledger_id,))
         self.database.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", parts)
 
-    def changes(self, book: int) -> Iterator[Change]:
+    def changes(self, ledger_id: int) -> Iterator[Change]:
         query = "SELECT fields, numbers FROM journal WHERE book = ? ORDER BY place"
-        for fields, numbers in self.database.execute(query, (book,)):
+        for fields, numbers in self.database.execute(query, (ledger_id,)):
             yield Change(json.loads(fields), numbers)
 
-    def keep_change(self, book: int, change: Change) -> None:
+    def keep_change(self, ledger_id: int, change: Change) -> None:
         self.database.execute(
             "INSERT INTO journal (book, fields, numbers) VALUES (?, ?, ?)",
-            (book, json.dumps(change.fields), change.numbers),
+            (ledger_id, json.dumps(change.fields), change.numbers),
         )
 
     def keep_unsent(self, bodies: Iterable[str]) -> int:
@@ -155,3 +170,85 @@ class Store:
 
     def forget_unsent(self, place: int) -> None:
         self.database.execute("DELETE FROM outbox WHERE place = ?", (place,))
+
+
+class StoredMonitor:
+    """Changes are made within a transaction of the store. If that fails, load it anew."""
+
+    def __init__(
+        self, store: Store, ledger_id: int, config: ServiceConfig, models: Sequence[str] = ()
+    ) -> None:
+        """New if `models` are given, and otherwise as the store has it."""
+        self._store, self._ledger_id, self._grace = store, ledger_id, config.seconds_of_grace
+        self.debt = 0.0  # seconds that a restart would spend on its journal
+        self._stored = not models
+        if contents := self._stored and store.checkpoint(ledger_id, 2 * config.memory_budget):
+            self.monitor = monitor_around(restore(contents, config.memory_budget), config.kind)
+        else:
+            self.monitor = config.monitor(models)
+        self.core, self._stirred = core_of(self.monitor), time.time()
+        for change in store.changes(ledger_id):
+            self._make(change)
+
+    def set_models(self, models: Sequence[Any]) -> None:
+        if not self._stored:
+            self.keep_checkpoint()
+        if tuple(models) != self.core.engine.names:
+            self._change(Change({"kind": "models", "models": list(models)}))
+
+    def close_period(self) -> None:
+        self._change(Change({"kind": "close"}))
+
+    def add(self, graded: Graded) -> None:
+        rows = np.empty(len(graded.times), _row_type(graded.losses.shape[1]))
+        rows["losses"], rows["weight"], rows["time"] = graded.losses, graded.weights, graded.times
+        names, rows["segment"] = graded.segments or ((), -1)
+        fields = {"segments": list(names), "vouched": graded.vouched, "delay": graded.delay}
+        self._change(Change({"kind": "rows", **fields}, rows.tobytes()))
+
+    def _change(self, change: Change) -> None:
+        before, waiting = self.core.periodizer.position[:2], self.core.waiting()[0]
+        self._make(change)
+        self._store.keep_change(self._ledger_id, change)
+        if self.core.periodizer.position[:2] != before or not waiting:
+            self._stirred = time.time()
+
+    def _make(self, change: Change) -> None:
+        start = time.perf_counter()
+        self.core.transact(_make_change, self.core, change)
+        self.debt += time.perf_counter() - start + _SECONDS_A_BYTE * len(change.numbers)
+
+    def keep_checkpoint(self) -> None:
+        self._store.keep_checkpoint(self._ledger_id, capture(self.core))
+        self._stored = True
+
+    @property
+    def overdue(self) -> bool:
+        """Whether samples wait in a period that has been over, and quiet, for the grace."""
+        if not self.core.timed:
+            return False
+        with self.core.lock:
+            samples, _, end = self.core.waiting()
+            over = end.timestamp() if end and not self.core.periodizer.blocks_late_rows() else 0
+        return samples > 0 and time.time() >= max(self._stirred, over) + self._grace
+
+
+def _row_type(columns: int) -> Any:
+    fields = ("weight", "<f8"), ("time", "<i8"), ("segment", "<i8")
+    return np.dtype([("losses", "<f8", (columns,)), *fields])
+
+
+def _make_change(core: Core, change: Change) -> None:
+    fields = change.fields
+    if fields["kind"] == "close":
+        core.close_period()
+    elif fields["kind"] == "models":
+        core.set_models(fields["models"])
+    else:
+        columns = len(core.engine.names) + core.engine.labelled
+        rows = np.frombuffer(change.numbers, _row_type(columns))
+        losses, weights, times, codes = (rows[name].copy() for name in rows.dtype.names or ())
+        names: Any = list(map(segment_from_json, fields["segments"]))
+        segments = Segmented(names, codes) if names else None
+        graded = Graded(losses, weights, times, segments, fields["vouched"], fields["delay"])
+        add_graded(core, graded)

@@ -14,10 +14,9 @@ from .._values.checks import for_each
 from .._values.inputs import as_row, as_segments
 from .._values.results import Event
 from .bodies import Posted, models_with
+from .config import ServiceConfig
 from .sqlite_store import Queue, SqliteStore
-from .store import Store
-from .stored_monitor import StoredMonitor
-from .terms import Terms
+from .store import Store, StoredMonitor
 
 _COUNTS = ("scored", "expired", "repeated", "unknown", "refused")
 
@@ -27,27 +26,27 @@ class StoredLedger:
 
     _ledger: LedgerCore[SqliteStore]
 
-    def __init__(self, store: Store, terms: Terms, name: str) -> None:
-        self._store, self._terms, self.name = store, terms, name
-        self._number, fields = store.book(name)
-        limits = terms.max_pending, as_age(terms.max_age)
+    def __init__(self, store: Store, config: ServiceConfig, name: str) -> None:
+        self._store, self._config, self.name = store, config, name
+        self._number, fields = store.ledger(name)
+        limits = config.max_pending, as_age(config.max_age)
         self._ids = SqliteStore(store.database, self._number, *limits, fields)
         self.events: list[Event] = []  # since they were last taken
         # Labels may come before any model has. A blank monitor then stands in, and gets no row.
         self.stored: StoredMonitor | None = None
         if "pace" in fields:
-            stored = StoredMonitor(store, self._number, terms)
+            stored = StoredMonitor(store, self._number, config)
             self._adopt(stored, self._ledger_of(stored))
             self._ledger.pace = Pace(**fields["pace"])
             self._ledger.scorer.recall(fields["learnt"])
         else:
-            blank = terms.monitor(terms.first_models or ["any"])
-            self._ledger = LedgerCore(blank, terms.loss, self._ids, terms.classes_of_loss)
+            blank = config.monitor(config.first_models or ["any"])
+            self._ledger = LedgerCore(blank, config.loss, self._ids, config.classes_of_loss)
         self._ledger.counts.update(fields.get("counts", {}))
 
     def _ledger_of(self, stored: StoredMonitor) -> LedgerCore[SqliteStore]:
         ledger = LedgerCore(
-            stored.monitor, self._terms.loss, self._ids, self._terms.classes_of_loss
+            stored.monitor, self._config.loss, self._ids, self._config.classes_of_loss
         )
         ledger.deliver = stored.add
         return ledger
@@ -60,7 +59,7 @@ class StoredLedger:
         fields = self._ids.fields() | {"counts": ledger.counts}
         if self.stored:
             fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.findings()}
-        self._store.keep_book(self._number, self.name, fields)
+        self._store.keep_ledger(self._number, self.name, fields)
 
     def standing(self) -> dict[str, Any]:
         stored, sizes = self.stored, self._ids.sizes
@@ -121,10 +120,10 @@ class StoredLedger:
     ) -> tuple[StoredMonitor, LedgerCore[SqliteStore], dict[Any, int]]:
         """The monitor and ledger, or new ones, and the positions that the models will have."""
         stored, ledger = self.stored, self._ledger
-        known = stored.core.engine.names if stored else self._terms.first_models
+        known = stored.core.engine.names if stored else self._config.first_models
         models = models_with(known, rows, field)
         if stored is None:
-            stored = StoredMonitor(self._store, self._number, self._terms, models)
+            stored = StoredMonitor(self._store, self._number, self._config, models)
             ledger = self._ledger_of(stored)
             ledger.counts = self._ledger.counts
         return stored, ledger, {name: position for position, name in enumerate(models)}

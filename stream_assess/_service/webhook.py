@@ -7,8 +7,8 @@ import re
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import httpx
 
@@ -17,9 +17,7 @@ from .._values.checks import Notices
 from .._values.names import printable, texts_of
 from .._values.results import Event
 from .._views.accounts import event_sentence
-
-if TYPE_CHECKING:
-    from .service import Service
+from .store import Store
 
 _IDLE, _LONGEST_PAUSE, _TIMEOUT = 0.25, 30.0, 10.0  # seconds
 _REJECTIONS, _MOST_REJECTED = (400, 413, 422), 5  # answers that blame the event itself
@@ -39,10 +37,14 @@ def event_body(monitor: str, event: Event) -> str:
 
 
 @contextlib.contextmanager
-def posting_events(service: "Service", url: str) -> Iterator[None]:
+def posting_events(store: Store, submit: Callable[..., Any], url: str) -> Iterator[None]:
+    """`submit` has a call made on the one thread that may use the store."""
     stopped = threading.Event()
     thread = threading.Thread(
-        target=_post_all, args=(service, url, stopped), name="stream_assess webhook", daemon=True
+        target=_post_all,
+        args=(store, submit, url, stopped),
+        name="stream_assess webhook",
+        daemon=True,
     )
     thread.start()
     try:
@@ -52,14 +54,14 @@ def posting_events(service: "Service", url: str) -> Iterator[None]:
         thread.join(1.0)  # a post that is cut short is sent again, under the same id
 
 
-def _post_all(service: "Service", url: str, stopped: threading.Event) -> None:
+def _post_all(store: Store, submit: Callable[..., Any], url: str, stopped: threading.Event) -> None:
     """Messages leave the address out, since it often holds a secret."""
     notices, pause, rejected = Notices(), 0.0, 0
     headers = {"Content-Type": "application/json"}
     with httpx.Client(headers=headers, timeout=_TIMEOUT) as http:
         while not stopped.wait(pause):
             try:
-                if not (unsent := service.submit(service.store.oldest_unsent).result()):
+                if not (unsent := submit(store.oldest_unsent).result()):
                     pause = _IDLE
                     continue
                 with http.stream("POST", url, content=unsent[1]) as reply:  # its body is not read
@@ -70,7 +72,7 @@ def _post_all(service: "Service", url: str, stopped: threading.Event) -> None:
                 if not taken:
                     notices.note("rejected", "the webhook will not take %s", unsent[1])
                 if not stopped.is_set():
-                    service.submit(service.store.forget_unsent, unsent[0]).result()
+                    submit(store.forget_unsent, unsent[0]).result()
                 pause, rejected = 0.0, 0
             except (httpx.HTTPError, sqlite3.Error) as error:
                 notices.note("failed", "the webhook will be tried again: %r", error)

@@ -51,7 +51,7 @@ class MonitorConfig:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         """From those of `options` that are its fields, such as a function's `locals()`."""
-        return cls(**{name: options[name] for name in OPTIONS if name in options})
+        return cls(**{f.name: options[f.name] for f in fields(cls) if f.name in options})
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:

@@ -85,16 +85,25 @@ def registration_of(rule: Rule) -> Registration:
     return next(REGISTERED[kind] for kind in type(rule).__mro__ if kind in REGISTERED)
 
 
+def _needed(rule: Any) -> list[str]:
+    return [field.name for field in fields(rule) if field.default is MISSING]
+
+
 def _spellings() -> dict[str, type[Rule]]:
     """Each rule as `--rule` takes it: its name, then the options that it cannot do without."""
-    spellings = {}
-    for kind, registration in REGISTERED.items():
-        needed = [field.name.upper() for field in fields(kind) if field.default is MISSING]
-        spellings[":".join([registration.kernel, *needed])] = kind
-    return spellings
+    return {
+        ":".join([registration.kernel, *map(str.upper, _needed(kind))]): kind
+        for kind, registration in REGISTERED.items()
+    }
 
 
-RULE_CHOICES = " or ".join(", ".join(_spellings()).rsplit(", ", 1))
+def rule_choices() -> str:
+    return " or ".join(", ".join(_spellings()).rsplit(", ", 1))
+
+
+def spelling_of(rule: Rule) -> str:
+    """What `parse_rule` would have read it from."""
+    return ":".join([registration_of(rule).kernel, *(str(vars(rule)[n]) for n in _needed(rule))])
 
 
 def parse_rule(text: str) -> Rule:
@@ -103,7 +112,7 @@ def parse_rule(text: str) -> Rule:
         fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
         if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):
             return kind(*map(int, numbers))
-    raise OptionError(Message("{rule} must be {} with K above 0, not {!r}", RULE_CHOICES, text))
+    raise OptionError(Message("{rule} must be {} with K above 0, not {!r}", rule_choices(), text))
 
 
 def as_rule(rule: object) -> Rule:

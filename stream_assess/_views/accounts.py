@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from .._engine import reading
 from .._engine.core import Core
 from .._kernels.layout import Floats, Integers
+from .._monitors.base import Readable, engine_of
 from .._monitors.following import Cost, Costs
-from .._monitors.readable import Readable, engine_of
 from .._values.names import counted, number, printable
 from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule

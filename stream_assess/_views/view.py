@@ -11,7 +11,7 @@ import numpy as np
 from .._engine import reading
 from .._engine.core import Core
 from .._kernels.layout import Records
-from .._monitors.readable import Readable, engine_of
+from .._monitors.base import Readable, engine_of
 from .._values.names import Name, counted, printable
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.styles import Figure, Looks, Palette, joined, literal, shortened, tag

@@ -18,8 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from .._kernels.layout import Floats, Integers
-from .._monitors.base import BaseMonitor, core_of
-from .._monitors.readable import Readable, engine_of
+from .._monitors.base import BaseMonitor, Readable, core_of, engine_of
 from .._monitors.served import (
     Monitors,
     ServedLog,

@@ -12,8 +12,7 @@ from river import metrics, stats
 
 from .._engine.history import FEWEST_ROWS
 from .._kernels.layout import LARGEST_LOSS
-from .._monitors.base import core_of
-from .._monitors.holder import Holder, core_of_holder
+from .._monitors.base import Holder, core_of, core_of_holder
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._monitors.quantile import Quantile

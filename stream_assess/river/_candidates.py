@@ -10,7 +10,7 @@ from typing import Any, Self
 from river import base, compose
 
 from .._kernels.layout import LARGEST_LOSS
-from .._monitors.readable import Readable
+from .._monitors.base import Readable
 from .._scoring.predictions import are_probabilities, is_missing
 from .._values.checks import Notices
 from .._values.inputs import as_loss

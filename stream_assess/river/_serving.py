@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from .._engine.tracker_engine import error_bound
 from .._kernels.layout import LARGEST_LOSS, NO_TIME
+from .._monitors.base import core_of_holder
 from .._monitors.blend import Blend
-from .._monitors.holder import core_of_holder
 from .._monitors.ledger_core import MemoryLedger
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor

@@ -1,11 +1,11 @@
 """Times that pandas keeps in an index, and the ways in which people spell a period."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from river import dummy, stats
 
 import stream_assess as sa
-from stream_assess._values.times import as_clock
 from stream_assess.river import TournamentRegressor
 
 DAYS = pd.date_range("2024-03-01", periods=3)
@@ -86,10 +86,16 @@ SPELLINGS = {
 
 @pytest.mark.parametrize(("period", "spellings"), SPELLINGS.items())
 def test_ordinary_spellings_are_read(period, spellings):
-    assert {as_clock(spelling, "UTC").period for spelling in spellings} == {period}
+    def ends_of_periods(spelling):
+        monitor = sa.Monitor(["a"], period=spelling, rule=sa.FixedWindow(1))
+        monitor.update_many(np.ones(len(times)), t=times)
+        return monitor.history().time.tolist()
+
+    times = np.geomspace(0.01, 3e8, 300)  # seconds, so that some fall in periods of any length
+    assert all(ends_of_periods(spelling) == ends_of_periods(period) for spelling in spellings)
 
 
 @pytest.mark.parametrize("text", ["15m", "1MS", "-1d", "-day", "1.5mo", "1mo2d", "1h30", ""])
 def test_what_is_ambiguous_is_refused(text):
     with pytest.raises(ValueError, match="period must be"):
-        as_clock(text, "UTC")
+        sa.Monitor(["a"], period=text)

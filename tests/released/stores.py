@@ -36,7 +36,7 @@ def go_on(running):
     """Settles what waits, and sends again what was taken."""
     feed(running, 650, 900)
     running.post("labels", LABELS[::10])
-    if not running.service.terms.metric:
+    if not running.service.config.metric:
         running.post("losses", LOSSES, monitor="other")
 
 

@@ -42,9 +42,9 @@ def _http(url, token):
 
 
 @contextlib.contextmanager
-def in_process(path, *, token=None, port=0, crash=False, posting=False, **terms):
+def in_process(path, *, token=None, port=0, crash=False, posting=False, **config):
     """With `crash` it saves nothing more at its end, and so leaves a journal to replay."""
-    with opened_service(path, terms, posting=posting) as service:
+    with opened_service(path, config, posting=posting) as service:
         address = checked_address("127.0.0.1", port, token, False)
         server = Server(service.monitors, address, token, service_routes(service, token))
         with server, _http(server.url, token) as http:

@@ -7,6 +7,7 @@ import contextlib
 import multiprocessing
 import os
 import random
+import re
 import shutil
 import sqlite3
 import time
@@ -15,30 +16,11 @@ import pytest
 from click.testing import CliRunner
 
 from stream_assess._cli import main
-from stream_assess.client import Client
 from tests.dashboard.support import PATIENCE, eventually, free_port
+from tests.service.load import WORKERS, work
 from tests.service.support import as_process, in_process
 
 KILLS = int(os.environ.get("SERVICE_KILLS", 3))
-WORKERS = 4
-
-
-def work(url, number, stop, sent):
-    """Each labels what the next records, so many labels come first."""
-    with Client(url) as client:
-        for i in range(10**9):
-            if i % 100 == 0:
-                with stop.get_lock():
-                    if i >= stop.value:
-                        break
-                    sent[number] = i + 100
-                while client.queued > 3000:
-                    time.sleep(0.01)
-            client.record(f"{number}-{i}", {"a": float(i % 13), "b": float(number)})
-            client.label(f"{(number + 1) % WORKERS}-{i}", 0)
-            client.update({"c": float(i % 7)}, segment=number)
-        assert client.flush(10 * PATIENCE)
-    assert client.dropped == 0
 
 
 def test_kills_under_load_lose_no_row_and_double_none(tmp_path):
@@ -140,6 +122,8 @@ def odd_files(tmp_path_factory):
     [
         ("begun.db --period 60min --loss absolute", "begun with --loss log, so it cannot"),
         ("begun.db --period 1d", "begun with --period 1h"),
+        ("begun.db --timezone utc --rule Fixed:07", "--rule default, so .* with --rule fixed:7"),
+        ("begun.db --classes a,b", "begun without --classes"),
         ("begun.db --tolerance 1", "begun without --tolerance"),
         ("begun.db --remove a", "the only model"),
         ("notes.txt", "cannot open notes.txt as a store: file is not a database"),
@@ -152,6 +136,7 @@ def odd_files(tmp_path_factory):
         ("new.db --positive yes", "go with --metric"),
         ("new.db --loss cubed", "unknown loss"),
         ("new.db --rule best", "--rule must be"),
+        ("new.db --margin -1", "--margin must be at least 0"),
         ("new.db --max-age 1mo", "--max-age must be a positive duration"),
         ("new.db --webhook hooks.example.org/secret", "must be an address"),
         ("new.db --host 0.0.0.0", "set --token"),
@@ -162,6 +147,6 @@ def test_mistakes(odd_files, tmp_path, monkeypatch, flags, message):
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     result = CliRunner().invoke(main, ["serve", *flags.split()], catch_exceptions=False)
     assert result.exit_code != 0
-    assert message in " ".join(result.output.split())
+    assert re.search(message, " ".join(result.output.split()))
     assert "secret" not in result.output
     assert before == {file: file.read_bytes() for file in before}

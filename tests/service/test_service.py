@@ -28,22 +28,22 @@ def give_to(ledger, row):
 
 @pytest.mark.parametrize("crash", [False, True])
 @pytest.mark.parametrize(
-    "terms",
+    "config",
     [
         {"period": 10, "loss": "brier"},
         {"period": "5min", "loss": "log", "tolerance": 0.7},
         {"period": 25, "metric": ["f1", "roc_auc"]},
     ],
 )
-def test_it_says_what_a_ledger_says_across_restarts(path, terms, crash):
-    options = {"period": terms["period"], "horizon": 2, "tolerance": terms.get("tolerance")}
-    if "metric" in terms:
+def test_it_says_what_a_ledger_says_across_restarts(path, config, crash):
+    options = {"period": config["period"], "horizon": 2, "tolerance": config.get("tolerance")}
+    if "metric" in config:
         ledger = sa.Ledger(sa.MetricMonitor(["a", "b"], "f1", also=["roc_auc"], **options))
     else:
-        ledger = sa.Ledger(sa.Monitor(["a", "b"], **options), loss=terms["loss"])
+        ledger = sa.Ledger(sa.Monitor(["a", "b"], **options), loss=config["loss"])
     predictions, labels = (in_parts(rows, 100) for rows in stream(1500))
     for turns in in_parts(range(1, 15), 5):
-        with in_process(path, crash=crash, horizon=2, **terms) as running:
+        with in_process(path, crash=crash, horizon=2, **config) as running:
             for turn in turns:
                 for route, rows in (
                     ("predictions", predictions[turn]),

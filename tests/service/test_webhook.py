@@ -65,7 +65,7 @@ def test_names_stay_text_and_a_rejected_event_holds_up_no_other(tmp_path, monkey
     with (
         receiver(lambda body: 400 if body["model"] == name else 200) as (url, bodies),
         in_process(tmp_path / "db", posting=True) as running,
-        posting_events(running.service, url),
+        posting_events(running.service.store, running.service.submit, url),
     ):
         running.post("losses", overtaking(name, "a") + overtaking("a", name), monitor="R&D")
         eventually(lambda: len(bodies) == 6)

@@ -11,34 +11,39 @@ from .._monitors.monitor import Monitor
 from .._scoring.losses import Loss
 from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._values.checks import OptionError
-from .._values.config import DEFAULT_BUDGET, MonitorConfig
-from .._values.times import DAY, SECOND, Clock, as_clock
+from .._values.config import MonitorConfig
+from .._values.rules import spelling_of
+from .._values.times import DAY, SECOND, zone_name
 
 _CHANGEABLE = ("max_pending", "max_age", "memory_budget", "grace")
 _LEAST_GRACE, _MOST_GRACE = 2.0, 300.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Terms:
-    """Each is plain JSON, in the one spelling by which it is compared."""
+class ServiceConfig(MonitorConfig):
+    """Those of its monitors, and of the ledgers that feed them."""
 
-    period: int | str = 1
-    timezone: str = "UTC"
-    rule: str = "default"
     loss: str = DEFAULT_LOSS
     metric: list[str] = dataclasses.field(default_factory=list)
     threshold: float = EVEN_THRESHOLD
     positive: str | None = None
     classes: list[str] | None = None
-    higher_is_better: bool = False
-    champion: str | None = None
-    margin: float = 0.0
-    tolerance: float | None = None
-    horizon: int | None = None
     max_pending: int = 10_000_000
     max_age: float | None = None  # seconds
-    memory_budget: int = DEFAULT_BUDGET
     grace: float | None = None  # seconds
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A flag that is not given leaves the direction to the metric.
+        object.__setattr__(self, "higher_is_better", self.higher_is_better or None)
+
+    def as_json(self) -> dict[str, Any]:
+        """Each option in the one spelling by which it is stored and compared."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | {
+            "rule": spelling_of(self.rule),
+            "timezone": zone_name(self.clock.zone),
+            "higher_is_better": bool(self.higher_is_better),
+        }
 
     def check(self) -> None:
         """Refuse now what the first row would be refused for."""
@@ -52,16 +57,8 @@ class Terms:
         self.monitor(self.first_models or ["any"])
 
     @property
-    def clock(self) -> Clock:
-        return as_clock(self.period, self.timezone)
-
-    @property
-    def seconds_of_period(self) -> float:
-        return (self.clock.micros or self.clock.months * 30 * DAY) / SECOND
-
-    @property
     def seconds_of_grace(self) -> float:
-        tenth = self.seconds_of_period / 10
+        tenth = (self.clock.micros or self.clock.months * 30 * DAY) / SECOND / 10
         return min(max(tenth, _LEAST_GRACE), _MOST_GRACE) if self.grace is None else self.grace
 
     @property
@@ -69,7 +66,7 @@ class Terms:
         """Those that the options name, and that every monitor therefore begins with."""
         metrics = scorer.metrics if (scorer := self._metric_scorer()) else ()
         named = self.champion, *(each.baseline for each in metrics)
-        return list(dict.fromkeys(name for name in named if name is not None))
+        return list(dict.fromkeys(str(name) for name in named if name is not None))
 
     def _metric_scorer(self) -> MetricScorer | None:
         if not self.metric:
@@ -81,29 +78,28 @@ class Terms:
         return None if self.metric else self.classes
 
     def monitor(self, models: Sequence[str]) -> BaseMonitor:
-        config = MonitorConfig.parse(
-            vars(self) | {"higher_is_better": self.higher_is_better or None}
-        )
-        core = new_core(models, config, self._metric_scorer())
-        return monitor_around(core, self.kind)
+        return monitor_around(new_core(models, self, self._metric_scorer()), self.kind)
 
     @property
     def kind(self) -> type[BaseMonitor]:
         return MetricMonitor if self.metric else Monitor
 
 
-def agreed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Terms:
-    """What is not given is as it was. What would change the meaning of old rows is refused."""
-    stored = {"classes": None, **stored} if stored else stored  # store 1 had none
-    for name, value in given.items():
-        if name not in _CHANGEABLE and stored.get(name, value) != value:
+def agreed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> ServiceConfig:
+    """What is not given is as it was. What would change the meaning of old rows is refused.
+
+    A store from before an option existed was begun with its default.
+    """
+    config = ServiceConfig.parse({**stored, **given})
+    before, after = ServiceConfig.parse(stored).as_json(), config.as_json()
+    for name in given:
+        if stored and name not in _CHANGEABLE and before[name] != after[name]:
             raise ValueError(
-                f"the store was begun {_spelt(name, stored[name])}, so it cannot go on "
-                f"{_spelt(name, value)}; leave that option out, or start another store"
+                f"the store was begun {_spelt(name, before[name])}, so it cannot go on "
+                f"{_spelt(name, after[name])}; leave that option out, or start another store"
             )
-    terms = Terms(**{**stored, **given})
-    terms.check()
-    return terms
+    config.check()
+    return config
 
 
 def _spelt(name: str, value: Any) -> str:

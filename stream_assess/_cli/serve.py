@@ -13,17 +13,15 @@ from .._engine.engine import warm_up
 from .._monitors.pace import as_age
 from .._reports.plans import check_destinations
 from .._scoring.metrics.formulas import named_metric
+from .._service.config import ServiceConfig
 from .._service.service import opened_service
-from .._service.terms import Terms
 from .._service.webhook import posting_events
 from .._values.checks import web_address
-from .._values.config import MonitorConfig
-from .._values.times import SECOND, as_zone, zone_name
+from .._values.times import SECOND
 from ..logs._request import metric_names
 from . import messages
 from .options import OUTPUT_FILE, monitor_options
-from .serving import address_options, listening, permitted
-from .stopping import stop_signals
+from .serving import address_options, listening, permitted, stop_signals
 
 _TICK = 0.2  # seconds between chores
 
@@ -60,7 +58,8 @@ _TICK = 0.2  # seconds between chores
     "--max-pending",
     metavar="N",
     type=click.IntRange(1, 2**60),
-    help=f"The most predictions that wait for a label, in each monitor. [{Terms.max_pending}]",
+    help="The most predictions that wait for a label, in each monitor. "
+    f"[{ServiceConfig.max_pending}]",
 )
 @click.option("--max-age", metavar="DURATION", help="How long a prediction waits, such as 30d.")
 @click.option(
@@ -105,7 +104,7 @@ def _command(
         warm_up()
         gc.freeze()  # or each full collection would go through all of numba
         if webhook is not None:
-            stack.enter_context(posting_events(service, webhook))
+            stack.enter_context(posting_events(service.store, service.submit, webhook))
         routes = service_routes(service, listen["token"])
         stack.enter_context(listening(service.monitors, address, listen["token"], routes))
         while not stopping():
@@ -114,11 +113,8 @@ def _command(
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that were typed, in the spelling that the store keeps."""
+    """Those that were typed, with text read where `ServiceConfig.parse` does not read it."""
     spellings: dict[str, Any] = {
-        "period": lambda text: MonitorConfig.parse({"period": text}).period,
-        "timezone": lambda text: zone_name(as_zone(text)),
-        "rule": lambda text: text.strip().lower(),
         "loss": lambda text: text.strip().lower(),
         "metric": lambda texts: [named_metric(n).name for t in texts for n in metric_names(t)],
         "classes": lambda text: [name.strip() for name in text.split(",")],
