@@ -30,6 +30,10 @@ _MOVED_NAMES = {
     "river._frozen.Frozen": "river.Frozen",
     "_ledger_scoring.Scorer": "_scoring.losses.Loss",
     "_scoring.scorer.Scorer": "_scoring.losses.Loss",
+    "_reports.returned.Report": "_reports.answers.Report",
+    "_scoring.metrics.coding.MetricScorer": "_old_paths.StandIn",
+    "_views.choices.Blended": "_views.accounts.Blended",
+    "logs._assessment.Settings": "_old_paths.ReportSettings",
     "sklearn._history.History": "sklearn._kept.KeptSamples",
 }
 # The private objects in the pickles of river's wrappers, up to format 5.
@@ -60,6 +64,15 @@ class StandIn:
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
+
+
+class ReportSettings:
+    """The options in a report's pickle up to format 5, which open as a `MonitorConfig`."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        kind = pkgutil.resolve_name(f"{__package__}._values.config.MonitorConfig")
+        vars(self).update(vars(kind.of(state | {"timezone": state["zone"]})))
+        self.__class__ = kind
 
 
 class _OldModule(types.ModuleType):

@@ -16,9 +16,9 @@ from .._reports import answers
 from .._reports.plans import check_destinations
 from .._values.config import MonitorConfig
 from .._values.names import printable
-from ..logs._assessment import Assessment, TraceWriter, is_parquet
 from ..logs._follow.watcher import GrowingTrace, Watcher
 from ..logs._formats.paths import STANDARD_INPUT
+from ..logs._monitoring import Assessment, TraceWriter, is_parquet
 from ..logs._request import Request
 from . import messages
 from .options import OUTPUT_FILE, Outputs, log_options

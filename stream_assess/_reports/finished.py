@@ -15,11 +15,11 @@ from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
 from .._values.trace import Trace
 from .._views.accounts import Blended
-from ..logs._assessment import Assessment, TraceWriter, as_rows, is_parquet
 from ..logs._blocks import Samples
 from ..logs._formats.columnar import Frame
 from ..logs._formats.paths import STANDARD_INPUT, several_files
 from ..logs._log import Logs, Progress, ScoredLog, read_scored
+from ..logs._monitoring import Assessment, TraceWriter, as_rows, is_parquet
 from ..logs._request import Request
 from . import answers
 

@@ -7,7 +7,7 @@ from typing import Any
 from .._values.checks import Message, OptionError
 from .._values.config import MonitorConfig
 from .._values.times import MICROSECOND
-from ..logs._assessment import SUFFIXES
+from ..logs._monitoring import SUFFIXES
 from ..logs._request import Request, as_request
 
 

@@ -6,6 +6,7 @@ import inspect
 import json
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -179,3 +180,11 @@ def test_a_cross_validation_needs_no_keywords(clock):
 def test_mistakes_name_keywords(keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sa.report(FRAME, **keywords)
+
+
+def test_reports_that_a_release_pickled_open_whole():
+    saved = Path(__file__).parents[1] / "data" / "format5_reports.pickle"
+    for old, text, fields in pickle.loads(saved.read_bytes()):
+        for opened in (old, pickle.loads(pickle.dumps(old))):
+            assert opened.to_dict() == fields
+            assert repr(opened).replace("--models", "models=") == text  # its note has the flag

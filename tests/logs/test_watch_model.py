@@ -17,9 +17,9 @@ import pytest
 
 import stream_assess as sa
 from stream_assess._values.config import MonitorConfig
-from stream_assess.logs._assessment import Assessment
 from stream_assess.logs._follow import feeds, watcher
 from stream_assess.logs._follow.watcher import GrowingTrace
+from stream_assess.logs._monitoring import Assessment
 from stream_assess.logs._request import Request
 
 SEQUENCES = int(os.environ.get("WATCH_SEQUENCES", "24"))

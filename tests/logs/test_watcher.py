@@ -11,8 +11,8 @@ import pytest
 import stream_assess as sa
 from stream_assess import logs
 from stream_assess._values.config import MonitorConfig
-from stream_assess.logs._assessment import Assessment
 from stream_assess.logs._follow.watcher import Watcher
+from stream_assess.logs._monitoring import Assessment
 from stream_assess.logs._request import Request
 from tests.logs.support import (
     LONG_NAMES,

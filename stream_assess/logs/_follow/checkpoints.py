@@ -15,10 +15,10 @@ from ..._monitors.saving.migrations import Contents, StateFileError, migrated
 from ..._values.checks import Message
 from ..._values.config import MonitorConfig
 from ..._values.times import zone_name
-from .._assessment import Assessment
 from .._blocks import column
 from .._formats.text_files import Dialect
 from .._long_rows import PendingSamples
+from .._monitoring import Assessment
 from .._request import Request
 from .._row_scorer import RowScorer
 from .._tally import Tally

@@ -12,7 +12,6 @@ from typing import IO
 import pyarrow as pa
 
 from ..._values.names import counted, printable
-from .._assessment import Assessment, TraceWriter
 from .._blocks import Cells, Choose, Source, as_samples, column, rows_at_a_time, without_leaps
 from .._cells.names import listing, matches
 from .._formats.delimited import LONGEST_LINE
@@ -33,6 +32,7 @@ from .._formats.text_files import (
     whole_lines,
 )
 from .._long_rows import PendingSamples
+from .._monitoring import Assessment, TraceWriter
 from .._request import Request
 from .._row_scorer import RowScorer
 from .._tally import ROW_BITS, LogError, Tally
