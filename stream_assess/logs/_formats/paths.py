@@ -118,7 +118,7 @@ def describe_merge(
     if len(labels) == 1:
         return merged
     return Message(
-        "{}; if {} are models, compare them with {model_column=} {} and {value_column=} in "
+        "{}; if {} are models, compare them with {model_column=:{}} and {value_column=} in "
         "place of {models=}",
         merged,
         listing(labels),
