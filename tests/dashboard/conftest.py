@@ -33,30 +33,29 @@ def start(request, usual_port):
 
 
 @pytest.fixture(scope="module")
-def window():
-    """One for all of a file's tests, since Chromium is slow to open one."""
+def tab():
+    """One for all of a file's tests, since a new one takes seconds to warm up."""
     path = program("chromium")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        size = {"width": 1400, "height": 900}
-        context = browser.new_context(viewport=size, timezone_id="Asia/Tokyo")
-        context.set_default_timeout(PATIENCE * 1000)
-        context.new_page()  # which keeps it open between tests
-        yield context
+        tab = browser.new_page(timezone_id="Asia/Tokyo")
+        tab.set_default_timeout(PATIENCE * 1000)
+        tab.on("console", lambda m: m.type == "error" and tab.faults.append(m.text))
+        tab.on("pageerror", lambda error: tab.faults.append(str(error)))
+        tab.on("request", lambda request: tab.addresses.append(request.url))
+        yield tab
 
 
 @pytest.fixture
-def page(window, start):  # after `start`, so that it closes before the servers do
-    """A page that must log no error, and ask for nothing from elsewhere."""
-    page = window.new_page()
-    page.faults, addresses = [], []
-    page.on("console", lambda m: m.type == "error" and page.faults.append(m.text))
-    page.on("pageerror", lambda error: page.faults.append(str(error)))
-    page.on("request", lambda request: addresses.append(request.url))
-    yield page
-    if page.url.startswith("http"):
-        page.evaluate("localStorage.clear()")  # the theme
-    page.close()
-    assert page.faults == []
-    assert all(url.startswith(("http://127.0.0.1:", "file:")) for url in addresses)
+def page(tab, start):  # after `start`, so that it leaves before the servers close
+    """A blank page that must log no error, and ask for nothing from elsewhere."""
+    tab.faults, tab.addresses = [], []
+    tab.set_viewport_size({"width": 1400, "height": 900})
+    tab.emulate_media(color_scheme="light")
+    yield tab
+    if tab.url != "about:blank":
+        with tab.expect_navigation():  # `goto` would give the tab a new process
+            tab.evaluate("localStorage.clear(); location.href = 'about:blank'")
+    assert tab.faults == []
+    assert all(url.startswith(("http://127.0.0.1:", "file:")) for url in tab.addresses)

@@ -131,10 +131,12 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_watch_shows_its_whole_history_after_a_restart_and_keeps_its_names(page, tmp_path):
+def test_watch_shows_its_whole_history_after_a_restart_and_keeps_its_names(
+    page, tmp_path, usual_port
+):
     hours = np.datetime64("2024-01-01T00:00") + np.arange(2184).astype("m8[h]")
     rows = [f"{hour},{row}" for hour in hours for row in ("eu,1,3", "us,2,1")]
-    log, port = tmp_path / "log.csv", free_port()
+    log, port = tmp_path / "log.csv", usual_port
     log.write_text("\n".join(["when,region,a,b", "never,eu,1,2", *rows, ""]))
     command = [sys.executable, "-m", "stream_assess", "watch", log, "--time=when", "--period=1h"]
     command += ["--by=region", f"--state={tmp_path / 'state'}", "--serve", f"--port={port}"]
