@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.intake import UNIT_WEIGHT
+from .._kernels.layout import NO_TIME
 from .._scoring.losses import LossFunction
 from .._values.checks import for_each
 from .._values.inputs import as_weight, as_weights, cells_of, row_time, segment_of_each
+from .._values.names import as_segment
 from .._values.results import Event
-from .._values.times import micros_of_each
+from .._values.times import as_micros, micros_of_each
 from .base import monitor_around
 from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id
 from .metric_monitor import MetricMonitor
@@ -81,9 +83,13 @@ class Ledger(Counted):
         ledger, core = self._ledger, self._ledger.core
         check_id(sample_id)
         t = row_time(predictions) if t is None and core.timed else t
+        time = NO_TIME if t is None else as_micros(t, core.clock.zone)
+        weight = w if w is UNIT_WEIGHT else as_weight(w)
+        segment = None if segment is None else as_segment(segment)
         with core.lock:
             row = ledger.scorer.reader.row(predictions, core.engine.positions)
-            ledger.hold(sample_id, ledger.entry(core.serials, row, t, as_weight(w), segment))
+            entry = ledger.entry(ledger.pace, core.serials, row, time, weight, segment)
+            ledger.hold(sample_id, entry)
 
     def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
         """Score an id's predictions. Returns False, and counts why, if none are pending.
@@ -91,8 +97,18 @@ class Ledger(Counted):
         `t` is used only if the predictions had no time; `w` replaces their weight. If this raises,
         they are still pending.
         """
-        check_id(sample_id)
-        return self._ledger.core.transact(self._ledger.label, sample_id, y, t, w)
+        ledger, core = self._ledger, self._ledger.core
+        try:  # as `transact` does, without the cost of its call
+            with core.lock:
+                if (entry := ledger.store.entries.get(sample_id)) is None:
+                    check_id(sample_id)
+                    ledger.note_stray(sample_id)
+                else:
+                    ledger.score(entry, y, t, w, (sample_id,))
+                return entry is not None
+        finally:
+            if not core.intake.waiting or core.engine.unannounced:
+                core.announce()
 
     def record_many(
         self, ids: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None

@@ -17,7 +17,7 @@ from .._scoring.metrics.samples import MetricScorer
 from .._scoring.predictions import is_missing
 from .._values.checks import Notices, for_each
 from .._values.inputs import Segmented, as_floats, as_row, as_segments, as_weight
-from .._values.names import SegmentName, as_segment
+from .._values.names import SegmentName
 from .._values.times import as_micros, now
 from .base import core_of
 from .pace import Pace
@@ -28,11 +28,13 @@ COUNTS = ("expired", "repeated", "unknown")
 RECORDED_AGAIN = "the id %r was recorded again, to no effect"
 _LABELLED_AGAIN = "the id %r was labelled again, to no effect"
 _UNKNOWN_ID = "a label came for the unknown id %r"
+_PLAIN_IDS = frozenset({str, int})
 _EXPIRIES = {
     Entry: ("expired", "a prediction expired with no label, past %s"),
     Label: ("unknown", "a label expired with no prediction, past %s"),
 }
 
+_new_entry: Callable[..., Entry] = partial(tuple.__new__, Entry)  # in half the time of Entry(...)
 _Store = TypeVar("_Store", bound=PendingStore)
 Grade: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
 
@@ -102,7 +104,7 @@ class LedgerCore(Generic[_Store]):
         fresh = are_fresh(ids, known.keys() - early.keys())
 
         def dated(counts: bool, row: list[Any], time: int, w: float, segment: Any) -> Entry:
-            entry = self._dated(pace, serials, row, time, w, segment)
+            entry = self.entry(pace, serials, row, time, w, segment)
             if counts:
                 pace.note_entry(entry, self.store.max_age)
             return entry
@@ -165,7 +167,7 @@ class LedgerCore(Generic[_Store]):
             count, message = _EXPIRIES[kind]
             self.counts.note_many(count, number, message, limit)
 
-    def _dated(
+    def entry(
         self,
         pace: Pace,
         serials: tuple[int, ...],
@@ -174,16 +176,20 @@ class LedgerCore(Generic[_Store]):
         w: float,
         segment: SegmentName | None,
     ) -> Entry:
-        core, recorded, born = self.core, NO_TIME, time
+        """Predictions, with the dates and the number that they would have if held next."""
+        core, recorded = self.core, NO_TIME
         if time != NO_TIME:
             core.periodizer.check(time, pace.newest_time)
+            born = time
         elif core.timed or self.store.max_age:
-            born = now()
-            recorded = born if core.timed else NO_TIME
-        if time == NO_TIME and pace.newest_time != NO_TIME:
-            born = pace.newest_time  # beside times that are given, the wall clock says nothing
+            present = now()
+            recorded = present if core.timed else NO_TIME
+            # Beside times that are given, the wall clock says nothing of age.
+            born = present if pace.newest_time == NO_TIME else pace.newest_time
+        else:
+            born = pace.newest_time
         number, closed = pace.recorded + 1, core.engine.periods
-        return Entry._make((serials, row, w, time, recorded, born, number, closed, segment, None))
+        return _new_entry((serials, row, w, time, recorded, born, number, closed, segment, None))
 
     def _predictions_of(self, entry: Entry) -> list[Any]:
         """For the models that the monitor has now."""
@@ -247,13 +253,6 @@ class MemoryLedger(LedgerCore[MemoryStore]):
                 "the worst model; drop that option, or pass a function that gives a score"
             )
 
-    def entry(
-        self, serials: tuple[int, ...], row: list[Any], t: Any, w: float, segment: Any = None
-    ) -> Entry:
-        time = NO_TIME if t is None else as_micros(t, self.core.clock.zone)
-        segment = None if segment is None else as_segment(segment)
-        return self._dated(self.pace, serials, row, time, w, segment)
-
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         store = self.store
         if sample_id in store.entries or sample_id in store.labelled:
@@ -263,13 +262,6 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         store.hold_one(sample_id, entry)
         if store.max_age or len(store.entries) > store.max_pending:
             self.expire()
-
-    def label(self, sample_id: Hashable, y: Any, t: Any, w: float | None) -> bool:
-        if (entry := self.store.entries.get(sample_id)) is None:
-            self.note_stray(sample_id)
-        else:
-            self.score(entry, y, t, w, (sample_id,))
-        return entry is not None
 
     def note_stray(self, sample_id: Hashable) -> None:
         if sample_id in self.store.labelled:
@@ -281,41 +273,41 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         self, entry: Entry, y: Any, t: Any, w: float | None, ids: Sequence[Hashable] = ()
     ) -> Grade:
         """Give the monitor one row and retire these ids, or raise and do neither."""
-        core, time = self.core, entry.time
-        losses = self.scorer.score(self._predictions_of(entry), y, core.serials)
-        if time == NO_TIME and (t is not None or core.timed):
+        core, pace, store = self.core, self.pace, self.store
+        intake, periodizer = core.intake, core.periodizer
+        predictions, time = entry.predictions, entry.time
+        if entry.serials is not core.serials:
+            predictions = self._predictions_of(entry)
+        losses = self.scorer.score(predictions, y, core.serials)
+        if (t is not None or core.timed) and time == NO_TIME:
             time = self._time_of(entry, NO_TIME if t is None else as_micros(t, core.clock.zone))
         if callable(self.loss):  # a user's function may return anything
             losses = as_row(losses, core.engine.positions)
-        intake, weight = core.intake, entry.weight if w is None else as_weight(w)
+        weight = entry.weight if w is None else as_weight(w)
         row = intake.prepared(losses, time, weight, entry.segment)
         # Holding signals back would double the cost. In this order Ctrl-C can only lose the sample.
         core.guard.depth += 1
         try:
-            self.store.retire(ids)
-            if entry.number and self._measures():
-                self._note_delay(self.pace.delay_of(entry, *self.progress()))
+            for sample_id in ids:
+                store.remove(sample_id)
+                store.remember(sample_id)
+            filled = periodizer.filled + len(intake.waiting)
+            if pace.measures(periodizer.count, filled, core.engine.periods) and entry.number:
+                self._note_delay(entry)
             if core.timed:
-                core.periodizer.vouch(self.pace.latest_time)
+                periodizer.vouch(pace.latest_time)
             intake.waiting.append(row)
         finally:
             core.guard.depth -= 1
         intake.flush_if_due()
         return losses, weight, time
 
-    def _measures(self) -> bool:
-        core = self.core
-        filled = core.periodizer.filled + len(core.intake.waiting)
-        return self.pace.measures(core.clock.count, filled, core.engine.periods)
-
-    def progress(self) -> tuple[int, float]:
-        """The periods that have closed, and their usual number of samples."""
-        return self.core.engine.periods, self.core.periodizer.usual_size()
-
-    def _note_delay(self, delay: float) -> None:
-        self.pace.note_delay(delay, self.core.clock.count)
-        if self.pace.log_delay > 0:
-            self.core.note_delay(self.pace.delay)
+    def _note_delay(self, entry: Entry) -> None:
+        core, pace = self.core, self.pace
+        delay = pace.delay_of(entry, core.engine.periods, core.periodizer.usual_size())
+        pace.note_delay(delay, core.clock.count)
+        if pace.log_delay > 0:
+            core.note_delay(pace.delay)
 
     def capture(self) -> dict[str, Any]:
         """A copy of all but the monitor and the loss."""
@@ -376,7 +368,7 @@ class Counted:
 
 
 def check_id(sample_id: Hashable) -> None:
-    if type(sample_id) is str or type(sample_id) is int:
+    if type(sample_id) in _PLAIN_IDS:
         return
     try:
         hash(sample_id)

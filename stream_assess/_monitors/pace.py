@@ -1,6 +1,7 @@
 """How far a ledger's predictions have got, and how long their labels take."""
 
 import datetime as dt
+import functools
 import math
 import numbers
 from dataclasses import dataclass
@@ -35,10 +36,11 @@ class Pace:
     log_delay: float = 0.0  # a mean of logarithms, which a few stragglers hardly move
 
     def note_entry(self, entry: Entry, max_age: int) -> None:
-        self.recorded, time = self.recorded + 1, entry.time
-        self.latest_time = entry.recorded if time == NO_TIME else time
-        if time > self.newest_time:
-            self.newest_time = time
+        self.recorded += 1
+        if entry.time == NO_TIME:
+            self.latest_time = entry.recorded
+        else:
+            self.latest_time, self.newest_time = entry.time, max(entry.time, self.newest_time)
         if max_age:
             self._note_birth(entry.born, max_age)
 
@@ -71,15 +73,21 @@ class Pace:
             self.log_delay += step / self.delays
 
     def measures(self, count: int, filled: int, periods: int) -> bool:
-        """Whether to measure the next label's delay. No rhythm can follow the places chosen."""
+        """Whether to measure the next label's delay."""
         if self.delays < DELAY_MEMORY or count < _AMPLE_SAMPLES:
             return True
-        return int(periods // 2 * _GOLDEN % 1 * 2 * count) == periods % 2 * count + filled % count
+        return filled % count == _place_measured(periods, count)
 
     @property
     def delay(self) -> int:
         """In periods; 0 while labels have always been prompt."""
         return round(math.exp(self.log_delay)) if self.log_delay > 0 else 0
+
+
+@functools.lru_cache
+def _place_measured(period: int, count: int) -> int:
+    """One place in each two periods, counted from the start of this one. No rhythm follows it."""
+    return int(period // 2 * _GOLDEN % 1 * 2 * count) - period % 2 * count
 
 
 def as_age(age: Age, name: str = "max_age") -> int:

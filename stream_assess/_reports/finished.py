@@ -9,8 +9,8 @@ import numpy as np
 from .._engine.tracker_engine import tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
 from .._monitors.following import Cost, Following
-from .._scoring.averaging import shares_of
 from .._scoring.losses import Loss
+from .._scoring.predictions import shares_of
 from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
 from .._values.trace import Trace

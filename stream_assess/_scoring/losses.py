@@ -104,10 +104,19 @@ class Loss:
         """
         if type(y) is not float or not math.isfinite(y):
             y = self.reader.label(y)
-        if self.takes == "numbers":  # these never raise, and pass on what is infinite
-            formula = self.formula
-            return [math.nan if each is None else formula(each, y) for each in row]
-        label = self._label(y) if self.takes else y
+        if self.takes != "numbers":
+            return self._guarded(row, self._label(y) if self.takes else y, models)
+        losses = []  # these never raise, and pass on what is infinite
+        for each in row:
+            if each is None:
+                losses.append(math.nan)
+            elif self.formula is _squared:  # the default, in half the time of a call
+                losses.append((each - y) * (each - y))
+            else:
+                losses.append(self.formula(each, y))
+        return losses
+
+    def _guarded(self, row: Sequence[Any], label: Any, models: Sequence[Hashable]) -> list[float]:
         losses, errors = [], []
         for prediction, model in zip(row, models or range(len(row)), strict=True):
             try:
@@ -161,7 +170,9 @@ class Loss:
             flat = self.column(predictions.ravel(), y.ravel(), model)
             return np.asarray(flat.reshape(len(y), -1).mean(axis=1))
         if self.takes == "numbers":
-            return self.formula(predictions, y)  # type: ignore[no-any-return]
+            numbers = as_floats(predictions, "predictions"), as_floats(y, "labels")
+            with np.errstate(all="ignore"):  # the monitor counts what overflows
+                return self.formula(*numbers)  # type: ignore[no-any-return]
         encoder, read = self.encoder, self.reader.prediction
         if predictions.dtype == object and {dict, list} & set(map(type, predictions)):
             return np.array(
@@ -221,43 +232,17 @@ def _as_quantile(text: str) -> float:
     return quantile
 
 
-def _numbers(prediction: Any, label: Any) -> tuple[Any, Any]:
-    """Two floats, or two arrays of them if either is an array."""
-    if isinstance(prediction, np.ndarray) or isinstance(label, np.ndarray):
-        return as_floats(prediction, "predictions"), as_floats(label, "labels")
-    return float(as_loss(prediction, "a prediction")), float(as_loss(label, "a label"))
-
-
-def _quietly(loss: Formula, prediction: Any, label: Any) -> Any:
-    p, y = _numbers(prediction, label)
-    if isinstance(p, float):
-        return loss(p, y)
-    with np.errstate(all="ignore"):  # the monitor counts what overflows
-        return loss(p, y)
-
-
-def _squared_error(p: Any, y: Any) -> Any:
-    error = p - y
-    error *= error
-    return error
-
-
 def _squared(prediction: Any, label: Any) -> Any:
-    if type(prediction) is float and type(label) is float:
-        return (prediction - label) * (prediction - label)
-    return _quietly(_squared_error, prediction, label)
+    error = prediction - label
+    return error * error
 
 
 def _absolute(prediction: Any, label: Any) -> Any:
-    if type(prediction) is float and type(label) is float:
-        return abs(prediction - label)
-    return _quietly(lambda p, y: abs(p - y), prediction, label)
+    return abs(prediction - label)
 
 
 def _pinball(quantile: float, prediction: Any, label: Any) -> Any:
-    if type(prediction) is float and type(label) is float:
-        return (label - prediction) * (quantile - (label < prediction))
-    return _quietly(lambda p, y: (y - p) * (quantile - (y < p)), prediction, label)
+    return (label - prediction) * (quantile - (label < prediction))
 
 
 def _zero_one(prediction: Any, label: Any) -> Any:
@@ -286,7 +271,7 @@ def _log(prediction: Any, label: Any) -> Any:
 
 def _brier(prediction: Any, label: Any) -> Any:
     if not is_mapping(prediction):
-        return _binary(_squared_error, prediction, label)
+        return _binary(_squared, prediction, label)
     if is_missing(label) or not are_probabilities(prediction):
         return math.nan if is_missing(label) else unusable_loss(prediction)
     wrong = sum(p * p for name, p in prediction.items() if name != label)
@@ -302,14 +287,19 @@ def _binary_log(p: Any, y: Any) -> Any:
 
 def _binary(loss: Formula, prediction: Any, label: Any) -> Any:
     """A loss of the probability of label 1. A label between 0 and 1 is a tie, or a share."""
-    p, y = _numbers(prediction, label)
+    if isinstance(prediction, np.ndarray) or isinstance(label, np.ndarray):
+        p: Any = as_floats(prediction, "predictions")
+        y: Any = as_floats(label, "labels")
+    else:
+        p, y = as_loss(prediction, "a prediction"), float(label)
     odd_labels, impossible = ((y < 0) | (y > 1)) & (p == p), ((p < 0) | (p > 1)) & (y == y)
     if odd_labels if isinstance(y, float) else odd_labels.any():
         odd = np.extract(*np.broadcast_arrays(odd_labels, y))[0]
         raise ValueError(f"log and Brier loss need labels between 0 and 1, not {odd:g}")
-    if isinstance(p, float):
+    if isinstance(y, float):
         return math.inf if impossible else loss(p, y)
-    return np.where(impossible, np.inf, _quietly(loss, p, y))
+    with np.errstate(all="ignore"):
+        return np.where(impossible, np.inf, loss(p, y))
 
 
 _PLAIN: dict[str, Formula] = {

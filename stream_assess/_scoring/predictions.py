@@ -1,5 +1,6 @@
-"""Labels and predictions as users give them: checked, copied, and in the models' order."""
+"""Labels and predictions as users give them: checked, put in the models' order, and averaged."""
 
+import collections
 import contextlib
 import copy
 import math
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._kernels.layout import Floats
 from .._values.checks import Message, for_each
 from .._values.inputs import aligned_rows, as_loss, by_fields, is_labelled_row, rows_of_cells
 from .._values.names import Name, position_of
@@ -24,7 +26,12 @@ class Reader(NamedTuple):
 
     def row(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
         """Checked copies of the predictions in the models' order, with None for the missing."""
-        row = _in_order(predictions, positions)
+        if type(predictions) is dict and [*predictions] == [*positions]:
+            row = [*predictions.values()]
+        elif type(predictions) is list and len(predictions) == len(positions):
+            row = predictions.copy()
+        else:
+            row = _in_order(predictions, positions)
         for value in row:
             if type(value) is not float:
                 return list(map(self.prediction, row, positions))
@@ -108,6 +115,32 @@ def unusable_loss(prediction: Mapping[Any, float]) -> float:
     return math.nan if not prediction or any(map(is_missing, prediction.values())) else math.inf
 
 
+def shares_of(present: Any, weights: Floats, reserve: Floats) -> Floats:
+    """An absent model's weight goes to the rest: by their `reserve`, if none of them has any.
+
+    The last axis is the models'. The shares are NaN where none is present.
+    """
+    shares = weights * present
+    shares = np.where(shares.any(axis=-1, keepdims=True), shares, reserve * present)
+    with np.errstate(invalid="ignore"):
+        return shares / shares.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def weighted_average(row: Sequence[Any], shares: Floats) -> Any:
+    """Of those that are not None. Rounding never takes it outside them."""
+    pairs = [pair for pair in zip(shares.tolist(), row, strict=True) if pair[1] is not None]
+    if not pairs:
+        return math.nan
+    if not isinstance(pairs[0][1], dict):
+        values = [value for _, value in pairs]
+        return min(max(sum(share * value for share, value in pairs), min(values)), max(values))
+    average = collections.defaultdict[Any, float](float)
+    for share, probabilities in pairs:
+        for label, probability in probabilities.items():
+            average[label] += share * probability
+    return {label: min(probability, 1.0) for label, probability in average.items()}
+
+
 def known_label(y: Any) -> Any:
     if is_missing(y):
         raise ValueError(f"the label is missing ({y!r}); give it once it is known")
@@ -123,10 +156,6 @@ def finite_label(y: Any) -> float:
 
 def _in_order(predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
     """As a new list."""
-    if type(predictions) is list and len(predictions) == len(positions):
-        return predictions.copy()
-    if type(predictions) is dict and tuple(predictions) == tuple(positions):
-        return list(predictions.values())
     predictions = by_fields(predictions, positions)
     if is_mapping(predictions) or is_labelled_row(predictions, positions):
         row = [None] * len(positions)

@@ -184,7 +184,10 @@ class Tournament(ModelList, Counted, base.Estimator):
     def _entry(self, row: list[Any], served: Any, time: Any) -> Entry:
         if self._objective.positive is not None:
             row = list(map(self._objective.to_score, row))
-        return Entry(*self._ledger.entry(self._serials(), row, time, 1.0)[:-1], served)
+        ledger = self._ledger
+        micros = NO_TIME if time is None else as_micros(time, ledger.core.clock.zone)
+        entry = ledger.entry(ledger.pace, self._serials(), row, micros, 1.0, None)
+        return Entry(*entry[:-1], served)
 
     def _predict_again(self, x: Any, t: Any) -> Entry:
         row = self._panel.predict(x, t)
