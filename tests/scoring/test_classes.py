@@ -2,7 +2,9 @@
 
 import math
 import pickle
+import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -245,6 +247,32 @@ def test_a_likely_misreading_gets_one_warning(way, loss, labels, predictions, sh
     way(loss, labels, predictions)
     [message] = caplog.messages
     assert shown in message
+
+
+def released(name):
+    """As format 5 pickled it, having learnt its classes from the labels. It is then saved again."""
+    with zipfile.ZipFile(Path(__file__).with_name("format5.zip")) as archive:
+        return pickle.loads(pickle.dumps(pickle.loads(archive.read(name))))
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "predictions", "losses"),
+    [
+        ("signs", [-1, 1, -1], [0, 1, 1], [0, 0, 1]),
+        ("initials", ["t", "f", "f"], ["Y", "N", "Y"], [0, 0, 1]),
+        ("cases", ["US", "us"], ["us", "us"], [1, 0]),
+        ("two of three", [-1, 0, 0], [0, 0, -1], [1, 0, 1]),
+    ],
+)
+def test_a_released_ledger_keeps_its_reading(name, labels, predictions, losses):
+    assert losses_in(released(name), labels * 20, predictions * 20) == losses * 20
+
+
+def test_a_released_metric_keeps_its_classes():
+    monitor, y, p = released("macro_f1"), [-1, -1, -1, 1], [-1, -1, 1, -1]
+    monitor.update_many(y, p)
+    expected = f1_score([-1, -1, 1, 1, *y], [-1, 1, 1, 1, *p], average="macro")
+    assert monitor.estimate("m").value == pytest.approx(expected)
 
 
 def test_a_poor_start_gets_no_warning(caplog):
