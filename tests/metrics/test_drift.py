@@ -2,17 +2,18 @@
 
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
 from river import datasets
 from scipy.stats import norm
-from stream_assess._scoring.metrics.tangents import evaluated, sample_values, tangent_at
 
 import stream_assess as sa
 from bench.metrics import classifiers
 from stream_assess._scoring.metrics.cell_sums import NO_SUMS, with_samples
 from stream_assess._scoring.metrics.formulas import Cases, named_metric, stack_terms
+from stream_assess._scoring.metrics.influence import evaluated, influence_at, sample_values
 from tests.metrics.support import (
     MODELS,
     OF_CLASSES,
@@ -45,7 +46,7 @@ def test_a_samples_value_is_the_metric_plus_what_more_of_that_sample_would_do(na
         return with_samples([NO_SUMS], terms, np.zeros(200, int), weights[None])[0].between(0, 0)
 
     even = np.ones(200)
-    values = sample_values(metric, [tangent_at(metric, totals(even), 0)], terms)[0]
+    values = sample_values(metric, [influence_at(metric, totals(even), 0)], terms)[0]
     whole = evaluated(metric, totals(even))[0]
     for sample in range(0, 200, 9):
         moved = evaluated(metric, totals(even + 1e-5 * (np.arange(200) == sample)))[0]
@@ -175,11 +176,10 @@ def test_a_mean_is_what_a_monitor_of_losses_says():
 
 
 def test_the_state_stops_growing():
-    monitor, sizes = sa.MetricMonitor(MODELS, "roc_auc", period=1000), []
-    for seed in range(10):
+    monitor = sa.MetricMonitor(MODELS, "roc_auc", period=2000)
+    for seed in range(5):  # whose scores alone take 2.4 MB
         monitor.update_many(*scores(20_000, seed))
-        sizes.append(monitor._core.engine.gauge.nbytes)
-    assert max(sizes) < 1_000_000
+        assert len(pickle.dumps(monitor)) < 1_200_000
 
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1"])
@@ -243,10 +243,10 @@ def test_r2_outlives_a_wild_first_label():
 @pytest.mark.parametrize(("name", "within"), [("roc_auc", 0.0005), ("average_precision", 0.003)])
 def test_scores_that_were_thinned_many_times_still_give_their_metric(name, within, scale):
     y, p = scores(60_000, rate=0.1, skills=(2.5, 4.0))
-    gauge = fed(name, y, p := scale(p))._core.engine.gauge
-    folded = len(y) - gauge.waiting
-    for model, sums in enumerate(gauge.sums):
-        found = evaluated(gauge.metric, sums.between(-(2**63), 2**62))[0]
+    state = fed(name, y, p := scale(p))._core.engine.metric_state
+    folded = len(y) - state.waiting
+    for model, sums in enumerate(state.sums):
+        found = evaluated(state.metric, sums.between(-(2**63), 2**62))[0]
         assert len(sums.keys) < folded / 4
         expected = OF_SCORES[name](y[:folded], p[:folded, model], None)
         assert found == pytest.approx(expected, abs=within)

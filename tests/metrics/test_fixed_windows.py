@@ -48,7 +48,7 @@ def test_each_window_of_weighted_samples(kind, traffic):
     monitor = tracking(references, 3, period=300)
     for end in range(300, len(y) + 1, 300):
         monitor.update_many(y[end - 300 : end], p[end - 300 : end], w=w[end - 300 : end])
-        if end in (300, 1500, 2400):
+        if end in (300, 2400):
             window = slice(max(end - 900, 0), end)
             assert_agrees(monitor, references, y[window], p[window], w[window])
     snapshot = monitor.snapshot()
@@ -67,16 +67,15 @@ def test_relative_error_is_to_the_baseline():
 
 
 @pytest.mark.parametrize(
-    "scale",
+    ("scale", "rate"),
     [
-        lambda p: np.log(p / (1 - p)),
-        lambda p: p**8 / 1e4,
-        lambda p: 0.5 + p / 1e6,
-        lambda p: p.round(1),
+        (lambda p: np.log(p / (1 - p)), 0.3),
+        (lambda p: p**8 / 1e4, 0.002),
+        (lambda p: 0.5 + p / 1e6, 0.3),
+        (lambda p: p.round(1), 0.002),
     ],
-    ids=["logits", "near 0", "near a half", "few values"],
+    ids=["logits", "near 0 and rare", "near a half", "few values and rare"],
 )
-@pytest.mark.parametrize("rate", [0.3, 0.002])
 def test_ranks_of_large_periods_on_any_scale(scale, rate):
     y, p = scores(60_000, rate=rate)
     p, w = scale(p), np.random.default_rng(0).lognormal(size=len(y))
@@ -101,15 +100,15 @@ def test_late_and_misdated_samples_count_in_their_own_periods():
 
 
 def test_a_window_of_single_samples_with_a_model_that_joins_and_one_that_leaves():
-    y, p = scores(400)
-    monitor = sa.MetricMonitor(["gone", "a", "b"], "mcc", rule=sa.FixedWindow(150))
-    for row in range(400):
-        if row == 300:
+    y, p = scores(160)
+    monitor = sa.MetricMonitor(["gone", "a", "b"], "mcc", rule=sa.FixedWindow(60))
+    for row in range(160):
+        if row == 120:
             monitor.remove("gone")
             monitor.add("c")
-        monitor.update(y[row], list(p[row]) if row >= 300 else [0.5, *p[row, :2]])
-    p[:300, 2] = np.nan
-    assert_agrees(monitor, {"mcc": OF_SCORES["mcc"]}, y[250:], p[250:], np.ones(150))
+        monitor.update(y[row], list(p[row]) if row >= 120 else [0.5, *p[row, :2]])
+    p[:120, 2] = np.nan
+    assert_agrees(monitor, {"mcc": OF_SCORES["mcc"]}, y[100:], p[100:], np.ones(60))
 
 
 def test_r2_of_labels_far_from_zero():

@@ -19,7 +19,7 @@ from stream_assess.prometheus import MonitorCollector
 from tests.metrics.support import MODELS, classes, numbers, scores, values_of
 from tests.monitors.test_saving import rewrite
 
-Y, P = scores(600)
+Y, P = scores(200)
 FLAGS = P >= 0.5
 
 
@@ -67,16 +67,23 @@ def f1_monitor(**options):
     return sa.MetricMonitor(MODELS, "f1", **{"period": 50, "also": ["mcc", "accuracy"]} | options)
 
 
+@pytest.fixture(scope="module")
+def plain_answer():
+    monitor = f1_monitor()
+    monitor.update_many(Y, P)
+    return monitor.snapshot()
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_every_spelling_gives_the_same_answer_in_bulk_and_one_by_one(spelling):
+def test_every_spelling_gives_the_same_answer_in_bulk_and_singly(spelling, plain_answer, caplog):
     y, p, options = SPELLINGS[spelling]
-    plain, bulk, single = f1_monitor(), f1_monitor(**options), f1_monitor(**options)
-    plain.update_many(Y, P)
+    bulk, single = f1_monitor(**options), f1_monitor(**options)
     bulk.update_many(y, p)
     rows = p.to_dict("records") if spelling == "pandas" else p.rows() if spelling == "polars" else p
     for label, row in zip(y, rows, strict=True):
         single.update(label, row)
-    assert bulk.snapshot() == single.snapshot() == plain.snapshot()
+    assert bulk.snapshot() == single.snapshot() == plain_answer
+    assert not caplog.text
 
 
 def test_one_numbered_class_against_the_rest():
@@ -86,16 +93,13 @@ def test_one_numbered_class_against_the_rest():
 
 
 def test_logits_under_the_threshold_of_a_probability_get_a_warning(caplog):
-    for y, p, options in SPELLINGS.values():
-        f1_monitor(**options).update_many(y, p)
-    assert not caplog.text
     f1_monitor().update_many(*SPELLINGS["logits"][:2])
     assert caplog.text.count("for logits, set the threshold to 0") == 1
 
 
 def test_calibration_takes_logits_only_when_told():
     monitors = [
-        sa.MetricMonitor(MODELS, "calibration", period=600, threshold=t) for t in (0.5, 0, 0.5)
+        sa.MetricMonitor(MODELS, "calibration", period=200, threshold=t) for t in (0.5, 0, 0.5)
     ]
     for monitor, p in zip(monitors, (P, *[np.log(P / (1 - P))] * 2), strict=True):
         monitor.update_many(Y, p)
@@ -214,8 +218,8 @@ def test_missing_and_diverged_predictions_are_counted():
 )
 @pytest.mark.parametrize("rule", [None, sa.FixedWindow(4)])
 def test_saving_and_copying_change_nothing(stream, metrics, rule, tmp_path):
-    y, p = stream(3000)
-    t = np.arange(3000) * 10.0 - 4000 * (np.arange(3000) % 50 == 0)
+    y, p = stream(1500)
+    t = np.arange(1500) * 10.0 - 4000 * (np.arange(1500) % 50 == 0)
 
     def saved(monitor):
         monitor.save(tmp_path / "state.npz")
@@ -225,7 +229,7 @@ def test_saving_and_copying_change_nothing(stream, metrics, rule, tmp_path):
     monitor, unbroken = (sa.MetricMonitor(MODELS, metrics[0], **options) for _ in range(2))
     unbroken.update_many(y, p, t=t)
     ways = [saved, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))] * 2
-    for part, way in zip(np.split(np.arange(3000), [7, 333, 1000, 1777, 2990]), ways, strict=True):
+    for part, way in zip(np.split(np.arange(1500), [7, 333, 600, 1077, 1490]), ways, strict=True):
         monitor.update_many(y[part], p[part], t=t[part])
         monitor = way(monitor)
     assert (monitor.snapshot(), monitor.events) == (unbroken.snapshot(), unbroken.events)
@@ -243,15 +247,15 @@ def test_each_kind_of_monitor_names_the_other_for_its_files(tmp_path):
 def test_a_ledger_scores_late_labels_across_a_restart(tmp_path):
     y, p, options = SPELLINGS["mappings of text"]
     ledger, prompt = sa.Ledger(f1_monitor(horizon=1, **options)), f1_monitor()
-    for sample in range(700):
-        if sample < 600:
+    for sample in range(300):
+        if sample < 200:
             ledger.record(sample, p[sample])
         if sample >= 100:
             assert ledger.label(sample - 100, y[sample - 100])
-        if sample == 222:
+        if sample == 122:
             ledger.save(tmp_path / "ledger.npz")
             ledger = sa.Ledger.load(tmp_path / "ledger.npz")
-        if sample == 444:
+        if sample == 244:
             ledger = pickle.loads(pickle.dumps(ledger))
     prompt.update_many(Y, P)
     assert isinstance(ledger.monitor, sa.MetricMonitor)

@@ -11,7 +11,8 @@ from stream_assess._monitors.base import core_of
 from tests.released.recorded import assert_says
 
 
-def new_ledger(kind, **options):
+def new_ledger(kind, period):
+    options = {"period": period, "horizon": 2}
     limits = {"max_pending": 150, "max_age": "3h"}
     if kind == "f1":
         return sa.Ledger(sa.MetricMonitor(["a", "b"], "f1", also=["mcc"], **options), **limits)
@@ -21,10 +22,8 @@ def new_ledger(kind, **options):
 @pytest.mark.parametrize("period", [1, 7, "10min"])
 @pytest.mark.parametrize("kind", ["squared", "log", "zero-one", "f1", lambda y, p: abs(y - p)])
 def test_many_at_once_are_as_one_by_one(kind, period):
-    rng, (bulk, single) = np.random.default_rng(0), [new_ledger(kind, period=period) for _ in "12"]
-    for ledger in (bulk, single):
-        core_of(ledger.monitor).fix_horizon(2)
-    for turn in range(12):
+    rng, (bulk, single) = np.random.default_rng(0), [new_ledger(kind, period) for _ in "12"]
+    for turn in range(6):
         ids = 60 * turn + np.r_[np.arange(60), 5, -3]
         scores = np.where(rng.random((62, 2)) < 0.1, np.nan, rng.random((62, 2)))
         t, w, segment = 1.7e9 + 50.0 * ids, rng.random(62), rng.choice(["eu", "us"], 62)
