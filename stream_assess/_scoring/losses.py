@@ -19,10 +19,15 @@ from .encoder import (
     paired,
     paired_codes,
 )
-from .predictions import Reader, Takes, is_mapping, unusable_loss
-from .predictions import are_probabilities as are_probabilities
-from .predictions import is_missing as is_missing
-from .predictions import likeliest as likeliest
+from .predictions import (
+    Reader,
+    Takes,
+    are_probabilities,
+    is_mapping,
+    is_missing,
+    likeliest,
+    unusable_loss,
+)
 
 LossFunction = Callable[[Any, Any], float]  # of (y_true, y_pred), as in river and scikit-learn
 Formula = Callable[[Any, Any], Any]  # of (prediction, label)
@@ -202,16 +207,13 @@ def _as_chance(label: Any) -> float:
 
 
 def named_loss(spec: str) -> Formula:
-    """The function of (prediction, label) that `spec` names. It can be pickled.
+    """The function of (prediction, label) that `spec` names, for values that `Loss` has checked.
 
-    A missing prediction or label gives NaN. "log" and "brier" take the probability of label 1, or
-    a mapping from class to probability; what is no probability gives infinity, a failed loss.
+    "log" and "brier" take the probability of label 1, or a mapping from class to probability.
 
     >>> named_loss("squared")(3.0, 1.0), named_loss("pinball:0.75")(np.array([0, 2]), 1)
     (4.0, array([0.75, 0.25]))
     """
-    if not isinstance(spec, str):
-        raise TypeError(f"a loss must be a name such as 'squared', not {spec!r}")
     name, _, option = spec.strip().lower().partition(":")
     if name == "pinball":
         return functools.partial(_pinball, _as_quantile(option))
@@ -246,34 +248,18 @@ def _pinball(quantile: float, prediction: Any, label: Any) -> Any:
 
 
 def _zero_one(prediction: Any, label: Any) -> Any:
-    if type(prediction) in (int, str, tuple) and type(label) in (int, str, tuple):
-        return float(prediction != label)
-    if isinstance(prediction, np.ndarray) or isinstance(label, np.ndarray):
-        if not all(np.asarray(side).dtype.kind in "fiub" for side in (prediction, label)):
-            return np.frompyfunc(_zero_one, 2, 1)(prediction, label).astype(np.float64)
-        return np.where(np.isnan(prediction) | np.isnan(label), np.nan, prediction != label)
-    if is_missing(prediction) or is_missing(label):
-        return math.nan
-    if is_mapping(prediction):
-        if not are_probabilities(prediction):
-            return unusable_loss(prediction)
-        prediction = likeliest(prediction)
-    return float(prediction != label)
+    return float((likeliest(prediction) if is_mapping(prediction) else prediction) != label)
 
 
 def _log(prediction: Any, label: Any) -> Any:
     if not is_mapping(prediction):
         return _binary(_binary_log, prediction, label)
-    if is_missing(label) or not are_probabilities(prediction):
-        return math.nan if is_missing(label) else unusable_loss(prediction)
     return 0.0 - math.log(min(max(prediction.get(label, 0.0), _SMALLEST_PROBABILITY), 1.0))
 
 
 def _brier(prediction: Any, label: Any) -> Any:
     if not is_mapping(prediction):
         return _binary(_squared, prediction, label)
-    if is_missing(label) or not are_probabilities(prediction):
-        return math.nan if is_missing(label) else unusable_loss(prediction)
     wrong = sum(p * p for name, p in prediction.items() if name != label)
     # Halved, so that two classes score the same as the probability of one of them.
     return float(wrong + (1 - prediction.get(label, 0.0)) ** 2) / 2
@@ -285,13 +271,9 @@ def _binary_log(p: Any, y: Any) -> Any:
     return 0.0 - y * log(of_one) - (1 - y) * log(of_zero)
 
 
-def _binary(loss: Formula, prediction: Any, label: Any) -> Any:
+def _binary(loss: Formula, p: Any, y: Any) -> Any:
     """A loss of the probability of label 1. A label between 0 and 1 is a tie, or a share."""
-    if isinstance(prediction, np.ndarray) or isinstance(label, np.ndarray):
-        p: Any = as_floats(prediction, "predictions")
-        y: Any = as_floats(label, "labels")
-    else:
-        p, y = as_loss(prediction, "a prediction"), float(label)
+    p = as_loss(p, "a prediction") if isinstance(y, float) else as_floats(p, "predictions")
     odd_labels, impossible = ((y < 0) | (y > 1)) & (p == p), ((p < 0) | (p > 1)) & (y == y)
     if odd_labels if isinstance(y, float) else odd_labels.any():
         odd = np.extract(*np.broadcast_arrays(odd_labels, y))[0]

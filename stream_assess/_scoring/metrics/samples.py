@@ -1,6 +1,7 @@
 """Labels and predictions as the numbers that metrics are worked out from."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -230,11 +231,13 @@ class MetricScorer:
         if self.reader.takes == "numbers":
             return np.asarray(predictions, float)
         if predictions.dtype == object:
-            rows = zip(predictions.tolist(), y.tolist(), strict=True)
-            read, key = self.reader.prediction, self.encoder.key
-            return np.array(
-                [self._prediction(read(p, model), key(y), model) for p, y in rows], float
-            )
+
+            def code(prediction: Any, label: Any) -> float:
+                read = self.reader.prediction(prediction, model)
+                return self._prediction(read, self.encoder.key(label), model)
+
+            coder = functools.cache(code) if set(map(type, predictions)) == {str} else code
+            return np.fromiter(map(coder, predictions.tolist(), y.tolist()), float)
         if self._floats_are_scores:
             return np.asarray(predictions, float)
         fractions = np.isfinite(predictions) & (predictions != np.trunc(predictions.astype(float)))
