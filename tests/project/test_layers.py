@@ -2,6 +2,7 @@
 
 import ast
 import fnmatch
+import functools
 import graphlib
 import importlib.util
 import re
@@ -13,6 +14,7 @@ PACKAGE = Path(stream_assess.__file__).parent
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 
 
+@functools.cache
 def imports():
     """For each module, the package's own that it imports: in functions and for types too."""
     paths = {
