@@ -16,7 +16,7 @@ from .._values.names import as_segment
 from .._values.results import Event
 from .._values.times import as_micros, micros_of_each
 from .base import monitor_around
-from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id
+from .ledger_core import COUNTS, DEFAULT_LOSS, PLAIN_IDS, Counted, MemoryLedger, check_id
 from .metric_monitor import MetricMonitor
 from .monitor import Monitor
 from .pace import Age, as_age
@@ -81,7 +81,8 @@ class Ledger(Counted):
         `Monitor.update`. For an id that is pending or labelled already, the first record stands.
         """
         ledger, core = self._ledger, self._ledger.core
-        check_id(sample_id)
+        if type(sample_id) not in PLAIN_IDS:
+            check_id(sample_id)
         t = row_time(predictions) if t is None and core.timed else t
         time = NO_TIME if t is None else as_micros(t, core.clock.zone)
         weight = w if w is UNIT_WEIGHT else as_weight(w)

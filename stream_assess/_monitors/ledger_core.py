@@ -28,13 +28,12 @@ COUNTS = ("expired", "repeated", "unknown")
 RECORDED_AGAIN = "the id %r was recorded again, to no effect"
 _LABELLED_AGAIN = "the id %r was labelled again, to no effect"
 _UNKNOWN_ID = "a label came for the unknown id %r"
-_PLAIN_IDS = frozenset({str, int})
+PLAIN_IDS = frozenset({str, int})
 _EXPIRIES = {
     Entry: ("expired", "a prediction expired with no label, past %s"),
     Label: ("unknown", "a label expired with no prediction, past %s"),
 }
 
-_new_entry: Callable[..., Entry] = partial(tuple.__new__, Entry)  # in half the time of Entry(...)
 _Store = TypeVar("_Store", bound=PendingStore)
 Grade: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
 
@@ -189,7 +188,8 @@ class LedgerCore(Generic[_Store]):
         else:
             born = pace.newest_time
         number, closed = pace.recorded + 1, core.engine.periods
-        return _new_entry((serials, row, w, time, recorded, born, number, closed, segment, None))
+        fields = serials, row, w, time, recorded, born, number, closed, segment, None
+        return tuple.__new__(Entry, fields)  # in half the time of Entry(*fields)
 
     def _predictions_of(self, entry: Entry) -> list[Any]:
         """For the models that the monitor has now."""
@@ -259,9 +259,11 @@ class MemoryLedger(LedgerCore[MemoryStore]):
             self.counts.note("repeated", RECORDED_AGAIN, sample_id)
             return
         self.pace.note_entry(entry, store.max_age)
-        store.hold_one(sample_id, entry)
-        if store.max_age or len(store.entries) > store.max_pending:
+        if store.max_age or len(store.entries) >= store.max_pending:
+            store.hold_one(sample_id, entry)
             self.expire()
+        else:  # nothing can expire
+            store.entries[sample_id] = entry
 
     def note_stray(self, sample_id: Hashable) -> None:
         if sample_id in self.store.labelled:
@@ -368,7 +370,7 @@ class Counted:
 
 
 def check_id(sample_id: Hashable) -> None:
-    if type(sample_id) in _PLAIN_IDS:
+    if type(sample_id) in PLAIN_IDS:
         return
     try:
         hash(sample_id)

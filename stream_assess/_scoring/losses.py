@@ -111,11 +111,11 @@ class Loss:
             y = self.reader.label(y)
         if self.takes != "numbers":
             return self._guarded(row, self._label(y) if self.takes else y, models)
-        losses = []  # these never raise, and pass on what is infinite
-        for each in row:
+        losses, squared = [], self.formula is _squared
+        for each in row:  # these never raise, and pass on what is infinite
             if each is None:
                 losses.append(math.nan)
-            elif self.formula is _squared:  # the default, in half the time of a call
+            elif squared:  # the default, in half the time of a call
                 losses.append((each - y) * (each - y))
             else:
                 losses.append(self.formula(each, y))

@@ -16,7 +16,7 @@ from .._values.names import Name, position_of
 
 Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
 
-_SCALARS = frozenset({float, int, bool, str})
+_SCALARS = frozenset({float, int, bool, str, np.str_})
 _ROUNDING = 1e-9  # by which an average of probabilities may pass 1
 
 

@@ -236,7 +236,8 @@ class MetricScorer:
                 read = self.reader.prediction(prediction, model)
                 return self._prediction(read, self.encoder.key(label), model)
 
-            coder = functools.cache(code) if set(map(type, predictions)) == {str} else code
+            is_text = set(map(type, predictions)) <= {str, np.str_}
+            coder = functools.cache(code) if is_text else code
             return np.fromiter(map(coder, predictions.tolist(), y.tolist()), float)
         if self._floats_are_scores:
             return np.asarray(predictions, float)
