@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 
@@ -328,3 +329,12 @@ def test_a_grid_search_reaches_named_estimators():
     ).fit(X, y, periods=np.repeat(range(4), 40))
     assert search.best_estimator_.best_estimator_.alpha == 0.1
     assert search.best_estimator_.n_periods_ == 4
+
+
+@pytest.mark.parametrize("classes", [[-1, 0, 1], [*"TYF"], ["US", "us", "uk"]])
+def test_every_class_is_its_own_in_any_order(classes):
+    guesser = DummyClassifier(strategy="constant", constant=classes[0])
+    selector = RetrainingSelector(guesser, windows=[None], shuffle=False, validation_size=0.5)
+    for order in itertools.permutations(classes):
+        [losses] = selector.fit(np.zeros((6, 1)), [*classes, *order]).validation_losses_.values()
+        assert losses.tolist() == [each != classes[0] for each in order]
