@@ -205,21 +205,28 @@ class Core:
 
     def announce(self, stacklevel: int = 3) -> None:
         """Report events and warnings. Call this from the method that the user called."""
-        while self.engine.unannounced and (event := self._next_event()):
-            try:
-                if on_event := getattr(self.owner(), "on_event", None):
-                    on_event(event)
-            except Exception:
-                _log.exception("on_event raised for %r", event)
+        while self.engine.unannounced:
+            self._announce_oldest()
         if self.cautions.active:
             with self.lock:
                 trapped = self.cautions.review(self.engine.state.header[0])
             if trapped:
                 warn_of_single_samples(stacklevel)
 
-    def _next_event(self) -> Event | None:
-        with self.lock:
-            return self.engine.unannounced.popleft() if self.engine.unannounced else None
+    def _announce_oldest(self) -> None:
+        """An event that has left the queue reaches `on_event`, even as Ctrl-C passes through."""
+        on_event, event = getattr(self.owner(), "on_event", None), None
+        try:
+            with self.lock:
+                if queue := self.engine.unannounced:
+                    event = queue[0]
+                    del queue[0]  # Ctrl-C lands after calls, so `popleft` could drop its result
+        finally:
+            try:
+                if event and on_event:
+                    on_event(event)
+            except Exception:
+                _log.exception("on_event raised for %r", event)
 
 
 def _forget_events() -> None:

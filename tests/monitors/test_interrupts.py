@@ -42,24 +42,32 @@ def signal_at_call(count, number=signal.SIGINT):
 
     sys.setprofile(profile)
     try:
-        yield
+        yield calls
     finally:
         sys.setprofile(None)
+
+
+def places(make, call, stride):
+    """The counts at which to strike: some on the way, and every one near the end."""
+    call(make())  # the first call also imports, and fills caches
+    subject = make()
+    with signal_at_call(None) as calls:
+        call(subject)
+    total = next(calls)
+    assert total > 5
+    return sorted({*range(0, total, stride), *range(total)[-25:]})
 
 
 def struck_everywhere(make, call, stride=1):
     """What `make` gives, after `call` has met Ctrl-C at each place in turn."""
     with handling(signal.SIGINT, signal.default_int_handler):
-        for count in itertools.count(0, stride):
+        for count in places(make, call, stride):
             subject = make()
             try:
                 with signal_at_call(count):
                     call(subject)
             except KeyboardInterrupt:
                 yield subject
-            else:
-                assert count > 5
-                return
 
 
 def said(subject):
@@ -124,18 +132,19 @@ def test_a_change_is_whole_or_absent_after_ctrl_c(name):
 
 
 @needs_signals
-def test_events_are_announced_once_before_ctrl_c_gets_through():
+def test_events_are_announced_once_wherever_ctrl_c_lands():
     def listening():
         monitor = misdated()
         monitor.on_event = heard.append
         heard.clear()
         return monitor
 
-    heard, counts = [], set()
+    heard, queued = [], set()
     for monitor in struck_everywhere(listening, CHANGES["update_many"][1], 29):
+        queued.add(len(monitor.events) - len(heard))
+        monitor.close_period()  # any later call announces those that are still queued
         assert tuple(heard) == monitor.events
-        counts.add(len(heard))
-    assert max(counts) > 0
+    assert min(queued) == 0 < max(queued)
 
 
 @needs_signals
@@ -196,13 +205,11 @@ def test_a_save_from_a_handler_is_exact_or_refused(name, number):
             refusals.append(str(error))
 
     with handling(getattr(signal, number), save):
-        for count in itertools.count(0, stride):
+        for count in places(make, change, stride):
             subject = make()
             with signal_at_call(count, getattr(signal, number)):
                 change(subject)
             assert said(subject) == after
-            if len(saves) + len(refusals) <= count // stride:
-                break
     assert {said(pickle.loads(each)) for each in saves} == {before, after}
     assert all("in the middle of a change" in each for each in refusals)
     assert not refusals or number == "SIGWINCH" or name == "label"
