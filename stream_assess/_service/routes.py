@@ -48,7 +48,7 @@ async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, obje
         return error.status, {"error": str(error)}
     except BadRowsError as error:
         where = {"row": error.rows[0], "field": error.field or None, "bad_rows": error.rows}
-        return 422, {"error": str(error), **where}
+        return 422, {"error": flagged(error), **where}
     except FAILURES as error:
         service.note_failure(error)
         full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL

@@ -132,13 +132,13 @@ class BadRowsError(ValueError):
     """Some of many rows were refused. The message is about the first."""
 
     def __init__(self, field: str, rows: Sequence[int], cause: str) -> None:
-        super().__init__(field, rows, cause)
+        where = f"row {rows[0]}, {field}" if field else f"row {rows[0]}"
+        others = f" (and {len(rows) - 1:,} more)" if rows[1:] else ""
+        super().__init__(Message("{}: {}{}", where, cause, others))
         self.field, self.rows, self.cause = field, rows, cause
 
-    def __str__(self) -> str:
-        where = f"row {self.rows[0]}, {self.field}" if self.field else f"row {self.rows[0]}"
-        others = f" (and {len(self.rows) - 1:,} more)" if self.rows[1:] else ""
-        return f"{where}: {self.cause}{others}"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadRowsError, (self.field, self.rows, self.cause)
 
 
 def for_each(field: str, check: Callable[..., _Result], *columns: Iterable[Any]) -> list[_Result]:
@@ -150,7 +150,7 @@ def for_each(field: str, check: Callable[..., _Result], *columns: Iterable[Any])
             results.append(check(*cells))
         except (OverflowError, TypeError, ValueError) as error:
             if not rows:
-                cause = str(error)
+                cause = Message("{}", error)
             rows.append(len(results) + len(rows))
     if rows:
         raise BadRowsError(field, rows, cause)

@@ -218,7 +218,8 @@ def test_classes_outlive_a_restart(path, scoring):
         rows = [{"id": i, "predictions": {"a": [0.7, 0.2, 0.1]}} for i in range(2)]
         running.post("predictions", rows)
     with in_process(path) as running:
-        assert "not among" in running.post("labels", [{"id": 0, "y": 4}], 422)["error"]
+        error = running.post("labels", [{"id": 0, "y": 4}], 422)["error"]
+        assert "not among --classes," in error
         running.post("labels", [{"id": 0, "y": 3}, {"id": 1, "y": 1}])
         assert running.get("snapshot")["models"]["a"]["value"] == 0.5
 
