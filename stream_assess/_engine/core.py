@@ -13,7 +13,6 @@ from .._kernels.stepping import CLOSE, WAIT
 from .._values.checks import whole_number
 from .._values.inputs import Segmented, as_segments, as_weights
 from .._values.names import Name, SegmentName, position_of
-from .._values.results import Event
 from .._values.rules import Rule
 from .._values.times import Clock
 from .._values.trace import Trace
@@ -67,13 +66,6 @@ class Core:
             if not self.intake.waiting or self.engine.unannounced:
                 self.announce(stacklevel=4)
 
-    def keys(self, times: Integers) -> Integers:
-        return self.periodizer.keys(times)
-
-    @property
-    def events(self) -> tuple[Event, ...]:
-        return tuple(self.engine.told)
-
     @property
     def higher_is_better(self) -> bool:
         return bool(self.engine.state.header[0]["sign"] < 0)
@@ -124,10 +116,6 @@ class Core:
         header, count = self.engine.state.header[0], self.clock.count
         samples = int(header["open_rows"] + header["late_rows"]) + len(self.intake.waiting)
         return samples, count - samples if count else None, self.periodizer.open_period_end()
-
-    def add(self, losses: Any, t: Any, w: Any, segment: Any = None) -> None:
-        """Take one row, or raise and take nothing."""
-        self.intake.add(losses, t, w, segment)
 
     def add_table(self, rows: Floats, source: Any, t: Any, w: Any, segment: Any = None) -> None:
         """Fold in checked rows, with a user's options. They came from the table `source`."""

@@ -3,8 +3,7 @@
 import contextlib
 import datetime as dt
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import mul
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -22,7 +21,6 @@ from .._values.names import Name, as_names
 from .._values.results import ByModel
 from .._values.times import Period, as_clock
 from .base import ModelHolder
-from .monitor import Monitor
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
 
@@ -59,7 +57,7 @@ class Blend(ModelHolder):
     ) -> None:
         self._core = tracker_core(as_names(models), as_clock(period, timezone), None)
         self._core.fix_horizon(horizon)
-        self._scorer = BlendScorer(classes)
+        self._brier = Loss("brier", classes=classes)
 
     def update(self, y: Any, predictions: Any, *, t: Any = None, w: float = UNIT_WEIGHT) -> None:
         """Add one sample's label and predictions, which are a mapping or a sequence.
@@ -67,19 +65,13 @@ class Blend(ModelHolder):
         A prediction is a number, the probability of the label 1, or a mapping from classes to
         probabilities. NaN, None, infinity, `{}` and absence mean that a model made none.
         """
-        row = self._scorer.plain(y, predictions, self._core.engine.names)
-        if row:
-            self._add_row(row, t=t, w=w)
-        else:
-            self._core.transact(self._add, y, predictions, t, w)
-
-    _add_row: Any = Monitor.update  # the quickest way into a core, whatever its rows hold
-
-    def _add(self, y: Any, predictions: Any, t: Any, w: float) -> None:
         core = self._core
-        row = self._scorer.labelled(y, predictions, core.engine.positions, core.serials)
-        t = row_time(predictions) if t is None and core.timed else t
-        core.intake.add(row, t, w, None)
+
+        def change() -> None:
+            row = self._labelled(y, predictions)
+            core.intake.add(row, row_time(predictions) if t is None and core.timed else t, w, None)
+
+        core.transact(change)
 
     def update_many(self, y: Any, predictions: Any, *, t: Any = None, w: Any = None) -> None:
         """Add labels, and predictions as samples by models. If any is refused, all are.
@@ -87,12 +79,7 @@ class Blend(ModelHolder):
         Frames and mappings of columns are matched by name. The rest is as for `Monitor`.
         """
         core = self._core
-
-        def change() -> None:
-            rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
-            core.add_table(rows, predictions, t, w)
-
-        core.transact(change)
+        core.transact(lambda: core.add_table(self._table(y, predictions), predictions, t, w))
 
     @property
     def weights(self) -> Mapping[Name, float]:
@@ -107,26 +94,11 @@ class Blend(ModelHolder):
         Mappings of probabilities give such a mapping. With no prediction at all it is NaN.
         """
         with self._core.lock:
-            plain = self._plain_average(predictions)
-            return weighted_average(*self._shared(predictions)) if plain is None else plain
-
-    def _plain_average(self, predictions: Any) -> float | None:
-        """Several times quicker, where every model has predicted an ordinary number."""
-        engine: Any = self._core.engine
-        values = self._scorer.in_order(predictions, engine.names)
-        if values and len(values) == len(engine.names):
-            try:
-                total = sum(map(mul, engine.state.mixes[0, BLENDED].tolist(), values))
-                least, most = min(values), max(values)
-                if type(total) is float and -LARGEST_LOSS < least <= total <= most < LARGEST_LOSS:
-                    return total
-            except (TypeError, ValueError, OverflowError):  # which `checked` will mend, or name
-                pass
-        return None
+            return weighted_average(*self._shared(predictions))
 
     def _shared(self, predictions: Any) -> tuple[list[Any], Floats]:
         engine: Any = self._core.engine
-        row = self._scorer.checked(predictions, engine.positions)
+        row = self._checked(predictions)
         weights, reserve = engine.state.mixes[0, BLENDED : RESERVE + 1]
         if None in row:
             weights = shares_of([each is not None for each in row], weights, reserve)
@@ -156,67 +128,42 @@ class Blend(ModelHolder):
         return f"Blend({shares})"
 
     def _contents(self) -> Contents:
-        brier = self._scorer.brier
         with self._core.lock:
-            classes = brier.encoder.classes
-            return capture_tracker(self._core, classes=classes, learnt=brier.findings())
+            classes = self._brier.encoder.classes
+            return capture_tracker(self._core, classes=classes, learnt=self._brier.findings())
 
     def _restore(self, contents: Contents) -> None:
         self._core = restore_tracker(contents)
-        self._scorer = BlendScorer(contents.fields.get("classes"))
-        self._scorer.brier.recall(contents.fields["learnt"])
+        self._brier = Loss("brier", classes=contents.fields.get("classes"))
+        self._brier.recall(contents.fields["learnt"])
 
-
-class BlendScorer:
-    """A row is the predictions, then the label.
-
-    Mappings of probabilities become the roots of their Brier scores, with a label of 0. With two
-    classes those are the errors, all of one sign. With more, no blend errs more than they imply.
-    """
-
-    def __init__(self, classes: Iterable[Any] | None) -> None:
-        self.brier = Loss("brier", classes=classes)
-
-    @staticmethod
-    def in_order(predictions: Any, names: tuple[Name, ...]) -> Any:
-        """The usual cases, quickly and unchecked; otherwise None."""
-        if type(predictions) is dict:
-            return predictions.values() if tuple(predictions) == names else None
-        return predictions if type(predictions) is list else None
-
-    def plain(self, y: Any, predictions: Any, names: tuple[Name, ...]) -> list[float] | None:
-        """The row, if all are floats in the models' order."""
-        values = self.in_order(predictions, names)
-        if values and len(values) == len(names) and isinstance(y, float) and abs(y) < LARGEST_LOSS:
-            for value in values:
-                if not isinstance(value, float):
-                    return None
-            return [*values, y]
-        return None
-
-    def checked(self, predictions: Any, positions: Mapping[Name, int]) -> list[Any]:
+    def _checked(self, predictions: Any) -> list[Any]:
         """Floats or else mappings, in the models' order, with None for what cannot be used."""
-        given = self.brier.reader.row(predictions, positions)
+        given = self._brier.reader.row(predictions, self._core.engine.positions)
         row = [each if _is_sound(each) else None for each in given]
         if {dict, float} <= set(map(type, row)):
             raise TypeError("predictions must all be numbers, or all be mappings of probabilities")
         return row
 
-    def labelled(
-        self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
-    ) -> list[Any]:
-        row = self.checked(predictions, positions)
+    def _labelled(self, y: Any, predictions: Any) -> list[Any]:
+        """A row for the engine: the predictions, then the label.
+
+        Mappings of probabilities become the roots of their Brier scores, with a label of 0. With
+        two classes those are the errors, all of one sign. With more, no blend errs more than they
+        imply.
+        """
+        row = self._checked(predictions)
         if row.count(None) == len(row):  # so nothing shows what kind of label this should be
-            self.brier.check_label(y)
+            self._brier.check_label(y)
             return [math.nan] * (len(row) + 1)
         if dict not in map(type, row):
             label = _bounded_label(y.item() if isinstance(y, np.ndarray) else y)
             return [*(math.nan if each is None else each for each in row), label]
-        return [*map(math.sqrt, self.brier.score(row, y, serials)), 0.0]
+        return [*map(math.sqrt, self._brier.score(row, y, self._core.serials)), 0.0]
 
-    def table(
-        self, y: Any, predictions: Any, positions: Mapping[Name, int], serials: Sequence[int]
-    ) -> Floats:
+    def _table(self, y: Any, predictions: Any) -> Floats:
+        """Such a row for each of many samples."""
+        positions = self._core.engine.positions
         y, predictions = (list(x) if isinstance(x, Iterator) else x for x in (y, predictions))
         with contextlib.suppress(TypeError, ValueError):  # a row will show what is amiss
             labels, values = as_floats(y, "y"), aligned_rows(predictions, positions)
@@ -225,10 +172,8 @@ class BlendScorer:
         cells, rows = cells_of(y, "y"), rows_of_cells(predictions)
         if len(cells) != len(rows):
             raise ValueError(f"there are {len(cells)} labels, but predictions for {len(rows)}")
-        with self.brier.encoder.audit.tentatively():
-            table = for_each(
-                "", lambda y, row: self.labelled(y, row, positions, serials), cells, rows
-            )
+        with self._brier.encoder.audit.tentatively():
+            table = for_each("", self._labelled, cells, rows)
         return np.array(table, np.float64).reshape(len(rows), len(positions) + 1)
 
 

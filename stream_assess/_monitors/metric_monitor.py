@@ -14,7 +14,6 @@ from .._values.results import Event
 from .._values.rules import Rule
 from .._values.times import Period
 from .base import BaseMonitor, new_core
-from .monitor import Monitor
 
 
 class MetricMonitor(BaseMonitor):
@@ -84,14 +83,7 @@ class MetricMonitor(BaseMonitor):
         A prediction is a number, a score for the positive class, a class, or a mapping from
         classes to probabilities. NaN, None, `{}` and absence mean that a model made none.
         """
-        engine: Any = self._core.engine
-        row = engine.scorer.plain_row(y, predictions)
-        if row and len(row) - 1 == len(engine.names):
-            self._add_row(row, t=t, w=w, segment=segment)
-        else:
-            self._core.transact(self._add, y, predictions, t, w, segment)
-
-    _add_row: Any = Monitor.update  # the quickest way into a core, whatever its rows hold
+        self._core.transact(self._add, y, predictions, t, w, segment)
 
     def _add(self, y: Any, predictions: Any, t: Any, w: float, segment: Any) -> None:
         core, scorer = self._core, self._scorer

@@ -1,23 +1,17 @@
 """A quantile of a drifting stream."""
 
 import datetime as dt
-import struct
 from typing import Any
 
-import numpy as np
-
-from .._engine.engine import untimed
 from .._engine.intake import UNIT_WEIGHT
 from .._engine.tracker_engine import default_level, default_window, exact_level, tracker_core
 from .._values.checks import proportion
-from .._values.inputs import as_floats, as_loss, constant
+from .._values.inputs import as_floats, as_loss
 from .._values.rules import Rule, as_rule
 from .._values.times import Period, as_clock
 from .base import Holder
 from .saving.migrations import Contents
 from .saving.trackers import capture_tracker, restore_tracker
-
-_MOST_UNSEEN = 2048  # values
 
 
 class Quantile(Holder):
@@ -41,6 +35,7 @@ class Quantile(Holder):
     """
 
     _saved_as = "quantile"
+    _exact = -1, (0.0, 0)  # the last reading under an exact rule, after so many samples
 
     def __init__(
         self,
@@ -54,12 +49,6 @@ class Quantile(Holder):
         self._q = proportion("q", q)
         self._core = tracker_core(("value",), as_clock(period, timezone), as_rule(rule))
         self._core.fix_horizon(horizon)
-        self._begin()
-
-    def _begin(self) -> None:
-        # A tracker raises no events, so nothing shows that plain values wait here until a read.
-        self._unseen: list[float] = []
-        self._exact = -1, (0.0, 0)  # the last reading under an exact rule, after so many samples
 
     @property
     def q(self) -> float:
@@ -68,32 +57,8 @@ class Quantile(Holder):
 
     def update(self, value: Any, *, t: Any = None) -> None:
         """Add one value, at the time `t`. None, NaN and infinities are skipped."""
-        if type(value) is not float:
-            value = float(as_loss(value, "a value"))
-        if t is not None or self._core.timed:
-            self._core.transact(self._add_timed, value, t)
-            return
-        with self._core.lock:
-            self._unseen.append(value)
-            if len(self._unseen) > _MOST_UNSEEN:
-                self._hand_over()
-
-    def _add_timed(self, value: float, t: Any) -> None:
-        self._hand_over()
-        self._core.intake.add([value], t, UNIT_WEIGHT, None)
-
-    def _hand_over(self) -> None:
-        if not self._unseen:
-            return
-        with self._core.guard:
-            values = self._unseen
-            if len(values) == 1:
-                self._core.intake.add(values, None, UNIT_WEIGHT, None)
-            elif values:
-                packed = struct.pack(f"{len(values)}d", *values)  # twice as quick as numpy's ways
-                column = np.frombuffer(packed)[:, None]
-                self._core.add_rows(untimed(column, constant(1.0, len(values))))
-            values.clear()
+        row = [as_loss(value, "a value")]
+        self._core.transact(self._core.intake.add, row, t, UNIT_WEIGHT, None)
 
     def update_many(self, values: Any, *, t: Any = None) -> None:
         """Add values, as `update` would one by one. `t` is one time for all, or one for each."""
@@ -102,35 +67,23 @@ class Quantile(Holder):
             numbers = as_floats(values if hasattr(values, "__len__") else list(values), "values")
             if numbers.ndim != 1:
                 raise ValueError(f"values must be one column, not of shape {numbers.shape}")
-            self._hand_over()
             self._core.add_table(numbers[:, None], values, t, None)
 
         self._core.transact(change)
-
-    def close_period(self) -> None:
-        """Close the open period now. If it is empty, nothing happens."""
-        with self._core.lock:
-            self._hand_over()
-            self._core.close_period()
 
     @property
     def value(self) -> float:
         """The quantile; NaN until a period with a value has closed."""
         with self._core.lock:
-            state = self._state()
+            state: Any = self._core.engine.state
             return self._exactly(state)[0] if len(state.values) else default_level(state, self._q)
 
     @property
     def window(self) -> int:
         """How many periods it rests on. For the default rule, which blends, a typical number."""
         with self._core.lock:
-            state = self._state()
+            state: Any = self._core.engine.state
             return self._exactly(state)[1] if len(state.values) else default_window(state, self._q)
-
-    def _state(self) -> Any:
-        """With every value so far."""
-        self._hand_over()
-        return self._core.engine.state
 
     def _exactly(self, state: Any) -> tuple[float, int]:
         samples, shown = state.header[["samples", "shown_values"]].item()
@@ -143,10 +96,7 @@ class Quantile(Holder):
 
     def _contents(self) -> Contents:
         with self._core.lock:
-            self._core.guard.refuse_half_a_change()
-            self._hand_over()
             return capture_tracker(self._core, q=self._q)
 
     def _restore(self, contents: Contents) -> None:
         self._q, self._core = proportion("q", contents.fields["q"]), restore_tracker(contents)
-        self._begin()

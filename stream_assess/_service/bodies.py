@@ -1,6 +1,5 @@
 """A request's body as checked columns. Nothing here depends on what the service holds."""
 
-import contextlib
 import datetime as dt
 import json
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from .._kernels.layout import NO_TIME
 from .._values.checks import BadRowsError, for_each
 from .._values.inputs import as_weight
 from .._values.names import SegmentName, as_segment, expected
-from .._values.times import as_micros, as_micros_array
+from .._values.times import as_micros
 
 MOST_BYTES, MOST_ROWS = 4 * 2**20, 10_000  # of a request
 MOST_MONITORS = _MOST_MODELS = 100
@@ -41,27 +40,28 @@ class Posted(NamedTuple):
 def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
     """`field` is the one that holds the values: "predictions", "y" or "losses"."""
     rows = _rows_of(body)
-    given = _fields_of(rows, ("id", field, "t", "w", "segment"))
+    known = "id", field, "t", "w", "segment"
+    for_each("", _check_object, rows)
+    if odd := [place for place, row in enumerate(rows) if row.keys() - known]:
+        name = next(name for name in rows[odd[0]] if name not in known)[:60]
+        raise BadRowsError(name, odd, f"there is no such field; {expected(name, known)}")
 
-    def column(name: str, check: Callable[[Any], Any], absent: Any) -> list[Any]:
-        if name not in given:
-            return [absent] * len(rows)
-        cells = [row.get(name) for row in rows]
-        if (plain := _at_once(name, cells, zone)) is not None:
-            return plain
-        return for_each(name, lambda cell: absent if cell is None else check(cell), cells)
+    def column(
+        name: str, check: Callable[[Any], Any], absent: Any = None, *, required: bool = False
+    ) -> list[Any]:
+        def read(row: dict[str, Any]) -> Any:
+            if (cell := row.get(name)) is None and required:
+                raise ValueError("it is missing")
+            return absent if cell is None else check(cell)
 
-    ids, values = column("id", _as_id, None), [row.get(field) for row in rows]
-    if field != "losses" and None in ids:
-        for_each("id", _present, ids)
-    if not _are_plain(values, field):
-        for_each(field, _check_label if field == "y" else _check_by_model, values)
+        return for_each(name, read, rows)
+
     return Posted(
-        ids,
-        values,
+        column("id", _as_id, required=field != "losses"),
+        column(field, _scalar if field == "y" else _by_model, required=True),
         column("t", lambda t: as_micros(_scalar(t), zone), NO_TIME),
         column("w", lambda w: as_weight(_scalar(w)), None if field == "y" else 1.0),
-        column("segment", _as_segment, None),
+        column("segment", _as_segment),
     )
 
 
@@ -79,17 +79,6 @@ def _rows_of(body: bytes) -> list[Any]:
     return rows
 
 
-def _fields_of(rows: Sequence[Any], known: Sequence[str]) -> set[str]:
-    if set(map(type, rows)) - {dict}:
-        for_each("", _check_object, rows)
-    given = set().union(*rows)
-    if unknown := given.difference(known):
-        odd = [place for place, row in enumerate(rows) if not unknown.isdisjoint(row)]
-        name = next(name for name in rows[odd[0]] if name in unknown)[:60]
-        raise BadRowsError(name, odd, f"there is no such field; {expected(name, known)}")
-    return given
-
-
 def _check_object(cell: Any) -> None:
     if type(cell) is not dict:
         raise TypeError(f"expected a JSON object, not {_shown(cell)}")
@@ -99,11 +88,6 @@ def _shown(cell: Any) -> str:
     if isinstance(cell, list | dict):
         return "a list" if isinstance(cell, list) else "an object"
     return f"{json.dumps(cell):.60}"
-
-
-def _present(cell: Any) -> None:
-    if cell is None:
-        raise ValueError("it is missing")
 
 
 def _scalar(cell: Any) -> Any:
@@ -120,8 +104,7 @@ def _as_id(cell: Any) -> str:
         cell = str(int(cell))
     if type(cell) is not str or not cell:
         raise TypeError(f"expected text or a whole number, not {_shown(cell)}")
-    if len(cell) > LONGEST_NAME or not cell.isascii():
-        _scalar(cell).encode()  # half of a surrogate pair cannot be stored
+    _scalar(cell).encode()  # half of a surrogate pair cannot be stored
     return cell
 
 
@@ -131,31 +114,7 @@ def _as_segment(cell: Any) -> SegmentName | None:
     return as_segment(tuple(cell) if type(cell) is list else cell)
 
 
-def _at_once(name: str, cells: list[Any], zone: dt.tzinfo) -> list[Any] | None:
-    """The usual ids and times, which are checked far more quickly together."""
-    kinds = set(map(type, cells))
-    if name == "id" and kinds == {str} and all(cells) and "".join(cells).isascii():
-        return cells if max(map(len, cells)) <= LONGEST_NAME else None
-    if name == "t" and kinds == {float}:
-        with contextlib.suppress(ValueError):
-            return as_micros_array(cells, zone).tolist()  # type: ignore[no-any-return]
-    return None
-
-
-def _are_plain(values: Sequence[Any], field: str) -> bool:
-    """Whether all are numbers, which is seen far more quickly than each can be checked."""
-    kinds = set(map(type, values))
-    if field == "y":
-        return kinds <= {float, bool}
-    return kinds == {dict} and set(map(type, chain(*map(dict.values, values)))) <= _NUMBERS
-
-
-def _check_label(cell: Any) -> None:
-    _present(_scalar(cell))
-
-
-def _check_by_model(cell: Any) -> None:
-    _present(cell)
+def _by_model(cell: Any) -> dict[str, Any]:
     if type(cell) is not dict:
         raise TypeError(f'expected values by model, such as {{"a": 0.2}}, not {_shown(cell)}')
     for model, value in cell.items():
@@ -167,6 +126,7 @@ def _check_by_model(cell: Any) -> None:
             raise TypeError(f"the probabilities of {model!r:.60} must be plain numbers")
         elif type(value) is dict:
             _scalar(max(value, key=len, default=""))
+    return cell
 
 
 def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:

@@ -1,7 +1,6 @@
 """A ledger's `PendingStore` in SQLite. Each id is in one queue, which it leaves oldest first."""
 
 import enum
-import functools
 import json
 import sqlite3
 import struct
@@ -10,7 +9,7 @@ from typing import Any
 
 from .._kernels.layout import NO_TIME
 from .._monitors.pending import Dropped, Entry, Finished, Held, Label
-from .._values.names import SegmentName, segment_from_json
+from .._values.names import segment_from_json
 from .._values.times import now
 
 _MOST_AT_ONCE = 50_000  # that expire, so that a lowered limit holds up no request for long
@@ -77,7 +76,7 @@ class SqliteStore:
             self._rosters.append(serials)
         # A limit on age may be set later, so each has a birth.
         births = [moment if entry.born == NO_TIME else entry.born for entry in entries.values()]
-        values = _packed_entries(entries.values(), len(self._rosters) - 1)
+        values = [_packed_entry(entry, len(self._rosters) - 1) for entry in entries.values()]
         early = [place for sample_id, place in self._places.items() if sample_id in entries]
         self._move(early, Queue.EARLY, None)
         self._add(Queue.PENDING, zip(entries, births, values, strict=True))
@@ -150,46 +149,23 @@ class SqliteStore:
 
 # An entry is one value, since SQLite charges for each column. It begins with the roster, weight,
 # time, time recorded, number and periods closed; then comes how many floats follow.
-_HEAD = "<IdqqqqB"
-_COUNT_AT = struct.calcsize(_HEAD) - 1
+_HEAD = struct.Struct("<IdqqqqB")
 
 
-@functools.cache
-def _layout(floats: int) -> struct.Struct:
-    return struct.Struct(f"{_HEAD}{floats}d")
-
-
-@functools.lru_cache(2**14, typed=True)
-def _segment_text(segment: SegmentName) -> bytes:
-    return json.dumps([segment]).encode()
-
-
-@functools.lru_cache(2**14)
-def _segment_from(text: bytes) -> SegmentName | None:
-    return segment_from_json(json.loads(text)[0])
-
-
-def _packed_entries(entries: Iterable[Entry], roster: int) -> list[bytes]:
+def _packed_entry(entry: Entry, roster: int) -> bytes:
     """JSON follows the numbers: a segment if there is one, and predictions that are not floats."""
-    found = []
-    for _, row, weight, time, recorded, _, number, closed, segment, _ in entries:
-        rest = b"" if segment is None else _segment_text(segment)
-        for prediction in row:
-            if type(prediction) is not float:
-                row, rest = [], json.dumps([segment, *row]).encode()
-                break
-        pack = _layout(len(row)).pack
-        found.append(pack(roster, weight, time, recorded, number, closed, len(row), *row) + rest)
-    return found
+    _, row, weight, time, recorded, _, number, closed, segment, _ = entry
+    floats, others = (row, []) if set(map(type, row)) == {float} else ([], row)
+    head = _HEAD.pack(roster, weight, time, recorded, number, closed, len(floats))
+    rest = json.dumps([segment, *others]) if others or segment is not None else ""
+    return head + struct.pack(f"<{len(floats)}d", *floats) + rest.encode()
 
 
 def _unpacked_entry(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Entry:
     """`rosters` are the lists of models that entries go by. Its birth is kept apart."""
-    layout, segment = _layout(packed[_COUNT_AT]), None
-    roster, weight, time, recorded, number, closed, _, *row = layout.unpack_from(packed)
-    if not row:
-        segment, *row = json.loads(packed[layout.size :])
-        segment = segment_from_json(segment)
-    elif len(packed) > layout.size:
-        segment = _segment_from(packed[layout.size :])
+    roster, weight, time, recorded, number, closed, count = _HEAD.unpack_from(packed)
+    floats = struct.unpack_from(f"<{count}d", packed, _HEAD.size)
+    rest = packed[_HEAD.size + 8 * count :]
+    segment, *others = json.loads(rest) if rest else [None]
+    row, segment = [*floats, *others], segment_from_json(segment)
     return Entry(rosters[roster], row, weight, time, recorded, time, number, closed, segment)

@@ -6,7 +6,6 @@ Data frames go through narwhals, which lists and arrays never load.
 import datetime as dt
 import itertools
 import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -116,11 +115,6 @@ def _wrapped(value: Any) -> Any:
     return nw.from_native(native, pass_through=True, allow_series=True)
 
 
-class Table(NamedTuple):
-    names: tuple[Name, ...] | None  # where the columns have names
-    values: Floats  # samples by columns, or one-dimensional as given
-
-
 def constant(value: float, length: int) -> Any:
     """A column of one value that takes no memory."""
     return np.ndarray(length, type(value), np.array([value]), strides=(0,))
@@ -130,7 +124,7 @@ def as_loss(value: Any, owner: str) -> float:
     """One loss; `owner` says whose, should it be no number."""
     if isinstance(value, float):
         return value
-    if value is None or value is np.ma.masked or _is_pandas_missing(value):
+    if value is None or type(value).__name__ in ("MaskedConstant", "NAType"):
         return math.nan
     if not isinstance(value, str | bytes | complex | np.complexfloating | np.timedelta64):
         try:
@@ -142,23 +136,14 @@ def as_loss(value: Any, owner: str) -> float:
     raise TypeError(f"{owner} must be a number, not {value!r}")
 
 
-def _is_pandas_missing(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and value is pandas.NA
-
-
 def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
     """One sample's losses in the models' order."""
-    if type(losses) is np.ndarray and losses.shape == (len(positions),) and losses.dtype == float:
-        return losses.tolist()  # type: ignore[no-any-return]
     losses = by_fields(losses, positions)
-    if type(losses) is dict or isinstance(losses, Mapping) or is_labelled_row(losses, positions):
+    if isinstance(losses, Mapping) or is_labelled_row(losses, positions):
         row = [math.nan] * len(positions)
         for name, loss in losses.items():
-            position = positions.get(name)
-            if position is None:
-                position = position_of(name, positions)
-            row[position] = loss if isinstance(loss, float) else _loss_of(name, loss)
+            position = positions[name] if name in positions else position_of(name, positions)
+            row[position] = _loss_of(name, loss)
         return row
     if isinstance(losses, str | bytes | set | frozenset):
         raise TypeError(f"losses must be numbers in the models' order, not {losses!r}")
@@ -170,14 +155,11 @@ def as_row(losses: Any, positions: Mapping[Name, int]) -> list[float]:
         values = [losses]
     if len(values) != len(positions):
         raise ValueError(f"expected {len(positions)} losses, one for each model, not {len(values)}")
-    return [
-        loss if isinstance(loss, float) else _loss_of(name, loss)
-        for name, loss in zip(positions, values, strict=True)
-    ]
+    return list(map(_loss_of, positions, values))
 
 
 def _loss_of(name: Name, loss: Any) -> float:
-    return as_loss(loss, f"the loss of {name!r}")
+    return loss if isinstance(loss, float) else as_loss(loss, f"the loss of {name!r}")
 
 
 def by_fields(row: Any, names: Iterable[Name]) -> Any:
@@ -223,8 +205,8 @@ def _describe_ragged(rows: Any, owner: str) -> str:
     return f"row {odd} of {owner} has {lengths[odd]} values, but row 0 has {lengths[0]}"
 
 
-def as_table(losses: Any) -> Table:
-    """Many samples: an array, a frame, a mapping of columns, or a list of rows or mappings."""
+def _as_table(losses: Any) -> tuple[tuple[Name, ...] | None, Floats]:
+    """The columns' names, if they have any, and samples by columns, or one dimension as given."""
     if isinstance(losses, Iterator):
         losses = list(losses)
     columns = _named_columns(losses)
@@ -232,10 +214,8 @@ def as_table(losses: Any) -> Table:
         values = as_floats(losses, "losses")
         if values.ndim not in (1, 2):
             raise ValueError(f"losses must be samples by models, not of shape {values.shape}")
-        return Table(None, values)
-    names = as_names(
-        name if isinstance(name, int | np.integer) else str(name) for name, _ in columns
-    )
+        return None, values
+    names = as_names(_names_of(columns))
     floats = [as_floats(column, f"the losses of {name!r}") for name, column in columns]
     for name, column in zip(names, floats, strict=True):
         if column.ndim != 1:
@@ -246,10 +226,11 @@ def as_table(losses: Any) -> Table:
             raise ValueError(
                 f"{name!r} has {len(column)} losses, but {names[0]!r} has {len(floats[0])}"
             )
-    return Table(names, np.array(floats).T)
+    return names, np.array(floats).T
 
 
 def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
+    """Of a record array, a mapping of columns, a list of mappings or a frame."""
     if isinstance(losses, np.ndarray | np.void):  # only a record array has names
         return [(name, losses[name]) for name in losses.dtype.names or ()] or None
     if isinstance(losses, Mapping):
@@ -261,15 +242,17 @@ def _named_columns(losses: Any) -> list[tuple[Any, Any]] | None:
     return columns_of(losses)
 
 
+def _names_of(columns: list[tuple[Any, Any]]) -> list[Any]:
+    return [name if isinstance(name, int | np.integer) else str(name) for name, _ in columns]
+
+
 def rows_of_cells(table: Any) -> list[Any]:
     """The rows of such a table, whatever its cells hold. Named columns give mappings."""
     columns = _named_columns(table)
     if columns is None:
         return list(table)
-    names = [name if isinstance(name, int | np.integer) else str(name) for name, _ in columns]
-    cells = (
-        column.to_pylist() if hasattr(column, "to_pylist") else column for _, column in columns
-    )
+    names = _names_of(columns)
+    cells = (part.to_pylist() if hasattr(part, "to_pylist") else part for _, part in columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
@@ -295,7 +278,7 @@ def _listed(column: Any) -> list[Any]:
 
 def named_rows(losses: Any) -> tuple[tuple[Name, ...], Floats]:
     """Samples by models, and the models' names: those of the columns, or else their numbers."""
-    names, values = as_table(losses)
+    names, values = _as_table(losses)
     rows = values[:, None] if values.ndim == 1 else values
     return names or tuple(range(rows.shape[1])) or as_names(()), rows
 
@@ -306,7 +289,7 @@ def aligned_rows(losses: Any, positions: Mapping[Name, int]) -> Floats:
         losses = list(losses)
     if isinstance(losses, list | tuple) and losses and hasattr(losses[0], "_fields"):
         losses = [by_fields(row, positions) for row in losses]
-    names, values = as_table(losses)
+    names, values = _as_table(losses)
     models = len(positions)
     # A frame made from an array has columns 0, 1, ..., which name nothing.
     numbered = names == tuple(range(models)) and not any(isinstance(n, int) for n in positions)
@@ -345,8 +328,6 @@ def as_weights(w: Any, samples: int) -> Floats:
 
 def as_sizes(sizes: Any, samples: int) -> Integers:
     """Samples in each period. One size cuts equal periods, and leaves the rest to a last one."""
-    if type(sizes) is int and sizes > 0 and samples % sizes == 0:
-        return constant(sizes, samples // sizes)  # type: ignore[no-any-return]
     given = np.asarray(sizes)
     if given.dtype.kind not in "iuf" or given.ndim > 1:
         raise TypeError(f"sizes must be one whole number, or one for each period, not {sizes!r}")

@@ -15,7 +15,6 @@ from ._sender import TIME_TO_FINISH, BatchSender, Row
 
 __all__ = ["Client"]
 
-_UNIT_WEIGHT = 1.0
 _ATOMS = frozenset({float, int, str, bool, type(None)})
 
 
@@ -56,12 +55,12 @@ class Client:
         predictions: Any,
         *,
         t: Any = None,
-        w: float = _UNIT_WEIGHT,
+        w: float = 1.0,
         segment: Any = None,
     ) -> None:
         """As `Ledger.record`, with a mapping from models to predictions. `t` defaults to now."""
         row = {
-            "id": sample_id if type(sample_id) is str else _plain_id(sample_id),
+            "id": _plain_id(sample_id),
             "predictions": _plain_by_model(predictions, "predictions"),
         }
         self._sender.put(self._sender.predictions, _with_options(row, t, w, segment))
@@ -73,9 +72,7 @@ class Client:
             row["t"], row["w"] = _plain(t, "t"), _plain(w, "w")
         self._sender.put(self._sender.labels, row)
 
-    def update(
-        self, losses: Any, *, t: Any = None, w: float = _UNIT_WEIGHT, segment: Any = None
-    ) -> None:
+    def update(self, losses: Any, *, t: Any = None, w: float = 1.0, segment: Any = None) -> None:
         """As `Monitor.update`, with a mapping from models to losses. `t` defaults to now."""
         row = {"id": next(self._sender.ids), "losses": _plain_by_model(losses, "losses")}
         self._sender.put(self._sender.losses, _with_options(row, t, w, segment))
@@ -127,12 +124,8 @@ class Client:
 
 def _with_options(row: Row, t: Any, w: float, segment: Any) -> Row:
     """A row is dated now, since it may reach the service much later."""
-    row["t"] = time.time() if t is None else _plain(t, "t")
-    if w is not _UNIT_WEIGHT:
-        row["w"] = _plain(w, "w")
-    if segment is not None:
-        row["segment"] = _plain(segment, "segment")
-    return row
+    t = time.time() if t is None else _plain(t, "t")
+    return row | {"t": t, "w": _plain(w, "w"), "segment": _plain(segment, "segment")}
 
 
 def _plain(value: Any, owner: str) -> Any:
@@ -160,13 +153,7 @@ def _plain(value: Any, owner: str) -> Any:
 
 
 def _plain_by_model(values: Any, owner: str) -> dict[str, Any]:
-    if type(values) is dict:
-        for name, value in values.items():
-            if type(value) is not float or type(name) is not str:
-                break
-        else:
-            return values.copy()
-    elif not hasattr(values, "items"):
+    if not hasattr(values, "items"):
         raise TypeError(
             f"{owner} must be a mapping such as {{'a': 0.2}}, since workers share no order of "
             f"models, not {values!r:.60}"

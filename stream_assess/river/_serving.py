@@ -88,7 +88,7 @@ class ServedErrors:
             self.newest.clear()
         core = core_of_holder(self.tracker)
         with core.lock:
-            state = self.tracker._state()  # noqa: SLF001  (a bound is more than a quantile)
+            state: Any = core.engine.state
             if abs(delay - core.engine.horizon) > 0.5 + core.engine.horizon / 4:
                 core.fix_horizon(round(delay))
             return error_bound(state, level)

@@ -30,6 +30,7 @@ def _in_use(state: TrackerState) -> dict[str, Any]:
 
 def capture_tracker(core: Core, **fields: Any) -> Contents:
     """Call this under the lock."""
+    core.guard.refuse_half_a_change()
     core.intake.flush()
     engine: Any = core.engine
     arrays = _in_use(engine.state)
