@@ -107,6 +107,9 @@ class Ledger(Counted):
                 else:
                     ledger.score(entry, y, t, w, (sample_id,))
                 return entry is not None
+        except TypeError:
+            check_id(sample_id)  # only now, to spare every other label the cost
+            raise
         finally:
             if not core.intake.waiting or core.engine.unannounced:
                 core.announce()

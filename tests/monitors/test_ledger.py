@@ -377,3 +377,9 @@ def test_threads_that_label_and_save_at_once_count_each_sample_once(tmp_path):
     for thread in threads:
         thread.join()
     assert (counts(ledger), ledger.monitor.snapshot().samples) == ((0, 0, 4000, 0), 2000)
+
+
+@pytest.mark.parametrize("sample_id", [[1], {"order": 1}, (1, [2])])
+def test_a_label_with_an_unhashable_id_is_told_why(sample_id):
+    with pytest.raises(TypeError, match="an id must be hashable"):
+        sa.Ledger(sa.Monitor(["m"])).label(sample_id, 1.0)
