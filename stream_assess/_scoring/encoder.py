@@ -401,14 +401,15 @@ class Audit:
         labels = set(self.labels)
         ours, theirs = (sorted(set(map(plain_key, side)), key=str) for side in (labels, keys))
         whose = f"the predictions of {repr(model) if isinstance(model, str) else 'a model'}"
-        if self._respells(keys) and len(ours) > 1 and len(theirs) > 1:
+        if self._respells(keys) and len(ours) > 1:
             doubt = (
                 "the labels are {} and {} are {}; if those are the same two classes, list the "
                 "labels' in {classes=}, and if not, list them all"
             )
             if samples >= ENOUGH_TO_REFUSE:
                 raise AmbiguousClassesError(doubt, ours, whose, theirs)
-            self.warn_once("respelt", Message(doubt, ours, whose, theirs))
+            if len(theirs) > 1:
+                self.warn_once("respelt", Message(doubt, ours, whose, theirs))
         styled = labels & TRUTH.keys()
         joined = any(y != k and same_class(y, k) for y in styled for k in keys & TRUTH.keys())
         if joined and not _are_truths(styled):

@@ -177,6 +177,7 @@ def test_spellings_of_a_class_match_each_other_and_no_other_class():
     ("loss", "labels", "predictions"),
     [
         ("zero-one", [-1, 1] * 16, [0, 1] * 16),
+        ("zero-one", [-1, 1] * 16, [0] * 32),
         ("zero-one", ["t", "f"] * 16, ["Y", "N"] * 16),
         ("zero-one", [0.5], [0.5]),
         ("log", ["cat"], [[0.8, 0.2]]),
