@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse  # type: ignore[import-untyped]
 from sklearn.utils import _safe_indexing  # documented as public, despite its name
 
 from .._kernels.layout import Integers
 from .._scoring.predictions import is_missing
-from .._values.checks import require
 from .._values.inputs import is_pandas, library_of
 
 _WHOLE_NUMBER = re.compile(r"(?<![\d.])\d+")  # digits after a point already sort as text
@@ -38,8 +38,8 @@ class KeptSamples(NamedTuple):
         return self.period >= (self.periods - periods if periods else 0)
 
     def rows(self, mask: Mask) -> "KeptSamples":
-        rows = np.flatnonzero(mask)
-        return KeptSamples(take(self.X, rows), self.y[rows], self.period[rows], self.held_out[rows])
+        """A copy of these rows."""
+        return KeptSamples(*(_safe_indexing(column, np.flatnonzero(mask)) for column in self))
 
     def followed_by(self, newer: "KeptSamples") -> "KeptSamples":
         columns = (np.concatenate(pair) for pair in zip(self[1:], newer[1:], strict=True))
@@ -49,27 +49,19 @@ class KeptSamples(NamedTuple):
 def draw_held_out(period: Integers, share: float, seed: int | None) -> Mask:
     """Which rows validate: a share of each period, at random or, without a seed, its last."""
     held_out = np.zeros(len(period), np.bool_)
-    for number, start, size in zip(
-        *np.unique(period, return_index=True, return_counts=True), strict=True
-    ):
-        count = min(max(round(share * size), 1), size - 1)
+    numbers, starts, sizes = np.unique(period, return_index=True, return_counts=True)
+    for number, start, size in zip(numbers, starts, sizes, strict=True):
+        rows, count = start + np.arange(size), min(max(round(share * size), 1), size - 1)
         # A generator for each period, so that how periods are handed over makes no difference.
-        order = (
-            np.arange(size)
-            if seed is None
-            else np.random.default_rng([seed, number]).permutation(size)
-        )
-        held_out[start + order[size - count :]] = True
+        if seed is not None:
+            np.random.default_rng([seed, number]).shuffle(rows)
+        held_out[rows[size - count :]] = True
     return held_out
-
-
-def _is_sparse(table: Any) -> bool:
-    return hasattr(table, "tocsr")
 
 
 def as_features(table: Any) -> Any:
     """Something whose rows can be picked and stacked."""
-    if _is_sparse(table):
+    if sparse.issparse(table):
         return table.tocsr()
     if library_of(table):
         return table
@@ -80,15 +72,10 @@ def as_features(table: Any) -> Any:
     return np.asarray(table, dtype=object) if array.dtype.kind == "U" else array
 
 
-def take(table: Any, rows: Integers) -> Any:
-    """A copy of these rows."""
-    return _safe_indexing(table, rows)
-
-
 def stacked(older: Any, newer: Any) -> Any:
     """The rows of both tables, in order."""
-    if _is_sparse(older) or _is_sparse(newer):
-        return require("scipy.sparse", "a sparse table").vstack([older, newer], format="csr")
+    if sparse.issparse(older) or sparse.issparse(newer):
+        return sparse.vstack([older, newer], format="csr")
     library = library_of(older)
     if library is None:
         return older + list(newer) if isinstance(older, list) else np.concatenate([older, newer])

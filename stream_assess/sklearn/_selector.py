@@ -1,5 +1,6 @@
 """Every estimator on every window, fitted, scored and chosen from."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -10,7 +11,13 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import ClassifierTags, RegressorTags, check_random_state, get_tags
+from sklearn.utils import (
+    ClassifierTags,
+    RegressorTags,
+    _safe_indexing,
+    check_random_state,
+    get_tags,
+)
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.parallel import Parallel, delayed
@@ -28,7 +35,7 @@ from .._scoring.losses import Loss
 from .._values.checks import proportion, whole_number
 from .._values.names import as_names
 from .._values.rules import Rule, as_rule
-from ._kept import KeptSamples, as_features, draw_held_out, period_numbers, take
+from ._kept import KeptSamples, as_features, draw_held_out, period_numbers
 
 Window = int | None
 
@@ -226,12 +233,9 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             np.where(history.held_out, history.recent(kept), history.recent(longest))
         )
 
-        validation = history.rows(history.held_out)
-        candidates = retrain(
-            estimators, windows, history, validation, loss, self.n_jobs, classifying=classifying
-        )
+        candidates = self._retrain(estimators, windows, history, loss)
         losses = {name: candidate.losses for name, candidate in candidates.items()}
-        sizes = np.unique(validation.period, return_counts=True)[1]
+        sizes = np.unique(history.period[history.held_out], return_counts=True)[1]
         if not len(sizes):
             message = "no period has two samples, so nothing validates and the first candidate wins"
             warnings.warn(message, stacklevel=3)
@@ -270,7 +274,36 @@ class RetrainingSelector(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         period = first_period + period_numbers(periods, len(y))
         order = np.argsort(period, kind="stable")
         held_out = draw_held_out(period[order], share, seed if self.shuffle else None)
-        return KeptSamples(take(X, order), y[order], period[order], held_out)
+        return KeptSamples(_safe_indexing(X, order), y[order], period[order], held_out)
+
+    def _retrain(
+        self, estimators: Mapping[str, Any], windows: list[Window], kept: KeptSamples, loss: Loss
+    ) -> dict[str, Fitted]:
+        """The candidates that work, by name. If none does, the first one's error is raised."""
+        # Windows that reach past the first period hold the same rows, and share one fit.
+        spans = {window: min(window or kept.periods, kept.periods) for window in windows}
+        jobs = list(itertools.product(estimators, dict.fromkeys(spans.values())))
+        fit = delayed(_fit_and_score)
+        scoring = kept.rows(kept.held_out), loss, self._classifying()
+        results = Parallel(n_jobs=self.n_jobs)(
+            fit(estimators[name], kept.rows(kept.recent(span) & ~kept.held_out), *scoring)
+            for name, span in jobs
+        )
+        outcomes = dict(zip(jobs, results, strict=True))
+        candidates, failures = {}, {}
+        for name, window in itertools.product(estimators, windows):
+            label, outcome = f"{name}@{window or 'all'}", outcomes[name, spans[window]]
+            if isinstance(outcome, Exception):
+                failures[label] = outcome
+            else:
+                candidates[label] = Fitted(outcome[0], window, outcome[1])
+        for label, error in failures.items():
+            if not candidates:
+                error.add_note(f"Every candidate failed; this is the error of {label}.")
+                raise error
+            message = f"{label} is left out of this period's tournament: {error!r}"
+            warnings.warn(message, FitFailedWarning, stacklevel=4)
+        return candidates
 
 
 def is_named(estimators: Any) -> bool:
@@ -311,49 +344,6 @@ def checked_windows(windows: Any) -> list[Window]:
     if not checked:
         raise ValueError("there must be at least one window")
     return list(dict.fromkeys(checked))
-
-
-def retrain(
-    estimators: Mapping[str, Any],
-    windows: Iterable[Window],
-    history: KeptSamples,
-    validation: KeptSamples,
-    loss: Loss,
-    n_jobs: int | None,
-    *,
-    classifying: bool,
-) -> dict[str, Fitted]:
-    """The candidates that work, by name. If none does, the first one's error is raised."""
-    # Windows that reach past the first period hold the same rows, and share one fit.
-    spans = {window: min(window or history.periods, history.periods) for window in windows}
-    jobs = [(name, span) for name in estimators for span in dict.fromkeys(spans.values())]
-    results = Parallel(n_jobs=n_jobs)(
-        delayed(_fit_and_score)(
-            estimators[name],
-            history.rows(history.recent(span) & ~history.held_out),
-            validation,
-            loss,
-            classifying,
-        )
-        for name, span in jobs
-    )
-    outcomes = dict(zip(jobs, results, strict=True))
-    candidates, failures = {}, {}
-    for name in estimators:
-        for window, span in spans.items():
-            label, outcome = f"{name}@{window or 'all'}", outcomes[name, span]
-            if isinstance(outcome, Exception):
-                failures[label] = outcome
-            else:
-                candidates[label] = Fitted(outcome[0], window, outcome[1])
-    if not candidates:
-        label, error = next(iter(failures.items()))
-        error.add_note(f"Every candidate failed; this is the error of {label}.")
-        raise error
-    for label, error in failures.items():
-        message = f"{label} is left out of this period's tournament: {error!r}"
-        warnings.warn(message, FitFailedWarning, stacklevel=4)
-    return candidates
 
 
 def _fit_and_score(
