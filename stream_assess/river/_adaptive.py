@@ -21,7 +21,7 @@ from .._values.inputs import as_loss
 from .._values.results import Estimate
 from .._values.rules import FixedWindow, Rule
 from .._values.times import Period
-from ._metrics import as_metric, objective_of_metric
+from ._metrics import PerSample, as_metric, objective_of_metric
 from ._migrations import Versioned
 
 NO_TIME_GIVEN = (
@@ -113,19 +113,16 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         """Add one sample. A prediction of None, NaN or `{}` is left unscored."""
         self._check_time(t, self.monitor)
         prediction = None if isinstance(y_pred, dict) and not y_pred else y_pred
-        sample = self._sample(y_true, prediction)
+        if self._objective.metric is None:
+            sample: tuple[Any, ...] = (self._loss.score([prediction], y_true),)
+        elif isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
+            sample = y_true, [self._objective.to_score(prediction)]
+        else:
+            sample = y_true, [prediction]
         self.monitor.update(*sample, t=t, w=w)
         if self._preview is not None and self._previewed < _PREVIEWED:
             self._previewed += 1
             self._preview.update(*sample, w=w)
-
-    def _sample(self, y_true: Any, prediction: Any) -> tuple[Any, ...]:
-        """What the monitor's `update` takes."""
-        if self._objective.metric is None:
-            return (self._loss.score([prediction], y_true),)
-        if isinstance(prediction, dict) or getattr(self._metric, "requires_labels", False):
-            prediction = self._objective.to_score(prediction)
-        return y_true, [prediction]
 
     def get(self) -> float:
         """Never NaN, which river's bandits, forests and selectors cannot take."""
@@ -138,8 +135,8 @@ class AdaptiveMetric(_OneSeries, metrics.base.WrapperMetric):
         return value
 
     def _value_in(self, monitor: Monitor | MetricMonitor) -> float:
-        value = monitor.estimate(monitor.models[0]).value
-        return value if self._objective.metric else self._objective.loss.reported(value)
+        value, loss = monitor.estimate(monitor.models[0]).value, self._objective.loss
+        return loss.reported(value) if type(loss) is PerSample and not math.isnan(value) else value
 
     def is_better_than(self, other: Any) -> bool:
         """A metric that has a value is better than one that has none."""
@@ -314,25 +311,22 @@ class AdaptiveQuantile(_Statistic, stats.base.Univariate):
         """Add one value. None and NaN are skipped."""
         self._check_time(t, self.tracker)
         self.tracker.update(x, t=t)
-        if self._preview is not None:
-            self._preview.update(x)
-            self._drop_preview()
-
-    def _drop_preview(self) -> None:
-        if not math.isnan(self.tracker.value):
-            self._preview = None
+        if preview := self._still_previewing():
+            preview.update(x)
 
     def update_many(self, X: Any, *, t: Any = None) -> None:
         """Add a sequence of values."""
         self._check_time(t, self.tracker)
         values = X if hasattr(X, "__len__") else list(X)
         self.tracker.update_many(values, t=t)
-        if self._preview is not None:
-            self._preview.update_many(values)
-            self._drop_preview()
+        if preview := self._still_previewing():
+            preview.update_many(values)
+
+    def _still_previewing(self) -> Quantile | None:
+        if self._preview and not math.isnan(self.tracker.value):
+            self._preview = None
+        return self._preview
 
     def get(self) -> float | None:
-        value = self.tracker.value
-        if math.isnan(value) and self._preview is not None:
-            value = self._preview.value
+        value = (self._still_previewing() or self.tracker).value
         return None if math.isnan(value) else value

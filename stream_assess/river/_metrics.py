@@ -28,8 +28,8 @@ _NAMES = {
 }
 _OF_PROBABILITIES = ("roc_auc", "average_precision", "calibration")
 # With one class to a sample, each of these is the share of right answers.
-_ACCURACIES = metrics.MicroPrecision, metrics.MicroFBeta, metrics.WeightedRecall
-_log_loss, _zero_one_loss = named_loss("log"), named_loss("zero-one")
+_ACCURACIES = metrics.Accuracy, metrics.MicroPrecision, metrics.MicroFBeta, metrics.WeightedRecall
+_zero_one_loss = named_loss("zero-one")
 
 
 class Objective(NamedTuple):
@@ -113,6 +113,11 @@ def objective_of_metric(metric: Any) -> Objective:
         # River's default says nothing of the labels, so others than true and false are refused.
         positive = getattr(metric, "pos_val", True)
         return _of_name(name, None if positive is True else positive)
+    if _is_accuracy(metric):
+        return Objective(_hit, higher_is_better=True)
+    if type(metric) in (metrics.CrossEntropy, metrics.LogLoss):
+        # River's own gives 0, a perfect score, to a model that has never seen the true class.
+        return Objective("log", of_probabilities=True)
     of_probabilities = not getattr(metric, "requires_labels", True)
     return Objective(PerSample(metric), metric.bigger_is_better, of_probabilities)
 
@@ -124,12 +129,11 @@ def as_metric(metric: Any) -> Any:
     if isinstance(metric, metrics.base.MeanMetric) or _is_accuracy(metric) or _name_of(metric):
         return metric
     name = type(metric).__name__
-    if isinstance(metric, metrics.base.Metrics):
-        raise TypeError("expected one metric, not several added together")
     if name in ("Rolling", "TimeRolling"):
         raise TypeError(f"pass the metric itself, without {name}: the window is chosen for you")
-    if not isinstance(metric, metrics.base.Metric | metrics.base.ClusteringMetric):
-        raise TypeError(f"expected a river metric such as metrics.MAE(), not {metric!r}")
+    is_metric = isinstance(metric, metrics.base.Metric | metrics.base.ClusteringMetric)
+    if not is_metric or isinstance(metric, metrics.base.Metrics):
+        raise TypeError(f"expected one river metric such as metrics.MAE(), not {metric!r}")
     raise ValueError(
         f"{name} cannot be tracked. For numbers, use MAE, MSE, RMSE, MAPE, SMAPE, RMSLE or R2. "
         "For two classes, use Precision, Recall, F1, FBeta, MCC, ROCAUC, RollingROCAUC, "
@@ -140,9 +144,7 @@ def as_metric(metric: Any) -> Any:
 
 
 def _is_accuracy(metric: Any) -> bool:
-    if any(_behaves_as(metric, kind) for kind in _ACCURACIES):
-        return True
-    return isinstance(metric, metrics.Accuracy) and type(metric).get is metrics.Accuracy.get
+    return any(_behaves_as(metric, kind) for kind in _ACCURACIES)
 
 
 def _behaves_as(metric: Any, kind: Any) -> bool:
@@ -160,44 +162,31 @@ def _name_of(metric: Any) -> str | None:
     return name
 
 
-class PerSample:
-    """The value that a metric averages, as a function of (y_true, y_pred)."""
+class PerSample(NamedTuple):
+    """The value that a `MeanMetric` averages, as a function of (y_true, y_pred)."""
 
-    def __init__(self, metric: Any) -> None:
-        self._metric = metric
-        self.scorer_takes = None  # set for named losses, so that their classes are matched
-        if _is_accuracy(metric):
-            self._value, self.scorer_takes = _hit, "classes"
-        elif type(metric).update is not metrics.base.MeanMetric.update:
-            self._value = self._through_update
-        elif type(metric) in (metrics.CrossEntropy, metrics.LogLoss):
-            self._value, self.scorer_takes = _cross_entropy, "probabilities"
-        else:
-            self._value = metric._eval  # noqa: SLF001  (river's hook)
+    metric: Any
 
-    def __call__(self, y_true: Any, y_pred: Any) -> float:
+    def __call__(self, y_true: Any, y_pred: Any) -> Any:
         try:
-            return self._value(y_true, y_pred)
+            if type(self.metric).update is metrics.base.MeanMetric.update:
+                return self.metric._eval(y_true, y_pred)  # noqa: SLF001  (river's hook)
+            # Its `update` may transform the arguments, as RMSLE's did in river 0.26.
+            metric, running = self._blank()
+            metric.update(y_true, y_pred)
         except (ArithmeticError, ValueError):  # an overflow, or RMSLE's log of a negative number
             return math.inf
+        return float(running.get()) if running.n else math.nan
 
     def reported(self, mean: float) -> float:
         """What the metric says of this mean: its root for RMSE, a percentage for MAPE."""
-        if self._value is _hit or math.isnan(mean):
-            return mean
         metric, running = self._blank()
         running.update(mean)
         return float(metric.get())
 
-    def _through_update(self, y_true: Any, y_pred: Any) -> float:
-        """For a metric whose `update` transforms its arguments, as RMSLE's did in river 0.26."""
-        metric, running = self._blank()
-        metric.update(y_true, y_pred)
-        return float(running.get()) if running.n else math.nan
-
     def _blank(self) -> tuple[Any, Any]:
         """An empty copy of the metric, and the mean that it keeps."""
-        metric = copy.copy(self._metric)
+        metric = copy.copy(self.metric)
         running = metric._mean = stats.Mean()  # noqa: SLF001  (river has no other way to set it)
         return metric, running
 
@@ -206,6 +195,4 @@ def _hit(y_true: Any, y_pred: Any) -> float:
     return abs(1 - float(_zero_one_loss(y_pred, y_true)))  # a failure stays infinite
 
 
-def _cross_entropy(y_true: Any, y_pred: Any) -> float:
-    # River's own gives 0, a perfect score, to a model that has never seen the true class.
-    return float(_log_loss(y_pred, y_true))
+_hit.scorer_takes = "classes"  # type: ignore[attr-defined]  # so that `Loss` matches them
