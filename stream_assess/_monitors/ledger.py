@@ -16,7 +16,7 @@ from .._values.names import as_segment
 from .._values.results import Event
 from .._values.times import as_micros, micros_of_each
 from .base import monitor_around
-from .ledger_core import COUNTS, DEFAULT_LOSS, PLAIN_IDS, Counted, MemoryLedger, check_id
+from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id
 from .metric_monitor import MetricMonitor
 from .monitor import Monitor
 from .pace import Age, as_age
@@ -25,6 +25,8 @@ from .saving import storage
 from .saving.cores import capture, restore
 from .saving.ledgers import ledger_as_json, ledger_from_json, split_attributes
 from .saving.migrations import Contents, migrated, pickled
+
+_PLAIN_IDS = frozenset({str, int})
 
 
 class Ledger(Counted):
@@ -64,6 +66,12 @@ class Ledger(Counted):
     ) -> None:
         store = MemoryStore(max_pending, as_age(max_age))
         self._ledger = MemoryLedger(monitor, loss, store, classes)
+        core = self._ledger.core
+        if isinstance(loss, str) and core.higher_is_better and not core.engine.labelled:
+            raise ValueError(
+                f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
+                "the worst model; drop that option, or pass a function that gives a score"
+            )
 
     def record(
         self,
@@ -81,7 +89,7 @@ class Ledger(Counted):
         `Monitor.update`. For an id that is pending or labelled already, the first record stands.
         """
         ledger, core = self._ledger, self._ledger.core
-        if type(sample_id) not in PLAIN_IDS:
+        if type(sample_id) not in _PLAIN_IDS:
             check_id(sample_id)
         t = row_time(predictions) if t is None and core.timed else t
         time = NO_TIME if t is None else as_micros(t, core.clock.zone)

@@ -28,7 +28,6 @@ COUNTS = ("expired", "repeated", "unknown")
 RECORDED_AGAIN = "the id %r was recorded again, to no effect"
 _LABELLED_AGAIN = "the id %r was labelled again, to no effect"
 _UNKNOWN_ID = "a label came for the unknown id %r"
-PLAIN_IDS = frozenset({str, int})
 _EXPIRIES = {
     Entry: ("expired", "a prediction expired with no label, past %s"),
     Label: ("unknown", "a label expired with no prediction, past %s"),
@@ -191,12 +190,11 @@ class LedgerCore(Generic[_Store]):
         fields = serials, row, w, time, recorded, born, number, closed, segment, None
         return tuple.__new__(Entry, fields)  # in half the time of Entry(*fields)
 
-    def _predictions_of(self, entry: Entry) -> list[Any]:
-        """For the models that the monitor has now."""
-        if entry.serials == self.core.serials:
-            return entry.predictions
-        by_serial = dict(zip(entry.serials, entry.predictions, strict=True))
-        return [by_serial.get(serial) for serial in self.core.serials]
+    def aligned(self, serials: tuple[int, ...], row: list[Any]) -> list[Any]:
+        """The predictions of these models, as a row for those that the monitor has now."""
+        if serials == self.core.serials:
+            return row
+        return list(map(dict(zip(serials, row, strict=True)).get, self.core.serials))
 
     def _time_of(self, entry: Entry, label_time: int) -> int:
         """For an entry that was given none: its label's, or else when it was recorded."""
@@ -209,7 +207,8 @@ class LedgerCore(Generic[_Store]):
     def _graded(self, entry: Entry, label: Label) -> tuple[Entry, Grade]:
         if label.segment is not None and entry.segment is None:
             entry = entry._replace(segment=label.segment)
-        losses = self.scorer.score(self._predictions_of(entry), label.y, self.core.serials)
+        row = self.aligned(entry.serials, entry.predictions)
+        losses = self.scorer.score(row, label.y, self.core.serials)
         time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
         return entry, (losses, entry.weight if label.weight is None else label.weight, time)
 
@@ -239,20 +238,6 @@ class LedgerCore(Generic[_Store]):
 class MemoryLedger(LedgerCore[MemoryStore]):
     """It also takes one sample at a time, which as a batch would cost twenty times as much."""
 
-    def __init__(
-        self,
-        monitor: Any,
-        loss: str | LossFunction,
-        store: MemoryStore,
-        classes: Iterable[Any] | None = None,
-    ) -> None:
-        super().__init__(monitor, loss, store, classes)
-        if isinstance(loss, str) and self.core.higher_is_better and not self.core.engine.labelled:
-            raise ValueError(
-                f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
-                "the worst model; drop that option, or pass a function that gives a score"
-            )
-
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         store = self.store
         if sample_id in store.entries or sample_id in store.labelled:
@@ -279,7 +264,7 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         intake, periodizer = core.intake, core.periodizer
         predictions, time = entry.predictions, entry.time
         if entry.serials is not core.serials:
-            predictions = self._predictions_of(entry)
+            predictions = self.aligned(entry.serials, predictions)
         losses = self.scorer.score(predictions, y, core.serials)
         if (t is not None or core.timed) and time == NO_TIME:
             time = self._time_of(entry, NO_TIME if t is None else as_micros(t, core.clock.zone))
@@ -295,7 +280,10 @@ class MemoryLedger(LedgerCore[MemoryStore]):
                 store.remember(sample_id)
             filled = periodizer.filled + len(intake.waiting)
             if pace.measures(periodizer.count, filled, core.engine.periods) and entry.number:
-                self._note_delay(entry)
+                delay = pace.delay_of(entry, core.engine.periods, periodizer.usual_size())
+                pace.note_delay(delay, core.clock.count)
+                if pace.log_delay > 0:
+                    core.note_delay(pace.delay)
             if core.timed:
                 periodizer.vouch(pace.latest_time)
             intake.waiting.append(row)
@@ -303,13 +291,6 @@ class MemoryLedger(LedgerCore[MemoryStore]):
             core.guard.depth -= 1
         intake.flush_if_due()
         return losses, weight, time
-
-    def _note_delay(self, entry: Entry) -> None:
-        core, pace = self.core, self.pace
-        delay = pace.delay_of(entry, core.engine.periods, core.periodizer.usual_size())
-        pace.note_delay(delay, core.clock.count)
-        if pace.log_delay > 0:
-            core.note_delay(pace.delay)
 
     def capture(self) -> dict[str, Any]:
         """A copy of all but the monitor and the loss."""
@@ -370,19 +351,15 @@ class Counted:
 
 
 def check_id(sample_id: Hashable) -> None:
-    if type(sample_id) in PLAIN_IDS:
-        return
     try:
         hash(sample_id)
     except TypeError:
         raise TypeError(f"an id must be hashable, such as text, not {sample_id!r}") from None
-    if not isinstance(sample_id, tuple) and is_missing(sample_id):
+    if not isinstance(sample_id, (str, int, tuple)) and is_missing(sample_id):
         raise ValueError(f"the id is missing ({sample_id!r})")
 
 
 def are_fresh(ids: Sequence[Hashable], known: set[Any]) -> list[bool]:
     """Whether each is the first of its kind, and not known."""
-    if not known and len(set(ids)) == len(ids):
-        return [True] * len(ids)
     firsts = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
     return [firsts[each] == place and each not in known for place, each in enumerate(ids)]

@@ -30,7 +30,6 @@ class Candidate:
         self, name: Name, model: Any, predict_fault: str = "", learn_fault: str = ""
     ) -> None:
         self.name, self.model = name, model
-        self.learns = hasattr(model, "learn_one")
         self._accepted = {
             method: {option for option in ("t", "w") if _accepts(model, method, option)}
             for method in ("learn_one", "predict_one", "predict_proba_one")
@@ -48,10 +47,8 @@ class Candidate:
         return predict(x, t=t) if t is not None and "t" in self._accepted[method] else predict(x)
 
     def teach(self, x: Any, y: Any, t: Any, w: float | None) -> None:
-        options = {}
-        if t is not None or w is not None:
-            given = {"t": t, "w": w}
-            options = {k: given[k] for k in self._accepted["learn_one"] if given[k] is not None}
+        given = {"t": t, "w": w}
+        options = {k: given[k] for k in self._accepted["learn_one"] if given[k] is not None}
         self.model.learn_one(x, y, **options)
 
 
@@ -62,10 +59,10 @@ class Panel:
     the sample is to blame: nobody is set aside, and the error goes on.
     """
 
-    def __init__(self, candidates: Iterable[Candidate], method: str, *, numeric: bool) -> None:
+    def __init__(self, method: str, *, numeric: bool) -> None:
         self.method, self._numeric = method, numeric
         self._notices = Notices()
-        self.seat(candidates)
+        self.seat([])
 
     def seat(self, candidates: Iterable[Candidate]) -> None:
         self.candidates = {candidate.name: candidate for candidate in candidates}
@@ -73,22 +70,15 @@ class Panel:
 
     def predict(self, x: Any, t: Any, *, quietly: bool = False) -> list[Any]:
         """Every candidate's prediction: None where it has none, FAILED where it is set aside."""
-        method, numeric = self.method, self._numeric
-        row: list[Any] = []
-        errors: dict[Name, Exception] = {}
+        row, errors = [], {}
         for candidate in self.candidates.values():
             try:
-                prediction = candidate.ask(method, x, t)
-                if numeric and type(prediction) is float and abs(prediction) <= _LARGEST_PREDICTION:
-                    candidate.predict_fault = ""
-                else:
-                    prediction = self._vetted(candidate, prediction)
+                prediction = self._vetted(candidate, candidate.ask(self.method, x, t))
             except Exception as error:
-                errors[candidate.name], prediction = error, FAILED
+                errors[candidate], prediction = error, FAILED
             row.append(FAILED if candidate.learn_fault else prediction)
-        if errors:
-            for candidate, fault in self._blame(errors, method, quietly):
-                candidate.predict_fault = fault
+        for candidate, fault in self._faults(errors, self.method):
+            candidate.predict_fault = fault if quietly else self._report(candidate, fault)
         return row
 
     def probabilities(self, row: list[Any], x: Any, t: Any) -> list[Any]:
@@ -158,26 +148,21 @@ class Panel:
         return poor_answers[0]
 
     def learn(self, x: Any, y: Any, t: Any, w: float | None) -> None:
-        errors: dict[Name, Exception] = {}
+        errors = {}
         for candidate in self.candidates.values():
-            if not candidate.learns:
-                continue
             try:
-                candidate.teach(x, y, t, w)
+                if hasattr(candidate.model, "learn_one"):
+                    candidate.teach(x, y, t, w)
                 candidate.learn_fault = ""
             except Exception as error:
-                errors[candidate.name] = error
-        if errors:
-            for candidate, fault in self._blame(errors, "learn_one"):
-                candidate.learn_fault = fault
+                errors[candidate] = error
+        for candidate, fault in self._faults(errors, "learn_one"):
+            candidate.learn_fault = self._report(candidate, fault)
 
-    def _blame(
-        self, errors: dict[Name, Exception], method: str, quietly: bool = False
-    ) -> list[tuple[Candidate, str]]:
+    def _faults(self, errors: dict[Candidate, Exception], method: str) -> list[Any]:
         if len(errors) == len(self.candidates):
             raise next(iter(errors.values()))
-        faults = [(self.candidates[name], f"{method} raised {e!r}") for name, e in errors.items()]
-        return faults if quietly else [(each, self._report(each, fault)) for each, fault in faults]
+        return [(candidate, f"{method} raised {error!r}") for candidate, error in errors.items()]
 
     def _report(self, candidate: Candidate, fault: str) -> str:
         self._notices.note(candidate.name, "%r is set aside: %s", candidate.name, fault)

@@ -70,6 +70,7 @@ class TournamentForecaster(Selector, time_series.base.Forecaster):
 
     _plain = ("learnt",)
     _candidate_class = _Forecaster
+    _asked_by = "forecast"
     _ways_to_serve = "best", "champion"
 
     def __init__(
@@ -95,25 +96,16 @@ class TournamentForecaster(Selector, time_series.base.Forecaster):
             raise ValueError(
                 f"forecasts are scored by a mean, such as MAE or RMSE, which {name} is not"
             )
-        self._panel = Panel([], "forecast", numeric=False)
+        self._panel = Panel("forecast", numeric=False)
         # A value's id is the count of values before it. A model's prediction of it is a mapping
         # from the count at which each forecast was made.
         loss = functools.partial(_mean_loss, Loss(self._objective.loss))
         self._ledger, self._learnt = MemoryLedger(monitor, loss, MemoryStore()), 0
 
-    def _check(self, name: Name, model: Any) -> None:
-        if isinstance(model, type) or not hasattr(model, "forecast"):
-            raise TypeError(f"the candidate {name!r} must be a forecaster, not {model!r}")
-
     @property
     def models(self) -> Mapping[Name, Any]:
         """The forecasters by name."""
         return self.candidates
-
-    @property
-    def best_model(self) -> Any:
-        """The tournament's winner, or the next best while that is set aside."""
-        return next(self._panel.in_turn(self.monitor.best, self.monitor)).model
 
     def forecast(self, horizon: int, xs: list[dict[Any, Any]] | None = None) -> list[float]:
         """The served forecaster's. Every candidate's is kept until its values come."""
@@ -121,8 +113,7 @@ class TournamentForecaster(Selector, time_series.base.Forecaster):
         made = dict(zip(self._panel.names, self._ask_all(horizon, xs), strict=True))
         if horizon:
             self._note_delay(horizon)
-        first = self.monitor.best if self.serve == "best" else self.champion
-        for candidate in self._panel.in_turn(first, self.monitor):
+        for candidate in self._panel.in_turn(self._first(), self.monitor):
             if made[candidate.name] is not FAILED:
                 return list(made[candidate.name])
         failing = self._panel.candidates.values()

@@ -21,10 +21,6 @@ from .._monitors.ledger_core import MemoryLedger, check_id
 from .._monitors.pending import Entry, MemoryStore
 
 _CONVINCING = 12  # labels that fit a pattern, after which it is no longer put down to chance
-# Of a double, the byte with its sign and most of its exponent, and the values of that byte which
-# rule out -0.0, NaN and numbers so large that a double may have rounded them.
-_TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
-_ORDINARY = bytes([*range(0x43), *range(0x81, 0xC3)])
 
 # Late labels take the oldest prediction. Prompt ones take the new one, and the older ones were
 # idle calls. Where that is only presumed, they take the new one but strike off the oldest, which
@@ -63,11 +59,6 @@ class IndexedStore(MemoryStore):
             self.queues[call.features].remove(call)
             if not self.queues[call.features]:
                 del self.queues[call.features]
-
-    def withdraw(self, call: _Call, count: int) -> None:
-        call.count -= count
-        if call.count <= 0:
-            self.remove(call.id)
 
 
 @dataclasses.dataclass
@@ -206,8 +197,6 @@ class Matcher:
 
     def score_entry(self, entry: Entry, y: Any, t: Any, w: float | None, *ids: Hashable) -> Entry:
         _, weight, time = self.ledger.score(entry, y, t, w, ids)
-        if (weight, time) == (entry.weight, entry.time):
-            return entry
         return entry._replace(weight=weight, time=time)
 
     def _features_of(self, x: Any) -> bytes:
@@ -270,7 +259,9 @@ class Matcher:
         others_came = order.new_calls > extra and not order.fresh_start
         its_calls = [calls[-1].id] if has_id else wrapper.suspect(calls, others_came=others_came)
         for call in filter(None, map(store.calls.get, its_calls)):
-            store.withdraw(call, extra)
+            call.count -= extra
+            if call.count <= 0:
+                store.remove(call.id)
         if wrapper.interleaved:
             order.timing = "late"
 
@@ -279,11 +270,11 @@ class Matcher:
         return {
             "order": dataclasses.asdict(self._order),
             "wrapper": dataclasses.asdict(self._wrapper),
-            "calls": list(map(_fields_of, self.store.calls.values())),
+            "calls": list(map(dataclasses.astuple, self.store.calls.values())),
             "by_index": dict(self._by_index),
             "last_call": self._last_call and self._last_call.id,
             "methods": set(self._methods),
-            "last_match": match and (_fields_of(match[0]), tuple(match[1])),
+            "last_match": match and (dataclasses.astuple(match[0]), tuple(match[1])),
             "old_fingerprints": self.old_fingerprint is not None and bool(self.store.calls),
         }
 
@@ -299,25 +290,12 @@ class Matcher:
             self._last_match = _Call(*match[0]), Entry(*match[1])
 
 
-_fields_of = operator.attrgetter("features", "number", "count")
-
-
 def fingerprint(x: Any) -> bytes:
     """A digest that is equal for equal features, in any order, of any types and in any process."""
-    if type(x) is not dict:
-        if not isinstance(x, Mapping):  # text pipelines take bare text
-            return digest(repr(_canonical(x)).encode())
-        x = dict(x)
+    if not isinstance(x, (dict, Mapping)):  # text pipelines take bare text
+        return digest(repr(_canonical(x)).encode())
     names, prefix = _layout(tuple(x))
-    values = [x[name] for name in names]
-    try:
-        doubles = array.array("d", values)
-        packed = doubles.tobytes()
-        if not packed[_TOP_BYTES].translate(None, _ORDINARY) and doubles.tolist() == values:
-            return digest(prefix + packed)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    values = list(map(_canonical, values))
+    values = [_canonical(x[name]) for name in names]
     if all(type(value) is float for value in values):
         return digest(prefix + array.array("d", values).tobytes())
     return digest(prefix + repr(values).encode())
@@ -330,8 +308,8 @@ def _layout(names: tuple[Any, ...]) -> tuple[list[Any], bytes]:
 
 
 def _canonical(value: Any) -> Any:
-    if type(value) is float and not math.isnan(value):
-        return value + 0.0  # which makes -0.0 into 0.0
+    if isinstance(value, (float, int)) and abs(value) <= 2**53:
+        return float(value) + 0.0  # which makes -0.0 into 0.0
     if isinstance(value, str):
         return value if type(value) is str else "".join(value)  # plain, also from an enum
     if isinstance(value, Mapping):

@@ -100,12 +100,6 @@ def _of_tournament(old: dict[str, Any]) -> dict[str, Any]:
         "ledger": ledger,
         "repredicted": ledger["repredicted"],
         "cold": not ledger["labels"],
-        "warned": {
-            kind
-            for kind, start in _WARNINGS.items()
-            for text in ledger["warned"]
-            if text.startswith(start)
-        },
     }
     if last := ledger["last_batch"]:
         labels, *batch = last
@@ -117,13 +111,6 @@ def _of_tournament(old: dict[str, Any]) -> dict[str, Any]:
     ]:
         fields[name] = part and {each: part.state[f"_{each}"] for each in kept}
     return fields
-
-
-_WARNINGS = {
-    "unmatched": "a label matched no",
-    "ambiguous": "a label matched both",
-    "undated": "the periods are of time",
-}
 
 
 def _of_matcher(ledger: dict[str, Any], last_method: str | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What tournaments of regressors, classifiers and forecasters share."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableSequence
 from typing import Any, ClassVar, NoReturn, Self
 
 from river import base, metrics
@@ -11,7 +11,7 @@ from .._monitors.ledger_core import MemoryLedger
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._values.config import OPTIONS
-from .._values.names import Name, as_name, position_of
+from .._values.names import Name, as_name
 from .._values.results import ByModel, Event
 from ._adaptive import AdaptiveMetric
 from ._candidates import Candidate, Panel, innermost
@@ -26,6 +26,7 @@ class Selector(Versioned):
     _plain: tuple[str, ...] = ("first_champion",)
     _classifies: ClassVar[bool] = False
     _candidate_class: ClassVar[type[Candidate]] = Candidate
+    _asked_by: ClassVar[str] = "predict_one"
     _ways_to_serve: ClassVar[tuple[str, ...]]
     classes: Iterable[Any] | None = None
     _panel: Panel
@@ -57,12 +58,11 @@ class Selector(Versioned):
         """Make the parts around a monitor, with no candidates and no predictions yet."""
         raise NotImplementedError
 
-    def _check(self, name: Name, model: Any) -> None:
-        """Refuse a model of the wrong kind."""
-        raise NotImplementedError
-
     def _admit(self, name: Name, model: Any) -> Candidate:
-        self._check(name, model)
+        if isinstance(model, type) or not hasattr(model, self._asked_by):
+            raise TypeError(
+                f"the candidate {name!r} must be a model with {self._asked_by}, not {model!r}"
+            )
         for other in self._panel.candidates.values():
             if other.model is model:
                 raise ValueError(
@@ -87,6 +87,18 @@ class Selector(Versioned):
         return self.monitor.champion
 
     @property
+    def best_model(self) -> Any:
+        """The tournament's winner, or the next best while that is set aside."""
+        return next(self._panel.in_turn(self._best(), self.monitor)).model
+
+    def _best(self) -> Name:
+        return self.monitor.best
+
+    def _first(self) -> Name:
+        """Whom to serve, unless it is set aside."""
+        return self.champion if self.serve == "champion" else self._best()
+
+    @property
     def set_aside(self) -> Mapping[Name, str]:
         """Why each candidate that is failing now is neither served nor scored."""
         return ByModel((c.name, c.fault) for c in self._panel.candidates.values() if c.fault)
@@ -108,17 +120,11 @@ class Selector(Versioned):
 
     def remove(self, name: Name) -> None:
         """Withdraw a candidate."""
-        position_of(name, dict.fromkeys(self._panel.names, 0))
-        if len(self._panel.names) == 1:
-            raise ValueError(f"{name!r} is the only model; add another before removing it")
-        seated = self._panel.candidates.values()
-        self._panel.seat([c for c in seated if c.name != name])
         try:
-            self.monitor.remove(name)  # last, since it may call on_event
-        except ValueError:
-            if name in self.monitor.models:  # it is the metric's baseline
-                self._panel.seat(seated)
-            raise
+            self.monitor.remove(name)
+        finally:  # the monitor may have refused, or on_event may have raised afterwards
+            seated = self._panel.candidates.values()
+            self._panel.seat(c for c in seated if c.name in self.monitor.models)
 
     def _serials(self) -> tuple[int, ...]:
         """The monitor's number for each candidate; -1 for one that was removed through it."""
@@ -188,20 +194,6 @@ class ModelList(Selector, ModelSelector):
         """Enter another candidate, under the next unused number."""
         self.add(self._unused_number(), item)
 
-    def extend(self, other: Iterable[Any]) -> None:
-        for model in list(other):
-            self.append(model)
-
-    def __iadd__(self, other: Iterable[Any]) -> Self:
-        self.extend(other)
-        return self
-
-    def pop(self, i: Any = -1) -> Any:
-        """Withdraw and return the candidate at a position."""
-        model = self[i]
-        self.remove(model)
-        return model
-
     def __getitem__(self, i: Any) -> Any:
         """A number is a position, as in any list. `candidates` takes names that are numbers."""
         return self.candidates[i] if isinstance(i, str) else self.data[i]
@@ -209,9 +201,14 @@ class ModelList(Selector, ModelSelector):
     def __delitem__(self, i: Any) -> None:
         leaving = self[i] if isinstance(i, slice) else [self[i]]
         if len(leaving) == len(self):
-            raise ValueError("a tournament needs at least one model")
+            raise ValueError("a tournament cannot lose its only model, nor all of them")
         for model in leaving:
             self.remove(model)
+
+    # These go through the methods above, where `UserList`'s would change a copy.
+    extend: Any = MutableSequence.extend
+    pop: Any = MutableSequence.pop
+    __iadd__ = MutableSequence.__iadd__
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("a tournament changes only through add, append, extend, remove and pop")
@@ -223,15 +220,14 @@ class ModelList(Selector, ModelSelector):
 
     __copy__ = copy
 
-    def _check(self, name: Name, model: Any) -> None:
-        if isinstance(model, type) or not hasattr(model, "predict_one"):
-            raise TypeError(f"the candidate {name!r} must be a model, not {model!r}")
+    def _admit(self, name: Name, model: Any) -> Candidate:
         inner, kind = innermost(model), base.Classifier if self._classifies else base.Regressor
         if isinstance(inner, base.Estimator) and not isinstance(inner, kind):
             raise TypeError(
                 f"the candidate {name!r} must be a {kind.__name__.lower()}, "
                 f"which {type(inner).__name__} is not"
             )
+        return super()._admit(name, model)
 
     def _get_params(self) -> dict[str, Any]:
         listed = self._panel.names == tuple(range(len(self)))

@@ -46,20 +46,11 @@ class Blender:
             self.closes = core.engine.periods
         return self.blend
 
-    def predict(self, ledger: MemoryLedger, serials: tuple[int, ...], row: list[Any]) -> Any:
-        return self.in_step(ledger).predict(_aligned(ledger, serials, row))
-
     def learn(self, ledger: MemoryLedger, scored: Entry, row: list[Any], y: Any) -> None:
         if type(y) is not float or abs(y) <= LARGEST_LOSS:
             t = None if scored.time == NO_TIME else scored.time / SECOND
-            row = _aligned(ledger, scored.serials, row)
+            row = ledger.aligned(scored.serials, row)
             self.in_step(ledger).update(y, row, t=t, w=scored.weight)
-
-
-def _aligned(ledger: MemoryLedger, serials: tuple[int, ...], row: list[Any]) -> list[Any]:
-    if serials == ledger.core.serials:
-        return row
-    return list(map(dict(zip(serials, row, strict=True)).get, ledger.core.serials))
 
 
 @dataclasses.dataclass
@@ -119,7 +110,7 @@ class ColdStart:
                 return False
             if self.labels > 1:
                 again = predict_again()
-                row = _aligned(ledger, again.serials, again.predictions)
+                row = ledger.aligned(again.serials, again.predictions)
                 if isinstance(self.rehearsal, MetricMonitor):
                     self.rehearsal.update(y, row)
                 else:

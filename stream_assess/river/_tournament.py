@@ -12,6 +12,7 @@ from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
 from .._kernels.layout import NO_TIME
+from .._monitors.blend import Blend
 from .._monitors.ledger_core import Counted, MemoryLedger
 from .._monitors.pace import Age, as_age
 from .._monitors.pending import MAX_PENDING, Entry
@@ -83,7 +84,7 @@ class Tournament(ModelList, Counted, base.Estimator):
 
     def _assemble(self, monitor: Any) -> None:
         method = "predict_proba_one" if self._objective.of_probabilities else "predict_one"
-        self._panel = Panel([], method, numeric=not self._classifies)
+        self._panel = Panel(method, numeric=not self._classifies)
         store = IndexedStore(self.max_pending, as_age(self.max_age))
         loss, classes = self._objective.loss, self._objective.classes_of_loss
         self._ledger = MemoryLedger(monitor, loss, store, classes)
@@ -96,11 +97,6 @@ class Tournament(ModelList, Counted, base.Estimator):
         self._last_lesson: tuple[Any, Any] | None = None  # x and y, if they found a prediction
 
     @property
-    def best_model(self) -> Any:
-        """The tournament's winner, or the next best while that is set aside."""
-        return next(self._panel.in_turn(self._best(), self.monitor)).model
-
-    @property
     def champion_model(self) -> Any:
         """The monitor's champion, or the next best while that is set aside."""
         return next(self._panel.in_turn(self.champion, self.monitor)).model
@@ -110,8 +106,7 @@ class Tournament(ModelList, Counted, base.Estimator):
         """Each candidate's share in what is served: all or nothing, unless that is a blend."""
         names = self.monitor.models
         if self.serve == "blend":
-            weights = self._blending().in_step(self._ledger).weights
-            return ByModel(zip(names, weights.values(), strict=True))
+            return ByModel(zip(names, self._blend().weights.values(), strict=True))
         served = next(self._panel.in_turn(self._first(), self.monitor)).name
         return ByModel((name, float(name == served)) for name in names)
 
@@ -148,13 +143,9 @@ class Tournament(ModelList, Counted, base.Estimator):
     def _best(self) -> Name:
         return (self._cold_start.rehearsal if self._cold_start else self.monitor).best
 
-    def _first(self) -> Name:
-        return self.champion if self.serve == "champion" else self._best()
-
-    def _blending(self) -> Blender:
-        if self._blender is None:  # `serve` has been changed
-            self._blender = Blender.beside(self._ledger)
-        return self._blender
+    def _blend(self) -> Blend:
+        self._blender = self._blender or Blender.beside(self._ledger)  # if `serve` was changed
+        return self._blender.in_step(self._ledger)
 
     def _time_of(self, x: Any, t: Any) -> Any:
         """For the monitor alone: as in river's evaluation, no candidate is handed a moment."""
@@ -251,7 +242,7 @@ class Tournament(ModelList, Counted, base.Estimator):
             warnings.warn(_WARNINGS[kind], stacklevel=4)
 
     def _target(self, y: Any) -> Any:
-        return known_label(y)
+        return known_label(y) if self._classifies else finite_label(y)
 
     def _serve(self, row: list[Any], x: Any, t: Any, method: str) -> tuple[Any, Any]:
         """The answer from the candidates' predictions, and what `_learn_from` is to be given."""
@@ -269,7 +260,7 @@ class Tournament(ModelList, Counted, base.Estimator):
         return panel.ask(panel.in_turn(first, self.monitor), method, x, t)
 
     def _of_all(self, row: list[Any]) -> Any:
-        return self._blending().predict(self._ledger, self._serials(), row)
+        return self._blend().predict(self._ledger.aligned(self._serials(), row))
 
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times, index = self._batch(frame, sample_id, t)
@@ -377,9 +368,6 @@ class TournamentRegressor(Tournament, ModelSelectionRegressor, base.MiniBatchReg
             self._errors.note(abs(scored.served - y))
         if self._blender:
             self._blender.learn(self._ledger, scored, scored.predictions, y)
-
-    def _target(self, y: Any) -> float:
-        return finite_label(y)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -113,7 +113,7 @@ def test_it_pickles_and_clones():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: TournamentForecaster([object()]), "must be a forecaster"),
+        (lambda: TournamentForecaster([object()]), "must be a model with forecast"),
         (lambda: TournamentForecaster([Line(0, 0)] * 2), "same object"),
         (lambda: TournamentForecaster([Line(0, 0)], metrics.R2()), "r2 is not"),
         (lambda: TournamentForecaster([Line(0, 0)], serve="blend"), "'best' or 'champion'"),
