@@ -115,11 +115,7 @@ class Service:
 
     def remove(self, model: str) -> int:
         """From every monitor that has it, whose number this returns."""
-        found = [
-            (ledger, stored)
-            for ledger, stored in self._monitored()
-            if model in stored.monitor.models
-        ]
+        found = [pair for pair in self._monitored() if model in pair[1].monitor.models]
         for ledger, stored in found:
             if not (others := [name for name in stored.monitor.models if name != model]):
                 raise ValueError(f"{model!r} is the only model of {ledger.name!r}")

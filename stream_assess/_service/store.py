@@ -10,7 +10,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .._engine.core import Core
 from .._monitors.base import core_of, monitor_around
 from .._monitors.ledger_core import Graded, add_graded
 from .._monitors.saving.cores import capture, restore
-from .._monitors.saving.migrations import Contents, StateFileError
+from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import pack_state, unpack_state
 from .._values.inputs import Segmented
 from .._values.names import segment_from_json
@@ -62,13 +62,6 @@ PRAGMA wal_autocheckpoint = 8192;
 PRAGMA journal_size_limit = 67108864;
 """
 _SECONDS_A_BYTE = 2 / 2**25  # so that the journal stays short, however cheap its changes are
-
-
-class Change(NamedTuple):
-    """Something that was done to a monitor, as the journal keeps it."""
-
-    fields: dict[str, Any]
-    numbers: bytes = b""
 
 
 class Store:
@@ -134,30 +127,6 @@ class Store:
             (ledger_id, name, json.dumps(fields)),
         )
 
-    def checkpoint(self, ledger_id: int, budget: int) -> Contents | None:
-        query = "SELECT bytes FROM checkpoints WHERE book = ? ORDER BY part"
-        packed = b"".join(part for (part,) in self.database.execute(query, (ledger_id,)))
-        return unpack_state(io.BytesIO(packed), "monitor", budget) if packed else None
-
-    def keep_checkpoint(self, ledger_id: int, contents: Contents) -> None:
-        pack_state(file := io.BytesIO(), "monitor", contents)
-        packed = file.getbuffer()
-        parts = ((ledger_id, at, packed[at : at + _PART]) for at in range(0, len(packed), _PART))
-        self.database.execute("DELETE FROM journal WHERE book = ?", (ledger_id,))
-        self.database.execute("DELETE FROM checkpoints WHERE book = ?", (ledger_id,))
-        self.database.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", parts)
-
-    def changes(self, ledger_id: int) -> Iterator[Change]:
-        query = "SELECT fields, numbers FROM journal WHERE book = ? ORDER BY place"
-        for fields, numbers in self.database.execute(query, (ledger_id,)):
-            yield Change(json.loads(fields), numbers)
-
-    def keep_change(self, ledger_id: int, change: Change) -> None:
-        self.database.execute(
-            "INSERT INTO journal (book, fields, numbers) VALUES (?, ?, ?)",
-            (ledger_id, json.dumps(change.fields), change.numbers),
-        )
-
     def keep_unsent(self, bodies: Iterable[str]) -> int:
         """Returns how many of the oldest had to make way."""
         self.database.executemany("INSERT INTO outbox (body) VALUES (?)", zip(bodies))
@@ -179,47 +148,60 @@ class StoredMonitor:
         self, store: Store, ledger_id: int, config: ServiceConfig, models: Sequence[str] = ()
     ) -> None:
         """New if `models` are given, and otherwise as the store has it."""
-        self._store, self._ledger_id, self._grace = store, ledger_id, config.seconds_of_grace
+        self._database, self._ledger_id = store.database, ledger_id
+        self._grace = config.seconds_of_grace
         self.debt = 0.0  # seconds that a restart would spend on its journal
         self._stored = not models
-        if contents := self._stored and store.checkpoint(ledger_id, 2 * config.memory_budget):
+        if packed := b"".join(part for (part,) in self._select("bytes FROM checkpoints", "part")):
+            contents = unpack_state(io.BytesIO(packed), "monitor", 2 * config.memory_budget)
             self.monitor = monitor_around(restore(contents, config.memory_budget), config.kind)
         else:
             self.monitor = config.monitor(models)
         self.core, self._stirred = core_of(self.monitor), time.time()
-        for change in store.changes(ledger_id):
-            self._make(change)
+        for fields, numbers in self._select("fields, numbers FROM journal", "place"):
+            self._make(json.loads(fields), numbers)
+
+    def _select(self, columns: str, order: str) -> sqlite3.Cursor:
+        query = f"SELECT {columns} WHERE book = ? ORDER BY {order}"
+        return self._database.execute(query, (self._ledger_id,))
 
     def set_models(self, models: Sequence[Any]) -> None:
         if not self._stored:
             self.keep_checkpoint()
         if tuple(models) != self.core.engine.names:
-            self._change(Change({"kind": "models", "models": list(models)}))
+            self._change({"kind": "models", "models": list(models)})
 
     def close_period(self) -> None:
-        self._change(Change({"kind": "close"}))
+        self._change({"kind": "close"})
 
     def add(self, graded: Graded) -> None:
         rows = np.empty(len(graded.times), _row_type(graded.losses.shape[1]))
         rows["losses"], rows["weight"], rows["time"] = graded.losses, graded.weights, graded.times
         names, rows["segment"] = graded.segments or ((), -1)
         fields = {"segments": list(names), "vouched": graded.vouched, "delay": graded.delay}
-        self._change(Change({"kind": "rows", **fields}, rows.tobytes()))
+        self._change({"kind": "rows", **fields}, rows.tobytes())
 
-    def _change(self, change: Change) -> None:
+    def _change(self, fields: dict[str, Any], numbers: bytes = b"") -> None:
+        """Make a change, and keep it in the journal."""
         before, waiting = self.core.periodizer.position[:2], self.core.waiting()[0]
-        self._make(change)
-        self._store.keep_change(self._ledger_id, change)
+        self._make(fields, numbers)
+        query = "INSERT INTO journal (book, fields, numbers) VALUES (?, ?, ?)"
+        self._database.execute(query, (self._ledger_id, json.dumps(fields), numbers))
         if self.core.periodizer.position[:2] != before or not waiting:
             self._stirred = time.time()
 
-    def _make(self, change: Change) -> None:
+    def _make(self, fields: dict[str, Any], numbers: bytes) -> None:
         start = time.perf_counter()
-        self.core.transact(_make_change, self.core, change)
-        self.debt += time.perf_counter() - start + _SECONDS_A_BYTE * len(change.numbers)
+        self.core.transact(_make_change, self.core, fields, numbers)
+        self.debt += time.perf_counter() - start + _SECONDS_A_BYTE * len(numbers)
 
     def keep_checkpoint(self) -> None:
-        self._store.keep_checkpoint(self._ledger_id, capture(self.core))
+        pack_state(file := io.BytesIO(), "monitor", capture(self.core))
+        packed, book = file.getbuffer(), self._ledger_id
+        parts = ((book, at, packed[at : at + _PART]) for at in range(0, len(packed), _PART))
+        self._database.execute("DELETE FROM journal WHERE book = ?", (book,))
+        self._database.execute("DELETE FROM checkpoints WHERE book = ?", (book,))
+        self._database.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", parts)
         self._stored = True
 
     @property
@@ -238,15 +220,14 @@ def _row_type(columns: int) -> Any:
     return np.dtype([("losses", "<f8", (columns,)), *fields])
 
 
-def _make_change(core: Core, change: Change) -> None:
-    fields = change.fields
+def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
     if fields["kind"] == "close":
         core.close_period()
     elif fields["kind"] == "models":
         core.set_models(fields["models"])
     else:
         columns = len(core.engine.names) + core.engine.labelled
-        rows = np.frombuffer(change.numbers, _row_type(columns))
+        rows = np.frombuffer(numbers, _row_type(columns))
         losses, weights, times, codes = (rows[name].copy() for name in rows.dtype.names or ())
         names: Any = list(map(segment_from_json, fields["segments"]))
         segments = Segmented(names, codes) if names else None

@@ -139,7 +139,7 @@ def as_micros_array(times: Any, zone: dt.tzinfo) -> Integers:
     _check_range(wall, array)
     if in_utc is not None:
         return np.require(wall, requirements="A")
-    offsets: Integers = _offsets(wall, zone, lambda naive: naive.replace(tzinfo=zone))
+    offsets: Integers = utc_offsets(wall, zone, offset_on_the_wall)
     return wall - offsets
 
 
@@ -164,32 +164,33 @@ def _check_range(micros: Any, originals: Any) -> None:
         raise ValueError(f"row {row}: {_out_of_range(originals[row])}")
 
 
-def utc_offsets(micros: Any, zone: dt.tzinfo) -> Any:
-    """How far the zone's clocks are ahead of UTC, at one instant or at an array of them."""
-    if type(micros) is int and not isinstance(zone, dt.timezone):
-        shift = (EPOCH + micros * MICROSECOND).astimezone(zone).utcoffset()
-        return shift // MICROSECOND if shift else 0
-    return _offsets(micros, zone, lambda naive: naive.replace(tzinfo=dt.UTC).astimezone(zone))
+def offset_at(micros: int, zone: dt.tzinfo) -> int:
+    """How far the zone's clocks are ahead of UTC at an instant."""
+    shift = (EPOCH + micros * MICROSECOND).astimezone(zone).utcoffset()
+    return (shift or _NO_OFFSET) // MICROSECOND
 
 
-def _offsets(micros: Any, zone: dt.tzinfo, place: Callable[[dt.datetime], dt.datetime]) -> Any:
+def offset_on_the_wall(wall: int, zone: dt.tzinfo) -> int:
+    """The same, when its clocks show `wall`."""
+    return (zone.utcoffset(NAIVE_EPOCH + wall * MICROSECOND) or _NO_OFFSET) // MICROSECOND
+
+
+def utc_offsets(micros: Any, zone: dt.tzinfo, offset: Callable[..., int] = offset_at) -> Any:
+    """One of those, for one time or an array of them."""
     if isinstance(zone, dt.timezone):
         return zone.utcoffset(None) // MICROSECOND
+    if type(micros) is int:
+        return offset(micros, zone)
 
-    def offset(moment: int) -> int:
-        shift = place(NAIVE_EPOCH + moment * MICROSECOND).utcoffset()
-        return shift // MICROSECOND if shift else 0
+    def at_each(times: Integers) -> Integers:
+        distinct, places = np.unique(times, return_inverse=True)
+        return np.array([offset(each, zone) for each in distinct.tolist()], np.int64)[places]
 
     # Ask the zone about each day's two ends, and about single times only where these differ.
     days, day_of = np.unique(micros // DAY, return_inverse=True)
-    ends = np.array([(offset(d * DAY), offset((d + 1) * DAY)) for d in days.tolist()], np.int64)
-    at_start, at_end = ends.reshape(-1, 2).T
-    offsets = at_start[day_of]
-    changing = (at_start != at_end)[day_of]
-    seconds, second_of = np.unique(micros[changing] // SECOND, return_inverse=True)
-    offsets[changing] = np.array([offset(s * SECOND) for s in seconds.tolist()], np.int64)[
-        second_of
-    ]
+    at_start, at_end = at_each(days * DAY), at_each((days + 1) * DAY)
+    offsets, changing = at_start[day_of], (at_start != at_end)[day_of]
+    offsets[changing] = at_each(micros[changing] // SECOND * SECOND)
     return offsets
 
 
@@ -232,11 +233,8 @@ class Clock:
         offset, grain = utc_offsets(micros, self.zone), math.gcd(self.micros, HOUR)
         end = micros - (micros + offset) % grain + grain
         steady = utc_offsets(end - 1, self.zone) == offset  # no zone changes twice in an hour
-        return (
-            int(self.keys_by_wall(micros, micros + offset)),
-            micros,
-            end if steady else micros + 1,
-        )
+        key = int(self.keys_by_wall(micros, micros + offset))
+        return key, micros, end if steady else micros + 1
 
     def end_after(self, micros: int) -> int:
         """When the period that holds this instant ends."""

@@ -20,7 +20,7 @@ from .accounts import Blended, Comparison
 from .figures import weights_figure
 from .overview import overview
 from .panels import left_out, model_name, notice
-from .view import Subject, compact_json, encoded, looks_of, subject_of, view
+from .view import Subject, compact_json, looks_of, subject_of, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
 POLICY = (
@@ -124,7 +124,7 @@ def _add_blend(
     looks = looks._replace(styles=palette.styles(whole.serials, (blend.models[m] for m in notable)))
     timeline = timeline_of(blend.period, blend.time, whole.zone)
     figure = weights_figure(blend.models, blend.weights, timeline, looks)
-    content["figures"]["weights"] = encoded(figure)
+    content["figures"]["weights"] = compact_json(figure)
     content["panels"] |= {"final-weights": _final_weights(blend, looks), "costs": _costs(costs)}
 
 

@@ -1,6 +1,5 @@
 """All that a page shows of one monitor or segment, for draw.js to put in place."""
 
-import base64
 import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from .._kernels.layout import Records
 from .._monitors.base import Readable, engine_of
 from .._values.names import Name, counted, printable
 from .._values.results import Event, Snapshot, quantity_of
-from .._values.styles import Figure, Looks, Palette, joined, literal, shortened, tag
+from .._values.styles import Looks, Palette, joined, literal, shortened, tag
 from .._values.trace import Trace, featured_in, timeline_figure
 from .accounts import all_events, dated_verdict
 from .figures import curves_figure
@@ -77,7 +76,10 @@ def view(
     rows: int,
     most_events: int,
 ) -> dict[str, Any]:
-    """HTML and figures, each under the id of the element that it fills."""
+    """HTML and figures, each under the id of the element that it fills.
+
+    A figure is JSON text of its own, so that a page can tell at once whether it has changed.
+    """
     snapshot, trace, events, verdict, segment, focus, _, zone = subject
     quantity, others = quantity_of(snapshot), segments if segment is None else {}
     better = "Higher" if snapshot.higher_is_better else "Lower"
@@ -104,39 +106,23 @@ def view(
         figure = timeline_figure(
             trace, looks, quantity=literal(quantity), zone=zone, silent=snapshot.silent, rows=rows
         )
-        figures["history"] = encoded(figure)
+        figures["history"] = compact_json(figure)
     if focus:
         window, style = snapshot.models[focus.model].window, looks.styles[focus.model]
         rests = f" is judged on its last {counted(window, 'period')} (dashed)."
         panels["focus"] = joined([model_name(focus.model, looks), rests] if window else [])
         if len(focus.curve):
             figure = curves_figure(focus.curve, window, style, quantity=literal(quantity))
-            figures["curves"] = encoded(figure)
+            figures["curves"] = compact_json(figure)
     return {"panels": panels, "figures": figures, "segment": segment}
 
 
-def compact_json(content: object, **options: Any) -> str:
-    return json.dumps(content, allow_nan=False, separators=(",", ":"), **options)
+def compact_json(content: object) -> str:
+    """Arrays become lists, with null for NaN and infinity."""
+    return json.dumps(content, allow_nan=False, separators=(",", ":"), default=_listed)
 
 
-def encoded(figure: Figure) -> str:
-    """JSON in which each array stands once, after the figure, and numbers stay binary.
-
-    Writing floats as text would be most of the cost of a message. A figure stays text within its
-    view, so that a page can tell at once whether it has changed.
-    """
-    places: dict[int, int] = {}
-    arrays: list[object] = []
-
-    def reference(array: Any) -> dict[str, int]:
-        if id(array) not in places:
-            places[id(array)] = len(arrays)
-            arrays.append(
-                array.tolist()
-                if array.dtype.kind == "U"
-                else base64.b64encode(np.ascontiguousarray(array, "<f8").data).decode()
-            )
-        return {"$array": places[id(array)]}
-
-    text = compact_json(figure, default=reference)
-    return f'{{"figure":{text},"arrays":{compact_json(arrays)}}}'
+def _listed(array: Any) -> Any:
+    if array.dtype.kind == "f":
+        array = np.where(np.isfinite(array), array, np.array(None))
+    return array.tolist()

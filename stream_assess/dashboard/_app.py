@@ -18,7 +18,7 @@ from .._values.checks import check_token
 from .._values.styles import Html, joined, tag
 from .._views.page import POLICY, asset, page
 from ..prometheus import MonitorCollector
-from ._messages import Streams, Topic, history_json, snapshot_json
+from ._messages import Streams, Topic, answer_json, history_of, snapshot_of
 
 _LIVE_SCRIPTS = ("theme.js", "plotly.js", "draw.js", "live.js")
 _TOKEN_SCRIPTS = ("theme.js", "token.js")
@@ -62,9 +62,9 @@ def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> 
         live = page("page.html", kind="live", title="stream-assess", head="", scripts=scripts)
         return HTMLResponse(live, headers=HEADERS)
 
-    def as_json(reply: Callable[..., str], request: Request) -> Response:
+    def as_json(answer: Callable[..., object], request: Request) -> Response:
         demand_token(request, token)
-        body = reply(monitors, *map(request.query_params.get, ("monitor", "segment")))
+        body = answer_json(answer, monitors, *map(request.query_params.get, ("monitor", "segment")))
         return Response(body, headers=HEADERS, media_type="application/json")
 
     async def stream(request: Request) -> Response:
@@ -88,8 +88,8 @@ def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> 
     return Starlette(
         routes=[
             Route("/", index),
-            Route("/api/snapshot", functools.partial(as_json, snapshot_json), name="snapshot"),
-            Route("/api/history", functools.partial(as_json, history_json), name="history"),
+            Route("/api/snapshot", functools.partial(as_json, snapshot_of), name="snapshot"),
+            Route("/api/history", functools.partial(as_json, history_of), name="history"),
             Route("/api/stream", stream),
             Route("/metrics", metrics),
             Route("/healthz", _health),

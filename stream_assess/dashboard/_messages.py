@@ -13,11 +13,10 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from .._kernels.layout import Floats, Integers
+from .._kernels.layout import Integers
 from .._monitors.base import BaseMonitor, Readable, core_of, engine_of
 from .._monitors.served import (
     Monitors,
@@ -48,19 +47,11 @@ _KEEP_ALIVE = 15.0
 _PAGE_STREAM_LIFE = 10.0
 
 
-def snapshot_json(monitors: Monitors, monitor: str | None, segment: str | None) -> str:
-    return _json(monitors, monitor, segment, lambda part: part.snapshot().to_dict())
-
-
-def history_json(monitors: Monitors, monitor: str | None, segment: str | None) -> str:
-    return _json(monitors, monitor, segment, _history)
-
-
-def _json(
+def answer_json(
+    answer: Callable[[Readable], object],
     monitors: Monitors,
     monitor: str | None,
     segment: str | None,
-    answer: Callable[[Readable], object],
 ) -> str:
     """The answer for one monitor or segment or, if a mapping is served and none is named, each."""
     known = targets(monitors)
@@ -79,23 +70,24 @@ def _json(
     return compact_json(answer(part))
 
 
-def _history(part: Readable) -> dict[str, Any]:
+def snapshot_of(part: Readable) -> dict[str, Any]:
+    return part.snapshot().to_dict()
+
+
+def history_of(part: Readable) -> dict[str, Any]:
     trace, events = part.history(), own_events(part)
 
     def names(indices: Integers) -> list[object]:
         return [trace.models[index] if index >= 0 else None for index in indices]
 
-    def numbers(column: Floats) -> Any:
-        return np.where(np.isfinite(column), column.astype(object), np.array(None)).tolist()
-
     return {
-        "period": trace.period.tolist(),
+        "period": trace.period,
         "time": [time and f"{time.isoformat()}+00:00" for time in trace.time.tolist()],
         "best": names(trace.best),
         "champion": names(trace.champion),
         "models": {
             str(name): {
-                field: numbers(getattr(trace, field)[:, position])
+                field: getattr(trace, field)[:, position]
                 for field in ("value", "window", "low", "high")
             }
             for position, name in enumerate(trace.models)
@@ -255,12 +247,11 @@ class Streams:
             if data := self._fresh(topic):
                 return data
             started = time.thread_time()
-            if topic.for_page:
-                data = _event("view", self._page.message(topic.monitor, topic.segment, topic.model))
+            for_page, monitor, segment, model = topic
+            if for_page:
+                data = _event("view", self._page.message(monitor, segment, model))
             else:
-                data = _event(
-                    "snapshot", snapshot_json(self.monitors, topic.monitor, topic.segment)
-                )
+                data = _event("snapshot", answer_json(snapshot_of, self.monitors, monitor, segment))
             now = time.monotonic()
             others = {key: old for key, old in self._messages.items() if now < old.expires}
             work = (time.thread_time() - started) * (len(others) + 1)  # topics share one budget

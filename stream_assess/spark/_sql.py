@@ -14,16 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._kernels.layout import LARGEST_LOSS, SMALLEST_WEIGHT, STATS
 from .._values.checks import require
 from .._values.names import expected
-from .._values.times import (
-    DAY,
-    EARLIEST,
-    LATEST,
-    MICROSECOND,
-    NAIVE_EPOCH,
-    SECOND,
-    Clock,
-    utc_offsets,
-)
+from .._values.times import DAY, EARLIEST, LATEST, SECOND, Clock, offset_at, offset_on_the_wall
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -113,8 +104,8 @@ def with_periods(rows: "DataFrame", clock: Clock) -> "DataFrame":
         # An instant and its time on the wall may fall on neighbouring days.
         days = sorted({day + step for (day,) in found for step in (-1, 0, 1)}) or [0]
 
-    offsets = _steps(lambda micros: utc_offsets(micros, zone), days)
-    wall_offsets = _steps(lambda micros: _wall_offset(micros, zone), days)
+    offsets = _steps(lambda micros: offset_at(micros, zone), days)
+    wall_offsets = _steps(lambda micros: offset_on_the_wall(micros, zone), days)
     setbacks = [at for at, _ in offsets[1:] if clock.timed and clock.keys(at) < clock.keys(at - 1)]
     eras = [(at, era) for era, at in enumerate([EARLIEST, *setbacks])]
     time = f"if({usable}, reading - if(naive, {_lookup('reading', wall_offsets)}, 0), null)"
@@ -161,10 +152,6 @@ class _Integer(str):
 def _months_since_1970(wall: _Integer) -> _Integer:
     date = f"date_from_unix_date(int({wall // DAY}))"
     return _Integer(f"((year({date}) - 1970) * 12 + month({date}) - 1)")
-
-
-def _wall_offset(wall: int, zone: dt.tzinfo) -> int:
-    return (zone.utcoffset(NAIVE_EPOCH + wall * MICROSECOND) or dt.timedelta()) // MICROSECOND
 
 
 def _steps(offset: Callable[[int], int], days: Sequence[int]) -> Steps:

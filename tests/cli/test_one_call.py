@@ -113,7 +113,7 @@ def test_a_notebook_shows_the_page_with_dates(tmp_path):
     assert "<b>" not in shown
     assert "for the time" in shown.partition("</iframe>")[2]
     data = json.loads(re.search('<script id="view"[^>]*>(.*?)</script>', page)[1])
-    figure = json.loads(data["whole"]["figures"]["history"])["figure"]
+    figure = json.loads(data["whole"]["figures"]["history"])
     assert figure["layout"]["xaxis"]["type"] == "date"
     assert found.trace.time[-1] == np.datetime64(ROWS[-1][0])
 

@@ -29,7 +29,7 @@ from .engines import (
     in_saved_form,
     restored_engine,
 )
-from .migrations import Contents, StateFileError, migrated
+from .migrations import Contents, StateFileError, migrated, segments_of_watch
 
 _OF_SEGMENTS = "#segments"  # ends the name of an array that holds one segment's after another's
 
@@ -139,7 +139,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 
 
 def _restore_segments(core: Core, whole: Contents) -> None:
-    saved = _joined_segments(whole) if "segments" in whole.fields else _segments_of_watch(whole)
+    saved = _joined_segments(whole) if "segments" in whole.fields else segments_of_watch(whole)
     segments, members = core.segments, 1 + len(core.engine.followers)
     for saved_name, contents in saved:
         name, contents = segment_from_json(saved_name), migrated("core", contents)
@@ -162,18 +162,6 @@ def _joined_segments(whole: Contents) -> Iterator[tuple[Any, Contents]]:
             start, starts[key] = starts[key], starts[key] + math.prod(shape)
             arrays[key] = whole.arrays[key + _OF_SEGMENTS][start : starts[key]].reshape(shape)
         yield own["name"], Contents(whole.fields | own, arrays, whole.version)
-
-
-def _segments_of_watch(whole: Contents) -> Iterator[tuple[Any, Contents]]:
-    """Up to format 3, `watch` saved a core for each segment beside the whole's."""
-    watch = whole.fields.get("watch", {})
-    owned: dict[str, dict[str, Records]] = collections.defaultdict(dict)
-    for key, array in whole.arrays.items():
-        owner, _, name = key.rpartition(".")
-        owned[owner][name] = array
-    for index, own in enumerate(watch.get("segments", ())):
-        name = watch["learnt"]["segments"][index]
-        yield name, Contents(own, owned[f"segment{index}"], whole.version)
 
 
 def capture_whole(core: Core) -> Contents:

@@ -6,7 +6,8 @@ and does not change once released.
 
 import math
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -246,6 +247,18 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("tracker", 5): _trackers_take_the_same_names,
     ("backlog", 5): _classes_can_be_given,
 }
+
+
+def segments_of_watch(whole: Contents) -> Iterator[tuple[Any, Contents]]:
+    """Up to format 3, `watch` saved a core for each segment beside the whole's."""
+    watch = whole.fields.get("watch", {})
+    owned: dict[str, dict[str, Records]] = defaultdict(dict)
+    for key, array in whole.arrays.items():
+        owner, _, name = key.rpartition(".")
+        owned[owner][name] = array
+    for index, own in enumerate(watch.get("segments", ())):
+        name = watch["learnt"]["segments"][index]
+        yield name, Contents(own, owned[f"segment{index}"], whole.version)
 
 
 def refuse_newer(version: int) -> None:

@@ -11,21 +11,6 @@ let overview, chosenSegment, listing;
 let mostRows = ROWS_AT_A_TIME;
 let onSegment; // what the page does when a reader picks a segment, or null for the whole
 
-function decode(text) {
-  const { figure, arrays } = JSON.parse(text);
-  const columns = arrays.map((array) => {
-    if (typeof array !== "string") return array;
-    return new Float64Array(bytesOf(array).buffer);
-  });
-  const resolve = (node) => {
-    if (node === null || typeof node !== "object") return node;
-    if ("$array" in node) return columns[node.$array];
-    for (const key of Object.keys(node)) node[key] = resolve(node[key]);
-    return node;
-  };
-  return resolve(figure);
-}
-
 function bytesOf(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
@@ -124,7 +109,7 @@ function plotNext() {
 function plot(id) {
   const element = byId(id);
   const { text, subject } = figures.get(id);
-  const { data, layout } = decode(text);
+  const { data, layout } = JSON.parse(text);
   layout.uirevision = `${subject} ${layout.xaxis.type}`;
   layout.yaxis.uirevision = `${subject} ${layout.yaxis.type}`;
   const style = getComputedStyle(document.body);
