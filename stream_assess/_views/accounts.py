@@ -2,8 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,14 +47,19 @@ def all_events(part: Readable) -> Sequence[Event]:
     return sorted(events, key=lambda event: (event.time or undated).timestamp())
 
 
+def event_words(event: Event, written: Callable[[Any], str]) -> list[str]:
+    """The parts of a sentence, in which models' names are as `written` gives them."""
+    model, value = written(event.model), event.estimate.value
+    if event.previous is None:
+        verb = "went beyond" if event.kind == "exceeded" else "came back within"
+        return [model, f" {verb} the tolerance, at {number(value)}"]
+    promoted = event.kind == "promotion"
+    why = f"better by {number(abs(value))}" if promoted else "which was silent or removed"
+    return [model, " replaced ", written(event.previous), f", {why}"]
+
+
 def event_sentence(event: Event) -> str:
-    model, previous = printable(event.model), printable(str(event.previous))
-    return {
-        "promotion": f"{model} replaced {previous}, better by {number(abs(event.estimate.value))}",
-        "replacement": f"{model} replaced {previous}, which had gone silent",
-        "exceeded": f"{model} went beyond the tolerance, at {number(event.estimate.value)}",
-        "recovered": f"{model} came back within the tolerance, at {number(event.estimate.value)}",
-    }[event.kind]
+    return "".join(event_words(event, printable))
 
 
 class Blended(NamedTuple):

@@ -23,6 +23,7 @@ from .._values.results import (
 from .._values.styles import Html, Looks, joined, tag
 from .._values.times import Clock
 from .._values.verdict import Moment, runner_up
+from .accounts import event_words
 
 _Scale = Callable[[float], float]
 _ROUNDS_IN_TREE = 3
@@ -256,22 +257,12 @@ def event_list(
     for event in (event for event in reversed(events) if id(event) in shown):
         text = segments.get(event.segment)
         where = "" if text is None else tag("span.muted", "In ", tag("bdi", text), ": ")
-        items.append(tag("li", tag("span", where, _what(event, looks)), _when(event)))
+        words = event_words(event, lambda name: model_name(name, looks))
+        what = tag("span.alarm" if event.kind == "exceeded" else "span", *words)
+        items.append(tag("li", tag("span", where, what), _when(event)))
     if len(events) > len(items):
         items.append(tag("li.muted", counted(len(events) - len(items), "earlier event")))
     return tag("ol", *items)
-
-
-def _what(event: Event, looks: Looks) -> Html:
-    model, value = model_name(event.model, looks), event.estimate.value
-    if event.previous is None:
-        if event.kind == "exceeded":
-            return tag("span.alarm", model, f" went beyond the tolerance, at {number(value)}")
-        return tag("span", model, f" came back within the tolerance, at {number(value)}")
-    previous = model_name(event.previous, looks)
-    if event.kind == "promotion":
-        return tag("span", model, " promoted over ", previous, f" by {number(abs(value))}")
-    return tag("span", model, " replaced ", previous, ", which was silent or removed")
 
 
 def _when(event: Event) -> Html:

@@ -45,7 +45,7 @@ def test_it_waits_for_data_draws_and_follows_a_change_of_leader(page, start):
     expect(page.locator(".tile.best bdi")).to_have_text("new")
     expect(page.locator(".tile.champion bdi")).to_have_text("new")
     expect(page.locator("#last-rounds .winner bdi")).to_have_text("new")
-    expect(page.locator("#events li")).to_contain_text(["promoted over"])
+    expect(page.locator("#events li")).to_contain_text(["better by"])
     expect(page.locator("#tiles")).to_contain_text("10 / 2")
     expect(page.locator("#standings tbody bdi")).to_have_text(["new", "old"])
     expect(page.locator("#history .js-fill")).to_have_count(2)

@@ -65,7 +65,7 @@ def test_the_overview_begins_with_those_that_disagree_and_leads_to_each(
     expect(rows.nth(1).locator(".badge")).to_have_text(["may differ", "tied"])
     expect(page.locator(".dissent")).to_contain_text("In 1 of 3 segments")
     expect(page.locator(".wins li")).to_have_text(["●bleads 2, 1 clearly", "■aleads 1, 1 clearly"])
-    expect(page.locator("#events")).to_contain_text("In big: ■a promoted")
+    expect(page.locator("#events")).to_contain_text("In big: ■a replaced ●b")
 
     rows.first.get_by_role("button").press("Enter")
     expect(page.locator("#scope p")).to_have_text(odd.snapshot().verdict)
