@@ -21,6 +21,7 @@ _MEMORY_LIMIT = 2**28  # bytes
 _ROWS_HELD = 3 * 2**17  # beyond that limit: each thread of a sort merges 122,880 at a time
 _SPOOLED_IN_MEMORY = 2**24  # bytes
 _CELLS_AT_A_TIME = 2**20
+_CELLS_FOR_A_THREAD = 2**12
 
 
 def connect(*, threads: int = 1, **config: str) -> duckdb.DuckDBPyConnection:
@@ -33,18 +34,19 @@ def connect(*, threads: int = 1, **config: str) -> duckdb.DuckDBPyConnection:
 
 @functools.cache
 def _shared(process: int) -> duckdb.DuckDBPyConnection:
-    return connect()
+    return connect(threads=THREADS)
 
 
 def cursor() -> duckdb.DuckDBPyConnection:
-    """A connection for one small query, which runs on the calling thread."""
+    """A connection for one small query."""
     return _shared(os.getpid()).cursor()
 
 
 def sql_of_each(expression: str, cells: pa.Array, *parameters: object) -> pa.Array:
     """An expression of SQL for each of the cells, which it calls `cell`."""
     with cursor() as database:
-        database.register("cells", pa.table({"cell": cells}))
+        pieces = pa.table({"cell": cells}).to_reader(_CELLS_FOR_A_THREAD)
+        database.register("cells", pieces.read_all())
         result = database.sql(f"SELECT {expression} FROM cells", params=parameters or None)
         return result.to_arrow_table()[0].combine_chunks()
 

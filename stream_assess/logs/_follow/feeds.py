@@ -215,10 +215,11 @@ class FileFeed:
             self.close()
         return (raw, superseded and len(raw) < size) if self._file is file else self.peek(size)
 
-    def ahead(self, offset: int, size: int) -> bytes:
-        """Any bytes of the file that was last peeked at."""
+    def rewound(self) -> IO[bytes]:
+        """The file that was last peeked at, from its start."""
         assert self._file is not None
-        return _read_at(self._file, offset, size)
+        self._file.seek(0)
+        return self._file
 
     def _is_superseded(self, file: IO[bytes]) -> bool:
         """Whether the writer has moved on. Until it has, it may add to a renamed file."""
@@ -251,7 +252,7 @@ class FileFeed:
         assert self._source is not None
         source, size = self._source, self.position.offset
         deleted = os.fstat(self._file.fileno()).st_nlink == 0 and not self._is_unpacked()
-        head = self.ahead(0, min(size, HEAD_BYTES))
+        head = self.rewound().read(min(size, HEAD_BYTES))
         # A log that is saved by replacing it, as rsync and editors do, is still the same log.
         if deleted and size:
             following = [file.path for file in self._rotations.unread()]

@@ -26,10 +26,7 @@ from ..._kernels.layout import Floats
 from ..._values.names import printable
 from .._blocks import Cells, Choose
 from .._cells.numbers import factorised
-from .._formats.delimited import LONGEST_LINE
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
-from .._formats.text_files import Dialect, parse_block, whole_lines
-from .._request import Request
 
 HEAD_BYTES = 2**20  # by which a file is known
 _REMEMBERED = 1000  # files, beyond those still in the folder
@@ -284,26 +281,6 @@ def without_first(cells: Cells, rows: int) -> Cells:
         rows=cells.rows[rows:],
         remarks=[remark for remark in cells.remarks if remark.first > cells.rows[rows - 1]],
     )
-
-
-def blocks_ahead(
-    read: Callable[[int, int], bytes],
-    dialect: Dialect,
-    request: Request,
-    choose: Choose,
-    *,
-    last: bool,
-) -> Iterator[Cells]:
-    """The complete rows of a file that may still be growing."""
-    offset = 0
-    while raw := read(offset, LONGEST_LINE):
-        final = last and len(raw) < LONGEST_LINE
-        raw = raw if final else raw[: whole_lines(raw, dialect.encoding)]
-        block = parse_block(raw, dialect, request, choose, first=offset == 0, final=final)
-        if block.size == 0 and block.dialect is dialect:
-            return
-        yield block.cells
-        offset, dialect = offset + block.size, block.dialect
 
 
 def _table(rows: Sequence[_Row], names: Sequence[str]) -> Floats:

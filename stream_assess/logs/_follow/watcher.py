@@ -38,7 +38,7 @@ from .._row_scorer import RowScorer
 from .._tally import ROW_BITS, LogError, Tally
 from .checkpoints import Checkpoint, Place
 from .feeds import FileFeed, PipeFeed, digest_before
-from .rotations import Seen, blocks_ahead, find_overlap, without_first
+from .rotations import Seen, find_overlap, without_first
 
 
 class Watcher:
@@ -90,7 +90,7 @@ class Watcher:
         """What has been written so far, for settling an ambiguous date or number."""
         if self._path and self._path.is_file():
             with self._path.open("rb") as file:
-                yield from read_text(file, self._name, self._request, choose, lambda note: None)
+                yield from read_text(file, self._name, self._request, choose)
 
     def step(self) -> bool:
         """Take in a block of whatever has arrived. Returns whether anything had."""
@@ -130,7 +130,9 @@ class Watcher:
         place, feed = self._place, self._feed
         if place.ending is None or isinstance(feed, PipeFeed):
             return True
-        blocks = functools.partial(blocks_ahead, feed.ahead, dialect, self._request, last=last)
+        blocks = functools.partial(
+            read_text, feed.rewound(), self._name, self._request, dialect=dialect, growing=not last
+        )
         overlap = find_overlap(place.seen, blocks, rotated=place.ending == "rotated", final=last)
         name = printable(self._name)
         self._awaits_rewrite = overlap is None

@@ -192,10 +192,8 @@ def _parse_regular(
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(width))), use_threads=False, block_size=len(text)
-            ),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
+            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width)))),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(map(str, chosen)),
                 column_types={
@@ -207,8 +205,7 @@ def _parse_regular(
         )
     except pa.ArrowInvalid:
         return None
-    # The table's own `combine_chunks` copies nothing where there is one chunk; a column's does.
-    return dict(zip(chosen, (c.chunk(0) for c in table.combine_chunks().columns), strict=True))
+    return dict(zip(chosen, (column.combine_chunks() for column in table.columns), strict=True))
 
 
 def _are_all_samples(columns: Sequence[pa.Array], lines: int) -> bool:

@@ -1,21 +1,17 @@
 """Text logs, a block of lines at a time: the same for a finished file and for a growing one."""
 
 import codecs
-import collections
 import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import chardet
-import numpy as np
 
 from ..._values.checks import Message
 from ..._values.names import counted, printable
 from .._blocks import Cells, Choose
-from .._database import THREADS
 from .._request import Request
 from .._tally import LogError, log_error
 from .delimited import LONGEST_LINE, find_table, parse_delimited
@@ -32,8 +28,6 @@ _ENCODINGS = (
 )
 
 _CONTROL = re.compile("[\x01-\x08\x0e-\x1a]")
-
-_Result = TypeVar("_Result")
 
 
 class Dialect(NamedTuple):
@@ -94,7 +88,7 @@ def parse_block(
     text, encoding, damaged = decode(raw, dialect.encoding)
     if encoding != dialect.encoding:
         dialect = dialect._replace(encoding=encoding)
-    lines = count_lines(text)
+    lines = text.count(b"\n")
     if dialect.delimiter is None:
         return Block(parse_json_lines(text, choose), lines, len(raw), damaged, dialect)
     above = dialect.header_row if first else 0
@@ -110,8 +104,6 @@ def parse_block(
 
 
 def moved_down(cells: Cells, rows: int) -> Cells:
-    if not rows:
-        return cells
     remarks = [remark._replace(first=remark.first + rows) for remark in cells.remarks]
     return cells._replace(rows=cells.rows + rows, remarks=remarks)
 
@@ -133,70 +125,34 @@ def note_encoding(name: str, block: Block, request: Request, note: Callable[[str
         )
 
 
-def _raw_blocks(stream: IO[bytes], request: Request) -> Iterator[tuple[bytes, bool]]:
-    """Blocks of whole lines, and whether each is the last. An overlong line ends them early."""
-    left, raw, encoding = b"", stream.read(BLOCK_BYTES), None
-    while more := stream.read(BLOCK_BYTES):
-        encoding = encoding or find_encoding(raw, request.encoding)
-        if end := whole_lines(raw, encoding):
-            yield left + memoryview(raw)[:end], False  # a slice would be one more copy
-            left = raw[end:]
-        elif end := whole_lines(left := left + raw, encoding):  # a return that had to wait
-            yield left[:end], False
-            left = left[end:]
-        raw = more
-        may_be_overlong = len(left) + len(raw) > LONGEST_LINE
-        if may_be_overlong and not whole_lines((left + raw)[:LONGEST_LINE], encoding):
-            return
-    yield left + raw, True
-
-
 def read_text(
-    stream: IO[bytes], name: str, request: Request, choose: Choose, note: Callable[[str], None]
+    stream: IO[bytes],
+    name: str,
+    request: Request,
+    choose: Choose,
+    note: Callable[[str], None] = lambda text: None,
+    *,
+    dialect: Dialect | None = None,
+    growing: bool = False,
 ) -> Iterator[Cells]:
-    """A whole file's cells, in order, parsed by several threads."""
-    dialect, row, unfinished, final = None, 0, b"", False
-    parsing = collections.deque[tuple[bytes, bool, Dialect, Callable[[], Block]]]()
-
-    def finish_one() -> Iterator[Cells]:
-        nonlocal dialect, row, unfinished
-        raw, final, assumed, parsed = parsing.popleft()
-        # A block that began inside quotes, or under a new header, was parsed in vain.
-        block = None if unfinished or assumed is not dialect else parsed()
-        unfinished += raw
-        while True:
-            assert dialect is not None
-            block = block or parse_block(
-                unfinished, dialect, request, choose, first=False, final=final
-            )
+    """A file's cells, a block at a time. Of one that is still `growing`, only complete rows."""
+    unread, row, more = b"", 0, stream.read(BLOCK_BYTES)
+    while more:
+        unread, more = unread + more, stream.read(BLOCK_BYTES)
+        final = not (more or growing)
+        encoding = dialect.encoding if dialect else find_encoding(unread, request.encoding)
+        raw = unread if final else unread[: whole_lines(unread, encoding)]
+        if dialect is None and (found := find_dialect(raw, name, request)):
+            dialect, header = found
+            note_header(name, header, note)
+        while raw and dialect:  # once for each header
+            block = parse_block(raw, dialect, request, choose, first=row == 0, final=final)
             note_encoding(name, block, request, note)
             yield moved_down(block.cells, row)
-            row, unfinished = row + block.lines, unfinished[block.size :]
-            if block.dialect is dialect:
-                break
-            dialect, block = block.dialect, None
-        refuse_long_line(len(unfinished), name, row + 1)
-
-    with ThreadPoolExecutor(THREADS) as pool:
-        for raw, final in _raw_blocks(stream, request):
-            if first := dialect is None:
-                if (found := find_dialect(raw, name, request)) is None:
-                    row += raw.count(b"\n")
-                    continue
-                dialect, header = found
-                note_header(name, header, note)
-            assert dialect is not None
-            parse = functools.partial(
-                parse_block, raw, dialect, request, choose, first=first, final=final
-            )
-            parsing.append((raw, final, dialect, begun(pool, parse)))
-            # The first block shows which columns are needed, and which hold plain numbers.
-            if first or len(parsing) > THREADS:
-                yield from finish_one()
-        while parsing:
-            yield from finish_one()
-    if not final:  # only now is the row of the overlong line known
-        refuse_long_line(LONGEST_LINE + 1, name, row + 1)
+            row, unread = row + block.lines, unread[block.size :]
+            raw = b"" if block.dialect is dialect else raw[block.size :]
+            dialect = block.dialect
+        refuse_long_line(len(unread), name, row + 1)
 
 
 class Decoded(NamedTuple):
@@ -267,16 +223,3 @@ def as_utf8(stream: IO[bytes], encoding: str) -> Iterator[bytes]:
     rest = itertools.chain([raw], iter(functools.partial(stream.read, BLOCK_BYTES), b""))
     for text in codecs.iterdecode(rest, encoding, "replace"):
         yield text.removeprefix("\ufeff").encode()
-
-
-def count_lines(text: bytes) -> int:
-    # Unlike bytes.count, this lets other threads run.
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-
-
-def begun(pool: ThreadPoolExecutor, work: Callable[[], _Result]) -> Callable[[], _Result]:
-    """Start work on another thread. Returns a function that waits for its result."""
-    try:
-        return pool.submit(work).result
-    except RuntimeError:  # pools take no work once the main thread has ended
-        return functools.cache(work)
