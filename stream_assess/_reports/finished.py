@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._engine.tracker_engine import tracker_core
-from .._kernels.layout import LARGEST_LOSS, Floats, Integers
+from .._kernels.layout import LARGEST_LOSS, Integers
 from .._monitors.following import Cost, Following
 from .._scoring.losses import Loss
 from .._scoring.predictions import shares_of
@@ -15,10 +15,11 @@ from .._values.config import MonitorConfig
 from .._values.inputs import as_weights
 from .._values.trace import Trace
 from .._views.accounts import Blended
-from ..logs._blocks import Samples
+from ..logs._blocks import Progress, Samples
 from ..logs._formats.columnar import Frame
 from ..logs._formats.paths import STANDARD_INPUT, several_files
-from ..logs._log import Logs, Progress, ScoredLog, read_scored
+from ..logs._formats.sources import Logs
+from ..logs._log import ScoredLog
 from ..logs._monitoring import Assessment, TraceWriter, as_rows, is_parquet
 from ..logs._request import Request
 from . import answers
@@ -34,7 +35,7 @@ def assessed(
     labels: Logs | None,
     progress: Progress = lambda stage, share: None,
 ) -> answers.Findings:
-    log = read_scored(logs, request, progress, labels)
+    log = ScoredLog(logs, request, labels, progress)
     following = Following(
         log.models, config.horizon or 1, higher_is_better=bool(config.higher_is_better)
     )
@@ -53,7 +54,14 @@ def assessed(
             file = stack.enter_context(answers.output_file(trace_file))
             writer = TraceWriter(file, parquet=is_parquet(trace_file), by=request.by)
             assessment.recorders.append(stack.enter_context(contextlib.closing(writer)))
-        weight = _assess(log, assessment, blending, progress)
+        done, weight = 0, 0.0  # samples, and the weight of those that any model scored
+        for given in log.samples():
+            samples = blending.add(given, stepped=log.stepped) if blending else given
+            assessment.feed(samples, log.segments, stepped=log.stepped)
+            scored = np.isfinite(samples.losses).any(axis=1)
+            weight += float(as_weights(samples.weights, len(samples.losses))[scored].sum())
+            progress("Assessing", (done := done + len(samples.losses)) / log.length)
+        assessment.close()
     costs = None if request.metric else following.costs(weight)
     blend = blending.close() if blending else None
     return answers.Findings(
@@ -67,24 +75,6 @@ def _title(logs: Logs) -> str:
     return several_files([STANDARD_INPUT if str(file) == "-" else file.name for file in logs])
 
 
-class _KeptWeights:
-    """The weights after evenly spaced closes, and after the last."""
-
-    def __init__(self, models: int) -> None:
-        fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (models,))]
-        self.closes = np.zeros(0, fields)
-        self._stride = 1
-
-    def add(self, trace: Trace) -> None:
-        new, last = np.zeros(len(trace), self.closes.dtype), trace.period[-1]
-        new["period"], new["time"], new["weights"] = trace.period, trace.time, trace.value
-        while last > MOST_KEPT * self._stride:
-            self._stride *= 2
-        closes = np.concatenate([self.closes, new])
-        on_stride = (closes["period"] - 1) % self._stride == 0
-        self.closes = closes[on_stride | (closes["period"] == last)]
-
-
 class Blending:
     """Takes samples in order of time. Each is served by the weights of `horizon` periods before."""
 
@@ -93,7 +83,8 @@ class Blending:
         self._core = tracker_core(models, config.clock, None)
         self._core.fix_horizon(config.horizon or 1)
         self._core.record(self._note)
-        self._kept = _KeptWeights(len(models))
+        fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (len(models),))]
+        self._kept, self._stride = np.zeros(0, fields), 1  # evenly spaced closes, and the last
         # For each close that may yet be served, its weights and then its reserve weights.
         self._recent = [np.zeros((0, 2, len(models)))]
         self._closes = 0  # so far
@@ -122,7 +113,9 @@ class Blending:
         served = np.flatnonzero((closes > 0) & present.any(axis=1))
         samples = samples.take(served)
         weights = recent[closes[served] - self._closes - 1]  # counted back from the newest
-        losses = self._loss.column(_averages(samples.losses, weights), samples.labels)
+        shares = shares_of(present[served], *weights.swapaxes(0, 1))
+        averages = (shares * np.nan_to_num(samples.losses)).sum(axis=1)
+        losses = self._loss.column(averages, samples.labels)
         importance = as_weights(samples.weights, len(losses))
         self._total += float(losses @ importance)
         self._weight += float(importance.sum())
@@ -130,33 +123,17 @@ class Blending:
     def _note(self, segment: object, trace: Trace) -> None:
         self._recent.append(np.stack([trace.value, trace.weight], axis=1))
         self._closes = int(trace.period[-1])
-        self._kept.add(trace)
+        while self._closes > MOST_KEPT * self._stride:
+            self._stride *= 2
+        new = np.zeros(len(trace), self._kept.dtype)
+        new["period"], new["time"], new["weights"] = trace.period, trace.time, trace.value
+        kept = np.concatenate([self._kept, new])
+        on_stride = (kept["period"] - 1) % self._stride == 0
+        self._kept = kept[on_stride | (kept["period"] == self._closes)]
 
     def close(self) -> Blended:
         self._core.transact(self._core.close_period)
         # It serves every sample that any model scored, which is all that coverage counts.
         cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)
-        kept = self._kept.closes
+        kept = self._kept
         return Blended(self._models, kept["period"], kept["time"], kept["weights"], cost)
-
-
-def _averages(predictions: Floats, weights: Floats) -> Floats:
-    shares = shares_of(~np.isnan(predictions), *weights.swapaxes(0, 1))
-    averages: Floats = (shares * np.nan_to_num(predictions)).sum(axis=1)
-    return averages
-
-
-def _assess(
-    log: ScoredLog, assessment: Assessment, blending: Blending | None, progress: Progress
-) -> float:
-    """Returns the weight of the samples that any model scored."""
-    done, weight = 0, 0.0
-    for given in log.samples():
-        samples = blending.add(given, stepped=log.stepped) if blending else given
-        assessment.feed(samples, log.segments, stepped=log.stepped)
-        done += len(samples.losses)
-        scored = np.isfinite(samples.losses).any(axis=1)
-        weight += scored.sum() if samples.weights is None else samples.weights[scored].sum()
-        progress("Assessing", done / log.length)
-    assessment.close()
-    return float(weight)

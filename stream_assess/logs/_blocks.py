@@ -15,6 +15,7 @@ BLOCK_ROWS = 2**16
 
 # From a table's column names, the positions to read, and whether each holds plain numbers.
 Choose: TypeAlias = Callable[[Sequence[str]], Mapping[int, bool]]
+Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
 # What separates the cells, which hints at the decimal mark; "typed" formats have real numbers.
 Separation: TypeAlias = Literal["commas", "semicolons", "other", "typed"]
 
@@ -76,16 +77,9 @@ def in_order(numbers: Integers) -> bool:
 
 def without_leaps(samples: Samples, newest: int, tally: Tally) -> Samples:
     """Leave out times so far ahead that they would pass for the present ever after."""
-    times = samples.micros
-    kept, start = np.ones(len(times), bool), 0
-    while (ahead := times[start:] > latest_believable(newest)).any():
-        if ahead[0]:
-            stop = len(times) if ahead.all() else start + int(np.argmin(ahead))
-            kept[start:stop] = False
-        else:
-            stop = start + int(np.argmax(ahead))
-            newest = max(newest, int(times[start:stop].max()))
-        start = stop
+    kept = samples.micros <= latest_believable(newest)
+    while (reached := int(samples.micros[kept].max(initial=newest))) > newest:
+        newest, kept = reached, samples.micros <= latest_believable(reached)
     if kept.all():
         return samples
     first = samples.places[np.argmin(kept)]

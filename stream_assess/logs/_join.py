@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._kernels.layout import NO_TIME
-from .._values.names import counted, folded
+from .._values.names import counted
 from ._blocks import Cells, Choose, Source
 from ._cells.columns import ColumnRoles, RowMask
 from ._cells.conventions import DECIMAL, Convention
@@ -115,7 +115,7 @@ def with_labels(
         for reason, count in their_tally.skipped.items():
             skipped = f"skipped {counted(count, 'row')} of the labels ({reason})"
             tally.note(f"{skipped}; the first is {their_tally.examples[reason]}")
-        read = functools.partial(_read_with_labels, database, request)
+        read = functools.partial(_read_with_labels, database, str(request.target))
         yield [s._replace(read=functools.partial(read, s, i)) for i, s in enumerate(sources)]
 
 
@@ -132,7 +132,7 @@ class _Side:
     def predictions(self) -> Iterator[pa.Table]:
         on, parting = self._request.on, [*self._request.by, *self._request.where]
         headers: dict[frozenset[str], int] = {}  # files with other columns are other models'
-        for mask, key in self._blocks(on, self._choosing([*on, *parting])):
+        for mask, key in self._blocks(on, functools.partial(self._choose, [*on, *parting])):
             header = frozenset(mask.cells.names if mask.cells.whole_header else ())
             number = pa.repeat(str(headers.setdefault(header, len(headers))), len(key))
             parts = (as_id(mask.column(name)) for name in parting)
@@ -144,16 +144,18 @@ class _Side:
 
     def labels(self, *, classes: bool) -> Iterator[pa.Table]:
         target, found = str(self._request.target), False
-        as_text = self._choosing(needed := [*self._request.on, target])
+        needed, columns = [*self._request.on, target], self._columns
 
-        def ahead(source: int) -> Iterator[list[pa.Array]]:
-            return ([self._columns.get(target, c)] for c in self._sources[source].read(as_text))
+        def spelled(cells: Cells) -> list[pa.Array]:
+            return [] if cells.style == "typed" else [columns.values_in(target, cells)]
 
-        mark = Convention(DECIMAL, self._request.decimal, self._tally, ahead)
+        as_text = functools.partial(self._choose, needed)
+        mark = Convention(
+            DECIMAL, self._request.decimal, self._tally, self._sources, as_text, spelled
+        )
         for mask, key in self._blocks(needed, as_text):
-            cells = mask.cells
-            column, typed = self._columns.values_in(target, cells), cells.style == "typed"
-            mask.decimal = mark.answer(mask.source, cells, [] if typed else [column])
+            column = columns.values_in(target, mask.cells)
+            mask.decimal = mark.answer(mask.source, mask.cells)
             numbers, is_word = mask.parsed(column, classes=classes)
             if not classes:
                 mask.reject(is_word, target, "a number")
@@ -168,25 +170,17 @@ class _Side:
         if not found:
             raise LogError(f"no row of the labels has both an id and {quoted(target)}")
 
-    def _choosing(self, wanted: Sequence[str]) -> Choose:
-        def choose(names: Sequence[str]) -> dict[int, bool]:
-            found = (self._columns.position(name, names) for name in wanted)
-            return {position: False for position in found if position is not None}
-
-        return choose
+    def _choose(self, wanted: Sequence[str], names: Sequence[str]) -> dict[int, bool]:
+        return {position: False for name in wanted for position in matches(name, names)}
 
     def _blocks(self, needed: Sequence[str], choose: Choose) -> Iterator[tuple[RowMask, pa.Array]]:
-        seen: dict[str, None] = {}
         for index, source in enumerate(self._sources):
             for cells in source.read(choose):
-                seen |= dict.fromkeys(cells.names)
                 if cells.whole_header:
                     self._columns.demand(needed, cells.names, source.name)
                 if len(cells.rows):
                     mask = RowMask(cells, index, self._columns, self._tally)
                     yield mask, self._key(mask)
-        if seen:
-            self._columns.demand(needed, list(seen), self._sources[0].name)
 
     def _key(self, mask: RowMask) -> pa.Array:
         ids = [as_id(mask.column(name)) for name in self._request.on]
@@ -207,20 +201,9 @@ class _Side:
 
 
 def _read_with_labels(
-    database: duckdb.DuckDBPyConnection,
-    request: Request,
-    source: Source,
-    index: int,
-    choose: Choose,
+    database: duckdb.DuckDBPyConnection, target: str, source: Source, index: int, choose: Choose
 ) -> Iterator[Cells]:
-    target, roles = str(request.target), list(map(folded, request.roles))
-    only_ids = [name for name in request.on if roles.count(folded(name)) == 1]
-
-    def without_ids(names: Sequence[str]) -> dict[int, bool]:
-        spare = {at for name in only_ids for at in matches(name, names)}
-        return {at: plain for at, plain in choose(names).items() if at not in spare}
-
-    for cells in source.read(without_ids):
+    for cells in source.read(choose):
         places = cells.rows + (index << ROW_BITS)
         ends = places[[0, -1]].tolist() if len(places) else [0, -1]
         found = database.sql(_BETWEEN, params=ends).to_arrow_table()

@@ -1,15 +1,14 @@
 """`read`, and the pass through a finished log that checks, scores and sorts its rows."""
 
 import datetime as dt
-import functools
 import os
 import tempfile
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,152 +17,113 @@ from numpy.typing import NDArray
 from .._kernels.layout import NO_TIME
 from .._values.names import counted
 from .._values.times import as_zone, latest_believable
-from ._blocks import Samples, Source, as_samples, column, in_order, without_leaps
+from ._blocks import Progress, Samples, Source, as_samples, column, in_order, without_leaps
 from ._cells.names import Label
 from ._cells.times import as_numbers
 from ._database import Spool
 from ._formats.columnar import Frame, as_frame
 from ._formats.paths import describe_merge, expand, several_files
-from ._formats.sources import open_sources
+from ._formats.sources import Logs, open_sources
 from ._join import request_for_labels, with_labels
 from ._long_rows import ScatteredError, sorted_by_sample, whole_samples
 from ._request import Request, as_request
 from ._row_scorer import RowScorer
 from ._tally import LogError, Tally
 
-Progress: TypeAlias = Callable[[str, float], None]  # a stage, and the share of it that is done
-Logs: TypeAlias = Sequence[Path] | Frame
 
+class ScoredLog:
+    """Reads a whole log, and keeps its scored rows on disk. `Log` shows users part of it."""
 
-class _Timeline:
-    """Wide rows that are put by, and come back as samples by time, and then by place."""
-
-    def __init__(self, batches: Iterable[pa.RecordBatch], *, by_place: bool) -> None:
-        """`by_place` says that rows of one time come in the order of their places."""
-        self._spool, self._sorted, self.newest = Spool(), by_place, NO_TIME
-        for rows in filter(len, batches):
-            times = column(rows, "time")
-            self._sorted = self._sorted and times[0] >= self.newest and in_order(times)
-            self.newest = int(times.max(initial=self.newest))
-            self._spool.add(rows)
-        self.rows = self._spool.rows
-
-    def __iter__(self) -> Iterator[Samples]:
-        batches = self._spool if self._sorted else self._spool.sorted_by(["time", "place"])
-        return map(as_samples, batches)
-
-
-class ScoredLog(NamedTuple):
-    """All that reading a log found out. `Log` shows users part of it."""
-
-    models: tuple[str, ...]
-    segments: tuple[Label, ...]
-    stepped: bool
-    tally: Tally
-    spool: _Timeline
-    length: int
+    def __init__(
+        self,
+        logs: Logs,
+        request: Request,
+        labels: Logs | None,
+        progress: Progress = lambda stage, share: None,
+    ) -> None:
+        self._request, self._progress = request, progress
+        self.tally = tally = Tally([], lenient=request.skip_bad_rows)
+        with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch, ExitStack() as stack:
+            sources = open_sources(logs, request, Path(scratch), tally.note)
+            tally.sources = [source.name for source in sources]
+            if labels is not None:
+                theirs = open_sources(
+                    labels, request_for_labels(request), Path(scratch), tally.note
+                )
+                sources = stack.enter_context(with_labels(sources, theirs, request, tally))
+            row_scorer = self._read(sources)
+        self.models, self.segments = row_scorer.models.labels, row_scorer.segments.labels
+        self.stepped, self.length = row_scorer.times.stepped, self._spool.rows
+        if self._newest > latest_believable(NO_TIME) and not self.stepped:
+            self._leave_out_leaps()
+        if self.length == 0:
+            reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
+            raise LogError(f"every row of the log was skipped: {reasons}")
 
     def samples(self) -> Iterator[Samples]:
-        left = self.length
-        for samples in self.spool:
-            if left > 0:
-                yield samples.take(slice(left))
-            left -= len(samples.micros)
+        """By time, and then by place."""
+        for rows in self._spool if self._sorted else self._spool.sorted_by(["time", "place"]):
+            believed = np.searchsorted(column(rows, "time"), self._newest, "right")
+            if believed:
+                yield as_samples(rows[:believed])
 
+    def _read(self, sources: Sequence[Source]) -> RowScorer:
+        """One pass does for most logs. It takes another to act on what only the whole can show."""
+        request, tally = self._request, self.tally
+        notes, by_time = len(tally.asides), request.samples_share_time
+        implied: dict[str, Any] = {}
+        while True:
+            tally.rewind(notes)
+            row_scorer = RowScorer(request, sources, tally, **implied)
+            rows = self._scored(sources, row_scorer)
+            if scattered := request.long and not by_time:
+                rows = sorted_by_sample(rows, request, self._progress)
+            if request.long:
+                rows = whole_samples(rows, request, row_scorer.models, tally, by_time=by_time)
+            self._spool, self._newest, self._sorted = Spool(), NO_TIME, not scattered
+            try:
+                for batch in filter(len, rows):
+                    times = column(batch, "time")
+                    self._sorted &= times[0] >= self._newest and in_order(times)
+                    self._newest = int(times.max(initial=self._newest))
+                    self._spool.add(batch)
+            except ScatteredError:  # which most such logs show within their first rows
+                by_time = False
+                continue
+            scorer = row_scorer.predictions.scorer
+            if scorer and not implied and (implied := scorer.implied()):  # as that 0 stands for -1
+                continue
+            row_scorer.predictions.review()
+            return row_scorer
 
-def _sources_of(logs: Logs, request: Request, scratch: str, tally: Tally) -> list[Source]:
-    if not isinstance(logs, Frame):
-        return open_sources(logs, request, Path(scratch), tally.note)
-    tally.asides += filter(None, [logs.remark])
-    return [logs.source(request)]
+    def _scored(self, sources: Sequence[Source], row_scorer: RowScorer) -> Iterator[pa.RecordBatch]:
+        empty = []
+        spans: dict[str, tuple[int, int]] = {}
+        for index, source in enumerate(sources):
+            found = 0
+            for cells in source.read(row_scorer.chooser(index)):
+                yield (rows := row_scorer.score(cells, index))
+                if len(times := column(rows, "time")):
+                    ends = (int(times.min()), int(times.max()), *spans.get(source.name, ()))
+                    spans[source.name] = min(ends), max(ends)
+                found += len(cells.rows)
+                self._progress("Reading", (index + cells.progress) / len(sources))
+            if not found:
+                empty.append(source.name)
+        if len(empty) == len(sources):
+            raise LogError(f"there are no rows of data in {several_files(empty)}")
+        if empty:
+            self.tally.note(f"there are no rows of data in {several_files(empty)}")
+        row_scorer.finish()
+        if merge := describe_merge(spans, row_scorer.models.labels, self._request):
+            self.tally.note(merge)
 
-
-def read_scored(
-    logs: Logs,
-    request: Request,
-    progress: Progress = lambda stage, share: None,
-    labels: Logs | None = None,
-) -> ScoredLog:
-    tally = Tally([], lenient=request.skip_bad_rows)
-    with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch, ExitStack() as stack:
-        sources = _sources_of(logs, request, scratch, tally)
-        tally.sources = [source.name for source in sources]
-        if labels is not None:
-            theirs = _sources_of(labels, request_for_labels(request), scratch, tally)
-            sources = stack.enter_context(with_labels(sources, theirs, request, tally))
-        row_scorer, spool = _spooled(sources, request, tally, progress)
-    length = spool.rows
-    if spool.newest > latest_believable(NO_TIME) and not row_scorer.times.stepped:
-        length = _count_believable(spool, tally)
-    if length == 0:
-        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in tally.skipped.items())
-        raise LogError(f"every row of the log was skipped: {reasons}")
-    names = row_scorer.models.labels, row_scorer.segments.labels
-    return ScoredLog(*names, row_scorer.times.stepped, tally, spool, length)
-
-
-def _spooled(
-    sources: Sequence[Source], request: Request, tally: Tally, progress: Progress
-) -> tuple[RowScorer, _Timeline]:
-    """One pass does for most logs. It takes another to act on what only the whole can show."""
-    notes, by_time = len(tally.asides), request.samples_share_time
-    implied: dict[str, Any] = {}
-    while True:
-        tally.rewind(notes)
-        row_scorer = RowScorer(request, sources, tally, **implied)
-        rows = _scored(sources, request, row_scorer, tally, progress)
-        if scattered := request.long and not by_time:
-            rows = sorted_by_sample(rows, request, functools.partial(progress, "Matching samples"))
-        if request.long:
-            rows = whole_samples(rows, request, row_scorer.models, tally, by_time=by_time)
-        try:
-            timeline = _Timeline(rows, by_place=not scattered)
-        except ScatteredError:  # which most such logs show within their first rows
-            by_time = False
-            continue
-        scorer = row_scorer.predictions.scorer
-        if scorer and not implied and (implied := scorer.implied()):  # as that 0 stands for -1
-            continue
-        row_scorer.predictions.review()
-        return row_scorer, timeline
-
-
-def _scored(
-    sources: Sequence[Source],
-    request: Request,
-    row_scorer: RowScorer,
-    tally: Tally,
-    progress: Progress,
-) -> Iterator[pa.RecordBatch]:
-    empty = []
-    spans: dict[str, tuple[int, int]] = {}
-    for index, source in enumerate(sources):
-        found = 0
-        for cells in source.read(row_scorer.chooser(index)):
-            yield (rows := row_scorer.score(cells, index))
-            if len(sources) > 1 and len(times := column(rows, "time")):
-                ends = (int(times.min()), int(times.max()), *spans.get(source.name, ()))
-                spans[source.name] = min(ends), max(ends)
-            found += len(cells.rows)
-            progress("Reading", (index + cells.progress) / len(sources))
-        if not found:
-            empty.append(source.name)
-    if len(empty) == len(sources):
-        raise LogError(f"there are no rows of data in {several_files(empty)}")
-    if empty:
-        tally.note(f"there are no rows of data in {several_files(empty)}")
-    row_scorer.finish()
-    if merge := describe_merge(spans, row_scorer.models.labels, request):
-        tally.note(merge)
-
-
-def _count_believable(batches: Iterable[Samples], tally: Tally) -> int:
-    """In order of time, the samples that leap ahead are the last ones."""
-    count, newest = 0, NO_TIME
-    for samples in batches:
-        times = without_leaps(samples, newest, tally).micros
-        count, newest = count + len(times), int(times.max(initial=newest))
-    return count
+    def _leave_out_leaps(self) -> None:
+        self.length, newest = 0, NO_TIME
+        for samples in self.samples():
+            times = without_leaps(samples, newest, self.tally).micros
+            self.length, newest = self.length + len(times), int(times.max(initial=newest))
+        self._newest = newest
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,7 +226,7 @@ def read(
     options = dict(locals())  # a request has a field for each keyword
     found = find_logs(options.pop("logs"), options)
     request = as_request(options, as_zone(timezone))
-    return Log(read_scored(found, request, labels=find_labels(labels)))
+    return Log(ScoredLog(found, request, find_labels(labels)))
 
 
 def find_logs(given: Any, options: dict[str, Any]) -> Logs:

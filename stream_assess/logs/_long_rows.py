@@ -1,16 +1,15 @@
 """Bringing together the rows of each sample of a long log, finished or growing."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from .._kernels.layout import Integers
 from .._values.checks import Message
 from .._values.times import SECOND
-from ._blocks import column, in_order, rows_at_a_time
+from ._blocks import Progress, column, in_order, rows_at_a_time
 from ._cells.names import Codebook
 from ._database import Spool
 from ._request import Request
@@ -43,92 +42,61 @@ def _identity(request: Request) -> list[str]:
     return [name for name in counts if counts[name]]
 
 
-def _codes(rows: pa.RecordBatch, names: Sequence[str]) -> list[Integers]:
-    """Columns as numbers that are equal where their cells are."""
-    return [
-        rows[name].dictionary_encode().indices.to_numpy() if name == "key" else column(rows, name)
-        for name in names
-    ]
+def _numbered(*columns: pa.Array | Integers) -> Integers:
+    """A number for each row, from 0 in order of appearance. Equal rows have the same."""
+    numbers, *others = (pc.dictionary_encode(each).indices.to_numpy() for each in columns)
+    for codes in others:
+        pairs = numbers.astype(np.int64) * len(codes) + codes
+        numbers = pc.dictionary_encode(pairs).indices.to_numpy()
+    return np.asarray(numbers, np.int64)
 
 
-def _changes(*columns: Integers) -> NDArray[np.bool_]:
-    """Whether each row differs from the one before."""
-    changes = np.ones(len(columns[0]), bool)
-    changes[1:] = functools.reduce(np.logical_or, (each[1:] != each[:-1] for each in columns))
-    return changes
+def _firsts(numbers: Integers) -> Integers:
+    """The row in which each of such numbers appears."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
-def by_sample(rows: pa.RecordBatch, request: Request) -> pa.RecordBatch:
-    """Each sample's rows together, with the place of the first as their `sample`, in its order."""
-    identity = _codes(rows, _identity(request))
-    starts = np.flatnonzero(_changes(*identity))  # of runs, which are often whole samples
-    runs, places = [each[starts] for each in identity], column(rows, "place")[starts]
-    if not any((each[1:] > each[:-1]).all() for each in runs):
-        order = np.lexsort(runs)
-        firsts = _changes(*(each[order] for each in runs))
-        places[order] = places[order[firsts]][firsts.cumsum() - 1]
-    samples = places.repeat(np.diff(starts, append=len(rows)))
-    rows = rows.append_column("sample", pa.array(samples))
-    return rows if in_order(samples) else rows.take(samples.argsort(kind="stable"))
-
-
-def sample_starts(rows: pa.RecordBatch) -> Integers:
-    return np.flatnonzero(_changes(column(rows, "sample")))
-
-
-def _numbered(rows: pa.RecordBatch) -> tuple[Integers, Integers]:
-    """Where each sample starts, and which of them each row is of."""
-    starts = sample_starts(rows)
-    return starts, np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
-
-
-def without_conflicts(
-    rows: pa.RecordBatch, models: Codebook, where: Callable[[int], str]
-) -> tuple[pa.RecordBatch, list[Remark]]:
-    """Leave out the rows that contradict an earlier one of their sample."""
-    remarks = []
-
-    def refuse(
-        bad: NDArray[np.bool_], earlier: Integers, reason: str, detail: str
-    ) -> pa.RecordBatch:
-        places = column(rows, "place")
-        row = np.flatnonzero(bad)[places[bad].argmin()]
-        model = quoted(models.labels[column(rows, "model")[row]])
-        detail = Message(detail, model, where(places[earlier[row]]))
-        remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail))
-        return rows.filter(~bad)
-
-    cells = _numbered(rows)[1] * len(models.labels) + column(rows, "model")
-    if not (cells[1:] > cells[:-1]).all():
-        _, firsts, owners = np.unique(cells, return_index=True, return_inverse=True)
-        if len(firsts) < len(rows):
-            rows = refuse(firsts[owners] != np.arange(len(rows)), firsts[owners], *_SECOND_VALUE)
+def _grouped(
+    rows: pa.RecordBatch, request: Request, models: Codebook, tally: Tally
+) -> tuple[pa.RecordBatch, Integers, list[Remark]]:
+    """The rows that contradict no earlier one, their samples' numbers, and remarks on the rest."""
+    samples, remarks = _numbered(*rows.select(_identity(request)).columns), []
+    places, codes = column(rows, "place"), column(rows, "model")
+    cells = _numbered(samples * len(models.labels) + codes)
+    checks = [(places, _firsts(cells)[cells], *_SECOND_VALUE)]
     if "label" in rows.schema.names:
-        labels, firsts = column(rows, "label"), np.take(*_numbered(rows))
-        if (others := labels != labels[firsts]).any():
-            rows = refuse(others, firsts, *_SECOND_TARGET)
-    return rows, remarks
+        checks.append((column(rows, "label"), _firsts(samples)[samples], *_SECOND_TARGET))
+    kept = np.ones(len(rows), bool)
+    for values, earlier, reason, problem in checks:
+        if (bad := kept & (values != values[earlier])).any():
+            row = np.flatnonzero(bad)[places[bad].argmin()]
+            model = quoted(models.labels[codes[row]])
+            detail = Message(problem, model, tally.where(places[earlier[row]]))
+            remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail))
+            kept &= ~bad
+    return rows.filter(kept) if remarks else rows, samples[kept], remarks
 
 
-def start_times(rows: pa.RecordBatch, starts: Integers) -> Integers:
+def _start_times(rows: pa.RecordBatch, samples: Integers) -> Integers:
     """A sample's time is its rows' earliest. They differ only under --unique-ids."""
-    times: Integers = np.minimum.reduceat(column(rows, "time"), starts)
+    times = column(rows, "time")[_firsts(samples)]
+    np.minimum.at(times, samples, column(rows, "time"))
     return times
 
 
-def pivoted(rows: pa.RecordBatch, models: int) -> pa.RecordBatch:
+def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Codebook) -> pa.RecordBatch:
     """The rows of whole samples, as a wide log has them."""
-    starts, samples = _numbered(rows)
-    losses = np.full((models, len(starts)), np.nan)
-    losses.ravel()[column(rows, "model") * len(starts) + samples] = column(rows, "loss")
+    firsts = _firsts(samples)
+    losses = np.full((len(models.labels), len(firsts)), np.nan)
+    losses[column(rows, "model"), samples] = column(rows, "loss")
     shared = {"place", "weight", "segment", "label"}.intersection(rows.schema.names)
-    wide = {name: column(rows, name)[starts] for name in sorted(shared)}
-    wide["time"] = start_times(rows, starts)
+    wide = {name: column(rows, name)[firsts] for name in sorted(shared)}
+    wide["time"] = _start_times(rows, samples)
     return pa.record_batch(wide | {f"loss{model}": each for model, each in enumerate(losses)})
 
 
 def sorted_by_sample(
-    batches: Iterable[pa.RecordBatch], request: Request, progress: Callable[[float], None]
+    batches: Iterable[pa.RecordBatch], request: Request, progress: Progress
 ) -> Iterator[pa.RecordBatch]:
     """The rows of a log in which those of one sample may lie anywhere."""
     spool, done = Spool(), 0
@@ -136,7 +104,7 @@ def sorted_by_sample(
         spool.add(rows)
     for rows in spool.sorted_by([*_identity(request), "place"]):
         yield rows
-        progress((done := done + len(rows)) / spool.rows)
+        progress("Matching samples", (done := done + len(rows)) / spool.rows)
 
 
 def whole_samples(
@@ -150,28 +118,28 @@ def whole_samples(
     """Wide rows, from long ones that are sorted by sample, or are hoped to be so `by_time`."""
     rest, shared, conflicts = None, False, []
 
-    def grouped(rows: pa.RecordBatch) -> pa.RecordBatch:
+    def grouped(rows: pa.RecordBatch) -> tuple[pa.RecordBatch, Integers]:
         nonlocal shared
-        rows, remarks = without_conflicts(by_sample(rows, request), models, tally.where)
+        rows, samples, remarks = _grouped(rows, request, models, tally)
         conflicts.extend(remarks)
-        shared = shared or len(sample_starts(rows)) < len(rows)
-        return rows
+        shared |= samples.max() + 1 < len(rows)
+        return rows, samples
 
     for batch in batches:
         size = rows_at_a_time(count := len(models.labels))
         for start in range(0, len(batch), size):
             rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
-            keys = _codes(rows, ["time"] if by_time else _identity(request))
-            if by_time and (not in_order(keys[0]) or len(rows) > _MOST_PIECES * size + count):
+            too_many = len(rows) > _MOST_PIECES * size + count
+            if by_time and (too_many or not in_order(column(rows, "time"))):
                 raise ScatteredError
-            cut = np.flatnonzero(_changes(*keys))[-1]  # the last may have more rows to come
-            rest = rows[cut:]
+            keys = _numbered(*rows.select(["time"] if by_time else _identity(request)).columns)
+            rest = rows[(cut := keys.argmax()) :]  # the last may have more rows to come
             if cut:
-                yield pivoted(grouped(rows[:cut]), count)
+                yield _pivoted(*grouped(rows[:cut]), models)
             else:  # one sample's endless repeats must not fill the memory
-                rest = grouped(rest).drop_columns("sample")
+                rest, _ = grouped(rest)
     if rest is not None:
-        yield pivoted(grouped(rest), len(models.labels))
+        yield _pivoted(*grouped(rest), models)
     for remark in sorted(conflicts, key=lambda remark: remark.first):
         tally.add(remark)
     if rest is not None and len(models.labels) > 1 and not shared:
@@ -203,12 +171,13 @@ class PendingSamples:
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
         times = np.concatenate([np.array(self.recent, np.int64), times])
         self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()
-        rows = self._grouped(new if self.rows is None else pa.concat_batches([self.rows, new]))
-        starts = sample_starts(rows)
-        ready = self._ready(rows, starts, silent)
-        cut = len(rows) if ready.all() else int(starts[np.argmin(ready)])
-        self.rows = rows[cut:].select(new.schema.names)
-        return pivoted(rows[:cut], len(self._models.labels))
+        rows = new if self.rows is None else pa.concat_batches([self.rows, new])
+        rows, samples, conflicts = _grouped(rows, self._request, self._models, self._tally)
+        for remark in conflicts:
+            self._tally.add(remark)
+        ready = np.logical_and.accumulate(self._ready(rows, samples, silent))[samples]
+        self.rows = rows.filter(~ready)
+        return _pivoted(rows.filter(ready), samples[ready], self._models)
 
     def _have_passed(self, times: np.ndarray) -> np.ndarray:
         *earlier, last = self.recent
@@ -217,27 +186,24 @@ class PendingSamples:
     def release(self) -> pa.RecordBatch | None:
         """Whatever is left, complete or not."""
         rows, self.rows = self.rows, None
-        return pivoted(self._grouped(rows), len(self._models.labels)) if rows else None
+        if not rows:
+            return None
+        return _pivoted(
+            rows, _numbered(*rows.select(_identity(self._request)).columns), self._models
+        )
 
-    def _grouped(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        rows = by_sample(rows, self._request)
-        rows, conflicts = without_conflicts(rows, self._models, self._tally.where)
-        for remark in conflicts:
-            self._tally.add(remark)
-        return rows
-
-    def _ready(self, rows: pa.RecordBatch, starts: np.ndarray, silent: int) -> np.ndarray:
+    def _ready(self, rows: pa.RecordBatch, samples: Integers, silent: int) -> np.ndarray:
         request = self._request
-        complete = np.diff(starts, append=len(rows)) >= len(self._models.labels) - silent
+        complete = np.bincount(samples) >= len(self._models.labels) - silent
         if silent or not request.models:  # a model may yet join or return
             complete &= not self._by_time
             complete[-1] = False
         most = _MOST_WAITING if request.time else _MOST_WAITING_UNTIMED
-        overdue = np.arange(len(starts)) < len(starts) - most
+        overdue = np.arange(len(complete)) < len(complete) - most
         if request.time is not None:
             earliest, latest = self.recent[-1], max(self.recent)
             if not self._by_time:
                 earliest, latest = min(self.recent[-2:]) - _STRAGGLING, latest + _STRAGGLING
-            times = start_times(rows, starts)
+            times = _start_times(rows, samples)
             overdue |= (times < earliest) | (times > latest)
         return np.asarray(complete | overdue)

@@ -216,7 +216,7 @@ class Request:
             return () if self.value_column is None else (self.value_column,)
         return self.models
 
-    @property
+    @functools.cached_property
     def header_names(self) -> frozenset[str]:
         """Names by which a header row can be recognised."""
         return self.role_names.union(map(folded, self.value_columns))

@@ -7,7 +7,7 @@ have a `label`, and predictions stand where losses would.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class RowScorer:
     def __init__(
         self, request: Request, sources: Sequence[Source], tally: Tally, **implied: Any
     ) -> None:
-        self._request, self._sources, self._tally = request, sources, tally
+        self._request, self._tally = request, tally
         self.columns = ColumnRoles(request, tally)
         self.predictions = PredictionReader(request, self.columns, tally, implied)
         self._sample_keys = SampleKeys(tally)
@@ -55,25 +55,16 @@ class RowScorer:
             request.zone, request.time_format, request.needs_dates, request.time or ""
         )
         self._models_met: dict[str, None] = {}
-        self._decimal, self._date_order = (
-            Convention(question, given, tally, functools.partial(self._look_ahead, columns))
-            for question, given, columns in (
-                (DECIMAL, request.decimal, self._number_columns),
-                (DATE_ORDER, request.date_order, self._time_columns),
-            )
+        log = tally, sources, functools.partial(self.columns.choose, plain_numbers=False)
+        self._decimal = Convention(DECIMAL, request.decimal, *log, self._number_columns)
+        self._date_order = Convention(
+            DATE_ORDER, request.date_order, *log, lambda c: [self.columns.get(request.time, c)]
         )
 
     def chooser(self, source: int) -> Choose:
         return lambda names: self.columns.choose(
             names, plain_numbers=self._decimal.settled(source) == "."
         )
-
-    def _look_ahead(
-        self, columns: Callable[[Cells], list[pa.Array]], source: int
-    ) -> Iterator[list[pa.Array]]:
-        as_text = functools.partial(self.columns.choose, plain_numbers=False)
-        for cells in self._sources[source].read(as_text):
-            yield columns(cells)
 
     def _number_columns(self, cells: Cells) -> list[pa.Array]:
         names = (*self.columns.values, self._request.target, self._request.weight)
@@ -83,13 +74,10 @@ class RowScorer:
             columns = [c.filter(pc.match_substring(c, ",")) for c in columns]
         return columns
 
-    def _time_columns(self, cells: Cells) -> list[pa.Array]:
-        return [self.columns.get(self._request.time, cells)]
-
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
         request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
         self.columns.inspect(cells, source)
-        mask.decimal = self._decimal.answer(source, cells, self._number_columns(cells))
+        mask.decimal = self._decimal.answer(source, cells)
         self._skip_unwanted(mask)
 
         rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
@@ -129,11 +117,10 @@ class RowScorer:
     def _times(self, mask: RowMask) -> Integers:
         if (name := self._request.time) is None:
             return np.full(len(mask.kept), NO_TIME)
-        column = mask.column(name)
         micros, bad, hint = self.times.read(
-            column,
+            mask.column(name),
             functools.partial(parse_numbers, decimal=mask.decimal, or_point=True),
-            lambda: self._date_order.answer(mask.source, mask.cells, [column]),
+            lambda: self._date_order.answer(mask.source, mask.cells),
         )
         mask.reject(bad, name, "a step's number" if self.times.stepped else "a date or time", hint)
         mask.skip(micros == NO_TIME, "no time")

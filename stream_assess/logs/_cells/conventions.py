@@ -1,14 +1,13 @@
 """Settling what a cell alone cannot: the decimal mark, and the order of day and month."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from ..._values.checks import Message
 from ..._values.names import printable
-from .._blocks import Cells, Separation
+from .._blocks import Cells, Choose, Separation, Source
 from .._tally import LogError, Tally, quoted
 from .numbers import decimal_evidence, doubtful_number
 from .times import doubtful_date, order_evidence
@@ -47,7 +46,7 @@ DATE_ORDER = Question(
 class Convention:
     """Each source's answer to a question: the user's, its own cells', or the other sources'.
 
-    `look_ahead` yields the columns in question, from the start of a source.
+    `columns` picks those in question from a block that was read `as_text`.
     """
 
     def __init__(
@@ -55,10 +54,12 @@ class Convention:
         question: Question,
         given: str | None,
         tally: Tally,
-        look_ahead: Callable[[int], Iterator[Arrays]],
+        sources: Sequence[Source],
+        as_text: Choose,
+        columns: Callable[[Cells], Arrays],
     ) -> None:
         self._question, self._given, self._tally = question, given, tally
-        self._look_ahead = look_ahead
+        self._sources, self._as_text, self._columns = sources, as_text, columns
         self.answers: dict[int, str] = {}
         self._searched: set[int] = set()
         self._borrowed: str | None = None  # the problem, should the sources turn out to disagree
@@ -66,10 +67,10 @@ class Convention:
     def settled(self, source: int) -> str | None:
         return self._given or self.answers.get(source)
 
-    def answer(self, source: int, cells: Cells, columns: Arrays) -> str:
+    def answer(self, source: int, cells: Cells) -> str:
         if known := self.settled(source):
             return known
-        found = self._question.evidence(columns)
+        found = self._question.evidence(columns := self._columns(cells))
         if not found and (doubt := self._question.doubt(columns, cells.style)):
             found = self._search(source) or self._fall_back(source, cells.style, doubt)
         if not found and self._question is DECIMAL and cells.style == "commas" and len(cells.rows):
@@ -83,9 +84,10 @@ class Convention:
     def _search(self, source: int) -> str | None:
         if source not in self._searched:
             self._searched.add(source)
-            with contextlib.closing(self._look_ahead(source)) as blocks:  # type: ignore[type-var]
-                if found := next(filter(None, map(self._question.evidence, blocks)), None):
+            for cells in self._sources[source].read(self._as_text):
+                if found := self._question.evidence(self._columns(cells)):
                     self.answers[source] = found
+                    break
         return self.answers.get(source)
 
     def _fall_back(self, source: int, style: Separation, doubt: str) -> str:

@@ -28,7 +28,7 @@ from ..._values.times import (
     latest_believable,
 )
 from .._tally import log_error, quoted
-from .numbers import Parsed, as_mask, factorised, is_text, is_truth, means_missing
+from .numbers import Parsed, as_mask, factorised, is_text, means_missing
 
 _MONTH_NAMES = "january february march april may june july august september october november"
 _MONTHS = {
@@ -234,7 +234,10 @@ class TimeReader:
 
         if pa.types.is_temporal(cells.type) or pa.types.is_boolean(cells.type):
             cells = cells.cast(pa.string())
-        values, wordy = numbers(cells) if _may_hold_numbers(cells) else _no_numbers(cells)
+        # Dates are kept from `numbers`, which would take long to refuse each.
+        dates = as_mask(pc.match_substring_regex(cells, r"\d[-/:]\d")) if is_text(cells) else False
+        values, wordy = numbers(pc.if_else(dates, None, cells))
+        wordy |= dates
         micros, bad, hint = np.full(len(cells), NO_TIME), wordy.copy(), ""
         if wordy.any() and not self.stepped:
             day_order = order()
@@ -369,15 +372,3 @@ def _as_timestamps(cells: pa.Array) -> pa.Array | None:
             cells[:16].cast(pa.timestamp(unit, zone))  # failing on every cell is slow
             return cells.cast(pa.timestamp(unit, zone)).cast(pa.timestamp("us", zone), safe=False)
     return None
-
-
-def _may_hold_numbers(cells: pa.Array) -> bool:
-    if not is_text(cells):
-        return True
-    dates = as_mask(pc.match_substring_regex(cells, r"\d[-/:]\d"))
-    others = cells.filter(~dates).drop_null()
-    return any(not means_missing(text) and not is_truth(text) for text in map(str, others))
-
-
-def _no_numbers(cells: pa.Array) -> Parsed:
-    return Parsed(np.full(len(cells), np.nan), as_mask(cells.is_valid()))

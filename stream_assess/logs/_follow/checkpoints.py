@@ -1,13 +1,11 @@
 """What a watch saves: its monitor, and in the same file how far it had got in the log."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ..._kernels.layout import NO_TIME
 from ..._monitors.base import core_of
 from ..._monitors.saving import storage
 from ..._monitors.saving.cores import capture, restore
@@ -22,7 +20,7 @@ from .._monitoring import Assessment
 from .._request import Request
 from .._row_scorer import RowScorer
 from .._tally import Tally
-from .feeds import Ending, Position, Trail
+from .feeds import Place, Position, Trail
 from .rotations import Passed, Seen
 
 _DECISIVE = ("time", "target", "models", "weight", "where", "model_column", "value_column")
@@ -48,21 +46,6 @@ def _decisive_options(request: Request, config: MonitorConfig) -> dict[str, str]
         options["metric"] = [metric.name for metric in scorer.metrics]
         options["threshold"], options["positive"] = scorer.threshold, scorer.positive
     return {name: repr(value) for name, value in options.items()}
-
-
-@dataclass
-class Place:
-    """How far a log has been read."""
-
-    trail: Trail = field(default_factory=Trail)
-    row: int = 0  # lines read in this file
-    files: int = 0  # read before it
-    dialect: Dialect | None = None
-    newest: int = NO_TIME
-    seen: Seen = field(default_factory=Seen)
-    ending: Ending | None = None  # of the last file, until this one has been compared with it
-    repeats: int = 0  # rows still to come that were read before the file was rewritten
-    bookmarks: dict[str, Any] = field(default_factory=dict)  # the owner's
 
 
 def _trail_fields(trail: Trail) -> dict[str, Any]:

@@ -11,12 +11,15 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
+from ..._kernels.layout import NO_TIME
 from ..._values.names import printable
 from .._formats.sources import READ_ERRORS, is_plain_text, uncompressed
-from .rotations import HEAD_BYTES, Passed, Rotations, files_beside
+from .._formats.text_files import Dialect
+from .rotations import HEAD_BYTES, Passed, Rotations, Seen, files_beside
 
 _WITNESS = 4096  # bytes, at each end of what has been read
 _QUIET = 1.0  # seconds without a write, after which a rotated file is taken to be complete
@@ -46,6 +49,21 @@ class Trail(NamedTuple):
     history_until: float = math.inf
 
 
+@dataclass
+class Place:
+    """How far a log has been read."""
+
+    trail: Trail = field(default_factory=Trail)
+    row: int = 0  # lines read in this file
+    files: int = 0  # read before it
+    dialect: Dialect | None = None
+    newest: int = NO_TIME
+    seen: Seen = field(default_factory=Seen)
+    ending: Ending | None = None  # of the last file, until this one has been compared with it
+    repeats: int = 0  # rows still to come that were read before the file was rewritten
+    bookmarks: dict[str, Any] = field(default_factory=dict)  # the owner's
+
+
 def _read_at(file: IO[bytes], offset: int, size: int) -> bytes:
     file.seek(offset)
     return file.read(size)
@@ -69,11 +87,9 @@ def digest_before(file: IO[bytes], offset: int) -> str:
 class FileFeed:
     """Follows a path. Files are known by their contents too, since inodes are used again."""
 
-    def __init__(self, path: Path, trail: Trail, note: Callable[[str], None]) -> None:
-        self._path, self._note = path.absolute(), note
+    def __init__(self, path: Path, place: Place, note: Callable[[str], None]) -> None:
+        self._path, self._place, self._note, trail = path.absolute(), place, note, place.trail
         self.position = trail.position
-        self.files = 0  # how many times it has begun afresh
-        self._ending: Ending | None = None
         self._rotations = Rotations(self._path, trail.passed or (), trail.trusting, note)
         self._file: IO[bytes] | None = None
         self._source: os.stat_result | None = None  # of the file, or of what it was unpacked from
@@ -84,11 +100,6 @@ class FileFeed:
     @property
     def trail(self) -> Trail:
         return Trail(self.position, tuple(self._rotations.passed), self._rotations.trusting)
-
-    def take_ending(self) -> Ending | None:
-        """What became of the file before this one, once."""
-        ending, self._ending = self._ending, None
-        return ending
 
     def _pass_over_history(self, until: float) -> None:
         files = self._rotations.files()
@@ -176,13 +187,14 @@ class FileFeed:
             self.close()
             if self._try(oldest.path, oldest.status) and inode:
                 vanished = self._is_gone(inode) and not oldest.packed
-                self._ending = "lost" if vanished or rotations.all_gone() else self._ending
+                if vanished or rotations.all_gone():
+                    self._place.ending = "lost"
         elif self._file is None:
             renamed = (other for other in rotations.others() if other[1].st_ino == inode)
             if any(itertools.starmap(self._try, renamed)):
                 return
             if self._try(self._path) and inode and self._is_gone(inode):
-                self._ending = "lost"
+                self._place.ending = "lost"
 
     def _is_live(self, inode: int) -> bool:
         with contextlib.suppress(OSError):
@@ -195,8 +207,9 @@ class FileFeed:
 
     def _begin_afresh(self, ending: Ending) -> None:
         self.close()
-        self.position, self._ends, self._ending = Position(), (b"", b""), ending
-        self.files += 1
+        self.position, self._ends, place = Position(), (b"", b""), self._place
+        place.row, place.files, place.repeats = 0, place.files + 1, 0
+        place.ending = "lost" if place.ending == "lost" else ending
 
     def peek(self, size: int) -> tuple[bytes, bool]:
         """The next bytes, and whether they are the last of their file."""

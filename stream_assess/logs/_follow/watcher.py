@@ -36,8 +36,8 @@ from .._monitoring import Assessment, TraceWriter
 from .._request import Request
 from .._row_scorer import RowScorer
 from .._tally import ROW_BITS, LogError, Tally
-from .checkpoints import Checkpoint, Place
-from .feeds import FileFeed, PipeFeed, digest_before
+from .checkpoints import Checkpoint
+from .feeds import FileFeed, PipeFeed, Place, digest_before
 from .rotations import Seen, find_overlap, without_first
 
 
@@ -63,14 +63,15 @@ class Watcher:
         saved = self._checkpoint.load() if self._checkpoint else None
         self._place = saved or Place()
         self.bookmarks = self._place.bookmarks  # the owner's, saved with the rest
-        self._stuck_on, self._awaits_rewrite = b"", False
+        self._stuck_on: tuple[int, bytes] | None = None  # a file, and bytes that held no whole row
+        self._awaits_rewrite = False
         self._whole = True  # whether the monitors and the position agree
         self.ended = False
         if request.models and not assessment.started:
             assessment.prepare(request.models)
         # Last, so that no error here leaves the log open.
         self._feed = self._open(resumed=saved is not None)
-        self._beginning, self._feed_files = self._feed.trail, 0
+        self._beginning = self._feed.trail
 
     def _open(self, *, resumed: bool) -> FileFeed | PipeFeed:
         path, place = self._path, self._place
@@ -84,7 +85,7 @@ class Watcher:
             raise FileNotFoundError(f"there is no file {printable(self._name)}")
         if place.trail.position.offset == 0:  # as after a pipe
             place.row = 0
-        return FileFeed(path, place.trail, self.tally.note)
+        return FileFeed(path, place, self.tally.note)
 
     def _look_ahead(self, choose: Choose) -> Iterator[Cells]:
         """What has been written so far, for settling an ambiguous date or number."""
@@ -96,34 +97,22 @@ class Watcher:
         """Take in a block of whatever has arrived. Returns whether anything had."""
         for size in (BLOCK_BYTES, LONGEST_LINE + 1):
             raw, last = self._feed.peek(size)
-            self._keep_up_with_feed()
             start = self._feed.position.offset
-            taken = bool(raw) and (last or raw != self._stuck_on) and self._take(raw, last=last)
+            is_new = last or (self._place.files, raw) != self._stuck_on
+            taken = bool(raw) and is_new and self._take(raw, last=last)
             if last and (not taken or self._feed.position.offset == start + len(raw)):
                 self.ended = not self._feed.next_file()
-                self._keep_up_with_feed()
                 return taken or not self.ended
             if taken:
-                self._stuck_on = b""
+                self._stuck_on = None
                 return True
             if len(raw) < size or self._awaits_rewrite:
                 break
         if not self._awaits_rewrite:
             refuse_long_line(len(raw), self._name, self._place.row + 1)
-        self._stuck_on = raw if len(raw) < size else b""
+        self._stuck_on = (self._place.files, raw) if len(raw) < size else None
         self._feed.rest()
         return False
-
-    def _keep_up_with_feed(self) -> None:
-        """Number rows from the top again if the feed has begun another file."""
-        place, feed = self._place, self._feed
-        if isinstance(feed, PipeFeed):
-            return
-        if feed.files != self._feed_files:
-            self._feed_files, self._stuck_on = feed.files, b""
-            place.row, place.files, place.repeats = 0, place.files + 1, 0
-        if ending := feed.take_ending():
-            place.ending = "lost" if place.ending == "lost" else ending
 
     def _pass_rewritten_rows(self, dialect: Dialect, *, last: bool) -> bool:
         """Find how much of a new file was read before. Returns whether it can be told yet."""

@@ -1,7 +1,6 @@
 """Columns that have Arrow's types, as in Parquet and in data frames, as cells."""
 
 import contextlib
-import functools
 import glob
 import json
 import re
@@ -15,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..._kernels.layout import Integers
 from ..._values.inputs import columns_of, holds_times, is_pandas, library_of
 from ..._values.names import folded, tidy
 from .. import _database
-from .._blocks import BLOCK_ROWS, Cells, Choose, Source
+from .._blocks import BLOCK_ROWS, Cells, Choose
 from .._cells.columns import BACKTEST_COLUMNS, BACKTEST_ROLES
 from .._cells.names import listing
 from .._cells.numbers import as_mask
@@ -37,82 +37,74 @@ _MONTHS_IN = {"Y": 12, "A": 12, "Q": 3, "M": 1}
 _OLD_NAMES = {"H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}  # before pandas 2.2
 _UNITS = {"D": "D", "min": "m", **_OLD_NAMES, **{unit: unit for unit in _OLD_NAMES.values()}}
 
+_UTC = pa.timestamp("us", "UTC")
+
 FRAME = "the frame"
 
 
 class Columnar(NamedTuple):
     fields: Sequence[pa.Field]
     empty: Sequence[pa.Array]  # each column as batches will have it, but with no rows
-    batches: Callable[[list[int], int], Iterable[pa.RecordBatch]]  # of these columns, this long
+    batches: Callable[[list[int], int], Iterable[Sequence[pa.Array]]]  # these columns, this long
     rows: int
     first_row: int = 1  # its number, for messages
     in_utc: frozenset[str] = frozenset()  # columns of times that name no zone, but have one
 
 
-class _Leaf(NamedTuple):
-    """A column of the log. Only those that are chosen are worked out."""
+def _leaves(
+    name: str, field: pa.Field, column: pa.Array, request: Request
+) -> Iterator[tuple[str, pa.Array]]:
+    """A column, or the values nested in it, which get names such as `predictions.a` as in JSON.
 
-    name: str
-    cells: Callable[[], pa.Array]
-    is_map: bool = False  # whether it stands for keys, which only the rows can show
+    `field` has the true names: DuckDB changes those that differ only in letter case.
+    """
+    kind = column.type
+    is_model = folded(name) in map(folded, request.value_columns)  # then its keys are classes
+    may_be_model = request.takes != "numbers" and not request.value_columns
+    if pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
+        yield name, _vectors(column)
+    elif pa.types.is_struct(kind) and not is_model:
+        if may_be_model and all(_is_real(inner.type) for inner in kind):
+            yield name, column
+        true = getattr(field.type, "storage_type", field.type)
+        fields = true if pa.types.is_struct(true) else kind
+        for inner, cells in zip(fields, column.flatten(), strict=True):
+            yield from _leaves(f"{name}.{tidy(inner.name)}", inner, cells, request)
+    elif pa.types.is_map(kind) and not is_model:
+        if may_be_model and _is_real(kind.item_type):
+            yield name, column
+        for inner, key in _keys(name, column, request):
+            yield from _leaves(inner, kind.item_field, pc.map_lookup(column, key, "last"), request)
+    elif frequency := _pandas_frequency(field):
+        yield name, period_starts(column, frequency)
+    else:
+        yield name, column
 
 
-class _Reading(NamedTuple):
-    whole: frozenset[str]  # the names of models, whose nested values are classes' probabilities
-    in_utc: frozenset[str]
-    may_be_whole: bool  # whether models are yet to be found, and could hold such values
+def _keys(name: str, maps: pa.Array, request: Request) -> list[tuple[str, pa.Scalar]]:
+    """Those that these rows have and that may be needed, each with its column's name."""
+    keys = maps.keys.unique()
+    names = [f"{name}.{tidy(text)}" for text in _as_plain(keys).cast(pa.string()).to_pylist()]
+    found = [pair for pair in zip(names, keys, strict=True) if _may_matter(pair[0], request)]
+    if len(found) > MOST_KEYS:
+        raise log_error(
+            "the column {} has more than {:,} different keys, the limit; if they are "
+            "not models, name those with {models=}",
+            quoted(name),
+            MOST_KEYS,
+        )
+    return found
 
-    def leaves(self, name: str, field: pa.Field, column: pa.Array) -> Iterator[_Leaf]:
-        """Nested values get names such as `predictions.a`, as in JSON.
 
-        `field` has the true names: DuckDB changes those that differ only in letter case.
-        """
-        kind, opened = column.type, folded(name) not in self.whole
-        if pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
-            yield _Leaf(name, lambda: _vectors(column))
-        elif pa.types.is_struct(kind) and opened:
-            if self.may_be_whole and all(_is_real(inner.type) for inner in kind):
-                yield _Leaf(name, lambda: column)
-            true = getattr(field.type, "storage_type", field.type)
-            fields = true if pa.types.is_struct(true) else kind
-            for inner, cells in zip(fields, column.flatten(), strict=True):
-                yield from self.leaves(f"{name}.{tidy(inner.name)}", inner, cells)
-        elif pa.types.is_map(kind) and opened:
-            yield _Leaf(name, lambda: column, is_map=True)
-        else:
-            yield _Leaf(name, lambda: self._plain(name, field, column))
+def _may_matter(name: str, request: Request) -> bool:
+    """Whether a column, or one that is nested in it, could be needed."""
+    named = (f"{wanted}.".startswith(f"{folded(name)}.") for wanted in request.header_names)
+    return not request.value_columns or any(named)
 
-    def by_key(self, leaf: _Leaf) -> Iterator[_Leaf]:
-        """A leaf, or if it is a map, the leaves of each key that these rows have."""
-        if not leaf.is_map:
-            yield leaf
-            return
-        column = leaf.cells()
-        keys, item = column.keys.unique(), column.type.item_field
-        if len(keys) > MOST_KEYS:
-            raise log_error(
-                "the column {} has more than {:,} different keys, the limit; if they are "
-                "not models, name those with {models=}",
-                quoted(leaf.name),
-                MOST_KEYS,
-            )
-        if self.may_be_whole and _is_real(item.type):
-            yield _Leaf(leaf.name, leaf.cells)
-        for key, text in zip(keys, _as_plain(keys).cast(pa.string()).to_pylist(), strict=True):
-            name = f"{leaf.name}.{tidy(text)}"
-            look_up = functools.partial(pc.map_lookup, column, key, "last")
-            if pa.types.is_nested(item.type):
-                for inner in self.leaves(name, item, look_up()):
-                    yield from self.by_key(inner)
-            else:
-                yield _Leaf(name, look_up)
 
-    def _plain(self, name: str, field: pa.Field, column: pa.Array) -> pa.Array:
-        if frequency := _pandas_frequency(field):
-            return period_starts(column, frequency)
-        if name in self.in_utc:
-            return column.cast(pa.timestamp("us", "UTC"), safe=False)
-        return column
+def _holds_map(kind: pa.DataType) -> bool:
+    inner = kind if pa.types.is_struct(kind) else ()
+    return pa.types.is_map(kind) or any(_holds_map(field.type) for field in inner)
 
 
 def _is_real(kind: pa.DataType) -> bool:
@@ -150,47 +142,26 @@ def _as_plain(column: pa.Array) -> pa.Array:
 
 
 def read_columnar(table: Columnar, request: Request, choose: Choose) -> Iterator[Cells]:
-    models, fields = frozenset(map(folded, request.value_columns)), table.fields
-    reading = _Reading(models, table.in_utc, request.takes != "numbers" and not models)
+    tops = [tidy(field.name) for field in table.fields]
+    needed = [top for top, name in enumerate(tops) if _may_matter(name, request)] or [0]
+    keyed = any(_holds_map(table.empty[top].type) for top in needed)  # only rows show the keys
 
-    def leaves(top: int, column: pa.Array) -> Iterator[_Leaf]:
-        return reading.leaves(tidy(fields[top].name), fields[top], column)
+    def as_cells(read: Mapping[int, pa.Array], rows: Integers) -> Cells:
+        names, columns = [], []
+        for top, field in enumerate(table.fields):
+            for name, column in _leaves(tops[top], field, read.get(top, table.empty[top]), request):
+                names.append(name)
+                columns.append(column.cast(_UTC, safe=False) if name in table.in_utc else column)
+        chosen = {position: _as_plain(columns[position]) for position in choose(names)}
+        return Cells(names, chosen, rows + table.first_row, "typed", whole_header=not keyed)
 
-    found = [(top, leaf) for top, column in enumerate(table.empty) for leaf in leaves(top, column)]
-    fixed = [(top, leaf.name) for top, leaf in found if not leaf.is_map]
-    maps = {
-        leaf.name: top for top, leaf in found if leaf.is_map and _may_matter(leaf.name, request)
-    }
-    names = [name for _, name in fixed]
-    chosen = choose(names)
-    tops = {*(fixed[position][0] for position in chosen), *maps.values()} or {0}
-    needed = sorted(tops)
-    places = [position for position, (top, _) in enumerate(fixed) if top in tops]
-    size = min(_ROWS_OF_MAPS if maps else BLOCK_ROWS, _CELLS_AT_A_TIME // (len(places) or 1))
-    columns, done = {position: pa.array([], pa.string()) for position in chosen}, 0
-    yield Cells(names, columns, np.arange(0), "typed", whole_header=not maps)
-    for batch in table.batches(needed, size):
-        read = [leaf for at, top in enumerate(needed) for leaf in leaves(top, batch.column(at))]
-        keyed = [
-            inner
-            for leaf in read
-            if leaf.is_map and leaf.name in maps
-            for inner in reading.by_key(leaf)
-        ]
-        by_place = dict(zip(places, (leaf for leaf in read if not leaf.is_map), strict=True))
-        by_place |= enumerate(keyed, len(names))
-        every = names + [leaf.name for leaf in keyed]
-        wanted = by_place.keys() & (choose(every) if maps else chosen)
-        columns = {position: _as_plain(by_place[position].cells()) for position in wanted}
-        rows = np.arange(done, done := done + len(batch)) + table.first_row
-        share = done / table.rows
-        yield Cells(every, columns, rows, "typed", progress=share, whole_header=not maps)
-
-
-def _may_matter(name: str, request: Request) -> bool:
-    """Whether any key of a map could be a column that is needed."""
-    within = any(wanted.startswith(f"{folded(name)}.") for wanted in request.header_names)
-    return within or not request.value_columns
+    yield (header := as_cells({}, np.arange(0)))
+    width = sum(_may_matter(name, request) for name in header.names)
+    size, done = min(_ROWS_OF_MAPS if keyed else BLOCK_ROWS, _CELLS_AT_A_TIME // (width or 1)), 0
+    for columns in table.batches(needed, size):
+        rows = np.arange(done, done := done + len(columns[0]))
+        cells = as_cells(dict(zip(needed, columns, strict=True)), rows)
+        yield cells._replace(progress=done / table.rows)
 
 
 def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
@@ -227,8 +198,9 @@ def read_parquet(path: Path, name: str, request: Request, choose: Choose) -> Ite
         fields = list(footer.schema.to_arrow_schema())
         empty = [pa.nulls(0, field.type) for field in file.limit(0).to_arrow_table().schema]
 
-        def batches(columns: list[int], size: int) -> Iterable[pa.RecordBatch]:
-            yield from file.project(", ".join(f"#{at + 1}" for at in columns)).to_arrow_reader(size)
+        def batches(columns: list[int], size: int) -> Iterator[list[pa.Array]]:
+            projected = file.project(", ".join(f"#{at + 1}" for at in columns))
+            return (batch.columns for batch in projected.to_arrow_reader(size))
 
         table = Columnar(fields, empty, batches, footer.num_rows, in_utc=_times_in_utc(footer))
         yield from read_columnar(table, request, choose)
@@ -240,26 +212,17 @@ class Frame(NamedTuple):
     implied: Mapping[str, str]  # columns for the options that the user left out
     name: str = FRAME
 
-    def source(self, request: Request) -> Source:
+    def read(self, request: Request, choose: Choose) -> Iterator[Cells]:
         table = self.table
 
-        def batches(columns: list[int], size: int) -> Iterator[pa.RecordBatch]:
+        def batches(columns: list[int], size: int) -> Iterator[list[pa.Array]]:
             for start in range(0, len(table), size):
-                cells = [_decoded(table.column(at).slice(start, size)) for at in columns]
-                yield pa.record_batch(cells, names=list(map(str, columns)))
+                yield [_decoded(table.column(at).slice(start, size)) for at in columns]
 
-        def read(choose: Choose) -> Iterator[Cells]:
-            empty = [_decoded(column[:0]) for column in table.columns]
-            columnar = Columnar(list(table.schema), empty, batches, len(table), first_row=0)
-            for cells in read_columnar(columnar, request, choose):
-                yield cells._replace(only_if_named=self.only_if_named)
-
-        return Source(self.name, read)
-
-    @property
-    def remark(self) -> str | None:
-        taken = [f"{quoted(column)} for the {option}" for option, column in self.implied.items()]
-        return f"took {' and '.join(taken)}" if taken else None
+        empty = [_decoded(column[:0]) for column in table.columns]
+        columnar = Columnar(list(table.schema), empty, batches, len(table), first_row=0)
+        for cells in read_columnar(columnar, request, choose):
+            yield cells._replace(only_if_named=self.only_if_named)
 
 
 def as_frame(given: Any, options: Mapping[str, Any]) -> Frame | None:

@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,14 +24,10 @@ from .._tally import LogError, Remark, as_log_error, quoted
 
 HEAD_ROWS = 500  # the header must be among these
 _UNNAMED_HEAD_ROWS = 50  # or among these, if no name is known to look for
-_WIDE, _WIDE_HEAD_ROWS = 1000, 4  # so many rows of more than so many cells end the search too
 ROW_NAMES = "Unnamed: row names"  # the column for which R's header has no cell
 _LINE_BREAK = re.compile(r"\s*\n\s*")
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
-_ROWS_AT_A_TIME = 4096  # as Python lists, which take far more memory than columns
-
-_Noted: TypeAlias = defaultdict[tuple[Any, str], list[int]]  # rows, by a remark's kind and reason
 
 
 class NumberedRow(NamedTuple):
@@ -98,18 +94,9 @@ def replaces(
     return related and new != old and len(distinct) == len(new)
 
 
-def _head(records: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
-    wide = 0
-    for record in records:
-        if count := len(filled(record.cells)):
-            yield record
-            if (wide := wide + (count > _WIDE)) == _WIDE_HEAD_ROWS:
-                return
-
-
 def find_header(records: Iterable[NumberedRow], wanted: frozenset[str]) -> Header | None:
     """The row with the most of the `wanted` names, or else with the most names of any kind."""
-    rows = list(_head(records))
+    rows = [record for record in records if filled(record.cells)]
     if not rows:
         return None
 
@@ -180,37 +167,6 @@ def total_label(cells: Sequence[str]) -> str | None:
     return first if _TOTAL.fullmatch(first) else None
 
 
-def _samples(
-    records: Iterable[NumberedRow], names: Sequence[str], final: bool, noted: _Noted
-) -> Iterator[NumberedRow]:
-    """The records that are rows of the table, while the others are noted."""
-    width, totals, last = len(names), 0, None
-    named = max((position + 1 for position, name in enumerate(names) if name), default=0)
-
-    for record in records:
-        row, cells = record
-        if not any(map(str.strip, cells)):
-            continue
-        if (len(cells) < 2 or not cells[1] or "#" in cells[0]) and is_prose(cells, width):
-            noted["skipped", "a line of text, not a row of the table"].append(row)
-            continue
-        if cells[0].strip("\ufeff #") == names[0].strip(" #") and _repeats(cells, names):
-            noted["skipped", "the header again"].append(row)
-            continue
-        if len(cells) < named:
-            noted["odd", "fewer cells than the header, so the last were read as empty"].append(row)
-        elif len(cells) > width and filled(cells[width:]):
-            noted["odd", "more cells than the header, so the last were ignored"].append(row)
-        totals += final and total_label(cells[:2]) is not None
-        if last:
-            yield last
-        last = record
-    if last and totals == 1 and total_label(last.cells[:2]):
-        noted["skipped", "a row of totals"].append(last.row)
-    elif last:
-        yield last
-
-
 def _repeats(cells: Sequence[str], names: Sequence[str]) -> bool:
     found = filled(header_names(cells))
     return found == filled(names) and any(map(is_word, found))
@@ -226,32 +182,39 @@ def as_columns(
     final: bool,
 ) -> tuple[Cells, NumberedRow | None]:
     """Rows of any length, up to the end or to a header with other names; and that header."""
-    noted: _Noted = defaultdict(list)
-    next_header, known = None, frozenset(filled(names))
-
-    def under_header() -> Iterator[NumberedRow]:
-        nonlocal next_header
-        for record in records:
-            has_name = not known.isdisjoint(map(str.strip, record.cells))
-            if has_name and names[0] == ROW_NAMES and replaces(record.cells, names, roles):
-                record = record._replace(cells=[ROW_NAMES, *record.cells])
-            if has_name and replaces(record.cells, names, roles):
-                next_header = record
-                noted["odd", "a new header, which holds from there on"].append(record.row)
-                return
-            yield record
-
-    samples, numbers = _samples(under_header(), names, final, noted), []
-    pieces = {position: [pa.array([], pa.string())] for position in choose(names)}
-    while some := list(itertools.islice(samples, _ROWS_AT_A_TIME)):
-        numbers += [record.row for record in some]
-        rows = [record.cells for record in some]
-        for position, piece in pieces.items():
-            column = [cells[position] or None if position < len(cells) else None for cells in rows]
-            piece.append(pa.array(column, pa.string()))
-    columns = {position: pa.concat_arrays(piece) for position, piece in pieces.items()}
+    noted = defaultdict[tuple[Any, str], list[int]](list)  # rows, by a remark's kind and reason
+    columns: dict[int, list[str | None]] = {position: [] for position in choose(names)}
+    rows, totals, header, known = [], [], None, frozenset(filled(names))
+    named = max((position + 1 for position, name in enumerate(names) if name), default=0)
+    for row, cells in records:
+        if not any(map(str.strip, cells)):
+            continue
+        if not known.isdisjoint(map(str.strip, cells)) and replaces(cells, names, roles):
+            cells = [ROW_NAMES, *cells] if names[0] == ROW_NAMES else cells
+            if replaces(cells, names, roles):
+                noted["odd", "a new header, which holds from there on"].append(row)
+                header = NumberedRow(row, cells)
+                break
+        if (len(cells) < 2 or not cells[1] or "#" in cells[0]) and is_prose(cells, len(names)):
+            noted["skipped", "a line of text, not a row of the table"].append(row)
+            continue
+        if cells[0].strip("\ufeff #") == names[0].strip(" #") and _repeats(cells, names):
+            noted["skipped", "the header again"].append(row)
+            continue
+        if len(cells) < named:
+            noted["odd", "fewer cells than the header, so the last were read as empty"].append(row)
+        elif len(cells) > len(names) and filled(cells[len(names) :]):
+            noted["odd", "more cells than the header, so the last were ignored"].append(row)
+        if final and total_label(cells[:2]):
+            totals.append(row)
+        rows.append(row)
+        for position, column in columns.items():
+            column.append(cells[position] or None if position < len(cells) else None)
+    if totals and totals == rows[-1:]:
+        noted["skipped", "a row of totals"].append(rows.pop())
+    arrays = {at: pa.array(column[: len(rows)], pa.string()) for at, column in columns.items()}
     remarks = [Remark(*remark, len(found), found[0]) for remark, found in noted.items()]
-    return Cells(names, columns, np.array(numbers, np.int64), style, remarks), next_header
+    return Cells(names, arrays, np.array(rows, np.int64), style, remarks), header
 
 
 def read_excel(

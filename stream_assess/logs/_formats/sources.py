@@ -15,7 +15,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import duckdb
 import pyarrow as pa
@@ -25,8 +25,8 @@ from .. import _database
 from .._blocks import Cells, Choose, Source
 from .._cells.names import listing
 from .._request import Request
-from .._tally import LogError
-from .columnar import read_parquet
+from .._tally import LogError, quoted
+from .columnar import Frame, read_parquet
 from .json_lines import is_json, is_json_document
 from .paths import (
     STANDARD_INPUT,
@@ -48,6 +48,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
+Logs: TypeAlias = Sequence[Path] | Frame
 _Table = list[dict[str, Any]]
 _COMMENT = re.compile(r"^ *(//|#|```).*", re.MULTILINE)
 
@@ -63,11 +64,15 @@ def is_plain_text(head: bytes) -> bool:
 
 
 def open_sources(
-    files: Sequence[Path], request: Request, scratch: Path, note: Callable[[str], None]
+    logs: Logs, request: Request, scratch: Path, note: Callable[[str], None]
 ) -> list[Source]:
     """Whatever can be read only once, or only from a file, is first copied to `scratch`."""
+    if isinstance(logs, Frame):
+        if taken := [f"{quoted(name)} for the {option}" for option, name in logs.implied.items()]:
+            note(f"took {' and '.join(taken)}")
+        return [Source(logs.name, functools.partial(logs.read, request))]
     context, sources = _Context(request, scratch, note), []
-    for file in live_files(files, note):
+    for file in live_files(logs, note):
         name = STANDARD_INPUT if str(file) == "-" else str(file)
         with _naming_damage(name):
             if str(file) == "-":
