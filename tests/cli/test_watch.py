@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -91,6 +92,15 @@ def reported(path, *flags):
     fields = json.loads(result.stdout)
     del fields["following"]
     return fields
+
+
+def test_a_released_state_of_a_windows_1252_log_goes_on(tmp_path):
+    """The release of format 5 saved this state after the first 20 rows."""
+    state = shutil.copy(Path(__file__).parents[1] / "data/format5_watch_cp1252.npz", tmp_path)
+    log = write(tmp_path, as_csv().encode("cp1252"))
+    found = caught_up(log, "--period", "2d", "--state", state)
+    samples = {name: segment["samples"] for name, segment in found["segments"].items()}
+    assert (samples, found["skipped"]) == ({"NA": 13, "North": 14, "Süd": 13}, {})
 
 
 def test_every_row_counts_once_however_often_it_is_killed(tmp_path):

@@ -1,11 +1,13 @@
 """A log reads classes as a ledger does, whatever the order of its rows."""
 
+import itertools
 import json
 
 import pytest
 
 import stream_assess as sa
 from stream_assess import logs
+from stream_assess.logs._formats import text_files
 from tests.cli.test_report import answer
 from tests.cli.test_watch import caught_up
 from tests.logs.support import as_csv, whole, write
@@ -44,6 +46,20 @@ def test_a_row_loses_the_same_in_any_order(
     if loss == "zero-one":
         found = sa.report(path, metric="accuracy", rule="fixed:1", **options)
         assert 1 - found.trace.value[:, 0] == pytest.approx(losses[::step])
+
+
+@pytest.mark.parametrize("block", [6, 2**22], ids=["a row at a time", "at once"])
+@pytest.mark.parametrize(
+    ("labels", "predictions", "losses"), [*IMPLIED, ([-1, 0, 1], [0, 0, 1], [1, 0, 0])]
+)
+def test_a_logs_classes_do_not_depend_on_the_order_of_its_rows(
+    tmp_path, monkeypatch, labels, predictions, losses, block
+):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", block)
+    for rows in itertools.permutations(zip(itertools.count(), labels, predictions)):
+        path = write(tmp_path, as_csv(rows, names=["t", "y", "m"]))
+        log = logs.read(path, time="t", target="y", models="m", loss="zero-one")
+        assert whole(log).ravel().tolist() == losses
 
 
 def test_the_commands_take_classes(tmp_path):

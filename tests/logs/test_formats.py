@@ -72,6 +72,8 @@ SAME = {
     "UTF-16 unmarked": CLEAN.encode("utf-16-le"),
     "UTF-16 big-endian, unmarked": CLEAN.encode("utf-16-be"),
     "UTF-32 unmarked": CLEAN.encode("utf-32-le"),
+    "UTF-32 big-endian": codecs.BOM_UTF32_BE + CLEAN.encode("utf-32-be"),
+    "UTF-32 big-endian, unmarked": CLEAN.encode("utf-32-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "CRLF": as_csv(lineterminator="\r\n"),
     "CR": as_csv(lineterminator="\r"),
