@@ -45,8 +45,8 @@ def plain_messages() -> Iterator[None]:
             raise click.UsageError(flagged(error)) from error
         except (ImportError, MemoryError, OSError, ValueError) as error:
             message = flagged(error) or "out of memory"
-            if isinstance(error, OSError) and error.filename and error.strerror:
-                message = f"{error.strerror}: {error.filename!r}"
+            if isinstance(error, OSError) and error.strerror:
+                message = error.strerror + (f": {error.filename!r}" if error.filename else "")
             raise click.ClickException(message) from error
 
 

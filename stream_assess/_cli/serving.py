@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from .._monitors.served import Monitors
 from .._serve import DEFAULT_HOST, DEFAULT_PORT, checked_address
-from .._values.checks import flagged
+from .messages import plain_messages
 
 if TYPE_CHECKING:
     from ..dashboard._server import Address, Server
@@ -86,7 +86,7 @@ def refuse_without_serve(*parameters: str) -> None:
 
 
 def permitted(**listen: Any) -> "Address":
-    with _as_click_errors():
+    with plain_messages():
         return checked_address(**listen)
 
 
@@ -95,19 +95,11 @@ def listening(
 ) -> "Server":
     from ..dashboard._server import Server
 
-    with _as_click_errors():
+    with plain_messages():
         server = Server(monitors, address, token, more)
     query = "?token=YOUR_TOKEN" if token else ""
     click.echo(f"Dashboard at {server.url}/{query}", err=True)
     return server
-
-
-@contextlib.contextmanager
-def _as_click_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ImportError, OSError, ValueError) as error:
-        raise click.ClickException(getattr(error, "strerror", None) or flagged(error)) from error
 
 
 @contextlib.contextmanager
