@@ -37,7 +37,7 @@ def test_a_file_for_each_model(tmp_path, column, path, zipped):
         write(runs, gzip.compress(text) if "gz" in path else text, path.format(model))
     runs = shutil.make_archive(runs, "zip", runs) if zipped else runs
     [note] = logs.read(runs, time="day").notes
-    assert f"if 'a', 'b' are models, compare them with model_column=\"{column}" in note
+    assert f'model_column="{column}"' in note
     assert assert_reads_as_frame(runs, model_column=column, value_column="loss").notes == ()
     assert logs.read(runs, time="day", by=column).notes == ()
     assert losses(logs.read(runs, time="day", where={column: "b"})) == {"loss": [2, 6]}
@@ -140,7 +140,7 @@ def test_several_lists_that_fit_are_named(tmp_path):
         logs.read(path, time="day")
 
 
-def test_too_many_models_are_refused_before_the_rest_are_judged(tmp_path):
+def test_too_many_models_are_refused(tmp_path):
     names = ",".join(f"m{number}" for number in range(5000))
     path = write(tmp_path, f"t,{names}\n" + f"1{',0.5' * 5000}\n" * 6)
     with pytest.raises(logs.LogError, match=r"more than 500 models.*models="):

@@ -111,18 +111,12 @@ def describe_merge(
     kept_apart = request.long or any(folded(by) in ("filename", "folder") for by in request.by)
     if kept_apart or not overlap or (request.time is None and len(models) > 1):
         return None
-    places = [_places(name) for name in names]
-    column = max(places[0], key=lambda key: len({place[key] for place in places}))
-    labels = dict.fromkeys(place[column] for place in places)
-    merged = f"the rows of {len(spans):,} files were merged under {listing(models)}"
-    if len(labels) == 1:
-        return merged
     return Message(
-        "{}; if {} are models, compare them with {model_column=:{}} and {value_column=} in "
-        "place of {models=}",
-        merged,
-        listing(labels),
-        column,
+        "the rows of {:,} files were merged under {}; if each is a model's, compare them with "
+        "{model_column=:filename} or {model_column=:folder}, and {value_column=} in place of "
+        "{models=}",
+        len(spans),
+        listing(models),
     )
 
 
