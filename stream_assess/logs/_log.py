@@ -52,7 +52,7 @@ class ScoredLog:
                 )
                 sources = stack.enter_context(with_labels(sources, theirs, request, tally))
             row_scorer = self._read(sources)
-        self.models, self.segments = row_scorer.models.labels, row_scorer.segments.labels
+        self.models, self.segments = tuple(row_scorer.models), row_scorer.segments.labels
         self.stepped, self.length = row_scorer.times.stepped, self._spool.rows
         if self._newest > latest_believable(NO_TIME) and not self.stepped:
             self._leave_out_leaps()
@@ -115,7 +115,7 @@ class ScoredLog:
         if empty:
             self.tally.note(f"there are no rows of data in {several_files(empty)}")
         row_scorer.finish()
-        if merge := describe_merge(spans, row_scorer.models.labels, self._request):
+        if merge := describe_merge(spans, tuple(row_scorer.models), self._request):
             self.tally.note(merge)
 
     def _leave_out_leaps(self) -> None:

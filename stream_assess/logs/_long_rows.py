@@ -1,6 +1,6 @@
 """Bringing together the rows of each sample of a long log, finished or growing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,6 @@ from .._kernels.layout import Integers
 from .._values.checks import Message
 from .._values.times import SECOND
 from ._blocks import Progress, column, in_order, rows_at_a_time
-from ._cells.names import Codebook
 from ._database import Spool
 from ._request import Request
 from ._tally import Remark, Tally, quoted
@@ -57,12 +56,12 @@ def _firsts(numbers: Integers) -> Integers:
 
 
 def _grouped(
-    rows: pa.RecordBatch, request: Request, models: Codebook, tally: Tally
+    rows: pa.RecordBatch, request: Request, models: Collection[str], tally: Tally
 ) -> tuple[pa.RecordBatch, Integers, list[Remark]]:
     """The rows that contradict no earlier one, their samples' numbers, and remarks on the rest."""
     samples, remarks = _numbered(*rows.select(_identity(request)).columns), []
     places, codes = column(rows, "place"), column(rows, "model")
-    cells = _numbered(samples * len(models.labels) + codes)
+    cells = _numbered(samples * len(models) + codes)
     checks = [(places, _firsts(cells)[cells], *_SECOND_VALUE)]
     if "label" in rows.schema.names:
         checks.append((column(rows, "label"), _firsts(samples)[samples], *_SECOND_TARGET))
@@ -70,7 +69,7 @@ def _grouped(
     for values, earlier, reason, problem in checks:
         if (bad := kept & (values != values[earlier])).any():
             row = np.flatnonzero(bad)[places[bad].argmin()]
-            model = quoted(models.labels[codes[row]])
+            model = quoted(list(models)[codes[row]])
             detail = Message(problem, model, tally.where(places[earlier[row]]))
             remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail))
             kept &= ~bad
@@ -84,10 +83,10 @@ def _start_times(rows: pa.RecordBatch, samples: Integers) -> Integers:
     return times
 
 
-def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Codebook) -> pa.RecordBatch:
+def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Collection[str]) -> pa.RecordBatch:
     """The rows of whole samples, as a wide log has them."""
     firsts = _firsts(samples)
-    losses = np.full((len(models.labels), len(firsts)), np.nan)
+    losses = np.full((len(models), len(firsts)), np.nan)
     losses[column(rows, "model"), samples] = column(rows, "loss")
     shared = {"place", "weight", "segment", "label"}.intersection(rows.schema.names)
     wide = {name: column(rows, name)[firsts] for name in sorted(shared)}
@@ -110,7 +109,7 @@ def sorted_by_sample(
 def whole_samples(
     batches: Iterable[pa.RecordBatch],
     request: Request,
-    models: Codebook,
+    models: Collection[str],
     tally: Tally,
     *,
     by_time: bool,
@@ -126,7 +125,7 @@ def whole_samples(
         return rows, samples
 
     for batch in batches:
-        size = rows_at_a_time(count := len(models.labels))
+        size = rows_at_a_time(count := len(models))
         for start in range(0, len(batch), size):
             rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
             too_many = len(rows) > _MOST_PIECES * size + count
@@ -142,7 +141,7 @@ def whole_samples(
         yield _pivoted(*grouped(rest), models)
     for remark in sorted(conflicts, key=lambda remark: remark.first):
         tally.add(remark)
-    if rest is not None and len(models.labels) > 1 and not shared:
+    if rest is not None and len(models) > 1 and not shared:
         tally.note(
             Message(
                 "no two models share a sample, so they compare fairly only if traffic was "
@@ -155,7 +154,7 @@ def whole_samples(
 class PendingSamples:
     """The rows of a growing long log, until each sample is whole or overdue."""
 
-    def __init__(self, request: Request, models: Codebook, tally: Tally) -> None:
+    def __init__(self, request: Request, models: Collection[str], tally: Tally) -> None:
         self._request, self._models, self._tally = request, models, tally
         self._by_time = request.samples_share_time
         self.rows: pa.RecordBatch | None = None
@@ -194,7 +193,7 @@ class PendingSamples:
 
     def _ready(self, rows: pa.RecordBatch, samples: Integers, silent: int) -> np.ndarray:
         request = self._request
-        complete = np.bincount(samples) >= len(self._models.labels) - silent
+        complete = np.bincount(samples) >= len(self._models) - silent
         if silent or not request.models:  # a model may yet join or return
             complete &= not self._by_time
             complete[-1] = False

@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 from .._kernels.layout import LARGEST_WEIGHT, NO_TIME, Floats, Integers
 from .._values.names import folded
 from ._blocks import Cells, Choose, Source
-from ._cells.columns import MOST_MODELS, ColumnRoles, RowMask
+from ._cells.columns import ColumnRoles, RowMask
 from ._cells.conventions import DATE_ORDER, DECIMAL, Convention
 from ._cells.names import (
-    Codebook,
     SampleKeys,
     SegmentCodebook,
     as_id,
     distinct,
+    encode_models,
     listing,
     lookalikes,
     matches,
@@ -49,7 +49,8 @@ class RowScorer:
         self.columns = ColumnRoles(request, tally)
         self.predictions = PredictionReader(request, self.columns, tally, implied)
         self._sample_keys = SampleKeys(tally)
-        self.models = Codebook("models", MOST_MODELS, request.models)
+        self.models: dict[str, int] = {}  # numbered in the order that they first appear
+        encode_models(request.models, self.models)
         self.segments = SegmentCodebook(tally)
         self.times = TimeReader(
             request.zone, request.time_format, request.needs_dates, request.time or ""
@@ -77,6 +78,8 @@ class RowScorer:
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
         request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
         self.columns.inspect(cells, source)
+        if not request.long:
+            encode_models(self.columns.values, self.models)
         mask.decimal = self._decimal.answer(source, cells)
         self._skip_unwanted(mask)
 
@@ -91,7 +94,6 @@ class RowScorer:
             rows["model"] = self._model_codes(mask)
             rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
         else:
-            self.models.encode(self.columns.values)
             rows |= {f"loss{model}": column for model, column in enumerate(losses)}
         if request.by:
             rows["segment"] = self.segments.encode(list(map(mask.column, request.by)), mask.kept)
@@ -144,7 +146,7 @@ class RowScorer:
             texts = [named[(matches(text, named) or [0])[0]] for text in texts]
         used = pc.unique(pa.array(codes[mask.kept])).to_numpy()  # in order of appearance
         numbers = np.zeros(len(texts), np.int64)
-        numbers[used] = self.models.encode(texts[code] for code in used)
+        numbers[used] = encode_models((texts[code] for code in used), self.models)
         return numbers.take(codes)
 
     def finish(self) -> None:
@@ -156,7 +158,7 @@ class RowScorer:
         for name in request.models if request.long else ():
             if not matches(name, met):
                 raise LogError(f"no row is of the model {quoted(name)}; {suggestions(name, met)}")
-        for group in (*lookalikes(self.models.labels), *self.segments.lookalikes()):
+        for group in (*lookalikes(self.models), *self.segments.lookalikes()):
             self._tally.note(f"{listing(group)} look alike, but were kept apart")
 
     def learnt(self) -> dict[str, Any]:
@@ -167,7 +169,7 @@ class RowScorer:
             "scorer": self.predictions.scorer and self.predictions.scorer.findings(),
             "lacks_positive": self.predictions.lacks_positive,
             "exact_ids": self._sample_keys.exact,
-            "models": self.models.labels,
+            "models": list(self.models),
             "segments": self.segments.labels,
             "numbering": self.times.numbering,
             "has_dates": self.times.has_dates,
@@ -182,7 +184,7 @@ class RowScorer:
             self.predictions.scorer.recall(learnt["scorer"])
         self.predictions.lacks_positive = learnt["lacks_positive"]
         self._sample_keys.exact = learnt["exact_ids"]
-        self.models.encode(learnt["models"])
+        encode_models(learnt["models"], self.models)
         self.segments.recall(learnt["segments"])
         self.times.numbering, self.times.has_dates = learnt["numbering"], learnt["has_dates"]
         for convention, key in ((self._decimal, "decimal"), (self._date_order, "date_order")):

@@ -30,8 +30,6 @@ from .numbers import (
     without_missing,
 )
 
-MOST_MODELS = 500
-
 CLOCK = "a clock"
 # A cross-validation, as statsforecast, mlforecast and neuralforecast return it. Each cutoff has the
 # same mix of lead times, whereas the newest `ds` has only the longest.
@@ -152,22 +150,11 @@ class ColumnRoles:
         self.not_values |= set(cells.only_if_named)
         if cells.whole_header:
             self._check_header(cells.names, source)
-        objections, models = {}, list(self.values)
+        objections = {}
         for position in self._candidates(cells.names):
             name = cells.names[position]
             if texts := self._sample(cells.columns[position]):
                 objections[name] = self._objection(name, texts, cells)
-                may_be_class = "." in name and self._request.takes != "numbers"
-                if objections[name] is None and not may_be_class:
-                    models.append(name)
-            if len(models) > MOST_MODELS:  # at once, since judging thousands of columns is slow
-                raise log_error(
-                    "there are more than {} models, which is the limit: {}, ... Choose among "
-                    "them with {}",
-                    MOST_MODELS,
-                    listing(models[:3]),
-                    self._option,
-                )
         self._take(objections, cells)
 
     def _take(self, objections: dict[str, str | None], cells: Cells) -> None:

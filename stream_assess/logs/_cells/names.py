@@ -16,9 +16,10 @@ from ..._engine.segments import MOST_SEGMENTS
 from ..._kernels.layout import Integers
 from ..._values.checks import Message
 from ..._values.names import folded, tidy
-from .._tally import LogError, Tally, quoted
+from .._tally import Tally, log_error, quoted
 from .numbers import factorised
 
+_MOST_MODELS = 500
 _MOST_LISTED = 12
 
 Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
@@ -57,28 +58,17 @@ def distinct(cells: pa.Array) -> tuple[list[str], Integers]:
     return [tidy(text) for text in texts], codes
 
 
-class Codebook:
-    """Numbers labels in the order that they first appear, up to a limit."""
-
-    def __init__(self, kind: str, limit: int, labels: Iterable[str] = ()) -> None:
-        self._kind, self._limit = kind, limit
-        self._codes: dict[str, int] = {}
-        self.encode(labels)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(self._codes)
-
-    def encode(self, labels: Iterable[str]) -> Integers:
-        labels = list(labels)
-        new = dict.fromkeys(label for label in labels if label not in self._codes)
-        if len(self._codes) + len(new) > self._limit:
-            raise LogError(
-                f"there are more than {self._limit:,} {self._kind}, which is the limit: "
-                f"{listing([*self._codes, *new])}"
-            )
-        self._codes |= {label: code for code, label in enumerate(new, len(self._codes))}
-        return np.array([self._codes[label] for label in labels], np.int64)
+def encode_models(names: Iterable[str], models: dict[str, int]) -> list[int]:
+    """Their numbers among `models`, which takes on those that are new."""
+    codes = [models.setdefault(name, len(models)) for name in names]
+    if len(models) > _MOST_MODELS:
+        raise log_error(
+            "there are more than {} models, which is the limit: {}. Choose among them with "
+            "{models=}",
+            _MOST_MODELS,
+            listing(models),
+        )
+    return codes
 
 
 def lookalikes(labels: Iterable[str]) -> list[list[str]]:

@@ -100,14 +100,6 @@ def factorised(cells: pa.Array) -> tuple[list[str], Integers]:
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
-def by_distinct(cells: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
-    """Parse each different text once."""
-    texts, codes = factorised(cells)
-    found = [parse(text) for text in texts]
-    bad = np.array([value is None for value in found], bool)
-    return Parsed(np.array(found, float)[codes], bad[codes])
-
-
 def parse_numbers(cells: pa.Array, decimal: str, *, or_point: bool = False) -> Parsed:
     """A column's numbers. `or_point` admits real numbers among text with decimal commas."""
     bad = np.zeros(len(cells), bool)
@@ -123,7 +115,10 @@ def parse_numbers(cells: pa.Array, decimal: str, *, or_point: bool = False) -> P
     plain = pc.match_substring_regex(cells, rf"^-?\d+([{decimal}]\d+)?([eE][-+]?\d+)?$")
     values = floats_of(pc.replace_substring(pc.if_else(plain, cells, None), decimal, ".")).copy()
     rest = ~as_mask(plain)
-    values[rest], bad[rest] = by_distinct(cells.filter(rest), parse)
+    texts, codes = factorised(cells.filter(rest))
+    found = [parse(text) for text in texts]  # each different text once
+    values[rest] = np.array(found, float)[codes]
+    bad[rest] = np.array([number is None for number in found], bool)[codes]
     return Parsed(values, bad)
 
 

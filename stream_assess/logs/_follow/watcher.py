@@ -218,7 +218,7 @@ class Watcher:
         if not self._request.long:
             self._feed_monitors(rows)
             return
-        size = rows_at_a_time(len(self._row_scorer.models.labels))
+        size = rows_at_a_time(len(self._row_scorer.models))
         for start in range(0, len(rows), size):
             started = self.assessment.started
             silent = len(self.assessment.overall.snapshot().silent) if started else 0
@@ -232,7 +232,7 @@ class Watcher:
             samples = without_leaps(samples, self._place.newest, self.tally)
             self._place.newest = int(samples.micros.max(initial=self._place.newest))
         if len(samples.micros):
-            self.assessment.prepare(self._row_scorer.models.labels)
+            self.assessment.prepare(list(self._row_scorer.models))
             self.assessment.feed(samples, self._row_scorer.segments.labels, stepped=stepped)
 
     def close(self) -> None:

@@ -214,9 +214,9 @@ def _are_all_samples(columns: Sequence[pa.Array], lines: int) -> bool:
         return False
     blank = np.ones(lines, bool)
     for column in sorted(columns, key=is_text):
-        blank &= as_mask(
-            pc.utf8_is_space(column).fill_null(True) if is_text(column) else column.is_null()
-        )
-        if not blank.any():
-            return True
-    return False
+        if blank.any():
+            empty = (
+                pc.utf8_is_space(column).fill_null(True) if is_text(column) else column.is_null()
+            )
+            blank &= as_mask(empty)
+    return not blank.any()
