@@ -10,6 +10,7 @@ from .._kernels.layout import Integers
 from .._values.checks import Message
 from .._values.times import SECOND
 from ._blocks import Progress, column, in_order, rows_at_a_time
+from ._cells.numbers import as_mask
 from ._database import Spool
 from ._request import Request
 from ._tally import Remark, Tally, quoted
@@ -52,7 +53,7 @@ def _numbered(*columns: pa.Array | Integers) -> Integers:
 
 def _firsts(numbers: Integers) -> Integers:
     """The row in which each of such numbers appears."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0)
 
 
 def _grouped(
@@ -61,8 +62,10 @@ def _grouped(
     """The rows that contradict no earlier one, their samples' numbers, and remarks on the rest."""
     samples, remarks = _numbered(*rows.select(_identity(request)).columns), []
     places, codes = column(rows, "place"), column(rows, "model")
-    cells = _numbered(samples * len(models) + codes)
-    checks = [(places, _firsts(cells)[cells], *_SECOND_VALUE)]
+    cells, checks = samples * len(models) + codes, []
+    if not (cells[1:] > cells[:-1]).all():  # rising cells cannot repeat
+        cells = _numbered(cells)
+        checks.append((places, _firsts(cells)[cells], *_SECOND_VALUE))
     if "label" in rows.schema.names:
         checks.append((column(rows, "label"), _firsts(samples)[samples], *_SECOND_TARGET))
     kept = np.ones(len(rows), bool)
@@ -131,8 +134,9 @@ def whole_samples(
             too_many = len(rows) > _MOST_PIECES * size + count
             if by_time and (too_many or not in_order(column(rows, "time"))):
                 raise ScatteredError
-            keys = _numbered(*rows.select(["time"] if by_time else _identity(request)).columns)
-            rest = rows[(cut := keys.argmax()) :]  # the last may have more rows to come
+            keys = rows.select(["time"] if by_time else _identity(request)).columns
+            cut = np.all([as_mask(pc.equal(key, key[-1])) for key in keys], axis=0).argmax()
+            rest = rows[cut:]  # the last time or sample may have more rows to come
             if cut:
                 yield _pivoted(*grouped(rows[:cut]), models)
             else:  # one sample's endless repeats must not fill the memory

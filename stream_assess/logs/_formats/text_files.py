@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import chardet
+import numpy as np
 
 from ..._values.checks import Message
 from ..._values.names import counted, printable
@@ -88,7 +89,7 @@ def parse_block(
     text, encoding, damaged = decode(raw, dialect.encoding)
     if encoding != dialect.encoding:
         dialect = dialect._replace(encoding=encoding)
-    lines = text.count(b"\n")
+    lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # quicker than count
     if dialect.delimiter is None:
         return Block(parse_json_lines(text, choose), lines, len(raw), damaged, dialect)
     above = dialect.header_row if first else 0
