@@ -37,7 +37,6 @@ from .formulas import Metric, named_metric
 
 EVEN_THRESHOLD = 0.5
 _MOST_CLASSES = 10_000
-_PLAIN_LABELS = frozenset({int, bool, float, str, np.int64, np.bool_, np.float64})
 
 
 class MetricScorer:
@@ -95,7 +94,6 @@ class MetricScorer:
         self._numbered = isinstance(self.positive, int | float) and self.threshold <= 1
         if self.positive == 1 and self.encoder.classes is None and scoring is None:
             self._numbered &= any(metric.flags for metric in self.metrics)  # or points, to rank
-        self._plain_labels: dict[Any, float] = {}  # a cache of `label`
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -125,27 +123,11 @@ class MetricScorer:
         counts = findings.get("numbered", True) or self.threshold <= 0
         self._settle(findings["scoring"] if counts else None)
 
-    def plain_row(self, y: Any, predictions: Any) -> list[float] | None:
-        """Quickly, the row of a list of floats that need no reading; otherwise None."""
-        if type(predictions) is np.ndarray and predictions.ndim == 1:
-            predictions = predictions.tolist()
-        if type(predictions) is not list or type(y) not in _PLAIN_LABELS:
-            return None
-        for prediction in predictions:
-            if type(prediction) is not float:
-                return None
-        if self.reader.takes == "numbers":
-            return [*predictions, y] if type(y) is not str and abs(y) <= LARGEST_LOSS else None
-        label = self._plain_labels.get(y)
-        return None if label is None else [*predictions, label]
-
     def score(self, row: Sequence[Any], y: Any, models: Sequence[Hashable] = ()) -> list[float]:
         """One sample's numbers, from a row of the `reader`."""
         label = self.label(y)
         if self.reader.takes == "numbers":
             return [*(math.nan if each is None else each for each in row), label]
-        if self._floats_are_scores and type(y) in _PLAIN_LABELS and len(self._plain_labels) < 100:
-            self._plain_labels[y] = label
         key = self.encoder.key(self.reader.label(y))
         pairs = zip(row, models or range(len(row)), strict=True)
         numbers = [self._prediction(each, key, model) for each, model in pairs]
