@@ -10,7 +10,7 @@ import rich.console
 import rich.live
 import rich.text
 
-from .._monitors.saving.claims import claimed
+from .._monitors.saving.files import claimed
 from .._monitors.served import ServedLog
 from .._reports import answers
 from .._reports.plans import check_destinations

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .._monitors.base import BaseMonitor
-from .._monitors.saving.claims import claimed
+from .._monitors.saving.files import claimed
 from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import damage_to
 from .._values.checks import BadRowsError, Notices

@@ -24,7 +24,7 @@ from click.testing import CliRunner
 
 import stream_assess as sa
 from stream_assess._cli import main
-from stream_assess._monitors.saving.claims import claimed
+from stream_assess._monitors.saving.files import claimed
 from stream_assess.logs._monitoring import Assessment
 from tests.logs.support import ROWS, as_csv, make_rows, write
 
