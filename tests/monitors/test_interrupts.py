@@ -216,6 +216,40 @@ def test_a_save_from_a_handler_is_exact_or_refused(name, number):
 
 
 @needs_signals
+def test_a_blend_saved_from_a_handler_is_exact_or_refused():
+    def make():
+        blend = sa.Blend(["a", "b"], period=4)
+        blend.update_many(Y[:10], SCORES[:10])
+        return blend
+
+    def change(blend):
+        blend.update_many(Y[10:20], SCORES[10:20])
+
+    def ending(blend):
+        blend.close_period()
+        return tuple(blend.weights.values())
+
+    change(whole := make())
+    before, after, saves, refusals = ending(make()), ending(whole), [], []
+
+    def save(*_):
+        try:
+            saves.append(pickle.dumps(blend))
+        except RuntimeError as error:
+            refusals.append(str(error))
+
+    with handling(signal.SIGWINCH, save):  # which is not held back
+        for count in places(make, change, 3):
+            blend = make()
+            with signal_at_call(count, signal.SIGWINCH):
+                change(blend)
+            assert ending(blend) == after
+    assert {ending(pickle.loads(each)) for each in saves} == {before, after}
+    assert refusals
+    assert all("in the middle of a change" in each for each in refusals)
+
+
+@needs_signals
 @pytest.mark.parametrize("period", [1, 7])
 def test_a_storm_of_interrupts_damages_nothing(period):
     def strike(_, frame):
