@@ -216,6 +216,45 @@ def test_a_save_from_a_handler_is_exact_or_refused(name, number):
 
 
 @needs_signals
+def test_a_handler_saves_while_another_thread_waits_to(tmp_path):
+    def loss(y, prediction):  # it runs under the monitor's lock
+        saver.start()
+        saver.join(0.2)
+        signal.raise_signal(signal.SIGTERM)
+        return 1.0
+
+    def give_up(*_):
+        pytest.fail("the two saves wait for each other")
+
+    ledger = sa.Ledger(monitor := sa.Monitor(["a"]), loss=loss)
+    ledger.record(0, 1.0)
+    saver = threading.Thread(target=monitor.save, args=[tmp_path / "thread"])
+    with (
+        handling(signal.SIGTERM, lambda *_: monitor.save(tmp_path / "handler")),
+        handling(signal.SIGALRM, give_up),
+    ):
+        signal.alarm(30)
+        ledger.label(0, 1.0)
+        signal.alarm(0)
+    saver.join()
+    saved = [sa.Monitor.load(tmp_path / name) for name in ("handler", "thread")]
+    assert [each.snapshot().samples for each in saved] == [0, 1]
+
+
+def test_a_slow_save_does_not_undo_a_later_one(tmp_path):
+    class Slow(sa.Monitor):
+        def _contents(self):
+            contents = super()._contents()
+            if not self.snapshot().samples:
+                self.update(1.0)
+                self.save(tmp_path / "state")
+            return contents
+
+    Slow(["a"]).save(tmp_path / "state")
+    assert sa.Monitor.load(tmp_path / "state").snapshot().samples == 1
+
+
+@needs_signals
 def test_a_blend_saved_from_a_handler_is_exact_or_refused():
     def make():
         blend = sa.Blend(["a", "b"], period=4)

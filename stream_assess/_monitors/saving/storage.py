@@ -4,9 +4,11 @@ import contextlib
 import io
 import json
 import os
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -33,7 +35,17 @@ _DAMAGE = (
     TypeError,
     ValueError,
 )
-# One save at a time, so that a slow one cannot replace a newer state with an older.
+
+
+@dataclass
+class _Turns:
+    """Numbers the saves to one file, so that a slow one cannot undo one that began later."""
+
+    begun: int = 0
+    written: int = 0
+
+
+_turns = weakref.WeakValueDictionary[Path, _Turns]()  # while any is under way
 _saving = fork_safe_lock()
 
 
@@ -41,13 +53,21 @@ def write(
     path: str | os.PathLike[str], kind: str, capture: Callable[[], Contents], *, overwrite: bool
 ) -> None:
     """Replace `path` in one step, so that a crash leaves the old state or the new."""
+    target = Path(path).resolve()
     with _saving:
-        target, contents = Path(path).resolve(), capture()
+        turns = _turns.setdefault(target, _Turns())
+        turn = turns.begun = turns.begun + 1
+    # Not under `_saving`: a signal's handler may wait for that while it holds the core's lock.
+    contents = capture()
+    with _saving:
+        if turns.written > turn:
+            return
         if not overwrite and target.is_file() and target.stat().st_size:
             size = sum(array.nbytes for array in contents.arrays.values())
             _refuse_to_overwrite(target, kind, DEFAULT_BUDGET + 2 * size)
         with replacing(path) as file:
             pack_state(file, kind, contents)
+        turns.written = turn
 
 
 def pack_state(file: IO[bytes], kind: str, contents: Contents) -> None:
