@@ -113,7 +113,7 @@ def objective_of_metric(metric: Any) -> Objective:
         # River's default says nothing of the labels, so others than true and false are refused.
         positive = getattr(metric, "pos_val", True)
         return _of_name(name, None if positive is True else positive)
-    if _is_accuracy(metric):
+    if isinstance(metric, _ACCURACIES):  # an old pickle may hold a subclass that is now refused
         return Objective(_hit, higher_is_better=True)
     if type(metric) in (metrics.CrossEntropy, metrics.LogLoss):
         # River's own gives 0, a perfect score, to a model that has never seen the true class.

@@ -159,6 +159,21 @@ def test_classes_say_what_would_be_ambiguous(kind):
     assert scored_both_ways(signed, kind(), classes=[-1, 1]) == pytest.approx([0.75] * 2)
 
 
+class OwnAccuracy(metrics.Accuracy):
+    pass
+
+
+def test_an_accuracy_with_its_own_update_is_refused_but_its_pickle_goes_on(monkeypatch):
+    saved = pickle.dumps(AdaptiveMetric(OwnAccuracy(), rule=EVERYTHING))
+    monkeypatch.setattr(OwnAccuracy, "update", lambda *_, **__: None)
+    with pytest.raises(ValueError, match="OwnAccuracy cannot be tracked"):
+        AdaptiveMetric(OwnAccuracy())
+    adaptive = pickle.loads(saved)
+    for y in (1, 1, 1, 0):
+        adaptive.update(y, 1)
+    assert adaptive.estimate.value == pytest.approx(0.75)
+
+
 def test_a_blend_of_classifiers_takes_their_classes():
     model = TournamentClassifier(told(), serve="blend", classes=["US", "us"])
     play(model, stream(("US", "us")))
