@@ -19,7 +19,7 @@ from .guard import Guard
 from .periodizer import Periodizer
 from .segments import Segments
 
-UNIT_WEIGHT = 1.0
+UNIT_WEIGHT = 1.0  # the default for `w`; this very object needs no checking
 
 # A row begins with its weight, key, time and segment's number, and its losses follow.
 _pack_head = struct.Struct("dqqq").pack
@@ -39,6 +39,7 @@ class Intake:
         self._pack = struct.Struct(f"{columns}d").pack
         self.waiting: list[bytes] = []
         self._most = 0  # rows that may wait; 0 until the engine is known to have room
+        # A flush copies the packed rows into this table, of which `_rows` are the columns.
         floats = np.zeros((STAGE_ROWS, 4 + columns))
         keys, times, self._numbers = floats[:, 1:4].view(np.int64).T
         self._rows = Rows(floats[:, 4:], floats[:, 0], keys, times)
@@ -94,8 +95,8 @@ class Intake:
             if len(self.waiting) >= self._engine.room:
                 self._make_room()
             if periodizer.moves_on(key):
-                self._most = len(self.waiting) + 1
-        if number is None:
+                self._most = len(self.waiting) + 1  # so that this row is handed over at once
+        if number is None:  # a new segment
             with self._guard:
                 number = self._segments.admit_one(segment)
         return _pack_head(weight, key, time, number)

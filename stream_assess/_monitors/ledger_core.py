@@ -273,7 +273,7 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         weight = entry.weight if w is None else as_weight(w)
         row = intake.prepared(losses, time, weight, entry.segment)
         # Holding signals back would double the cost. In this order Ctrl-C can only lose the sample.
-        core.guard.depth += 1
+        core.guard.depth += 1  # so that a handler's save is refused
         try:
             for sample_id in ids:
                 store.remove(sample_id)
