@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+import stream_assess as sa
 from stream_assess import logs
 from stream_assess.logs._formats import text_files
 from tests.logs.support import (
@@ -294,3 +295,12 @@ def test_a_run_of_nuls_says_nothing_of_the_encoding(tmp_path, encoding, nuls):
     log = logs.read(tmp_path / "log.csv", skip_bad_rows=True)
     assert log.models == ("größe", "b")
     assert len(log) >= 51
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-32-be"])
+@pytest.mark.parametrize("zeros", [4, 64, 4100])
+def test_the_zeros_that_a_crash_leaves_do_not_change_the_encoding(tmp_path, encoding, zeros):
+    text = "a,b,city\n" + "1,2,Paris\n" * 50 + "1,2,Zürich\n"
+    (path := tmp_path / "log.csv").write_bytes(text.encode(encoding) + bytes(zeros))
+    found = sa.report(path, models=["a", "b"], by="city", skip_bad_rows=True)
+    assert (found.snapshot.samples, set(found.segments)) == (51, {"Paris", "Zürich"})

@@ -163,6 +163,7 @@ class Decoded(NamedTuple):
 
 
 def _detected(raw: bytes, among: Sequence[str]) -> str:
+    raw = raw.replace(bytes(4), b"")  # the zeros that a crash leaves say nothing of the text
     found = chardet.detect(raw, include_encodings=among, max_bytes=len(raw) + 1)
     return found["encoding"] or "utf-8"  # chardet names none for text with control characters
 
