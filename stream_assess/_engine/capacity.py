@@ -63,7 +63,7 @@ def _lifetime_slots(state: State) -> int:
 
 def lifetime_bytes(state: State, models: int) -> int:
     """What a state like this will come to need with the smallest history, as far as is known."""
-    fixed = state.header, state.outline, state.windows, state.recount, state.labels
+    fixed = state.header, state.outline, state.windows, state.labels
     by_model = state.models, state.measures, state.seeds, state.bracket, state.events
     each = FEWEST_ROWS * POINT.itemsize + sum(array.itemsize for array in by_model)
     kept = len(state.kept) * FORECASTS.itemsize * models * (models + 1) // 2

@@ -1,15 +1,61 @@
-"""Warnings about streams that a monitor cannot do justice to. Each is given seldom."""
+"""What is wrong with a stream: the warnings in a snapshot, and those that are logged."""
 
 import logging
 import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._kernels.layout import Record
+from .._kernels.state import State
+from .._values.names import Name, counted, printable
 from .._values.rules import PaperRule, Rule
 from .._values.times import Clock, as_datetime
+from .._values.verdict import some
 
 _SINGLES_BEFORE_WARNING = 10
 STALLED_PERIODS = 50
 _log = logging.getLogger("stream_assess")
+
+
+class Caution(NamedTuple):
+    kind: str
+    sentence: str
+    undermines: bool  # the claim that the best model's lead is real
+
+
+def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> list[Caution]:
+    """`apart` are the models that have never been scored beside the best one."""
+    header, models, found = state.header[0], state.models, []
+
+    def subject(chosen: Any, one: str, many: str) -> str:
+        return f"{some([names[m] for m in chosen])} {many if len(chosen) > 1 else one}"
+
+    if len(failing := np.flatnonzero(models["failing"])):
+        failed, scored = (models[field][failing] for field in ("recent_failed", "recent_scored"))
+        share = f"{(failed / (failed + scored)).min():.0%}{' or more' * (len(failing) > 1)}"
+        said = f"{subject(failing, 'fails', 'fail')} on {share} of recent samples"
+        found.append(Caution("failing", f"{said}, and so cannot be best.", False))
+    absent = {"stale": models["stale"] > models["silent"], "silent": models["silent"]}
+    for kind, chosen in absent.items():
+        if len(missing := np.flatnonzero(chosen)):
+            samples = counted(int(models["missed_samples"][missing].min()), "sample")
+            said = f"{subject(missing, 'has', 'have')} gone unscored for {samples}"
+            effect = "cannot be best" if kind == "silent" else "may have changed"
+            ever = bool(models["scored_periods"][missing].any())
+            found.append(Caution(kind, f"{said}, and so {effect}.", kind == "stale" and ever))
+    if apart:
+        best = printable(names[header["best"]])
+        said = f"{subject(apart, 'has', 'have')} not been scored at the same times as {best}."
+        found.append(Caution("apart", said, True))
+    if header["misdated"]:
+        said = f"This leaves out {counted(int(header['misdated']), 'sample')} dated far ahead."
+        found.append(Caution("set_aside", said, False))
+    if header["late_periods"] >= STALLED_PERIODS:
+        said = f"This leaves out {header['late_rows']:,} samples that wait behind a later time."
+        found.append(Caution("late", said, True))
+    return found
 
 
 def has_single_sample_trap(rule: Rule) -> bool:

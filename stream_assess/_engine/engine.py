@@ -262,8 +262,7 @@ class Engine:
     def _replace_champion(self, removed: Name) -> None:
         state, header, heir = self.state, self.state.header[0], self.positions[self.best]
         self._raise(reading.succession(state, self.names, self.zone, heir, removed))
-        header["champion"], tests = heir, state.models["challenge"]
-        tests["bets"], tests["since"] = 0, header["open_key"] + UNLIMITED
+        header["champion"], state.models["challenge"] = heir, 0
 
 
 def warm_up() -> None:

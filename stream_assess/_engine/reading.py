@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.comparisons import comparisons_of, series_index
 from .._kernels.entries import describe_pairs
 from .._kernels.layout import Records
-from .._kernels.long_run_variance import WARM_UP
+from .._kernels.promotion_test import WARM_UP
 from .._kernels.state import (
     CANDIDATE,
     EXCEEDED,
@@ -28,7 +28,7 @@ from .._values.results import ByModel, Estimate, Event, Match, Snapshot
 from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Context, Moment, verdict
-from .cautions import STALLED_PERIODS
+from .cautions import warnings_of
 
 Names = tuple[Name, ...]
 
@@ -94,9 +94,14 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
 
     sign, recent = header["sign"], state.models[["recent_scored", "recent_unscored"]].tolist()
     behind = [each.low > 0 if sign > 0 else each.high < 0 for each in gaps]
-    rivals = [m for m in np.flatnonzero(state.models["silent"] == 0).tolist() if m != best]
+    barred = state.models["silent"] | state.models["failing"]
+    rivals = [m for m in np.flatnonzero(barred == 0).tolist() if m != best]
     if len(state.measures):
         rivals = [m for m in rivals if not math.isnan(state.measures[m]["value"])]
+    counts = state.series["extent"]["count"]
+    scored = [m for m in rivals if counts[_series_of(m, m)]]
+    apart = [m for m in scored if counts[_series_of(m, best)] <= 1 < counts[_series_of(best, best)]]
+    warnings = warnings_of(state, names, apart)
     facts = Snapshot(
         periods=int(header["periods"]),
         samples=int(header["samples"]),
@@ -116,18 +121,20 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
         silent=having("silent"),
         exceeding=having("exceeding"),
         higher_is_better=bool(sign < 0),
-        tied=tuple(names[model] for model in rivals if not behind[model]),
+        tied=tuple(names[model] for model in rivals if not behind[model] or model in apart),
         coverage=by_model([done / (done + left) if left else 1.0 for done, left in recent]),
         misdated=int(header["misdated"]),
+        warnings=ByModel({each.kind: each.sentence for each in warnings}),
         **known,
     )
-    compared = state.series["variance"]["noise"]["periods"]
+    compared = state.series["variance"]["periods"]
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
-    stalled = int(header["late_rows"]) if header["late_periods"] >= STALLED_PERIODS else 0
-    context = Context(since, warm_up, float(header["margin"]), stalled)
+    left_out = {names[m] for m in np.flatnonzero(barred)}
+    undermined = any(each.undermines for each in warnings)
+    context = Context(since, warm_up, float(header["margin"]), left_out, undermined)
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 

@@ -77,6 +77,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     for position, origin in enumerate(origins):
         if origin >= 0:
             changed.models[position] = state.models[origin]
+        else:
+            changed.models["recent_absent"][position] = state.models["recent_scored"].max()
     header = changed.header[0]
     if header["best"] not in origins:
         header["best_since"] = 0

@@ -1,13 +1,17 @@
-"""Which models are being scored: their coverage, and who has stopped altogether."""
+"""Which models are being scored: their coverage, and who is failing, stale or silent."""
 
-from .comparisons import faded
-from .jit import inlined
-from .layout import UNLIMITED, Record
+from .jit import inlined, kernel
+from .layout import UNLIMITED, Record, Records
 from .state import State
 
-PATIENCE = 18  # scores that a model may miss in a row, at its usual spacing
-MEMORY = 32  # spacings that the usual one is averaged over
-COVERAGE_SAMPLES, COVERAGE_PERIODS = 1000, 10  # whichever is more, to show a steady figure
+RECENT_SAMPLES, RECENT_PERIODS = 1000, 10  # whichever is more, to show a steady figure
+HANDFUL = 30  # samples, which no absence is judged by
+STALE_AFTER, SILENT_AFTER = 2, 8  # times the longest absence that the model has come back from
+PATIENCE = 18  # periods, before which none is silent
+LONGEST_TURN = 2000  # samples; until it first returns, a model may be waiting for its turn
+MORE_FAILURES = 0.01  # than a rival, as a share of samples
+FAILING, STILL_FAILING = 5.0, 2.0  # standard errors; the first is tested all through a long life
+_NEGLIGIBLE = 1e-200  # fading on into subnormal numbers would be slow
 
 
 @inlined
@@ -26,31 +30,83 @@ def note_scored(state: State) -> None:
             note_reach(state, model)
 
 
-@inlined
-def note_attendance(state: State) -> None:
-    """A model attends by reaching a newer period, so late labels neither keep a stopped model
-    alive nor count against the others. Where no model gets further, none has missed anything."""
+@kernel
+def note_attendance(models: Records, rows: int) -> None:
+    """At a close, whose newest period had so many rows.
+
+    A model attends by reaching a newer period, so late labels neither keep a stopped model alive
+    nor count against the others. Where no model gets further, all are stale and none is silent.
+    """
     furthest = furthest_before = 0
-    for index in range(len(state.models)):
-        furthest = max(furthest, state.models[index]["reach"])
-        furthest_before = max(furthest_before, state.models[index]["noted_reach"])
-    for index in range(len(state.models)):
-        model = state.models[index]
-        patience = PATIENCE * max(model["spacing"], 1.0)
+    for index in range(len(models)):
+        furthest = max(furthest, models[index]["reach"])
+        furthest_before = max(furthest_before, models[index]["noted_reach"])
+    for index in range(len(models)):
+        model = models[index]
         if model["reach"] == model["noted_reach"]:
             model["missed_periods"] += furthest > furthest_before
-            model["silent"] = model["missed_periods"] >= patience
-            continue
-        # An outage counts only up to the point where it was called silence.
-        spacing = min(model["missed_periods"] + 1, patience)
-        model["noted_reach"] = model["reach"]
-        model["scored_periods"] += 1
-        model["spacing"] += (spacing - model["spacing"]) / min(model["scored_periods"], MEMORY)
-        model["missed_periods"] = model["silent"] = 0
+            model["missed_samples"] += rows
+        else:
+            model["noted_reach"] = model["reach"]
+            model["scored_periods"] += 1
+            model["attended_samples"] += rows
+            model["longest_absence"] = max(model["longest_absence"], model["missed_samples"])
+            model["missed_periods"] = model["missed_samples"] = 0
+        missed, longest = model["missed_samples"], model["longest_absence"]
+        turn = min(STALE_AFTER * max(model["attended_samples"], HANDFUL), LONGEST_TURN)
+        model["stale"] = missed > max(STALE_AFTER * longest, HANDFUL)
+        long_gone = missed > max(SILENT_AFTER * longest, turn)
+        model["silent"] = long_gone and model["missed_periods"] >= PATIENCE
+
+
+@inlined
+def _faded(count: float, rows: int) -> float:
+    kept = 1 - min(rows / RECENT_SAMPLES, 1 / RECENT_PERIODS)
+    return count * kept if count > _NEGLIGIBLE else 0.0
 
 
 @inlined
 def note_coverage(model: Record, scored: float, rows: int) -> None:
-    kept = 1 - min(rows / COVERAGE_SAMPLES, 1 / COVERAGE_PERIODS)
-    model["recent_scored"] = faded(model["recent_scored"], kept) + scored
-    model["recent_unscored"] = faded(model["recent_unscored"], kept) + model["new_unscored"]
+    """Publish a model's counts, at a close that brought so many rows."""
+    model["recent_scored"] = _faded(model["recent_scored"], rows) + scored
+    model["recent_unscored"] = _faded(model["recent_unscored"], rows) + model["new_unscored"]
+    model["recent_failed"] = _faded(model["recent_failed"], rows) + model["new_failed"]
+    model["recent_absent"] = _faded(model["recent_absent"], rows)
+    model["unscored"] += model["new_unscored"]
+    model["failed"] += model["new_failed"]
+    model["new_unscored"] = model["new_failed"] = 0
+
+
+@inlined
+def skipped_share(model: Record) -> float:
+    """Of recent samples, counting those from before it joined."""
+    skipped = model["recent_unscored"] + model["recent_absent"]
+    return float(skipped / (skipped + model["recent_scored"])) if skipped else 0.0
+
+
+@inlined
+def _fails_more(model: Record, rival: Record) -> bool:
+    failed, theirs = model["recent_failed"], rival["recent_failed"]
+    tried, their_tries = failed + model["recent_scored"], theirs + rival["recent_scored"]
+    if rival["silent"] or their_tries < 1:
+        return False
+    excess, share = failed / tried - theirs / their_tries, (failed + theirs) / (tried + their_tries)
+    errors = STILL_FAILING if model["failing"] else FAILING
+    # A fading count is as precise as a plain one of twice its size.
+    chance = errors * errors * share * (1 - share) * (1 / tried + 1 / their_tries) / 2
+    return bool(excess > MORE_FAILURES and excess * excess > chance)
+
+
+@kernel
+def note_failures(models: Records) -> None:
+    for index in range(len(models)):
+        failing = False
+        for rival in range(len(models) if models[index]["recent_failed"] >= 1 else 0):
+            failing |= _fails_more(models[index], models[rival])
+        models[index]["failing"] = failing
+
+
+@inlined
+def is_barred(model: Record) -> bool:
+    """From being best or champion."""
+    return bool(model["silent"] or model["failing"])

@@ -1,9 +1,8 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
 from .jit import inlined, kernel
-from .long_run_variance import level_of, note_ratio
 from .state import State
-from .stats import load, merge, nothing, store
+from .stats import load, merge_into, nothing, store
 
 # A coarsened block spans at most this share of the periods that came after it.
 COARSENESS = 1
@@ -74,13 +73,9 @@ def _coarsen(state: State) -> None:
         if newer["periods"] + older["periods"] > COARSENESS * age:
             age += newer["periods"]
             continue
-        level = level_of(min(newer["periods"], older["periods"]))
         for series in range(len(state.series)):
             absorbed = load(state.summaries[newer["slot"], series])
-            target = state.summaries[older["slot"], series]
-            earlier = load(target)
-            store(target, merge(earlier, absorbed))
-            note_ratio(state.series[series], level, earlier, absorbed)
+            merge_into(state.summaries[older["slot"], series], absorbed)
         older["periods"] += newer["periods"]
         older["last_key"] = newer["last_key"]
         header["blocks"] -= 1

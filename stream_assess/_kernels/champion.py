@@ -2,41 +2,27 @@
 
 import math
 
-from .comparisons import (
-    PeriodStatistic,
-    is_paired,
-    is_split,
-    load_statistic,
-    no_statistic,
-    plain_statistic,
-    series_index,
-    split_statistic,
-)
-from .estimates import advantage, describe, value_of
+from .attendance import is_barred
+from .comparisons import series_index
+from .estimates import advantage, describe, estimate_of, value_of
+from .interval import least_variance
 from .jit import inlined, kernel
 from .knockout import decide, ranks_above
-from .layout import UNLIMITED, Record
-from .long_run_variance import LATELY, forget_change
-from .metrics import has_low_support, slack_of
-from .promotion_test import FALSE_ALARMS, restart, weigh, weigh_news
+from .layout import Record
+from .metrics import is_news, slack_of
+from .promotion_test import FALSE_ALARMS, add_period, evidence, is_promising, restart
 from .state import (
     EXCEEDED,
-    MOST_WINDOWS,
     PROMOTION,
     RECOVERED,
     REPLACEMENT,
     State,
     has_metric,
-    own_series,
     series_of,
 )
 from .stats import load
 
 CLEAR_LEAD = 2.5  # standard errors
-
-
-BLOCK_DISCOUNT = 0.5  # history has only a handful of large blocks, so their variance is rough
-_MEAN_OF_LESSER = 1 - 2 / math.pi  # of two squared standard normals
 
 
 @inlined
@@ -61,49 +47,44 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
     _announce(state, kind, model, header["champion"], evidence)
     header["champion"] = model
     for index in range(len(state.models)):
-        restart(state.models[index]["challenge"], header["open_key"])
-        if index != model:
-            direction = _towards(state, model, index)
-            forget_change(series_of(state, index, model)["variance"]["noise"], direction)
+        restart(state.models[index]["challenge"])
 
 
 @inlined
 def _pair_agrees(state: State, model: int, champion: int, direction: float) -> bool:
-    """For a metric, whether the samples that the two share show the lead, if they share enough.
+    """For a metric, whether the pair's own series shows the lead.
 
     Models that seldom disagree differ by a constant in between, which can pass for evidence. And
     when a metric falls for all, the model whose window is cut last seems to lead.
     """
     if not state.header[0]["pooled"] or slack_of(state, model, champion) == 0:
         return True
-    if not is_paired(state.series, model, champion):
-        return True
     describe(state, min(model, champion), max(model, champion))
     gap = series_of(state, model, champion)["estimate"]
     return bool(direction * gap["value"] > CLEAR_LEAD * gap["noise"])
 
 
-@inlined
+@kernel
 def _evidence(
-    state: State, test: Record, model: int, other: int, direction: float, margin: float, late: bool
+    state: State, test: Record, index: int, direction: float, level: float, needed: float
 ) -> float:
-    """That direction × gap > margin, now that the last close has been weighed."""
-    index = series_index(model, other)
-    noise, statistic = (
-        state.series[index]["variance"]["noise"],
-        state.comparisons[index]["statistic"],
-    )
-    evidence = weigh_news(test, noise, load_statistic(statistic), direction, margin, late)
-    if late:
-        return max(evidence, _recount(state, model, other, direction, margin, test["since"]))
-    return evidence
+    """That direction × a series' mean is above `level`, once the last close has been added."""
+    if not is_news(state, index):
+        return 0.0
+    series, comparison = state.series[index], state.comparisons[index]
+    add_period(test, load(series["news"]), direction * series["news"]["mean"] - level)
+    if not is_promising(test, needed):
+        return 0.0
+    spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
+    least = max(spread * spread, least_variance(state, index))
+    return evidence(test, series["variance"], least, needed)
 
 
 @inlined
-def review_champion(state: State, late: bool) -> None:
+def review_champion(state: State) -> None:
     header, models = state.header[0], state.models
-    champion = header["champion"]
-    if models[champion]["silent"] or (has_metric(state) and state.measures[champion]["forfeit"]):
+    champion, margin = header["champion"], header["margin"]
+    if is_barred(models[champion]) or (has_metric(state) and state.measures[champion]["forfeit"]):
         decide(state)
         if header["best"] != champion:
             _crown(state, REPLACEMENT, header["best"], math.nan)
@@ -111,92 +92,33 @@ def review_champion(state: State, late: bool) -> None:
     needed = (len(models) - 1) / FALSE_ALARMS
     successor, its_evidence = champion, 0.0
     for model in range(len(models)):
-        if model == champion or has_low_support(state, model) or has_low_support(state, champion):
+        if model == champion:
             continue
-        direction = _towards(state, model, champion)
-        test = models[model]["challenge"]
-        evidence = _evidence(state, test, model, champion, direction, header["margin"], late)
+        direction, index = _towards(state, model, champion), series_index(model, champion)
+        found = _evidence(state, models[model]["challenge"], index, direction, margin, needed)
+        if found < needed or is_barred(models[model]):
+            continue
         # Evidence may be about the past, so the rule must agree that the lead holds now.
-        least = header["margin"] + slack_of(state, model, champion)
-        if evidence < needed or not advantage(state, model, champion) > least:
+        if not advantage(state, model, champion) > margin + slack_of(state, model, champion):
             continue
         if not _pair_agrees(state, model, champion, direction):
             continue
         if successor == champion or ranks_above(state, model, successor):
-            successor, its_evidence = model, evidence
+            successor, its_evidence = model, found
     if successor != champion:
         _crown(state, PROMOTION, successor, its_evidence)
 
 
 @inlined
-def review_tolerance(state: State, late: bool) -> None:
+def review_tolerance(state: State) -> None:
     header = state.header[0]
     needed = len(state.models) / FALSE_ALARMS
     for index in range(len(state.models)):
-        if has_low_support(state, index):
-            continue
         model = state.models[index]
         direction = -header["sign"] if model["exceeding"] else header["sign"]
-        level = direction * header["tolerance"]
-        evidence = _evidence(state, model["crossing"], index, index, direction, 0.0, late)
-        if evidence >= needed and direction * value_of(state, index) > level:
-            _announce(state, RECOVERED if model["exceeding"] else EXCEEDED, index, index, evidence)
+        level, test = direction * header["tolerance"], model["crossing"]
+        found = _evidence(state, test, series_index(index, index), direction, level, needed)
+        if found >= needed and direction * value_of(state, index) > level:
+            _announce(state, RECOVERED if model["exceeding"] else EXCEEDED, index, index, found)
             model["exceeding"] = 1 - model["exceeding"]
-            restart(model["crossing"], header["open_key"])
-            forget_change(own_series(state, index)["variance"]["noise"], direction)
-
-
-@inlined
-def _oldest(header: Record) -> int:
-    return int(header["blocks"] - min(header["blocks"], header["limit"], MOST_WINDOWS))
-
-
-@inlined
-def _block_statistic(state: State, position: int, model: int, other: int) -> PeriodStatistic:
-    block = state.summaries[state.blocks[position]["slot"]]
-    first, second = min(model, other), max(model, other)
-    pairing = state.comparisons[series_index(first, second)]["pairing"]
-    if is_split(pairing):
-        own, others = block[series_index(first, first)], block[series_index(second, second)]
-        return split_statistic(load(own), load(others), pairing["centre"])
-    centre = state.header[0]["tolerance"] if first == second else 0.0
-    return plain_statistic(load(block[series_index(first, second)]), centre)
-
-
-@inlined
-def _block_variance(state: State, model: int, other: int, least_size: float) -> float:
-    """The variance of one sample, from the steps between blocks of some size."""
-    total = last_step = step_before = 0.0
-    last, steps = no_statistic(), 0
-    for position in range(_oldest(state.header[0]), state.header[0]["blocks"]):
-        statistic = _block_statistic(state, position, model, other)
-        if statistic.size == 0 or statistic.size < least_size:
-            continue
-        if last.size > 0:
-            step = (statistic.value - last.value) ** 2 / (1 / statistic.size + 1 / last.size)
-            total += min(step, step_before)  # which one change of level leaves as it was
-            step_before, last_step, steps = last_step, step, steps + 1
-        last = statistic
-    return total / max(steps - 2, 1) / _MEAN_OF_LESSER
-
-
-@kernel
-def _recount(
-    state: State, model: int, other: int, direction: float, margin: float, since: int
-) -> float:
-    """The evidence in a series' newest blocks, leaving out those before the last event.
-
-    Late samples from before a change arrive mixed in with those from after it, and history has them
-    in their proper order. Also learns of the periods' shocks, which that mixing hides.
-    """
-    noise, evidence = series_of(state, model, other)["variance"]["noise"], 0.0
-    variance = _block_variance(state, model, other, noise["usual_size"] / 2)
-    noise["between_blocks"] += (BLOCK_DISCOUNT * variance - noise["between_blocks"]) / LATELY
-    restart(state.recount[0], 0)
-    for position in range(_oldest(state.header[0]), state.header[0]["blocks"]):
-        block, statistic = state.blocks[position], _block_statistic(state, position, model, other)
-        if statistic.size > 0 and block["first_key"] + UNLIMITED >= since:
-            evidence = weigh(
-                state.recount[0], noise, statistic, direction, margin, float(block["periods"])
-            )
-    return evidence
+            restart(test)

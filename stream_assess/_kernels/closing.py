@@ -2,16 +2,16 @@
 
 import math
 
-from .attendance import note_attendance, note_coverage
+from .attendance import note_attendance, note_coverage, note_failures
 from .blocks import compact, insert_period
 from .champion import review_champion, review_tolerance
-from .comparisons import find_statistics, load_statistic, note_sharing
+from .comparisons import close_stretch
 from .estimates import show_close_to_rule
 from .jit import inlined, kernel
 from .knockout import decide, is_decided_at_every_close
 from .layout import Record
-from .long_run_variance import note_noise
-from .metrics import discard_unsupported, is_review_due
+from .long_run_variance import learn
+from .metrics import is_news, is_review_due
 from .recording import record_close
 from .state import STALE, State, own_series
 from .stats import load, merge, nothing, store
@@ -27,27 +27,20 @@ def close(state: State) -> None:
     if not header["reviewing"]:
         if header["open_rows"] + header["late_rows"] == 0:
             return
-        header["mostly_late"] = header["late_rows"] > header["open_rows"]
+        note_attendance(state.models, header["open_rows"])
         _archive(state)
         _publish_counts(state)
         show_close_to_rule(state)
-        note_attendance(state)
         if is_review_due(state):
             header["reviewing"] = 1
             return
-    header["reviewing"], mostly_late = 0, header["mostly_late"] != 0
+    header["reviewing"] = 0
     if is_decided_at_every_close(state):
         decide(state)
-    find_statistics(state.comparisons, state.series, header["tolerance"])
-    discard_unsupported(state)
     if len(state.models) > 1:
-        review_champion(state, mostly_late)
+        review_champion(state)
     if not math.isnan(header["tolerance"]):
-        review_tolerance(state, mostly_late)
-    for index in range(len(state.series)):
-        statistic = load_statistic(state.comparisons[index]["statistic"])
-        if statistic.size > 0:
-            note_noise(state.series[index]["variance"]["noise"], statistic)
+        review_tolerance(state)
     record_close(state)
 
 
@@ -60,8 +53,12 @@ def _archive(state: State) -> None:
     for index in range(len(state.series)):
         series = state.series[index]
         if slot >= 0:
+            close_stretch(state.comparisons[index]["pairing"], series["open"])
             store(state.summaries[slot, index], load(series["open"]))
-        store(series["news"], merge(load(series["open"]), load(series["late"])))
+        news = merge(load(series["open"]), load(series["late"]))
+        store(series["news"], news)
+        if is_news(state, index):
+            learn(series["variance"], news)
         store(series["open"], nothing())
         store(series["late"], nothing())
         series["freshness"] = STALE
@@ -83,12 +80,7 @@ def publish_rows(header: Record) -> int:
 
 @inlined
 def _publish_counts(state: State) -> None:
-    header = state.header[0]
-    rows = publish_rows(header)
-    note_sharing(state.series, rows)
+    rows = publish_rows(state.header[0])
     for index in range(len(state.models)):
-        model = state.models[index]
-        note_coverage(model, own_series(state, index)["news"]["count"], rows)
-        model["unscored"] += model["new_unscored"]
-        model["failed"] += model["new_failed"]
-        model["new_unscored"] = model["new_failed"] = 0
+        note_coverage(state.models[index], own_series(state, index)["news"]["count"], rows)
+    note_failures(state.models)

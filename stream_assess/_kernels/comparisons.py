@@ -1,51 +1,37 @@
-"""The series that a monitor tracks, and how each is measured.
+"""The series that a monitor tracks, and how two models that share no samples are compared.
 
-A comparison is of two models, or of one model with nothing. Each period gives it one *statistic*:
-of the samples that the two share if there are enough, or else of the difference of their means.
+A comparison is of two models, or of one model with nothing. Two models are compared on the samples
+that both scored. Where they take turns, as under split traffic, a *stretch* stands in for a sample:
+a run of one model's samples and the run of the other's that follows it. Whatever moves both
+models, or their shares of the traffic, has had no time to do so within one stretch.
 """
 
 import functools
-import math
-from typing import NamedTuple
 
 import numpy as np
 
 from .jit import inlined, kernel
-from .layout import STATS, Integers, Record, Records, blank_records, record_of
-from .stats import Stats, effective_size, load, merge, store, variance
+from .layout import STATS, Floats, Integers, Record, Records, blank_records, record_of
+from .stats import Stats, load, merge, merge_into, nothing, one_sample, store
 
-PERIOD_STATISTIC = record_of(size="f8", value="f8", weight="f8", within="f8", worth="f8")
+# So many samples after the last shared one, two models have stopped sharing. As many are a run
+# long enough to end at a close, and are the most that a run counts for after one.
+LONG_RUN = 32
 
 PAIRING = record_of(
-    first=STATS,  # one model's samples that wait for some of the other's
+    sharing="i8",  # samples to go until the two have stopped sharing
+    first=STATS,  # each model's run in the open stretch
     second=STATS,
-    samples="f8",  # that `unshared` rests on
-    unshared="f8",  # recent share of the less scored model's samples that the other lacks
-    centre="f8",  # a recent loss
+    opener="i8",  # 0 if the first model's run began it, else 1
+    stretches="f8",
+    size="f8",  # the shared samples that a usual stretch is worth, were the losses of one constant
 )
 
 COMPARISON = record_of(
     first="i8",  # the earlier-listed model
     second="i8",  # the one that is subtracted; for a model's own losses, `first` again
     pairing=PAIRING,
-    statistic=PERIOD_STATISTIC,  # of the last close
 )
-
-
-TOO_VAGUE = (
-    4.0  # a pair gives the gap's interval unless its variance is this many times its models'
-)
-
-
-# Recent samples are this many, or this many periods where those hold more. That is short, so that
-# a split soon ends a shadow test's say.
-SHARING_SAMPLES, SHARING_PERIODS = 128, 2
-_NEGLIGIBLE = 1e-200  # fading on into subnormal numbers would be slow
-
-
-LEAST_OVERLAP = 0.25  # of the less scored model's samples, for the shared ones to be the test
-OVERLAP_MEMORY = 32  # samples of that model
-LARGEST_VALUE = 1e140  # so that sums of squares stay finite
 
 
 def series_pairs(models: int) -> tuple[Integers, Integers]:
@@ -81,142 +67,86 @@ def is_gap(comparison: Record) -> bool:
 
 
 @inlined
-def faded(count: float, kept: float) -> float:
-    return count * kept if count > _NEGLIGIBLE else 0.0
-
-
-@inlined
-def note_sharing(series: Records, rows: int) -> None:
-    """Count each series' recent samples, after a close that brought this many rows."""
-    kept = 1 - min(rows / SHARING_SAMPLES, 1 / SHARING_PERIODS)
-    for index in range(len(series)):
-        each = series[index]
-        each["recent"] = faded(each["recent"], kept) + each["news"]["count"]
-
-
-@inlined
-def overlap(pair: Record, own: Record) -> float:
-    """The share of a model's recent samples that the other model of a pair scored too."""
-    return min(float(pair["recent"] / own["recent"]), 1.0) if own["recent"] > 0 else 0.0
-
-
-@inlined
-def is_paired(series: Records, first: int, second: int) -> bool:
-    pair = series[series_index(first, second)]
-    a, b = series[series_index(first, first)], series[series_index(second, second)]
-    return bool(
-        pair["mean_variance"] < math.inf
-        and pair["mean_variance"] <= TOO_VAGUE * (a["mean_variance"] + b["mean_variance"])
-    )
-
-
-class PeriodStatistic(NamedTuple):
-    size: float  # samples; 0 where there is nothing to go on
-    value: float  # the mean of weight × gap, or a heavy period would count no more than a light one
-    weight: float  # of an average sample
-    within: float  # the variance of one sample's weight × gap
-    worth: float  # the number of unweighted samples that it is as good as
-
-
-@inlined
-def load_statistic(record: Record) -> PeriodStatistic:
-    return PeriodStatistic(
-        record["size"], record["value"], record["weight"], record["within"], record["worth"]
-    )
-
-
-@inlined
-def store_statistic(record: Record, statistic: PeriodStatistic) -> None:
-    record["size"], record["value"], record["weight"] = (
-        statistic.size,
-        statistic.value,
-        statistic.weight,
-    )
-    record["within"], record["worth"] = statistic.within, statistic.worth
-
-
-@inlined
-def no_statistic() -> PeriodStatistic:
-    return PeriodStatistic(0.0, 0.0, 0.0, 0.0, 0.0)
-
-
-@inlined
-def _weighted(weight: float, gap: float) -> float:
-    return min(max(weight * gap, -LARGEST_VALUE), LARGEST_VALUE)
-
-
-@inlined
-def plain_statistic(samples: Stats, centre: float) -> PeriodStatistic:
-    """How far the samples of one series lie above `centre`."""
-    if samples.count == 0:
-        return no_statistic()
-    if samples.count == 1:  # spares the divisions, where periods are shortest
-        return PeriodStatistic(
-            1.0, _weighted(samples.weight, samples.mean - centre), samples.weight, 0.0, 1.0
-        )
-    weight = samples.weight / samples.count
-    within = variance(samples) * (samples.weight_squares / samples.count)
-    value = _weighted(weight, samples.mean - centre)
-    return PeriodStatistic(samples.count, value, weight, within, effective_size(samples))
-
-
-@inlined
-def split_statistic(first: Stats, second: Stats, centre: float) -> PeriodStatistic:
-    """The difference of two models' means on different samples.
-
-    `centre` is a typical loss. It keeps a chance difference in weights from passing for a gap.
-    """
-    if first.count == 0 or second.count == 0:
-        return no_statistic()
-    a, b = plain_statistic(first, centre), plain_statistic(second, centre)
-    size = 2 / (1 / a.size + 1 / b.size)
-    within = size * (a.within / a.size + b.within / b.size)
-    worth = 2 / (1 / a.worth + 1 / b.worth)
-    return PeriodStatistic(size, a.value - b.value, (a.weight + b.weight) / 2, within, worth)
-
-
-@inlined
 def is_split(pairing: Record) -> bool:
-    """Whether two models have lately shared too few samples to be compared on those alone."""
-    return bool(pairing["unshared"] > 1 - LEAST_OVERLAP)
+    """Whether the two are now compared by stretches."""
+    return bool(pairing["sharing"] == 0 and pairing["stretches"] > 0)
 
 
 @inlined
-def pair_statistic(pairing: Record, shared: Stats, first: Stats, second: Stats) -> PeriodStatistic:
-    """The statistic in a pair's news. One model's samples wait until the other has some too."""
-    first, second = merge(load(pairing["first"]), first), merge(load(pairing["second"]), second)
-    fewer = min(first.count, second.count)
-    if fewer == 0:
-        store(pairing["first"], first)
-        store(pairing["second"], second)
-        return no_statistic()
+def note_shared(pairing: Record) -> None:
+    pairing["sharing"] = LONG_RUN
     pairing["first"]["count"] = pairing["second"]["count"] = 0
-    # Taken from the lighter samples, the centre is not thrown by one huge weight. Taken from
-    # earlier ones, it is independent of these.
-    lighter = first.weight * second.count < second.weight * first.count
-    latest = first.mean if lighter else second.mean
-    centre, pairing["centre"] = pairing["centre"] if pairing["samples"] else latest, latest
-
-    pairing["samples"] = min(pairing["samples"] + fewer, OVERLAP_MEMORY)
-    unshared = fewer - shared.count - fewer * pairing["unshared"]
-    pairing["unshared"] += unshared / max(pairing["samples"], fewer)
-    return (
-        split_statistic(first, second, centre)
-        if is_split(pairing)
-        else plain_statistic(shared, 0.0)
-    )
 
 
 @kernel
-def find_statistics(comparisons: Records, series: Records, tolerance: float) -> None:
-    for index in range(len(comparisons)):
-        comparison, news = comparisons[index], load(series[index]["news"])
-        first, second = comparison["first"], comparison["second"]
-        if first != second:
-            a = load(series[series_index(first, first)]["news"])
-            b = load(series[series_index(second, second)]["news"])
-            store_statistic(
-                comparison["statistic"], pair_statistic(comparison["pairing"], news, a, b)
-            )
-        elif not math.isnan(tolerance):
-            store_statistic(comparison["statistic"], plain_statistic(news, tolerance))
+def add_stretch(pairing: Record, first: Stats, second: Stats, out: Record) -> None:
+    """Add the difference of two runs to a summary, weighted by its precision."""
+    if first.count == 0 or second.count == 0 or pairing["sharing"]:
+        return
+    weight = first.weight * (second.weight / (first.weight + second.weight))
+    merge_into(out, one_sample(first.mean - second.mean, weight))
+    size = first.count * second.count / (first.count + second.count)
+    pairing["stretches"] += 1
+    pairing["size"] += (size - pairing["size"]) / min(pairing["stretches"], LONG_RUN)
+
+
+@kernel
+def add_stretches(comparison: Record, stage: Floats, rows: int, late: bool, out: Record) -> None:
+    """Add those that staged rows complete. Late rows make stretches among themselves."""
+    pairing, a, b = comparison["pairing"], comparison["first"], comparison["second"]
+    first = nothing() if late else load(pairing["first"])
+    second = nothing() if late else load(pairing["second"])
+    opener = pairing["opener"]
+    for row in range(rows):
+        if stage[1, a, row] > 0 and stage[1, b, row] > 0:
+            pairing["sharing"], first, second = LONG_RUN, nothing(), nothing()
+        elif stage[1, a, row] > 0 or stage[1, b, row] > 0:
+            side = int(stage[1, b, row] > 0)
+            pairing["sharing"] = max(pairing["sharing"] - 1, 0)
+            if side == opener and first.count and second.count:
+                add_stretch(pairing, first, second, out)
+                first = second = nothing()
+            opener = side if first.count + second.count == 0 else opener
+            if side:
+                second = merge(second, one_sample(stage[0, b, row], stage[1, b, row]))
+            else:
+                first = merge(first, one_sample(stage[0, a, row], stage[1, a, row]))
+    if late:
+        add_stretch(pairing, first, second, out)
+    else:
+        store(pairing["first"], first)
+        store(pairing["second"], second)
+        pairing["opener"] = opener
+
+
+@inlined
+def add_runs(pairing: Record, first: Stats, second: Stats, out: Record) -> None:
+    """As `add_stretches`, for samples that come summarised."""
+    pairing["sharing"] = max(pairing["sharing"] - int(first.count + second.count), 0)
+    first, second = merge(load(pairing["first"]), first), merge(load(pairing["second"]), second)
+    if first.count and second.count:
+        add_stretch(pairing, first, second, out)
+        first = second = nothing()
+    store(pairing["first"], first)
+    store(pairing["second"], second)
+    pairing["opener"] = second.count > 0
+
+
+@inlined
+def close_stretch(pairing: Record, out: Record) -> None:
+    """At a close, end a stretch that has enough of both. What waits counts for less from now on."""
+    first, second = load(pairing["first"]), load(pairing["second"])
+    if first.count + second.count <= LONG_RUN:
+        return
+    if (first.count if pairing["opener"] else second.count) >= LONG_RUN:
+        add_stretch(pairing, first, second, out)
+        first = second = nothing()
+    store(pairing["first"], _shortened(first))
+    store(pairing["second"], _shortened(second))
+
+
+@inlined
+def _shortened(run: Stats) -> Stats:
+    if run.count <= LONG_RUN:
+        return run
+    return Stats(float(LONG_RUN), run.weight * (LONG_RUN / run.count), *run[2:])

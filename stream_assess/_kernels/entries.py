@@ -17,7 +17,7 @@ from .pinning import StateType, write_table
 from .recording import record_present
 from .reported import Reported, reported
 from .state import State, blank_state
-from .stats import Stats, merge, nothing, store
+from .stats import merge, nothing, one_sample, store
 from .stepping import OWN_ORDERS, Outcome, step_through
 
 _DESCRIBE, _ARCHIVE, _PRESENT = range(OWN_ORDERS, OWN_ORDERS + 3)
@@ -67,7 +67,7 @@ def _archive_periods(state: State, losses: Floats, weights: Floats, sizes: Integ
         for row in range(end - size, end):
             loss, weight = losses[row, 0], weights[row]
             if is_usable(loss) and weight >= SMALLEST_WEIGHT:
-                period = merge(period, Stats(1.0, weight, weight * weight, loss, 0.0, loss, loss))
+                period = merge(period, one_sample(loss, weight))
         if size:
             store(state.summaries[insert_period(state, state.header[0]["blocks"], end), 0], period)
             compact(state)

@@ -82,5 +82,5 @@ def describe(state: State, first: int, second: int) -> None:
     if series["freshness"] < DESCRIBED:
         _evaluate(state, index)
     if series["freshness"] < BOUNDED and series["estimate"]["samples"] > 0:
-        set_interval(state, index, first != second)
+        set_interval(state, index)
     series["freshness"] = BOUNDED

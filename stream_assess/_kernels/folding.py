@@ -8,6 +8,7 @@ import math
 
 from .attendance import note_scored
 from .blocks import compact, slot_for_late
+from .comparisons import add_runs, add_stretch, add_stretches, is_gap, note_shared, series_index
 from .estimates import describe
 from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records
@@ -115,30 +116,57 @@ def summarise_stage(header: Record, stage: Floats, comparisons: Records, incomin
 
 @inlined
 def deposit(state: State) -> None:
-    """Merge `incoming` into the period that the stage is set to."""
-    note_scored(state)
-    if state.header[0]["stage_key"] != state.header[0]["open_key"]:
-        _deposit_late(state)
-        return
-    for series in range(len(state.series)):
-        merge_into(state.series[series]["open"], load(state.incoming[series]))
+    """Merge `incoming`, which came summarised, into the period that the stage is set to."""
+    _deposit(state, 0)
 
 
 @kernel
-def _deposit_late(state: State) -> None:
-    # History is about to change, and reads must go on showing the last close.
-    for index in range(len(state.comparisons)):
-        describe(state, state.comparisons[index]["first"], state.comparisons[index]["second"])
-    slot = slot_for_late(state, state.header[0]["stage_key"])
-    for series in range(len(state.series)):
-        merge_into(state.series[series]["late"], load(state.incoming[series]))
+def _deposit(state: State, rows: int) -> None:
+    """`rows` are those on the stage that it was made from."""
+    header, incoming = state.header[0], state.incoming
+    late, slot = header["stage_key"] != header["open_key"], -1
+    note_scored(state)
+    if late:  # history is about to change, and reads must go on showing the last close
+        for index in range(len(state.comparisons)):
+            describe(state, state.comparisons[index]["first"], state.comparisons[index]["second"])
+        slot = slot_for_late(state, header["stage_key"])
+    for index in range(len(incoming) if header["pooled"] else 0):
+        if is_gap(state.comparisons[index]):
+            _pair_up(state, index, rows, late, slot)
+    for index in range(len(incoming)):
+        series = state.series[index]
+        merge_into(series["late"] if late else series["open"], load(incoming[index]))
         if slot >= 0:
-            merge_into(state.summaries[slot, series], load(state.incoming[series]))
-    compact(state)
+            merge_into(state.summaries[slot, index], load(incoming[index]))
+    if late:
+        compact(state)
+
+
+@inlined
+def _pair_up(state: State, index: int, rows: int, late: bool, slot: int) -> None:
+    """Add to a pair's incoming differences those of the samples that only one of them scored."""
+    comparison, out = state.comparisons[index], state.incoming[index]
+    pairing, first, second = comparison["pairing"], comparison["first"], comparison["second"]
+    of_first, of_second = series_index(first, first), series_index(second, second)
+    a, b = load(state.incoming[of_first]), load(state.incoming[of_second])
+    if out["count"] and (not rows or out["count"] == min(a.count, b.count)):
+        note_shared(pairing)
+    elif rows and (not late or (a.count and b.count)):
+        add_stretches(comparison, state.stage, rows, late, out)
+    elif not late:
+        add_runs(pairing, a, b, out)
+    elif slot >= 0:
+        # Late samples meet the other model's of their own time, if that has more of them there.
+        old_a, old_b = load(state.summaries[slot, of_first]), load(state.summaries[slot, of_second])
+        pairing["sharing"] = max(pairing["sharing"] - int(a.count + b.count), 0)
+        a = a if a.count or old_a.count < old_b.count else old_a
+        b = b if b.count or old_b.count < old_a.count else old_b
+        add_stretch(pairing, a, b, out)
 
 
 @inlined
 def drain(state: State) -> None:
-    if state.header[0]["staged"]:
+    rows = state.header[0]["staged"]
+    if rows:
         summarise_stage(state.header[0], state.stage, state.comparisons, state.incoming)
-        deposit(state)
+        _deposit(state, rows)

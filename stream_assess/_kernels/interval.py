@@ -1,94 +1,132 @@
-"""The interval around an estimate, for the average loss over its window."""
+"""The interval around an estimate.
+
+It spans two things: where the loss is now, as far as its own samples can say, and the level that
+it has kept to for longer, whose error allows for correlation. They differ while a shock lasts.
+"""
 
 import math
+from typing import NamedTuple
 
+from .comparisons import is_gap, is_split
 from .jit import inlined, kernel
-from .long_run_variance import wandering, window_variance_ratio
-from .state import State
-from .stats import Stats, load, merge, nothing, variance
+from .long_run_variance import total_over_fine, variance_ratio
+from .state import State, own_series
+from .stats import Stats, effective_size, load, merge, nothing, variance
 
-STANDARD_ERRORS = 2.25  # more than 1.96, since the window was chosen from the same samples
-UNSEEN_EXTREMES = 3.0  # a window may lack this many samples like the most extreme one seen
+STANDARD_ERRORS = 2.0
+CAUTION = 0.5  # posterior deviations that are added to the variance
+AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
 ENOUGH_SAMPLES = 30  # to judge the spread from
-HARMLESS = 1.1  # a variance ratio that the margins above already cover
-LARGEST_RATIO = 1e12  # rounding in a constant series can pass for any amount
-CAUTION, CAUTION_PERIODS = 2.0, 60.0  # the excess is underestimated, most of all in a short history
-ASTRAY = 0.5  # of the recent range; a recent mean further than this from the old one is a change
+UNSEEN = 4.0  # with n samples, the true range may be wider by this share over n
+
+
+class Level(NamedTuple):
+    samples: Stats  # that its range is taken from
+    mean: float
+    error: float  # squared
+    size: float  # the independent samples that it is worth
 
 
 @kernel
-def set_interval(state: State, series: int, is_gap: bool) -> None:
-    header, estimate = state.header[0], state.series[series]["estimate"]
-    # A short or constant window says little about the spread, so look further back for that.
+def least_variance(state: State, index: int) -> float:
+    """Of one stretch. A small arm may not have met its rare losses yet, but the large one has."""
+    comparison = state.comparisons[index]
+    if not is_split(comparison["pairing"]):
+        return 0.0
+    first, second = comparison["first"], comparison["second"]
+    larger = state.models[first]["recent_scored"] > state.models[second]["recent_scored"]
+    spread = own_series(state, first if larger else second)["estimate"]["spread"]
+    return float(spread * spread / comparison["pairing"]["size"])
+
+
+@inlined
+def _block(state: State, index: int, back: int) -> tuple[Stats, int]:
+    block = state.blocks[state.header[0]["blocks"] - 1 - back]
+    return load(state.summaries[block["slot"], index]), block["periods"]
+
+
+@inlined
+def _seen(state: State, index: int) -> tuple[Stats, int]:
+    """A short or constant window says little about the spread, so this may look further back."""
+    header, window = state.header[0], state.series[index]["estimate"]["window"]
     seen, periods = nothing(), 0
-    for position in range(header["blocks"] - 1, -1, -1):
+    for back in range(header["blocks"]):
         informative = seen.count >= ENOUGH_SAMPLES and seen.low < seen.high
-        if periods >= header["limit"] or (periods >= estimate["window"] and informative):
+        if periods >= header["limit"] or (periods >= window and informative):
             break
-        periods += state.blocks[position]["periods"]
-        seen = merge(seen, load(state.summaries[state.blocks[position]["slot"], series]))
+        block, length = _block(state, index, back)
+        seen, periods = merge(seen, block), periods + length
+    return seen, periods
 
-    centre, size = estimate["centre"], estimate["size"]
-    least, most = (seen.low, seen.high) if seen.low < seen.high else _guess_range(seen.low, is_gap)
-    low, high = -math.inf, math.inf
-    spread, count = variance(seen), seen.count
-    inflated, wanders = _dependence(state, series)
-    if inflated > 1:
-        spread = inflated * max(spread, estimate["spread"] ** 2)
+
+@inlined
+def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
+    """The surest of the windows, from the rule's on, that agree with all shorter ones."""
+    series, window, periods, scored = state.series[index], nothing(), 0, 0.0
+    surest, low, high = Level(seen, math.nan, math.inf, 0.0), -math.inf, math.inf
+    for back in range(state.header[0]["blocks"]):
+        block, length = _block(state, index, back)
+        window, periods = merge(window, block), periods + length
+        scored += min(block.count, length)  # periods, as the long-run variance counts them
+        if periods < series["estimate"]["window"] or block.count == 0:
+            continue
+        if not low <= window.mean <= high:
+            break
+        samples = window if window.count > seen.count else seen
+        size = effective_size(window) / variance_ratio(series["variance"], scored, CAUTION)
+        error = max(variance(samples), least) / size
+        if error <= surest.error:
+            surest = Level(samples, window.mean, error, size)
+        reach = AGREEMENT * math.sqrt(error)
+        low, high = max(low, window.mean - reach), min(high, window.mean + reach)
+    return surest
+
+
+@inlined
+def _range(level: Level, of_gap: bool) -> tuple[float, float]:
+    """Where samples may lie. Losses are taken to keep to the zero or one that they have kept to."""
+    low, high = level.samples.low, level.samples.high
+    if low == high:  # a run without errors is no certainty
+        binary = low == 0 or (low == 1 and not of_gap)
+        low, high = (-1.0 * of_gap, 1.0) if binary else (low - abs(low), low + abs(low))
+    beyond = (high - low) * UNSEEN / min(level.size, level.samples.count)
+    if of_gap or low < 0:
+        return low - beyond, high + beyond
+    return max(low - beyond, 0.0), high if high == 1 and low == 0 else high + beyond
+
+
+@kernel
+def _bounds(level: Level, of_gap: bool) -> tuple[float, float]:
+    """Wilson's interval, for samples in any range: their variance grows with the mean's distance
+    from its ends. So the interval leans toward the longer tail, and stays within the range."""
+    samples, mean, error, size = level
+    least, most = _range(level, of_gap)
+    mean = min(max(mean, least), most)
+    if of_gap:  # a few disagreements, all one way, may be luck
+        error += 2 * (max(samples.high - mean, mean - samples.low) / samples.count) ** 2
+    share, extent = (mean - least) / (most - least), most - least
+    if error > 0 and 0 < share < 1:
+        size = share * (1 - share) * (extent / error * extent)
+    pull = (STANDARD_ERRORS * (1 + 4 / (samples.count - 1) ** 2)) ** 2 / size  # as Student's t
+    middle = mean + extent * (0.5 - share) * (pull / (1 + pull))
+    reach = extent * math.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+    return max(middle - reach, least), min(middle + reach, most)
+
+
+@kernel
+def set_interval(state: State, index: int) -> None:
+    series, of_gap = state.series[index], is_gap(state.comparisons[index])
+    estimate, (seen, periods) = series["estimate"], _seen(state, index)
+    value, low, high = estimate["value"], -math.inf, math.inf
     if seen.count > 1:
-        few_samples = 1 + 4 / (seen.count - 1) ** 2  # follows Student's t
-        reach = STANDARD_ERRORS * few_samples * math.sqrt(spread / size)
-        low = centre - reach - UNSEEN_EXTREMES * (centre - least) / size
-        high = centre + reach + UNSEEN_EXTREMES * (most - centre) / size
-    if inflated > 1 or wanders > 0:
-        whole, extent = _all_history(state, series), most - least
-        # Dependent extremes come in runs, which matters on the side of the longer tail.
-        runs = max(size / inflated, min(size, UNSEEN_EXTREMES))
-        skew = UNSEEN_EXTREMES * ((most - centre) - (centre - least)) * (1 / runs - 1 / size)
-        low, high = low + min(skew, 0.0), high + max(skew, 0.0)
-        back = 0.0  # towards the mean that a wandering series will return to
-        if abs(whole.mean - seen.mean) <= ASTRAY * extent:
-            back = wanders * min(max(whole.mean - centre, (low - high) / 2), (high - low) / 2)
-        low, high = low + min(back, 0.0), high + max(back, 0.0)
-        # Recent samples may all lie to one side of the mean, so older ones loosen the bounds.
-        slack = extent * (1 - 1 / inflated)
-        least = min(least, max(least - slack + min(back, 0.0), whole.low))
-        most = max(most, min(most + slack + max(back, 0.0), whole.high))
-        zero_one = most == 1 and least == (-1 if is_gap else 0)  # and so their whole range is known
-        count = whole.count if zero_one else whole.count / inflated
-    if count >= ENOUGH_SAMPLES:
-        low, high = max(low, least), min(high, most)
-    elif seen.low >= 0 and not is_gap and (inflated == 1 or least >= 0):
-        low = max(low, 0.0)
-    estimate["low"], estimate["high"] = min(low, estimate["value"]), max(high, estimate["value"])
-
-
-@inlined
-def _dependence(state: State, series: int) -> tuple[float, float]:
-    """The factor to allow on the variance, and how clearly the series wanders."""
-    header, record = state.header[0], state.series[series]
-    if not header["pooled"]:
-        return 1.0, 0.0
-    blocks, summaries = state.blocks[: header["blocks"]], state.summaries[:, series]
-    found = window_variance_ratio(
-        record, blocks, summaries, record["estimate"]["window"], header["periods"]
-    )
-    found = found if found < LARGEST_RATIO else LARGEST_RATIO
-    excess = max(found - HARMLESS, 0.0) * (CAUTION + CAUTION_PERIODS / header["periods"])
-    return float(1 + excess), wandering(record, blocks, summaries)
-
-
-@inlined
-def _all_history(state: State, series: int) -> Stats:
-    whole = nothing()
-    for position in range(state.header[0]["blocks"]):
-        whole = merge(whole, load(state.summaries[state.blocks[position]["slot"], series]))
-    return whole
-
-
-@inlined
-def _guess_range(constant: float, is_gap: bool) -> tuple[float, float]:
-    """What a series that has never varied may yet do: a run without errors is no certainty."""
-    if constant == 0 or (constant == 1 and not is_gap):
-        return -1.0 if is_gap else 0.0, 1.0
-    return constant - abs(constant), constant + abs(constant)
+        least = least_variance(state, index)
+        spread, size = max(variance(seen), least), estimate["size"]
+        fine = total_over_fine(series["variance"], periods) if state.header[0]["pooled"] else 1.0
+        size *= max(fine, 1.0)
+        low, high = _bounds(Level(seen, value, spread / size, size), of_gap)
+        if state.header[0]["pooled"]:
+            lowest, highest = _bounds(_lasting(state, index, seen, least), of_gap)
+            low, high = min(low, lowest), max(high, highest)
+    elif seen.low >= 0 and not of_gap:
+        low = 0.0
+    estimate["low"], estimate["high"] = min(low, value), max(high, value)

@@ -2,6 +2,7 @@
 
 import math
 
+from .attendance import is_barred
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
 from .layout import ROUNDING
@@ -26,7 +27,7 @@ def _seed(state: State) -> int:
     entrants = 0
     for model in range(len(state.models)):
         own = estimate_of(state, model, model)
-        if own["samples"] == 0 or state.models[model]["silent"]:
+        if own["samples"] == 0 or is_barred(state.models[model]):
             continue
         if has_metric(state) and math.isnan(state.measures[model]["value"]):
             continue

@@ -57,11 +57,9 @@ def has_low_support(state: State, model: int) -> bool:
 
 
 @inlined
-def discard_unsupported(state: State) -> None:
-    """Such a model's values teach nothing of the noise either."""
-    for index in range(len(state.comparisons) if has_metric(state) else 0):
-        comparison = state.comparisons[index]
-        if has_low_support(state, comparison["first"]) or has_low_support(
-            state, comparison["second"]
-        ):
-            comparison["statistic"]["size"] = 0
+def is_news(state: State, index: int) -> bool:
+    """Whether the last close brought a series any samples that are evidence."""
+    comparison = state.comparisons[index]
+    if has_low_support(state, comparison["first"]) or has_low_support(state, comparison["second"]):
+        return False
+    return bool(state.series[index]["news"]["count"] > 0)

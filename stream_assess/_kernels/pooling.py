@@ -6,28 +6,27 @@ of a series' mean. docs/window.md explains what adds to that.
 
 import math
 
-from .comparisons import overlap
+from .attendance import skipped_share
 from .jit import inlined, kernel, narrow_vectors, unsigned
 from .layout import ROUNDING, Floats, Record
 from .state import State, own_series, series_of
 
-BY_CHANCE = 4.0  # squared standard errors by which a pair may disagree with its two models
-FAIR_OVERLAP = 0.25  # a pair that holds this much of one model's recent samples is not at fault
-FEW_SKIPPED = 0.05  # of the other model's samples
-TOO_FEW = 30  # samples to show whether a model chooses them
-_OVERRULED = 1e18  # so that only its pairs have a say
+ALIKE = 4.0  # times the variance of a model, that a rival's may be
 _SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least variance above 0 gets 1
 _LAST_DIGITS = 2.0**-51
 
 
 @kernel
 def pool(state: State) -> None:
-    """Set each model's `value` and `anchor`, and each series' `mean_variance`."""
-    network, sign = state.network, state.header[0]["sign"]
-    _weigh_series(state, sign)
+    """Set each model's `value`, and each series' `mean_variance`."""
+    network = state.network
+    for index in range(len(state.series)):
+        first, second = state.comparisons[index]["first"], state.comparisons[index]["second"]
+        found = _own_error(state, first) if first == second else _pair_error(state, first, second)
+        state.series[index]["mean_variance"] = found
     _wire(state, network[0], network[1])
     _solve(network[0], network[1])
-    _publish(state, network[1, 0], sign)
+    _publish(state, network[1, 0])
 
 
 @inlined
@@ -36,83 +35,34 @@ def _variance(series: Record) -> float:
 
 
 @inlined
-def _weigh_series(state: State, sign: float) -> None:
-    models = state.models
-    for model in range(len(models)):
-        models[model]["anchor"], models[model]["suspicion"] = model, 0.0
-    for second in range(len(models)):
-        for first in range(second):
-            pair = series_of(state, first, second)
-            pair["mean_variance"] = math.inf
-            if pair["recent"] > 0 and not (models[first]["silent"] or models[second]["silent"]):
-                pair["mean_variance"] = _pair_variance(state, first, second, sign)
-    for model in range(len(models)):
-        own, suspicion = own_series(state, model), models[model]["suspicion"]
-        count = own["regime"]["count"]
-        own["mean_variance"] = (_variance(own) + suspicion) / count if count else math.inf
-        if suspicion <= _variance(own):
-            models[model]["anchor"] = model
+def _own_error(state: State, model: int) -> float:
+    """A model that skips samples may skip hard ones, or meet other times than its rivals.
 
-
-@inlined
-def _pair_variance(state: State, first: int, second: int, sign: float) -> float:
-    """A pair's variance. Also casts suspicion on a model that seems to choose its samples."""
-    pair, a, b = (
-        series_of(state, first, second),
-        own_series(state, first),
-        own_series(state, second),
-    )
-    count, apart = pair["regime"]["count"], _variance(a) + _variance(b)
-    # A few samples may agree by luck, so add one sample's worth of the unpaired variance.
-    variance = _variance(pair) + apart / count
-    if pair["recent"] < max(a["recent"], b["recent"]):
-        of_a, of_b = overlap(pair, a), overlap(pair, b)
-        luck = apart / count / count if count < TOO_FEW else 0.0
-        conflict = _conflict(pair["regime"], a["regime"], b["regime"], luck)
-        conflict *= apart + _variance(pair)
-        against_a, against_b = _untested(pair, a) * apart, _untested(pair, b) * apart
-        on_a, on_b = _blame(pair, a, of_a, of_b), _blame(pair, b, of_b, of_a)
-        # Either model's choice of samples would explain a conflict, and only one is blamed: the
-        # one that it flatters, unless that one skipped next to nothing.
-        miss = sign * (a["regime"]["mean"] - b["regime"]["mean"] - pair["regime"]["mean"])
-        is_a = 1 - of_b >= FEW_SKIPPED if miss < 0 else 1 - of_a < FEW_SKIPPED
-        blame = conflict * max(on_a, on_b)
-        _suspect(state.models[first], second, against_a * on_a + (blame if is_a else 0.0))
-        _suspect(state.models[second], first, against_b * on_b + (0.0 if is_a else blame))
-        variance += conflict * max(1 - max(of_a, of_b) / FAIR_OVERLAP, 0.0) ** 2
-        count = min(count, max(of_a, of_b) * min(a["regime"]["count"], b["regime"]["count"]))
-    return float(variance / count) if count > 0 else math.inf
-
-
-@inlined
-def _conflict(pair: Record, a: Record, b: Record, luck: float) -> float:
-    """How far a gap lies from the difference of its models, in squared errors beyond chance.
-
-    Regimes are compared, not blends, since one spike cannot move those by more than their error.
+    That bias does not shrink with more samples, so such a model comes to be judged by its gaps.
     """
-    miss = a["mean"] - b["mean"] - pair["mean"]
-    chance = a["error"] + b["error"] + pair["error"] + luck
-    return max(float(miss * miss / chance) - BY_CHANCE, 0.0) if chance > 0 else 0.0
+    own, skipped = own_series(state, model), skipped_share(state.models[model])
+    count, variance = own["extent"]["count"], _variance(own)
+    if count == 0 or skipped == 0:
+        return float(variance / count) if count else math.inf
+    rivals = math.inf  # the least variance of any
+    for other in range(len(state.models)):
+        if other != model and own_series(state, other)["extent"]["count"]:
+            rivals = min(rivals, _variance(own_series(state, other)))
+    if 0 < rivals < math.inf:
+        variance += min(rivals, variance or rivals) / count  # a few samples may agree by luck
+        skipped *= min(ALIKE * variance / rivals, 1.0)  # a far noisier model is no guide
+    return float(variance * (1 / count + skipped * skipped))
 
 
 @inlined
-def _untested(pair: Record, own: Record) -> float:
-    """The conflict to assume of a model whose few samples are all shared. None could show yet."""
-    return _OVERRULED if pair["regime"]["count"] == own["regime"]["count"] < TOO_FEW else 0.0
-
-
-@inlined
-def _blame(pair: Record, own: Record, of_own: float, of_other: float) -> float:
-    """How much of a conflict is due to a model's skipping samples that the other one scored."""
-    # What is hard for a far noisier model says little about this one.
-    alike = _variance(own) / (_variance(own) + _variance(pair)) if _variance(pair) > 0 else 1.0
-    return (1 - of_other) * min(of_own / FAIR_OVERLAP, 1.0) ** 4 * alike
-
-
-@inlined
-def _suspect(model: Record, witness: int, suspicion: float) -> None:
-    if suspicion > model["suspicion"]:
-        model["anchor"], model["suspicion"] = witness, suspicion
+def _pair_error(state: State, first: int, second: int) -> float:
+    pair = series_of(state, first, second)
+    count = pair["extent"]["count"]
+    if count == 0 or state.models[first]["silent"] or state.models[second]["silent"]:
+        return math.inf
+    # A few samples may agree by luck, so add one sample's worth of an unpaired variance.
+    a, b = _variance(own_series(state, first)), _variance(own_series(state, second))
+    return float((_variance(pair) + 2 * (min(a, b) or max(a, b)) / count) / count)
 
 
 @inlined
@@ -140,21 +90,21 @@ def _weight(series: Record, unit: float) -> float:
 
 
 @inlined
-def _publish(state: State, departures: Floats, sign: float) -> None:
-    models = state.models
+def _publish(state: State, departures: Floats) -> None:
+    models, least, most = state.models, math.inf, -math.inf
+    for model in range(len(models)):
+        extent = own_series(state, model)["extent"]
+        if extent["count"]:
+            least, most = min(least, extent["low"]), max(most, extent["high"])
     for second in range(len(models)):
         own = own_series(state, second)
-        if own["regime"]["count"] == 0:
+        if own["extent"]["count"] == 0:
             models[second]["value"] = math.nan
             continue
         value = own["estimate"]["value"] + departures[second + 1]
-        low, high = own["regime"]["low"], own["regime"]["high"]
-        if models[second]["anchor"] != second:
-            # On what it skipped it may be worse than anything seen, unless that was 0/1.
-            seen = own_series(state, models[second]["anchor"])["regime"]
-            low, high = min(low, seen["low"]), max(high, seen["high"])
-            if low != 0 or high != 1:
-                low, high = (low, math.inf) if sign > 0 else (-math.inf, high)
+        low, high = own["extent"]["low"], own["extent"]["high"]
+        if skipped_share(models[second]):  # on those samples it may have done as any model did
+            low, high = least, most
         value = low if value < low else high if value > high else value
         # Make ties exact, so that rounding does not choose the best.
         for first in range(second):

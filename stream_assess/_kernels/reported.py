@@ -3,10 +3,8 @@
 import math
 from typing import NamedTuple
 
-from .comparisons import is_paired
 from .estimates import describe
 from .jit import inlined, kernel
-from .layout import Records
 from .metrics import slack_of
 from .state import State, has_metric, own_series, series_of
 
@@ -43,7 +41,7 @@ def _moved(state: State, first: int, second: int, value: float) -> Reported:
     _, window, samples, bias, noise, low, high = _unpooled(state, first, second)
     series = series_of(state, first, second)
     centre = series["estimate"]["centre"]
-    least, most = series["regime"]["low"], series["regime"]["high"]
+    least, most = series["extent"]["low"], series["extent"]["high"]
     if first > second:
         centre, least, most = -centre, 0.0 - most, 0.0 - least
     low = min(low, max(value - CLEARANCE * (centre - low), least))
@@ -61,51 +59,30 @@ def _difference(a: Reported, b: Reported) -> Reported:
     return Reported(value, window, samples, a.bias + b.bias, noise, low, high)
 
 
-@inlined
-def _model(state: State, model: int) -> Reported:
-    value, anchor = state.models[model]["value"], state.models[model]["anchor"]
-    own = _unpooled(state, model, model)
-    if own.samples == 0:
-        return own
-    if anchor == model:
-        return _moved(state, model, model, value)
-    # Its own samples mislead, so go by another model and the gap to it.
-    other = state.models[anchor]["value"]
-    _, _, _, bias, noise, low, high = _difference(
-        _moved(state, anchor, anchor, other), _moved(state, anchor, model, other - value)
-    )
-    mine, its = own_series(state, model), own_series(state, anchor)
-    if min(mine["regime"]["low"], its["regime"]["low"]) >= 0:  # losses that never were negative
-        low = max(low, 0.0)
-    return Reported(value, own.window, own.samples, bias, noise, min(low, value), max(high, value))
-
-
-@inlined
-def _sources(models: Records, first: int, second: int, step: int) -> tuple[int, int]:
-    """The six series that an unpaired gap may rest on. A model's value rests on the first three."""
-    model = first if step < 3 else second
-    anchor = models[model]["anchor"]
-    return (model if step % 3 < 2 else anchor), (model if step % 3 == 0 else anchor)
+@kernel
+def _of_series(state: State, first: int, second: int) -> Reported:
+    describe(state, first, second)
+    found = _unpooled(state, first, second)
+    if not state.header[0]["pooled"] or found.samples == 0:
+        return found
+    value = state.models[first]["value"] - (state.models[second]["value"] if first != second else 0)
+    return _moved(state, first, second, value)
 
 
 @kernel
 def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
-    models = state.models
-    pooled = state.header[0]["pooled"]
-    direct = not pooled or (first != second and is_paired(state.series, first, second))
-    for step in range(1 if direct else 3 if first == second else 6):
-        a, b = (first, second) if direct else _sources(models, first, second, step)
-        describe(state, a, b)
-    if not pooled:
-        found = _unpooled(state, first, second)
-    elif direct:
-        found = _moved(state, first, second, models[first]["value"] - models[second]["value"])
-    elif first == second:
-        found = _model(state, first)
-    else:
-        found = _difference(_model(state, first), _model(state, second))
+    found = _of_series(state, first, second)
+    if first != second and state.header[0]["pooled"] and not are_compared(state, first, second):
+        found = _difference(_of_series(state, first, first), _of_series(state, second, second))
     return _measured(state, first, second, found) if has_metric(state) else found
+
+
+@inlined
+def are_compared(state: State, first: int, second: int) -> bool:
+    """Whether the two are scored side by side, or have taken more than one turn each."""
+    pair = series_of(state, first, second)
+    return bool(pair["extent"]["count"] > 1 and pair["mean_variance"] < math.inf)
 
 
 @inlined

@@ -44,13 +44,10 @@ ESTIMATE = record_of(
     size="f8",  # effective number of samples
 )
 
-REGIME = record_of(
-    mean="f8",
-    error="f8",  # the variance of that mean
-    # Of all history.
-    count="f8",
-    low="f8",
-    high="f8",
+EXTENT = record_of(count="f8", low="f8", high="f8")  # of all history
+SPIKES = record_of(
+    size="f8",  # of those that have been seen to recur
+    calm="f8",  # the most samples that they have come back after
 )
 
 HEADER = record_of(
@@ -83,6 +80,7 @@ HEADER = record_of(
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
     stride="i8",  # periods from one row of the history to the next
     misdated="i8",  # samples that are set aside
+    least_range="f8",  # of the models whose losses vary, leaving out forgotten spikes
     matches="i8",
     decided="i8",  # whether `best` and the bracket are up to date
     # Since the last close.
@@ -100,7 +98,6 @@ HEADER = record_of(
     due_key="i8",  # of the first period that Python has set aside
     translated="i8",  # whether it has turned the staged predictions into values
     reviewing="i8",  # whether a close waits half done for its review
-    mostly_late="i8",  # whether that close's samples are
     stage_key="i8",
     staged="i8",
     irregular="i8",  # whether any staged row has a weight or a hole
@@ -123,13 +120,17 @@ MODEL = record_of(
     noted_reach="i8",  # that, at the last close
     scored_periods="i8",
     missed_periods="i8",  # since it was last scored
-    spacing="f8",  # usual number of periods from one score to the next
+    missed_samples="i8",
+    attended_samples="i8",  # of the periods that it was scored in
+    longest_absence="i8",  # in samples, of those that it has come back from
+    stale="i8",
     silent="i8",
+    failing="i8",
     recent_scored="f8",  # fading counts of samples
     recent_unscored="f8",
+    recent_failed="f8",
+    recent_absent="f8",  # from before it joined
     value="f8",  # pooled
-    suspicion="f8",  # variance added to its own, for seeming to choose its samples
-    anchor="i8",  # the model that shows this; otherwise itself
     exceeding="i8",
     challenge=PROMOTION_TEST,  # of whether it beats the champion
     crossing=PROMOTION_TEST,  # of whether it has crossed the tolerance
@@ -160,13 +161,14 @@ SERIES = record_of(
     freshness="i8",
     # The default rule's track record.
     scales="i8",
-    seen_weight="f8",
+    seen_weight="f8",  # these are of all history but forgotten spikes
     seen_weight_squares="f8",
+    seen_range="f8",
     expert_weights=("f8", SCALES),
     forecasts=("f8", SCALES),  # less the estimate's value
+    spikes=SPIKES,
     # For pooling.
-    regime=REGIME,
-    recent="f8",  # a fading count of samples
+    extent=EXTENT,
     mean_variance="f8",  # infinite if the series has no say
 )
 
@@ -231,7 +233,6 @@ class State:
     windows: Records  # WINDOWs of the series that the default rule is working on
     kept: Records  # old FORECASTS, sets by series; empty until the horizon is over 1
     network: Floats  # pooling's workspace: (weights, pulls) by nodes by nodes
-    recount: Records  # the PROMOTION_TEST of a recount that is under way
     seeds: Integers
     bracket: Records  # MATCHes in order of play
     events: Records  # EVENTs that Python has yet to collect
@@ -273,7 +274,6 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
         windows=blank_records(MOST_WINDOWS, WINDOW),
         kept=_NOTHING_KEPT,
         network=np.zeros((2, models + 1, models + 1)),
-        recount=np.zeros(1, PROMOTION_TEST),
         seeds=np.zeros(models, np.int64),
         bracket=np.zeros(models, MATCH),
         events=np.zeros(models + 1, EVENT),

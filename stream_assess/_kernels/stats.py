@@ -22,6 +22,11 @@ def nothing() -> Stats:
 
 
 @inlined
+def one_sample(value: float, weight: float) -> Stats:
+    return Stats(1.0, weight, weight * weight, value, 0.0, value, value)
+
+
+@inlined
 def load(record: Record) -> Stats:
     return Stats(
         record["count"],

@@ -140,7 +140,7 @@ class Snapshot(_Result):
         matches: The tournament, in order of play.
         unscored: Samples that each model has no loss for, since it joined.
         failed: Those of the unscored whose loss was infinite or overflowing.
-        silent: Models that have stopped being scored, and so cannot be best.
+        silent: Models that have long stopped being scored, and so cannot be best.
         exceeding: Models whose loss is beyond the tolerance.
         higher_is_better: Whether the values are scores, not losses.
         tied: The other models that cannot be told from the best. Silent ones are left out.
@@ -150,6 +150,7 @@ class Snapshot(_Result):
         metric: The name of a `MetricMonitor`'s first metric, which `models` and `gaps` are of.
         also: Its other metrics: by name, each model's estimate.
         undefined: Why a metric is NaN, by its name and then by model.
+        warnings: What is wrong with the stream: for each kind, one sentence. Empty if all is well.
     """
 
     periods: int
@@ -172,6 +173,7 @@ class Snapshot(_Result):
     metric: str | None = None
     also: Mapping[str, Mapping[Name, Estimate]] = _NOTHING
     undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
+    warnings: Mapping[str, str] = _NOTHING
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name, counted, number, printable
@@ -19,13 +19,13 @@ class Moment(NamedTuple):
         return self.time.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00").removesuffix(" 00:00")
 
 
-def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
+def runner_up(snapshot: Snapshot, barred: Collection[Name] = ()) -> tuple[Name, float] | None:
     """The nearest rival of the best model, and how far behind it is."""
     sign = -1 if snapshot.higher_is_better else 1
     behind = {
         name: 0.0 + sign * gap.value
         for name, gap in snapshot.gaps.items()
-        if name != snapshot.best and name not in snapshot.silent and gap.samples
+        if name != snapshot.best and name not in (*snapshot.silent, *barred) and gap.samples
     }
     return min(behind.items(), key=lambda rival: rival[1], default=None)
 
@@ -36,14 +36,12 @@ class Context(NamedTuple):
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
-    stalled: int  # samples that have long been waiting behind a time far ahead
+    barred: Collection[Name]  # silent or failing, and so no rivals
+    undermined: bool  # whether a warning bears on the lead
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
-    said = _standing(snapshot, context)
-    if context.stalled:
-        return f"{said} This leaves out {context.stalled:,} samples that wait behind a later time."
-    return said
+    return " ".join([_standing(snapshot, context), *snapshot.warnings.values()])
 
 
 def _standing(snapshot: Snapshot, context: Context) -> str:
@@ -54,26 +52,25 @@ def _standing(snapshot: Snapshot, context: Context) -> str:
         cause = "No model has been scored" if snapshot.periods else "No period has closed"
         return f"{cause} yet, so there is too little data to say which model is best."
     dated = f", and best since {context.since}" if context.since else ""
-    if (found := runner_up(snapshot)) is None:
+    if (found := runner_up(snapshot, context.barred)) is None:
         quantity = quantity_of(snapshot) if snapshot.metric else f"a {quantity_of(snapshot)}"
         alone = f"Best now: {best}, with {quantity} of {number(estimate.value)}{dated}."
         if len(snapshot.models) == 1:
             return alone
-        why = "No other model can be compared with it"
-        if snapshot.silent:
-            why = f"It has no rival while {_some(snapshot.silent, 'and')} stay"
-            why += "s silent" if len(snapshot.silent) == 1 else " silent"
+        why = "It has no rival" if context.barred else "No other model can be compared with it"
         return f"{alone} {why}; {_advice(snapshot, context)}."
     rival, gap = printable(found[0]), found[1]
     lead = f"ahead of {rival} by {number(gap)}" if gap else f"level with {rival}"
     lead += f" in {quantity_of(snapshot)}" if snapshot.metric else ""
+    if 0 < gap <= (theirs := snapshot.models[found[0]].value) and not snapshot.higher_is_better:
+        lead += f" ({gap / theirs:.{0 if 10 * gap >= theirs else 1}%} lower)"
     if gap < 0:  # without pooling each pair has its own window, so results can form a cycle
         lead = f"though behind {rival} by {number(-gap)} head to head"
     doubt, advice = _doubt(snapshot, context, found[0]), _advice(snapshot, context)
     return f"Best now: {best}, {lead}{dated}. {doubt}; {advice}."
 
 
-def _some(names: Sequence[Name], joiner: str) -> str:
+def some(names: Sequence[Name], joiner: str = "and") -> str:
     others = f" {joiner} {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
     return printable(names[0]) + others
 
@@ -81,11 +78,11 @@ def _some(names: Sequence[Name], joiner: str) -> str:
 def _doubt(snapshot: Snapshot, context: Context, rival: Name) -> str:
     tied = sorted(snapshot.tied, key=lambda name: name != rival)
     if not tied:
-        return "The lead is real"
+        return "The lead cannot be trusted" if context.undermined else "The lead is real"
     if all(context.warm_up[name] for name in tied):
-        return f"There is too little data yet to tell it from {_some(tied, 'or')}"
+        return f"There is too little data yet to tell it from {some(tied, 'or')}"
     chance = ", so the lead may be chance" if snapshot.gaps[rival].value else ""
-    return f"It cannot be told from {_some(tied, 'or')}{chance}"
+    return f"It cannot be told from {some(tied, 'or')}{chance}"
 
 
 def _advice(snapshot: Snapshot, context: Context) -> str:

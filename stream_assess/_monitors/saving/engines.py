@@ -114,7 +114,7 @@ def _check_indices(state: State) -> None:
     header, models = state.header[0], len(state.models)
     matches = state.bracket[: header["matches"]]
     entrants = [header["best"], header["champion"], header["matches"]]
-    entrants += [*matches["first"], *matches["second"], *matches["winner"], *state.models["anchor"]]
+    entrants += [*matches["first"], *matches["second"], *matches["winner"]]
     spans = state.blocks["periods"][: header["blocks"]]
     sound = (
         all(0 <= index < models for index in entrants)
@@ -123,6 +123,7 @@ def _check_indices(state: State) -> None:
         and (not header["coarsened"] or len(spans) < MOST_WINDOWS - 2)
         and ((state.series["scales"] >= 0) & (state.series["scales"] <= SCALES)).all()
         and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
+        and all((state.models[test]["age"] >= 0).all() for test in ("challenge", "crossing"))
         and 0 < header["stride"] <= 2**20
         and all((state.history[role] < models).all() for role in ("best", "champion"))
     )

@@ -183,27 +183,61 @@ def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -
         arrays.update({key + mark: array for key, array in own.items()})
 
 
+def _rows(names: str, *shape: int) -> list[Any]:
+    return [(name, "<f8", shape) for name in names.split()]
+
+
+def _period_size(arrays: dict[str, Records]) -> float:
+    return float(arrays["header"]["samples"][0] / max(arrays["header"]["periods"][0], 1))
+
+
+def _with_absences(arrays: dict[str, Records]) -> Records:
+    """The models, whose attendance was counted in periods and is now in samples too."""
+    models, size = arrays["models"], _period_size(arrays)
+    periods = {
+        "missed_samples": models["missed_periods"],
+        "attended_samples": models["scored_periods"] * (1 - models["silent"]),
+        "longest_absence": 2 * (models["spacing"] - 1).clip(0),
+    }
+    samples = {name: (count * size).astype("<i8") for name, count in periods.items()}
+    return _with_values(models, stale=models["silent"], **samples)
+
+
+def _long_run_variance(series: Records, size: float) -> Records:
+    """Of the two old measures of noise, that of the intervals carries over."""
+    others = _floats(
+        "size within within_periods",
+        ("periods", "<i8"),
+        *_rows("sizes means squares steps totals rising counts ratios", 12),
+        *_rows("run_steps run_totals", 12, 4),
+        *_rows("published", 3),
+    )
+    variance, steps = np.zeros(series.shape, others), series["swing_counts"][:, :12]
+    variance["periods"], variance["size"], variance["within"] = series["noise"]["periods"], size, 1
+    variance["steps"], variance["counts"] = steps, steps.clip(0, 64)
+    variance["ratios"], variance["published"] = series["swings"][:, :12], (size, 1, 0)
+    variance["totals"] = steps * variance["ratios"]
+    return variance
+
+
 def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
-    header, models, series = arrays["header"], arrays["models"], arrays["series"]
-    arrays["header"] = _with_copies(header, **_WATERMARK, ledger_watermark="vouched_time")
-    crowned = header["crowned"].repeat(len(models))
-    arrays["models"] = _with_values(
-        models,
-        challenge=_record_of(models.shape, bets=models["challenge"], since=crowned),
-        crossing=_record_of(models.shape, bets=models["crossing"], since=models["crossed"]),
+    """The evidence starts afresh, since it was not weighed as it is now."""
+    header, series, stats = arrays["header"], arrays["series"], arrays["summaries"].dtype
+    header = _with_copies(header, **_WATERMARK, ledger_watermark="vouched_time")
+    arrays["header"] = _with_fields(header, least_range="<f8")
+    test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares", 41)]
+    models = _with_fields(
+        _with_absences(arrays), failing="<i8", recent_failed="<f8", recent_absent="<f8"
     )
-    noise = series["noise"]
-    runs = {n: _with_copies(noise[n], allan_ratios="swings") for n in ("short_runs", "long_runs")}
-    variance = _record_of(
-        series.shape,
-        allan_ratios=series["swings"],
-        allan_counts=series["swing_counts"],
-        allan_peaks=series["swing_peaks"],
-        noise=_with_values(noise, **runs),
-    )
-    series = _with_copies(series, expert_weights="trust", mean_variance="doubt")
-    arrays["series"] = _with_values(series, variance=variance)
-    arrays["comparisons"] = _record_of(series.shape, pairing=series["pairing"])
+    blank = np.zeros(models.shape, test)
+    arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
+    series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")
+    series = _with_values(series, variance=_long_run_variance(series, _period_size(arrays)))
+    arrays["series"] = _with_fields(series, seen_range="<f8", spikes=_floats("size calm"))
+    turns = [("sharing", "<i8"), ("opener", "<i8"), ("first", stats), ("second", stats)]
+    arrays["comparisons"] = np.zeros(len(series), [("pairing", _floats("stretches size", *turns))])
+    arrays["comparisons"]["pairing"]["sharing"] = 32 * (series["recent"] >= 1)
+    arrays["series"]["freshness"] = arrays["header"]["decided"] = 0  # to be worked out again
     arrays["history"] = arrays["chronicle"]
     if "gauge" in arrays:
         arrays["metric_state"], arrays["influences"] = arrays["gauge"], arrays["tangents"]
@@ -212,6 +246,7 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
 
 def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
     arrays["header"] = _with_copies(arrays["header"], **_WATERMARK)
+    arrays["models"] = _with_absences(arrays)
     experts = {"centre_experts": "centre_trust", "spread_experts": "spread_trust"}
     arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)
 

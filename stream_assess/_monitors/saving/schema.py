@@ -16,60 +16,55 @@ def _record(floats: str = "", integers: str = "", **others: Any) -> np.dtype[Any
     return np.dtype(list((plain | others).items()))
 
 
+def _rows(names: str, *shape: int) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), ("<f8", shape))
+
+
 _STATS = _record("count weight weight_squares mean squares low high")
-_TEST = _record(integers="since", bets=("<f8", 8))
-_STEPS = _record("periods samples steps within")
-_SIDE = _record("periods squares within")
-_RUNS = _record(
-    "periods size total steps last_size last_mean last_steps seen usual error explained",
-    allan_ratios=("<f8", 2),
+_TEST = _record(integers="age", **_rows("periods weights weight_squares totals squares", 41))
+_VARIANCE = _record(
+    "size within within_periods",
+    "periods",
+    **_rows("sizes means squares steps totals rising counts ratios", 12),
+    **_rows("run_steps run_totals", 12, 4),
+    **_rows("published", 3),
 )
-_NOISE = _record(
-    "periods previous previous_size usual_size lately correlation pairs between_blocks "
-    "level settled",
-    "jumped",
-    recent=_STEPS,
-    older=_STEPS,
-    above=_SIDE,
-    below=_SIDE,
-    stretch=_record("periods size mean squares steps"),
-    short_runs=_RUNS,
-    long_runs=_RUNS,
+_ATTENDANCE = (
+    "reach noted_reach scored_periods missed_periods missed_samples attended_samples "
+    "longest_absence stale silent"
 )
 
 SCHEMA = {
     "header": _record(
-        integers="periods samples last_time best champion matches decided open_key open_rows "
+        "least_range",
+        "periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark stride",
         kept_at=("<i8", 4),
     ),
     "models": _record(
-        "spacing recent_scored recent_unscored value",
-        "unscored failed new_unscored new_failed reach noted_reach scored_periods missed_periods "
-        "silent exceeding anchor",
+        "recent_scored recent_unscored recent_failed recent_absent value",
+        f"{_ATTENDANCE} unscored failed new_unscored new_failed failing exceeding",
         challenge=_TEST,
         crossing=_TEST,
     ),
     "series": _record(
-        "seen_weight seen_weight_squares recent mean_variance",
+        "seen_weight seen_weight_squares seen_range mean_variance",
         "freshness scales",
         open=_STATS,
         late=_STATS,
         news=_record("count weight mean"),
-        variance=_record(
-            allan_ratios=("<f8", 16),
-            allan_counts=("<f8", 16),
-            allan_peaks=("<f8", 16),
-            noise=_NOISE,
-        ),
+        variance=_VARIANCE,
         estimate=_record("value bias noise low high centre spread size", "window samples"),
-        regime=_record("mean error count low high"),
+        extent=_record("count low high"),
+        spikes=_record("size calm"),
         expert_weights=("<f8", 24),
         forecasts=("<f8", 24),
     ),
-    "comparisons": _record(pairing=_record("samples unshared centre", first=_STATS, second=_STATS)),
+    "comparisons": _record(
+        pairing=_record("stretches size", "sharing opener", first=_STATS, second=_STATS)
+    ),
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),
     "blocks": _record(integers="periods first_key last_key"),  # oldest first
@@ -98,7 +93,7 @@ TRACKER_SCHEMA = {
         "horizon watermark_steps watermark_from watermark_key watermark_time shown_values",
         kept_at=("<i8", 4),
     ),
-    "models": _record("spacing", "reach noted_reach scored_periods missed_periods silent"),
+    "models": _record(integers=_ATTENDANCE),
     "stage": np.dtype("<f8"),
     "labels": np.dtype("<f8"),
     "values": _record("value", "key"),

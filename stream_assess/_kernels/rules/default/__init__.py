@@ -18,6 +18,7 @@ from ...jit import inlined, kernel, narrow_vectors
 from ...layout import Floats, Record, Records
 from ...state import DESCRIBED, SCALES, VALUED, State, own_series
 from ...stats import catoni, load
+from .spikes import longest_calm, note_spikes
 from .split_test import Regime, current_regime
 from .windows import (
     draw_outline,
@@ -31,9 +32,7 @@ from .windows import (
 
 COARSENED = POOLED = True
 _NEARLY_ALL = 1 - 1e-9
-
-
-HANDED_ON_EARLY = 0.99  # the same within the horizon, where trust takes long to correct
+HANDED_ON_EARLY = 0.99  # in place of HANDED_ON within the horizon, where weights are slow to mend
 
 
 @inlined
@@ -47,9 +46,14 @@ def at_close(state: State) -> None:
     header = state.header[0]
     horizon = header["horizon"]
     due = due_forecasts(header) if horizon > 1 else -1
+    header["least_range"] = 0.0
+    for model in range(len(state.models)):
+        seen = own_series(state, model)["seen_range"]
+        header["least_range"] = min(header["least_range"] or seen, seen or math.inf)
     for index in range(len(state.series)):
-        series = state.series[index]
+        series, blocks = state.series[index], state.blocks[: header["blocks"]]
         series["freshness"] = VALUED
+        note_spikes(series, blocks, state.summaries[:, index], header["least_range"])
         value, forecasts = series["estimate"]["value"], series["forecasts"]
         if due >= 0:
             value, forecasts = state.kept[due, index]["value"], state.kept[due, index]["forecasts"]
@@ -70,7 +74,7 @@ def _blend(state: State, start: int, stop: int) -> None:
     """Set some series' values and forecasts, and the rest of the estimate if marked DESCRIBED."""
     blocks = state.blocks[: state.header[0]["blocks"]]
     outline, windows, outlined = state.outline[0], state.windows, -1
-    horizon, wait = state.header[0]["horizon"], 0.0
+    horizon, least_range, wait = state.header[0]["horizon"], state.header[0]["least_range"], 0.0
     for model in range(len(state.measures)):
         wait = max(wait, state.measures[model]["wait"])
     for index in range(start, stop):
@@ -83,10 +87,11 @@ def _blend(state: State, start: int, stop: int) -> None:
             draw_outline(outline, blocks, newest)
             outlined = newest
         found, origin, low, high = gather_windows(outline, history, windows)
-        regime, longest = current_regime(series, windows, found, origin, horizon, wait)
-        _note_regime(series, regime, windows[longest], origin)
-        series["regime"]["count"] = windows[found - 1]["count"]
-        series["regime"]["low"], series["regime"]["high"] = low, high
+        longest = longest_calm(series, windows, found, abs(origin) or least_range, wait)
+        regime = current_regime(series, windows, found, longest, horizon)
+        _note_seen(series, windows[longest])
+        extent = series["extent"]
+        extent["count"], extent["low"], extent["high"] = windows[found - 1]["count"], low, high
         _extend_scales(series, windows[found - 1]["periods"], horizon)
         blend, fading = _blend_scales(series, outline, windows, regime)
         estimate["value"], estimate["spread"] = origin + blend, math.sqrt(regime.variance)
@@ -97,13 +102,9 @@ def _blend(state: State, start: int, stop: int) -> None:
 
 
 @inlined
-def _note_regime(series: Record, regime: Regime, longest: Record, origin: float) -> None:
-    """Keep what pooling and the track record will need."""
-    series["seen_weight"] = longest["weight"]
-    series["seen_weight_squares"] = longest["weight_squares"]
-    per_sample = regime.per_weight * longest["weight_squares"] / longest["weight"]
-    series["regime"]["mean"] = origin + regime.mean
-    series["regime"]["error"] = regime.variance * per_sample
+def _note_seen(series: Record, window: Record) -> None:
+    series["seen_weight"], series["seen_range"] = window["weight"], window["range"]
+    series["seen_weight_squares"] = window["weight_squares"]
 
 
 @inlined
@@ -112,11 +113,7 @@ def _blend_scales(
 ) -> tuple[float, int]:
     """Set the forecasts. Returns their blend, and how many of them are fading means."""
     narrow_vectors()
-    scales, expert_weights, forecasts = (
-        series["scales"],
-        series["expert_weights"],
-        series["forecasts"],
-    )
+    scales, weights, forecasts = series["scales"], series["expert_weights"], series["forecasts"]
     blend, length, fading = regime.mean, 1.0, 0
     for scale in range(scales - 1):
         window = window_within(outline, windows, scale)
@@ -124,7 +121,7 @@ def _blend_scales(
         if window["weight"] * regime.per_weight >= _NEARLY_ALL:
             break
         forecasts[scale] = fading_mean(window, length)
-        blend += expert_weights[scale] * (forecasts[scale] - regime.mean)
+        blend += weights[scale] * (forecasts[scale] - regime.mean)
         length, fading = 2 * length, scale + 1
     for scale in range(scales):
         forecasts[scale] = (forecasts[scale] if scale < fading else regime.mean) - blend
@@ -132,14 +129,12 @@ def _blend_scales(
 
 
 @inlined
-def _share_out(
-    expert_weights: Floats, outline: Record, windows: Records, found: int, fading: int
-) -> None:
-    """Credit each window with the trust in the fading means that end there."""
+def _share_out(weights: Floats, outline: Record, windows: Records, found: int, fading: int) -> None:
+    """Credit each window with the weight of the fading means that end there."""
     for index in range(found):
         windows[index]["share"] = 0.0
     for scale in range(fading):
-        window_within(outline, windows, scale)["share"] += expert_weights[scale]
+        window_within(outline, windows, scale)["share"] += weights[scale]
 
 
 @inlined
@@ -172,44 +167,42 @@ def _describe(
 
 @inlined
 def _score_forecasts(series: Record, value: float, forecasts: Floats, horizon: int) -> None:
-    """Move trust to the scales whose forecasts, given less `value`, were nearest to the news."""
+    """Move weight to the scales whose forecasts, given less `value`, were nearest to the news."""
     narrow_vectors()
     news, estimate, scales = load(series["news"]), series["estimate"], series["scales"]
     variance = estimate["spread"] ** 2
     if news.count == 0 or scales == 0:
         return
-    expert_weights, miss = series["expert_weights"], news.mean - value
+    weights, miss = series["expert_weights"], news.mean - value
     weight = series["seen_weight"] + news.weight
     weight_squares = series["seen_weight_squares"] + news.weight_squares
     size = news.weight * weight / weight_squares  # in typical samples
     # Overlapping forecasts miss alike, so each teaches less.
     rate = min(LEARNING_RATE / math.sqrt(horizon) * size / variance, 1e300)
     # Far ahead, a passing error has partly faded, and a mix of scales beats any one. Halving the
-    # charge for straying from the blend lets trust settle on that mix.
+    # charge for straying from the blend lets them settle on that mix.
     straying = 1.0 if horizon == 1 else 0.5
     if variance > 0:
         for scale in range(scales):
             gain = rate * (forecasts[scale] * (2 * miss - straying * forecasts[scale]))
-            expert_weights[scale] *= reward(gain)
+            weights[scale] *= reward(gain)
     else:  # all were right, so charge each what its noise would have cost
         for scale in range(scales):
-            expert_weights[scale] *= catoni(-LEARNING_RATE / (1 << scale))
-    share_out(expert_weights, scales, FIXED_SHARE)
+            weights[scale] *= catoni(-LEARNING_RATE / (1 << scale))
+    share_out(weights, scales, FIXED_SHARE)
 
 
 @inlined
 def _extend_scales(series: Record, periods: int, horizon: int) -> None:
     """Keep scales of 1, 2, 4, ... periods, the last of which outlasts the history."""
-    expert_weights = series["expert_weights"]
+    weights = series["expert_weights"]
     if series["scales"] == 0:
-        series["scales"], expert_weights[0] = 1, 1.0
+        series["scales"], weights[0] = 1, 1.0
     while series["scales"] < SCALES and 1 << (series["scales"] - 1) < 2 * periods:
         longest = series["scales"] - 1
         early = horizon > 1 and 1 << longest <= horizon
-        expert_weights[longest + 1] = (HANDED_ON_EARLY if early else HANDED_ON) * expert_weights[
-            longest
-        ]
-        expert_weights[longest] -= expert_weights[longest + 1]
+        weights[longest + 1] = (HANDED_ON_EARLY if early else HANDED_ON) * weights[longest]
+        weights[longest] -= weights[longest + 1]
         series["scales"] += 1
 
 

@@ -92,6 +92,11 @@ def plain_variance(window: Record) -> float:
 
 
 @inlined
+def typical_weight(window: Record) -> float:
+    return float(window["weight_squares"] * (1 / window["weight"]))
+
+
+@inlined
 def mean_variance(window: Record) -> float:
     """The variance of the window's mean, as a share of one sample's: 1/n without weights."""
     return float(window["weight_squares"] / window["weight"] / window["weight"])
