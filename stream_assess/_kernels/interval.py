@@ -13,9 +13,10 @@ from .long_run_variance import total_over_fine, variance_ratio
 from .state import State, own_series
 from .stats import Stats, effective_size, load, merge, nothing, variance
 
-STANDARD_ERRORS = 2.0
+STANDARD_ERRORS = 1.85  # less than 1.96, since the interval spans two of them
 CAUTION = 0.5  # posterior deviations that are added to the variance
 AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
+WORTH_LENGTH = 2.0  # times the least squared error; beyond it, older losses were far noisier
 ENOUGH_SAMPLES = 30  # to judge the spread from
 UNSEEN = 4.0  # with n samples, the true range may be wider by this share over n
 
@@ -25,6 +26,7 @@ class Level(NamedTuple):
     mean: float
     error: float  # squared
     size: float  # the independent samples that it is worth
+    ratio: float  # its variance ratio
 
 
 @kernel
@@ -60,10 +62,56 @@ def _seen(state: State, index: int) -> tuple[Stats, int]:
 
 
 @inlined
+def _range(state: State, index: int, level: Level) -> tuple[float, float]:
+    """Where samples may lie, of which only some have been seen."""
+    comparison, low, high = state.comparisons[index], level.samples.low, level.samples.high
+    if is_gap(comparison):  # either may be the worse by as much, unless its losses never reach it
+        a, b = own_series(state, comparison["first"]), own_series(state, comparison["second"])
+        most = max(-low, high) or 1.0
+        if state.header[0]["pooled"]:
+            low = min(low, max(-most, a["extent"]["low"] - b["extent"]["high"]))
+            high = max(high, min(most, a["extent"]["high"] - b["extent"]["low"]))
+        if low == high or not state.header[0]["pooled"]:
+            low, high = -most, most
+    elif low == high:  # a run without errors is no certainty
+        low, high = (0.0, 1.0) if low == 0 or low == 1 else (low - abs(low), low + abs(low))
+    unseen = UNSEEN / min(level.size, level.samples.count)
+    mean = min(max(level.mean, low), high)
+    least, most = low - unseen * (mean - low), high + unseen * (high - mean)
+    if is_gap(comparison) or low < 0:
+        return least, most
+    return max(least, 0.0), high if high == 1 and low == 0 else most
+
+
+@kernel
+def _bounds(state: State, index: int, level: Level, errors: float) -> tuple[float, float]:
+    """Wilson's interval, for samples in any range: their variance grows with the mean's distance
+    from its ends. So the interval leans toward the longer tail, and stays within the range."""
+    samples, mean, error, size, ratio = level
+    least, most = _range(state, index, level)
+    mean, extent = min(max(mean, least), most), most - least
+    share = (mean - least) / extent
+    if error > 0 and 0 < share < 1:
+        size = share * (1 - share) * (extent / error * extent)
+    pull = (errors * (1 + 4 / (samples.count - 1) ** 2)) ** 2 / size  # as Student's t
+    middle = mean + extent * (0.5 - share) * (pull / (1 + pull))
+    reach = extent * math.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+    # Correlated extremes come in runs, and the window may lack one.
+    runs = max(1 - 1 / ratio, 0.0) / level.size
+    lean = UNSEEN * runs * ((samples.high - mean) - (mean - samples.low))
+    low, high = (
+        middle - reach + min(max(lean, -2 * reach), 0),
+        middle + reach + min(max(lean, 0), 2 * reach),
+    )
+    return max(low, least), min(high, most)
+
+
+@inlined
 def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
-    """The surest of the windows, from the rule's on, that agree with all shorter ones."""
+    """The longest window, from the rule's on, that agrees with all shorter ones and is as sure."""
     series, window, periods, scored = state.series[index], nothing(), 0, 0.0
-    surest, low, high = Level(seen, math.nan, math.inf, 0.0), -math.inf, math.inf
+    surest, low, high = Level(seen, math.nan, math.inf, 0.0, 1.0), -math.inf, math.inf
+    least_error = math.inf
     for back in range(state.header[0]["blocks"]):
         block, length = _block(state, index, back)
         window, periods = merge(window, block), periods + length
@@ -73,60 +121,35 @@ def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
         if not low <= window.mean <= high:
             break
         samples = window if window.count > seen.count else seen
-        size = effective_size(window) / variance_ratio(series["variance"], scored, CAUTION)
+        ratio = variance_ratio(series["variance"], scored, CAUTION)
+        size = effective_size(window) / ratio
         error = max(variance(samples), least) / size
-        if error <= surest.error:
-            surest = Level(samples, window.mean, error, size)
-        reach = AGREEMENT * math.sqrt(error)
-        low, high = max(low, window.mean - reach), min(high, window.mean + reach)
+        level = Level(samples, window.mean, error, size, ratio)
+        least_error = min(least_error, error)
+        surest = level if error <= WORTH_LENGTH * least_error else surest
+        lowest, highest = _bounds(state, index, level, AGREEMENT)
+        low, high = max(low, lowest), min(high, highest)
     return surest
-
-
-@inlined
-def _range(level: Level, of_gap: bool) -> tuple[float, float]:
-    """Where samples may lie. Losses are taken to keep to the zero or one that they have kept to."""
-    low, high = level.samples.low, level.samples.high
-    if low == high:  # a run without errors is no certainty
-        binary = low == 0 or (low == 1 and not of_gap)
-        low, high = (-1.0 * of_gap, 1.0) if binary else (low - abs(low), low + abs(low))
-    beyond = (high - low) * UNSEEN / min(level.size, level.samples.count)
-    if of_gap or low < 0:
-        return low - beyond, high + beyond
-    return max(low - beyond, 0.0), high if high == 1 and low == 0 else high + beyond
-
-
-@kernel
-def _bounds(level: Level, of_gap: bool) -> tuple[float, float]:
-    """Wilson's interval, for samples in any range: their variance grows with the mean's distance
-    from its ends. So the interval leans toward the longer tail, and stays within the range."""
-    samples, mean, error, size = level
-    least, most = _range(level, of_gap)
-    mean = min(max(mean, least), most)
-    if of_gap:  # a few disagreements, all one way, may be luck
-        error += 2 * (max(samples.high - mean, mean - samples.low) / samples.count) ** 2
-    share, extent = (mean - least) / (most - least), most - least
-    if error > 0 and 0 < share < 1:
-        size = share * (1 - share) * (extent / error * extent)
-    pull = (STANDARD_ERRORS * (1 + 4 / (samples.count - 1) ** 2)) ** 2 / size  # as Student's t
-    middle = mean + extent * (0.5 - share) * (pull / (1 + pull))
-    reach = extent * math.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
-    return max(middle - reach, least), min(middle + reach, most)
 
 
 @kernel
 def set_interval(state: State, index: int) -> None:
-    series, of_gap = state.series[index], is_gap(state.comparisons[index])
-    estimate, (seen, periods) = series["estimate"], _seen(state, index)
+    series, pooled = state.series[index], state.header[0]["pooled"]
+    estimate, noise, (seen, periods) = series["estimate"], series["variance"], _seen(state, index)
     value, low, high = estimate["value"], -math.inf, math.inf
     if seen.count > 1:
         least = least_variance(state, index)
-        spread, size = max(variance(seen), least), estimate["size"]
-        fine = total_over_fine(series["variance"], periods) if state.header[0]["pooled"] else 1.0
-        size *= max(fine, 1.0)
-        low, high = _bounds(Level(seen, value, spread / size, size), of_gap)
-        if state.header[0]["pooled"]:
-            lowest, highest = _bounds(_lasting(state, index, seen, least), of_gap)
+        size = estimate["size"] * (max(total_over_fine(noise, periods), 1.0) if pooled else 1.0)
+        error = max(variance(seen), least) / size
+        low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), STANDARD_ERRORS)
+        if pooled:
+            lowest, highest = _bounds(
+                state, index, _lasting(state, index, seen, least), STANDARD_ERRORS
+            )
+            if noise["periods"] >= ENOUGH_SAMPLES and noise["size"] >= 2:
+                # Shocks move a period's mean about the lasting level, so that lies among them.
+                lowest, highest = max(lowest, noise["lowest"]), min(highest, noise["highest"])
             low, high = min(low, lowest), max(high, highest)
-    elif seen.low >= 0 and not of_gap:
+    elif seen.low >= 0 and not is_gap(state.comparisons[index]):
         low = 0.0
     estimate["low"], estimate["high"] = min(low, value), max(high, value)

@@ -29,6 +29,8 @@ LONG_RUN_VARIANCE = record_of(
     size="f8",  # of a usual period
     within="f8",  # the variance within periods, as a share of the fine variance
     within_periods="f8",
+    lowest="f8",  # of the periods' means
+    highest="f8",
     # By level: the newest batch, and the steps so far.
     sizes=("f8", LEVELS),
     means=("f8", LEVELS),
@@ -89,6 +91,8 @@ def learn(variance: Record, period: Stats) -> None:
         step, mean = 0.0, mean - step  # or rounding in a constant series would pass for noise
     squares = within + step * step * (size * last / (size + last))
     periods = variance["periods"] = variance["periods"] + 1
+    variance["lowest"] = min(variance["lowest"], mean) if periods > 1 else mean
+    variance["highest"] = max(variance["highest"], mean) if periods > 1 else mean
     variance["size"] += (size - variance["size"]) / min(periods, MEMORY)
     if size > 1 and squares > 0:
         seen = variance["within_periods"] = min(variance["within_periods"] + 1, MEMORY)

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from .comparisons import is_split, series_index
 from .estimates import describe
 from .jit import inlined, kernel
 from .metrics import slack_of
@@ -73,8 +74,14 @@ def _of_series(state: State, first: int, second: int) -> Reported:
 def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
     found = _of_series(state, first, second)
-    if first != second and state.header[0]["pooled"] and not are_compared(state, first, second):
-        found = _difference(_of_series(state, first, first), _of_series(state, second, second))
+    if first != second and state.header[0]["pooled"]:
+        a, b = _of_series(state, first, first), _of_series(state, second, second)
+        if not are_compared(state, first, second):
+            found = _difference(a, b)
+        elif not is_split(state.comparisons[series_index(first, second)]["pairing"]):
+            # The noise of a far worse model grows with its loss, which only its own interval knows.
+            low, high = max(found.low, a.low - b.high), min(found.high, a.high - b.low)
+            found = Reported(*found[:5], low, high)
     return _measured(state, first, second, found) if has_metric(state) else found
 
 

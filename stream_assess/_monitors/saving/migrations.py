@@ -206,7 +206,7 @@ def _with_absences(arrays: dict[str, Records]) -> Records:
 def _long_run_variance(series: Records, size: float) -> Records:
     """Of the two old measures of noise, that of the intervals carries over."""
     others = _floats(
-        "size within within_periods",
+        "size within within_periods lowest highest",
         ("periods", "<i8"),
         *_rows("sizes means squares steps totals rising counts ratios", 12),
         *_rows("run_steps run_totals", 12, 4),
@@ -217,6 +217,7 @@ def _long_run_variance(series: Records, size: float) -> Records:
     variance["steps"], variance["counts"] = steps, steps.clip(0, 64)
     variance["ratios"], variance["published"] = series["swings"][:, :12], (size, 1, 0)
     variance["totals"] = steps * variance["ratios"]
+    variance["lowest"], variance["highest"] = series["regime"]["low"], series["regime"]["high"]
     return variance
 
 

@@ -23,7 +23,7 @@ def _rows(names: str, *shape: int) -> dict[str, Any]:
 _STATS = _record("count weight weight_squares mean squares low high")
 _TEST = _record(integers="age", **_rows("periods weights weight_squares totals squares", 41))
 _VARIANCE = _record(
-    "size within within_periods",
+    "size within within_periods lowest highest",
     "periods",
     **_rows("sizes means squares steps totals rising counts ratios", 12),
     **_rows("run_steps run_totals", 12, 4),
