@@ -78,7 +78,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
         if origin >= 0:
             changed.models[position] = state.models[origin]
         else:
-            changed.models["recent_absent"][position] = state.models["recent_scored"].max()
+            recent = state.models["recent_scored"] + state.models["recent_unscored"]
+            changed.models["recent_absent"][position] = recent.max()
     header = changed.header[0]
     if header["best"] not in origins:
         header["best_since"] = 0

@@ -8,7 +8,7 @@ RECENT_SAMPLES, RECENT_PERIODS = 1000, 10  # whichever is more, to show a steady
 HANDFUL = 30  # samples, which no absence is judged by
 STALE_AFTER, SILENT_AFTER = 2, 8  # times the longest absence that the model has come back from
 PATIENCE = 18  # periods, before which none is silent
-LONGEST_TURN = 2000  # samples; until it first returns, a model may be waiting for its turn
+LONGEST_TURN = 2000  # samples that a model may wait for its turn, where periods are not timed
 MORE_FAILURES = 0.01  # than a rival, as a share of samples
 FAILING, STILL_FAILING = 5.0, 2.0  # standard errors; the first is tested all through a long life
 _NEGLIGIBLE = 1e-200  # fading on into subnormal numbers would be slow
@@ -31,12 +31,14 @@ def note_scored(state: State) -> None:
 
 
 @kernel
-def note_attendance(models: Records, rows: int) -> None:
-    """At a close, whose newest period had so many rows.
+def note_attendance(header: Record, models: Records) -> None:
+    """Call this before a close publishes its rows.
 
     A model attends by reaching a newer period, so late labels neither keep a stopped model alive
     nor count against the others. Where no model gets further, all are stale and none is silent.
     """
+    rows = header["open_rows"] + header["late_rows"] if header["open_rows"] else 0
+    longest_turn = 0 if header["timed"] and not header["led"] else LONGEST_TURN
     furthest = furthest_before = 0
     for index in range(len(models)):
         furthest = max(furthest, models[index]["reach"])
@@ -53,9 +55,9 @@ def note_attendance(models: Records, rows: int) -> None:
             model["longest_absence"] = max(model["longest_absence"], model["missed_samples"])
             model["missed_periods"] = model["missed_samples"] = 0
         missed, longest = model["missed_samples"], model["longest_absence"]
-        turn = min(STALE_AFTER * max(model["attended_samples"], HANDFUL), LONGEST_TURN)
+        turn = min(STALE_AFTER * model["attended_samples"], longest_turn)
         model["stale"] = missed > max(STALE_AFTER * longest, HANDFUL)
-        long_gone = missed > max(SILENT_AFTER * longest, turn)
+        long_gone = missed > max(SILENT_AFTER * longest, turn, HANDFUL)
         model["silent"] = long_gone and model["missed_periods"] >= PATIENCE
 
 

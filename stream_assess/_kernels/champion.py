@@ -72,12 +72,14 @@ def _evidence(
     if not is_news(state, index):
         return 0.0
     series, comparison = state.series[index], state.comparisons[index]
-    add_period(test, load(series["news"]), direction * series["news"]["mean"] - level)
+    news = load(series["news"])
+    add_period(test, news, direction * news.mean - level)
     if not is_promising(test, needed):
         return 0.0
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
     least = max(spread * spread, least_variance(state, index))
-    return evidence(test, series["variance"], least, needed)
+    usual_weight = series["seen_weight_squares"] / (series["seen_weight"] or 1.0)
+    return evidence(test, series["variance"], least, usual_weight)
 
 
 @inlined

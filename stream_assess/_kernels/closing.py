@@ -27,7 +27,7 @@ def close(state: State) -> None:
     if not header["reviewing"]:
         if header["open_rows"] + header["late_rows"] == 0:
             return
-        note_attendance(state.models, header["open_rows"])
+        note_attendance(header, state.models)
         _archive(state)
         _publish_counts(state)
         show_close_to_rule(state)

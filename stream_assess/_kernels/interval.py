@@ -14,6 +14,7 @@ from .state import State, own_series
 from .stats import Stats, effective_size, load, merge, nothing, variance
 
 STANDARD_ERRORS = 1.85  # less than 1.96, since the interval spans two of them
+OF_ONE_WINDOW = 2.5  # more, under other rules, since the window was chosen from the same samples
 CAUTION = 0.5  # posterior deviations that are added to the variance
 AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
 WORTH_LENGTH = 2.0  # times the least squared error; beyond it, older losses were far noisier
@@ -75,7 +76,7 @@ def _range(state: State, index: int, level: Level) -> tuple[float, float]:
             low, high = -most, most
     elif low == high:  # a run without errors is no certainty
         low, high = (0.0, 1.0) if low == 0 or low == 1 else (low - abs(low), low + abs(low))
-    unseen = UNSEEN / min(level.size, level.samples.count)
+    unseen = UNSEEN / level.samples.count * level.ratio
     mean = min(max(level.mean, low), high)
     least, most = low - unseen * (mean - low), high + unseen * (high - mean)
     if is_gap(comparison) or low < 0:
@@ -91,7 +92,8 @@ def _bounds(state: State, index: int, level: Level, errors: float) -> tuple[floa
     least, most = _range(state, index, level)
     mean, extent = min(max(mean, least), most), most - least
     share = (mean - least) / extent
-    if error > 0 and 0 < share < 1:
+    if 0 < share < 1:
+        error = error or (extent / size) ** 2 / 2  # a constant gets about the rule of three
         size = share * (1 - share) * (extent / error * extent)
     pull = (errors * (1 + 4 / (samples.count - 1) ** 2)) ** 2 / size  # as Student's t
     middle = mean + extent * (0.5 - share) * (pull / (1 + pull))
@@ -141,7 +143,8 @@ def set_interval(state: State, index: int) -> None:
         least = least_variance(state, index)
         size = estimate["size"] * (max(total_over_fine(noise, periods), 1.0) if pooled else 1.0)
         error = max(variance(seen), least) / size
-        low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), STANDARD_ERRORS)
+        errors = STANDARD_ERRORS if pooled else OF_ONE_WINDOW
+        low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), errors)
         if pooled:
             lowest, highest = _bounds(
                 state, index, _lasting(state, index, seen, least), STANDARD_ERRORS

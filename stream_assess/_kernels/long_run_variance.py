@@ -22,6 +22,7 @@ MOST_STEPS = 64  # that a level counts for, or the misfit of short batches would
 OVERLAP = 0.7  # of an independent step, since adjacent ones share a batch
 CHANGES = 3  # at each level, that may be put down to drift and not to noise
 CHANGE = 7.0  # times the usual ratio, for the first of those; the next must be three times that
+LASTING = 16  # periods; noise is taken to grow at most as many times over past batches this long
 NO_SHOCKS = 2.5  # for periods that vary just as their own samples say, the log of the odds gained
 
 LONG_RUN_VARIANCE = record_of(
@@ -226,13 +227,17 @@ def variance_ratio(variance: Record, periods: float, caution: float) -> float:
     level = level_of(periods)
     low = variance["log_ratio"][level] + caution * variance["log_error"][level]
     high = variance["log_ratio"][level + 1] + caution * variance["log_error"][level + 1]
-    return math.exp(low + (high - low) * min(math.log2(periods) - level, 1.0))
+    ratio = math.exp(low + (high - low) * min(math.log2(periods) - level, 1.0))
+    if variance["periods"] < LASTING * LASTING:
+        return ratio
+    # Large shifts that last for hundreds of periods are changes, however many there have been.
+    return min(ratio, LASTING * largest_allan_ratio(variance, level_of(LASTING)))
 
 
 @kernel
-def largest_allan_ratio(variance: Record, periods: int) -> float:
-    """A rough stand-in for `variance_ratio` that needs no fit, for use at every close."""
+def largest_allan_ratio(variance: Record, last_level: int) -> float:
+    """Over the total variance. It is a rough stand-in for `variance_ratio` that needs no fit."""
     largest = 0.0
-    for level in range(min(level_of(periods) + 3, LEVELS)):
+    for level in range(min(last_level + 1, LEVELS)):
         largest = max(largest, variance["ratios"][level])
-    return max(largest / total_over_fine(variance, 8 * periods), 1.0)
+    return max(largest / total_over_fine(variance, 2 << last_level), 1.0)

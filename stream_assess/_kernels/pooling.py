@@ -11,7 +11,7 @@ from .jit import inlined, kernel, narrow_vectors, unsigned
 from .layout import ROUNDING, Floats, Record
 from .state import State, own_series, series_of
 
-ALIKE = 4.0  # times the variance of a model, that a rival's may be
+ALIKE = 4.0  # times the variance of a model, that its gap to a rival may have
 _SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least variance above 0 gets 1
 _LAST_DIGITS = 2.0**-51
 
@@ -41,17 +41,17 @@ def _own_error(state: State, model: int) -> float:
     That bias does not shrink with more samples, so such a model comes to be judged by its gaps.
     """
     own, skipped = own_series(state, model), skipped_share(state.models[model])
-    count, variance = own["extent"]["count"], _variance(own)
-    if count == 0 or skipped == 0:
-        return float(variance / count) if count else math.inf
-    rivals = math.inf  # the least variance of any
-    for other in range(len(state.models)):
-        if other != model and own_series(state, other)["extent"]["count"]:
-            rivals = min(rivals, _variance(own_series(state, other)))
-    if 0 < rivals < math.inf:
-        variance += min(rivals, variance or rivals) / count  # a few samples may agree by luck
-        skipped *= min(ALIKE * variance / rivals, 1.0)  # a far noisier model is no guide
-    return float(variance * (1 / count + skipped * skipped))
+    count, variance, unseen = own["extent"]["count"], _variance(own), 0.0
+    if count == 0:
+        return math.inf
+    for other in range(len(state.models) if skipped else 0):
+        pair, theirs = series_of(state, model, other), _variance(own_series(state, other))
+        if other != model and pair["extent"]["count"] and not state.models[other]["silent"]:
+            # A rival shows how the skipped samples vary, unless it is far noisier on the same ones.
+            usual = ALIKE * (variance or theirs / count)
+            alike = usual / _variance(pair) if _variance(pair) > usual else 1.0
+            unseen = max(unseen, theirs * alike * alike)
+    return float(variance / count + skipped * skipped * unseen)
 
 
 @inlined

@@ -9,15 +9,15 @@ import math
 
 from .jit import inlined, kernel
 from .layout import Record, record_of
-from .long_run_variance import variance_ratio
+from .long_run_variance import LASTING, variance_ratio
 from .stats import Stats
 
 WINDOWS = 41  # all since the start, and two for each doubling of length
 WARM_UP = 6  # periods, before which the noise is not known
 FALSE_ALARMS = 0.05
 CAUTION = 2.0  # posterior deviations that are added to the variance
-OWN_MEAN = 0.5  # of a window's squared mean counts as variance, since it may be one long shock
-CHARGE = 0.2  # for each look; about the normal tail's factor before its exponential
+OWN_MEAN = 0.4  # of a window's squared mean counts as variance, since it may be one long shock
+CHARGE = 0.35  # for each look; below 1, as is the normal tail's factor before its exponential
 MOST_EVIDENCE = 1e12
 
 PROMOTION_TEST = record_of(
@@ -64,18 +64,9 @@ def add_period(test: Record, period: Stats, lead: float) -> None:
 
 
 @inlined
-def _score(test: Record, window: int, least_variance: float) -> float:
-    """A window's squared standard errors above zero, were its samples independent."""
-    total, weight_squares = test["totals"][window], test["weight_squares"][window]
-    mean = total / test["weights"][window]
-    variance = test["squares"][window] / weight_squares - (1 - OWN_MEAN) * mean * mean
-    return float(total / max(variance, least_variance) * (total / weight_squares))
-
-
-@inlined
 def is_promising(test: Record, needed: float) -> bool:
     """A quick check, which all that `evidence` would find to be enough passes."""
-    bar, promising = 2 * (1 - OWN_MEAN) * math.log(needed), False
+    bar, promising = 2 * OWN_MEAN * math.log(needed), False
     for window in range(WINDOWS):
         total = test["totals"][window]
         promising |= (total > 0) & (total * total >= bar * test["squares"][window])
@@ -83,16 +74,22 @@ def is_promising(test: Record, needed: float) -> bool:
 
 
 @kernel
-def evidence(test: Record, variance: Record, least_variance: float, needed: float) -> float:
-    """The odds against chance. `least_variance` is of one sample: a window may lack rare ones."""
+def evidence(test: Record, variance: Record, least_variance: float, usual_weight: float) -> float:
+    """The odds against chance. A window may lack the rare large samples, or the rare heavy ones,
+    so one sample is taken to have at least this variance and weight."""
     life, most = variance["periods"], 0.0
     if life < WARM_UP:
         return 0.0
     charge = math.log(CHARGE * life * math.log2(life) ** 2)
     for window in range(WINDOWS):
-        periods = test["periods"][window]
-        score = _score(test, window, least_variance) if test["totals"][window] > 0 else 0.0
-        if score > 2 * math.log(needed):  # otherwise it is not worth a fit
-            score /= max(variance_ratio(variance, periods, CAUTION), 1.0)
-            most = max(most, math.exp(min(score / 2 - charge, 100.0)) * periods)
+        total, weight = test["totals"][window], test["weights"][window]
+        if total <= 0 or total * total < test["squares"][window] * 2:
+            continue
+        periods, weight_squares = test["periods"][window], test["weight_squares"][window]
+        own = (total / weight) ** 2 * weight_squares
+        least = least_variance * max(weight_squares, usual_weight * weight)
+        ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
+        noise = max(test["squares"][window] - own, least) * ratio
+        noise += OWN_MEAN * own * min(ratio, LASTING)
+        most = max(most, math.exp(min(total / noise * total / 2 - charge, 100.0)) * periods)
     return min(most, MOST_EVIDENCE)

@@ -59,12 +59,12 @@ def _keep(state: TrackerState, place: int) -> None:
 def _close(state: TrackerState) -> None:
     header = state.header[0]
     due = _served(header)
-    newest = header["open_rows"]
-    if publish_rows(header) == 0:
+    if header["open_rows"] + header["late_rows"] == 0:
         return
+    note_attendance(header, state.models[: len(state.members)])
+    publish_rows(header)
     header["shown_values"] = header["values"]
     if len(state.mixer):
-        note_attendance(state.models, newest)
         show_errors(state, due)
     show_values(state, due)
     place = take_kept_place(header) if header["horizon"] > 1 else -1

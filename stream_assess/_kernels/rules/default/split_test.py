@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...jit import inlined, unsigned
 from ...layout import Record, Records
-from ...long_run_variance import largest_allan_ratio
+from ...long_run_variance import largest_allan_ratio, level_of
 from .windows import plain_mean, plain_variance, typical_weight
 
 WORTH_A_LOOK = 2.5  # standard errors
@@ -50,9 +50,8 @@ def current_regime(
             continue
 
         if horizon > 1:  # a run of like errors foretells the next period, but not a far one
-            chance *= min(
-                largest_allan_ratio(series["variance"], window["periods"]), window["count"]
-            )
+            ratio = largest_allan_ratio(series["variance"], level_of(window["periods"]) + 2)
+            chance *= min(ratio, window["count"])
         variance = plain_variance(window)
         without_step = max(regime.variance - step * step * (share / (1 - share)), 0.0)
         spread = (1 - OWN_SPREAD) * without_step + OWN_SPREAD * (variance + step * step)
