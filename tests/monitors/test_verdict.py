@@ -19,7 +19,7 @@ def snapshot_of(losses, **options):
     ("losses", "options", "phrases"),
     [
         (np.zeros((0, 2)), {}, ["too little data"]),
-        ([[2, 1]], {}, ["Best now: new, ahead of old by 1", "too little data", "9 more periods"]),
+        ([[2, 1]], {}, ["Best now: new, ahead of old by 1", "too little data", "5 more periods"]),
         (NOISE + np.array([3, 1, 9]), {}, ["Best now: new, ahead of old", "is real; deploy new"]),
         (NOISE + np.array([3, 1, 9]), {"higher_is_better": True}, ["odd, ahead of old by 6"]),
         (NOISE + np.array([3, 1, 9]), {"margin": 5}, ["is real; keep old", "within the margin"]),

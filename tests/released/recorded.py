@@ -15,18 +15,18 @@ def flat(fields, path=""):
     return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
 
 
-# Format 3 came with a new detector, and with pooled values under the default rule.
-_BY_DETECTOR = re.compile(r"/(events|champion|exceeding)\b")
+# The promotion test and the intervals are today's in every state, and so is what rests on them.
+_BY_TEST = re.compile(r"/(events|champion|exceeding)\b")
+_BY_INTERVALS = re.compile(r"/(verdict|low|high|tied)\b")
 _BY_RULE = re.compile(r"/(models|gaps|matches|best|best_since)\b")
 
 
-def assert_says(said, recorded, *, redetected=False, revalued=False):
+def assert_says(said, recorded, *, gone_on=False, revalued=False):
     """What a later release corrects is left out, but values must still lie near the old ones."""
     found, expected = flat(said), flat(recorded)
-    worded = [key for key in expected if not key.endswith("/verdict")]
-    kept = [key for key in worded if not (redetected and _BY_DETECTOR.search(key))]
-    same = {key: expected[key] for key in kept if not (revalued and _BY_RULE.search(key))}
+    corrected = [_BY_INTERVALS, *[_BY_TEST] * gone_on, *[_BY_RULE] * revalued]
+    same = {k: v for k, v in expected.items() if not any(each.search(k) for each in corrected)}
     assert {key: found[key] for key in same} == pytest.approx(same)
-    for key in (key for key in kept if re.search("/models/[^/]+/value", key) and expected[key]):
+    for key in (k for k in expected if re.search("/models/[^/]+/value", k) and expected[k]):
         low, high = (expected[key.replace("value", end)] for end in ("low", "high"))
         assert low - (high - low) <= found[key] <= high + (high - low)

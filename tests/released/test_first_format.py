@@ -111,14 +111,14 @@ def test_a_released_state_of_watch_goes_on(tmp_path):
     state = shutil.copy(DATA / "format1_watch.npz", tmp_path)
     recorded = json.loads((DATA / "format1_watch.json").read_text())
     assert recorded["samples"] == TOTAL
-    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded, redetected=True, revalued=True)
+    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded, gone_on=True, revalued=True)
 
 
 def test_a_monitor_saves_the_rows_that_watch_left_waiting(tmp_path):
     state = shutil.copy(DATA / "format1_watch.npz", tmp_path)
     sa.Monitor.load(state).save(state)
     recorded = json.loads((DATA / "format1_watch.json").read_text())
-    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded, redetected=True, revalued=True)
+    assert_says(watch(state, 3 * SAVED + 1, 3 * TOTAL), recorded, gone_on=True, revalued=True)
 
 
 def test_a_monitor_with_other_models_claims_no_place_in_the_log(caplog):

@@ -41,7 +41,7 @@ def test_a_subject_opens_and_goes_on(folder, name):
         for found, recorded in (at_start, at_first), (at_end, at_last):
             assert found["interval"] == pytest.approx(recorded.pop("interval"), rel=0.01)
     assert_says(at_start, at_first, revalued=revalued)
-    assert_says(at_end, at_last, redetected=old, revalued=revalued)
+    assert_says(at_end, at_last, gone_on=True, revalued=revalued)
 
 
 @each_format
@@ -72,7 +72,7 @@ def assert_watch_goes_on(place, folder, recorded):
         for name, segment in recorded["segments"].items():
             coverage = found["segments"][name]["coverage"]
             assert coverage == pytest.approx(segment.pop("coverage"), abs=1e-4)
-    assert_says(found, recorded, redetected=folder.name < "format3")
+    assert_says(found, recorded, gone_on=True)
 
 
 @each_format
