@@ -9,6 +9,7 @@ from .interval import least_variance
 from .jit import inlined, kernel
 from .knockout import decide, ranks_above
 from .layout import Record
+from .long_run_variance import recent_variance
 from .metrics import is_news, slack_of
 from .promotion_test import FALSE_ALARMS, add_period, evidence, is_promising, restart
 from .state import (
@@ -77,7 +78,8 @@ def _evidence(
     if not is_promising(test, needed):
         return 0.0
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
-    least = max(spread * spread, least_variance(state, index))
+    recent = min(recent_variance(series["variance"]), series["seen_variance"])  # without spikes
+    least = max(spread * spread, recent, least_variance(state, index))
     usual_weight = series["seen_weight_squares"] / (series["seen_weight"] or 1.0)
     return evidence(test, series["variance"], least, usual_weight)
 

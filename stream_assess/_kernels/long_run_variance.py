@@ -206,6 +206,13 @@ def _fit(variance: Record) -> None:
     variance["fitted"] = 1
 
 
+@inlined
+def recent_variance(variance: Record) -> float:
+    """The fine variance of the last few hundred periods."""
+    level = level_of(min(variance["periods"], MEMORY))
+    return float(variance["squares"][level] / (variance["sizes"][level] or 1.0))
+
+
 @kernel
 def total_over_fine(variance: Record, periods: float) -> float:
     """The variance of samples from so many periods, or from 32 samples, over the fine variance."""

@@ -164,6 +164,7 @@ SERIES = record_of(
     seen_weight="f8",  # these are of all history but forgotten spikes
     seen_weight_squares="f8",
     seen_range="f8",
+    seen_variance="f8",
     expert_weights=("f8", SCALES),
     forecasts=("f8", SCALES),  # less the estimate's value
     spikes=SPIKES,

@@ -25,7 +25,7 @@ def snapshot_of(losses, **options):
         (NOISE + np.array([3, 1, 9]), {"margin": 5}, ["is real; keep old", "within the margin"]),
         (NOISE + np.array([3, 1, 9]), {"tolerance": 0}, ["beyond the tolerance"]),
         (TWINS, {"period": 10}, ["level with new", "told from new; deploy old"]),
-        ([[2, 1]] * 50 + [[2, np.nan]] * 50, {}, ["no rival while new stays silent"]),
+        ([[2, 1]] * 50 + [[2, np.nan]] * 150, {}, ["no rival", "new has gone unscored"]),
         ([[1.5]] * 3, {}, ["Best now: old, with a loss of 1.5"]),
         ([[np.nan, 1]] * 3, {}, ["No other model can be compared with it; keep old"]),
     ],

@@ -17,8 +17,8 @@ def flat(fields, path=""):
 
 # The promotion test and the intervals are today's in every state, and so is what rests on them.
 _BY_TEST = re.compile(r"/(events|champion|exceeding)\b")
-_BY_INTERVALS = re.compile(r"/(verdict|low|high|tied)\b")
-_BY_RULE = re.compile(r"/(models|gaps|matches|best|best_since)\b")
+_BY_INTERVALS = re.compile(r"/(verdict|low|high|tied)\b|_(low|high|tied)/")
+_BY_RULE = re.compile(r"/(models|gaps|matches|best|best_since|also|history|interval)\b")
 
 
 def assert_says(said, recorded, *, gone_on=False, revalued=False):

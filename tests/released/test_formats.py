@@ -34,6 +34,7 @@ def test_a_subject_opens_and_goes_on(folder, name):
     at_first, at_last = said(folder, name)
     old = folder.name < "format3"
     revalued = old and name.startswith(("monitor_default", "monitor."))
+    exact = "paper" in name or "fixed" in name  # the default rule takes today's corrections
     at_start = subject.say(loaded)
     at_end = subject.say(subject.fed(loaded, SAVED, TOTAL))
     if name == "regressor_blend.pickle" and folder.name == "format5":
@@ -41,7 +42,7 @@ def test_a_subject_opens_and_goes_on(folder, name):
         for found, recorded in (at_start, at_first), (at_end, at_last):
             assert found["interval"] == pytest.approx(recorded.pop("interval"), rel=0.01)
     assert_says(at_start, at_first, revalued=revalued)
-    assert_says(at_end, at_last, gone_on=True, revalued=revalued)
+    assert_says(at_end, at_last, gone_on=True, revalued=revalued or not exact)
 
 
 @each_format

@@ -234,11 +234,14 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
     series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")
     series = _with_values(series, variance=_long_run_variance(series, _period_size(arrays)))
-    arrays["series"] = _with_fields(series, seen_range="<f8", spikes=_floats("size calm"))
+    arrays["series"] = _with_fields(
+        series, seen_range="<f8", seen_variance="<f8", spikes=_floats("size calm")
+    )
     turns = [("sharing", "<i8"), ("opener", "<i8"), ("first", stats), ("second", stats)]
     arrays["comparisons"] = np.zeros(len(series), [("pairing", _floats("stretches size", *turns))])
     arrays["comparisons"]["pairing"]["sharing"] = 32 * (series["recent"] >= 1)
-    arrays["series"]["freshness"] = arrays["header"]["decided"] = 0  # to be worked out again
+    if not header["late_rows"][0]:  # which are in the blocks already, but must not show yet
+        arrays["series"]["freshness"] = series["freshness"].clip(max=2)  # all but the interval
     arrays["history"] = arrays["chronicle"]
     if "gauge" in arrays:
         arrays["metric_state"], arrays["influences"] = arrays["gauge"], arrays["tangents"]

@@ -50,7 +50,7 @@ SCHEMA = {
         crossing=_TEST,
     ),
     "series": _record(
-        "seen_weight seen_weight_squares seen_range mean_variance",
+        "seen_weight seen_weight_squares seen_range seen_variance mean_variance",
         "freshness scales",
         open=_STATS,
         late=_STATS,

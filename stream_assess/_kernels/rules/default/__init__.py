@@ -27,6 +27,7 @@ from .windows import (
     mean_variance,
     newest_block,
     plain_mean,
+    plain_variance,
     window_within,
 )
 
@@ -105,6 +106,7 @@ def _blend(state: State, start: int, stop: int) -> None:
 def _note_seen(series: Record, window: Record) -> None:
     series["seen_weight"], series["seen_range"] = window["weight"], window["range"]
     series["seen_weight_squares"] = window["weight_squares"]
+    series["seen_variance"] = plain_variance(window)
 
 
 @inlined
