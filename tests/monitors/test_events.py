@@ -112,7 +112,7 @@ def test_a_silent_champion_is_replaced_by_the_best():
 @pytest.mark.parametrize("higher", [False, True])
 @pytest.mark.parametrize("period", [1, 50])
 def test_the_tolerance_is_reported_once_each_way(period, higher):
-    losses = errors(0, (3000, [0.1]), (3000, [0.35]), (3000, [0.1]))
+    losses = errors(0, (3000, [0.1]), (3000, [0.35]), (3000, [0.05]))
     values, tolerance = (1 - losses, 0.8) if higher else (losses, 0.2)
     options = {"period": period, "tolerance": tolerance, "higher_is_better": higher}
     exceeded, recovered = watched(values, **options).events

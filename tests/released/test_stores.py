@@ -21,6 +21,6 @@ def test_a_store_opens_and_goes_on(path, tmp_path):
         assert_says(say(running), said["first"])
         go_on(running)
         found = say(running)
-    assert_says(found, said["last"])
+    assert_says(found, said["last"], gone_on=True, revalued=True)
     counts = found["default"]["ledger"]
     assert (counts["scored"], counts["pending"], counts["early"]) == (900, 0, 0)
