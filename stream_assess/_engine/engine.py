@@ -83,6 +83,9 @@ class Engine:
     def snapshot(self, **known: Any) -> Snapshot:
         return reading.snapshot(self.state, self.names, self.zone, **known)
 
+    def curve(self, model: int) -> Records:
+        return reading.curve(self.state, model)
+
     def history(self) -> Trace:
         return reading.trace(self.names, history.up_to_date(self.state, self._history_rows()))
 

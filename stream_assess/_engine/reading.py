@@ -182,11 +182,6 @@ def curve(state: State, model: int) -> Records:
     alone.series["freshness"] = STALE
     estimate(alone, 0)
     candidates: Records = alone.curve[alone.curve["window"] > 0]
-    if len(state.measures):  # the means are of the samples' values, which only move as it does
-        least, most = state.header[["least", "most"]].item()
-        shift = state.measures[model]["value"] - alone.series[0]["estimate"]["value"]
-        candidates["mean"] = np.clip(candidates["mean"] + shift, least, most)
-        return candidates[~np.isnan(candidates["mean"])]  # type: ignore[no-any-return]
     return candidates
 
 

@@ -93,23 +93,27 @@ def fold(
 
 
 def add_up(
-    entries: Entries, first_key: int, last_key: int, out: Floats
+    entries: Entries, first_keys: Integers, factors: Floats, places: Integers, out: Floats
 ) -> tuple[int, float, float]:
-    """Write some periods' cells in `out`'s first row, and their tops and bottoms in the next four.
+    """Write the cells in `out`'s first row, and their tops and bottoms in the next four.
 
-    Gives how many cells there are, and the samples' weight and number.
+    From each of `first_keys` on, the WEIGHTED and the COUNTED sums are multiplied by their
+    `factors`. Gives how many cells have weight, and the samples' weight and number.
     """
     (keys, cells, sums), count, weight, samples = entries, 0, 0.0, 0.0
+    _find(first_keys, keys, places)
     for index in range(len(keys)):
-        if first_key <= keys[index] <= last_key:
+        block = unsigned(places[index])
+        if factors[WEIGHTED, block] > 0:
             new = count == 0 or cells[index] != out[0, unsigned(count - 1)]
             count += new
             place = unsigned(count - 1)
             out[0, place] = cells[index]
             for row in range(4):
-                before = 0.0 if new else out[1 + row, place]
-                out[1 + row, place] = before + sums[index, row >> 1, row & 1]
-            weight, samples = weight + sums[index, WEIGHTED, 2], samples + sums[index, COUNTED, 2]
+                amount = factors[row >> 1, block] * sums[index, row >> 1, row & 1]
+                out[1 + row, place] = amount if new else out[1 + row, place] + amount
+            weight += factors[WEIGHTED, block] * sums[index, WEIGHTED, 2]
+            samples += factors[COUNTED, block] * sums[index, COUNTED, 2]
     return count, weight, samples
 
 
@@ -174,6 +178,6 @@ def cell_kernels() -> CellKernels:
     return CellKernels(
         compile_entry(linearise, real[:, :, :, ::1], whole, influence, keys, table),
         compile_entry(fold, entries, real[:, :], keys, keys, real[:], entries),
-        compile_entry(add_up, entries, whole, whole, table),
+        compile_entry(add_up, entries, keys, table, keys, table),
         compile_entry(regroup, entries, keys, row, numba.types.Tuple((keys, table)), entries),
     )

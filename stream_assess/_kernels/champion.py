@@ -4,13 +4,13 @@ import math
 
 from .attendance import is_barred
 from .comparisons import series_index
-from .estimates import advantage, describe, estimate_of, value_of
+from .estimates import estimate_of, value_of
 from .interval import least_variance
 from .jit import inlined, kernel
 from .knockout import decide, ranks_above
 from .layout import Record
 from .long_run_variance import recent_variance
-from .metrics import is_news, slack_of
+from .metrics import as_tracked, has_forfeited, is_news, leads_now, tracked_margin
 from .promotion_test import FALSE_ALARMS, add_period, evidence, is_promising, restart
 from .state import (
     EXCEEDED,
@@ -18,12 +18,8 @@ from .state import (
     RECOVERED,
     REPLACEMENT,
     State,
-    has_metric,
-    series_of,
 )
 from .stats import load
-
-CLEAR_LEAD = 2.5  # standard errors
 
 
 @inlined
@@ -51,20 +47,6 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
         restart(state.models[index]["challenge"])
 
 
-@inlined
-def _pair_agrees(state: State, model: int, champion: int, direction: float) -> bool:
-    """For a metric, whether the pair's own series shows the lead.
-
-    Models that seldom disagree differ by a constant in between, which can pass for evidence. And
-    when a metric falls for all, the model whose window is cut last seems to lead.
-    """
-    if not state.header[0]["pooled"] or slack_of(state, model, champion) == 0:
-        return True
-    describe(state, min(model, champion), max(model, champion))
-    gap = series_of(state, model, champion)["estimate"]
-    return bool(direction * gap["value"] > CLEAR_LEAD * gap["noise"])
-
-
 @kernel
 def _evidence(
     state: State, test: Record, index: int, direction: float, level: float, needed: float
@@ -87,8 +69,8 @@ def _evidence(
 @inlined
 def review_champion(state: State) -> None:
     header, models = state.header[0], state.models
-    champion, margin = header["champion"], header["margin"]
-    if is_barred(models[champion]) or (has_metric(state) and state.measures[champion]["forfeit"]):
+    champion, margin = header["champion"], tracked_margin(state)
+    if is_barred(models[champion]) or has_forfeited(state, champion):
         decide(state)
         if header["best"] != champion:
             _crown(state, REPLACEMENT, header["best"], math.nan)
@@ -103,9 +85,7 @@ def review_champion(state: State) -> None:
         if found < needed or is_barred(models[model]):
             continue
         # Evidence may be about the past, so the rule must agree that the lead holds now.
-        if not advantage(state, model, champion) > margin + slack_of(state, model, champion):
-            continue
-        if not _pair_agrees(state, model, champion, direction):
+        if not leads_now(state, model, champion, direction):
             continue
         if successor == champion or ranks_above(state, model, successor):
             successor, its_evidence = model, found
@@ -121,7 +101,8 @@ def review_tolerance(state: State) -> None:
         model = state.models[index]
         direction = -header["sign"] if model["exceeding"] else header["sign"]
         level, test = direction * header["tolerance"], model["crossing"]
-        found = _evidence(state, test, series_index(index, index), direction, level, needed)
+        tracked = as_tracked(state, level)
+        found = _evidence(state, test, series_index(index, index), direction, tracked, needed)
         if found >= needed and direction * value_of(state, index) > level:
             _announce(state, RECOVERED if model["exceeding"] else EXCEEDED, index, index, found)
             model["exceeding"] = 1 - model["exceeding"]

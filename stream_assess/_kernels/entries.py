@@ -9,6 +9,7 @@ import numpy as np
 
 from .blocks import compact, insert_period
 from .closing import close
+from .estimates import evaluate
 from .folding import deposit, drain, is_usable
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
@@ -16,11 +17,12 @@ from .layout import SMALLEST_WEIGHT, Floats, Integers
 from .pinning import StateType, write_table
 from .recording import record_present
 from .reported import Reported, reported
+from .rules.default import weigh_blocks
 from .state import State, blank_state
 from .stats import merge, nothing, one_sample, store
 from .stepping import OWN_ORDERS, Outcome, step_through
 
-_DESCRIBE, _ARCHIVE, _PRESENT = range(OWN_ORDERS, OWN_ORDERS + 3)
+_DESCRIBE, _ARCHIVE, _PRESENT, _WEIGH = range(OWN_ORDERS, OWN_ORDERS + 4)
 _NO_LOSSES, _NO_WEIGHTS, _NO_KEYS = np.zeros((0, 0)), np.zeros(0), np.zeros(0, np.int64)
 
 
@@ -36,13 +38,15 @@ def advance(
 ) -> Outcome:
     """Take a monitor through rows, as `step_through` says."""
     row, collect = stop, False
-    # These three are orders, since as entries each would compile its own copy of the kernels.
+    # These four are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
         _describe_pairs(state, keys, times, losses)
     elif order == _ARCHIVE:
         _archive_periods(state, losses, weights, keys)
     elif order == _PRESENT:
         record_present(state)
+    elif order == _WEIGH:
+        _weigh_series(state, losses)
     else:
         row, collect = step_through(
             state, losses, weights, keys, times, start, stop, order, drain, deposit, close, decide
@@ -57,6 +61,14 @@ def _describe_pairs(state: State, firsts: Integers, seconds: Integers, out: Floa
         out[pair, 0], out[pair, 1], out[pair, 2] = found.value, found.window, found.samples
         out[pair, 3], out[pair, 4] = found.bias, found.noise
         out[pair, 5], out[pair, 6] = found.low, found.high
+
+
+@inlined
+def _weigh_series(state: State, out: Floats) -> None:
+    for index in range(len(state.series)):
+        evaluate(state, index)
+        if state.series[index]["estimate"]["samples"]:
+            weigh_blocks(state, index, out[index])
 
 
 @kernel
@@ -118,6 +130,13 @@ def describe_pairs(state: State, pairs: Integers) -> Floats:
     """The fields of what is `Reported` for each pair of models, a pair to a row."""
     out = np.empty((len(pairs), len(Reported._fields)))
     _ask(state, _DESCRIBE, out, _NO_WEIGHTS, pairs[:, 0], pairs[:, 1])
+    return out
+
+
+def block_weights(state: State) -> Floats:
+    """The default rule's weight for a sample, series by blocks, newest first. Ask at a close."""
+    out = np.zeros((len(state.series), state.header[0]["blocks"]))
+    _ask(state, _WEIGH, out, _NO_WEIGHTS, _NO_KEYS, _NO_KEYS)
     return out
 
 

@@ -28,7 +28,7 @@ def show_close_to_rule(state: State) -> None:
 
 
 @kernel
-def _evaluate(state: State, index: int) -> None:
+def evaluate(state: State, index: int) -> None:
     series = state.series[index]
     series["freshness"] = DESCRIBED
     estimate_by_rule(state.header[0]["rule"], (state, index))
@@ -40,7 +40,7 @@ def estimate_of(state: State, first: int, second: int) -> Record:
     """A series' estimate, with its value up to date."""
     index = series_index(first, second)
     if state.series[index]["freshness"] == STALE:
-        _evaluate(state, index)
+        evaluate(state, index)
     return state.series[index]["estimate"]
 
 
@@ -48,7 +48,7 @@ def estimate_of(state: State, first: int, second: int) -> Record:
 def value_all(state: State) -> None:
     for index in range(len(state.series)):
         if state.series[index]["freshness"] == STALE:
-            _evaluate(state, index)
+            evaluate(state, index)
 
 
 @inlined
@@ -80,7 +80,7 @@ def describe(state: State, first: int, second: int) -> None:
     index = series_index(first, second)
     series = state.series[index]
     if series["freshness"] < DESCRIBED:
-        _evaluate(state, index)
+        evaluate(state, index)
     if series["freshness"] < BOUNDED and series["estimate"]["samples"] > 0:
         set_interval(state, index)
     series["freshness"] = BOUNDED

@@ -6,7 +6,6 @@ from .attendance import is_barred
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
 from .layout import ROUNDING
-from .metrics import set_measured_values
 from .pooling import pool
 from .state import State, has_metric
 
@@ -58,7 +57,6 @@ def decide(state: State) -> None:
     if header["pooled"]:
         value_all(state)
         pool(state)
-    set_measured_values(state)
     left = _seed(state)
     played = round_number = 0
     while left > 1:

@@ -1,45 +1,61 @@
 """Metrics that are not means. Python gives each sample a value, whose mean the rule tracks.
 
-Now and then it also works the metric out over the rule's window. A model shows that, moved by
-however far the rule's estimate lies from the same window's mean.
+Those values choose the weights and measure the noise. At a close, Python works the metric out from
+its own sums under the rule's weights, and leaves it in the model's MEASURE.
 """
 
-import math
-
-from .estimates import describe
+from .estimates import advantage, describe, estimate_of
 from .jit import inlined, kernel
-from .state import State, has_metric, own_series
+from .state import State, has_metric, series_of
 
-# A review is due once the window has lost this share of its length, and gained as much in samples.
-TURNOVER = 0.25
+CLEAR_LEAD = 2.5  # standard errors
 
 
 @kernel
 def is_review_due(state: State) -> bool:
-    """Also brings every model's own estimate up to date, for the review to go by."""
-    header = state.header[0]
-    due = has_metric(state) and not header["pooled"]  # such a rule promises its window's metric
+    due = False
     for model in range(len(state.measures)):
-        describe(state, model, model)
-        measure, own = state.measures[model], own_series(state, model)["estimate"]
-        due |= header["samples"] >= measure["due"]
+        measure, own = state.measures[model], estimate_of(state, model, model)
+        due |= state.header[0]["samples"] >= measure["due"]
         due |= abs(own["value"] - measure["seen"]) > measure["leeway"]
-        cut = header["periods"] - own["window"] - measure["start"] > TURNOVER * own["window"]
-        due |= cut and header["samples"] - measure["reviewed"] > TURNOVER * own["samples"]
     return due
 
 
 @inlined
-def set_measured_values(state: State) -> None:
-    header = state.header[0]
-    for model in range(len(state.measures)):
-        measure, own = state.measures[model], own_series(state, model)["estimate"]
-        value = measure["exact"] if own["samples"] else math.nan
-        if header["pooled"] and measure["reach"] > 0:
-            departure = state.models[model]["value"] - measure["level"]
-            value += departure / (1 + (departure / measure["reach"]) ** 4)
-        least, most = header["least"], header["most"]
-        measure["value"] = least if value < least else most if value > most else value
+def as_tracked(state: State, level: float) -> float:
+    """A level of the metric, in the units of the series."""
+    return level * abs(level) if state.header[0]["root"] else level
+
+
+@inlined
+def tracked_margin(state: State) -> float:
+    """The margin by which the champion must be beaten, likewise."""
+    margin: float = state.header[0]["margin"]
+    if not state.header[0]["root"] or margin == 0:
+        return margin
+    value = max(margin, state.measures[state.header[0]["champion"]]["value"])
+    return float(margin * (2 * value - margin))
+
+
+@inlined
+def leads_now(state: State, model: int, other: int, direction: float) -> bool:
+    """Whether a model is ahead by the margin. A metric's pair must show that too, in `direction`.
+
+    Models that seldom disagree differ by a constant in between, which can pass for evidence.
+    """
+    header, slack = state.header[0], slack_of(state, model, other)
+    if not advantage(state, model, other) > header["margin"] + slack:
+        return False
+    if slack == 0 or not header["pooled"]:
+        return True
+    describe(state, min(model, other), max(model, other))
+    gap = series_of(state, model, other)["estimate"]
+    return bool(direction * gap["value"] > CLEAR_LEAD * gap["noise"])
+
+
+@inlined
+def has_forfeited(state: State, model: int) -> bool:
+    return has_metric(state) and state.measures[model]["forfeit"] != 0
 
 
 @inlined

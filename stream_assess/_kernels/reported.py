@@ -93,8 +93,20 @@ def are_compared(state: State, first: int, second: int) -> bool:
 
 
 @inlined
+def _rooted(found: Reported, total: float, of_gap: bool) -> Reported:
+    """From the units of squares, for roots that add up to `total`: a² − b² = (a − b)(a + b)."""
+    value, window, samples, bias, noise, low, high = found
+    unit = total or 1.0
+    if of_gap:
+        value, low, high = value / unit, low / unit, high / unit
+    else:
+        value, low, high = math.sqrt(max(value, 0.0)), math.sqrt(max(low, 0.0)), math.sqrt(high)
+    return Reported(value, window, samples, bias / unit, noise / unit, low, high)
+
+
+@inlined
 def _measured(state: State, first: int, second: int, found: Reported) -> Reported:
-    """What was found of the samples' values, moved to the metric and held within its range."""
+    """The metric. Its interval holds that of the samples' values, and the same around itself."""
     header, a, b = state.header[0], state.measures[first], state.measures[second]
     value, least, most = a["value"], header["least"], header["most"]
     if first != second:
@@ -105,11 +117,13 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
             found = _difference(*own)
     if math.isnan(value):
         return Reported(value, 0, 0, value, value, value, value)
+    if header["root"]:
+        found = _rooted(found, a["value"] + b["value"], first != second)
     slack, shift = slack_of(state, first, second), value - found.value
-    low, high = min(found.low + shift, value - slack), max(found.high + shift, value + slack)
-    if first != second and not header["pooled"]:  # the two may have scored different samples
-        low, high = min(low, found.low), max(high, found.high)
-    _, window, samples, bias, noise, _, _ = found
+    _, window, samples, bias, noise, low, high = found
+    low, high = min(low, low + shift, value - slack), max(high, high + shift, value + slack)
+    if first == second:
+        window, samples = a["window"], a["samples"]
     return Reported(value, window, samples, bias, noise, max(low, least), min(high, most))
 
 

@@ -14,7 +14,16 @@ from numpy.typing import NDArray
 
 from .comparisons import comparisons_of, series_index
 from .jit import inlined
-from .layout import STAGE_ROWS, STATS, Floats, Integers, Record, Records, blank_records, record_of
+from .layout import (
+    STAGE_ROWS,
+    STATS,
+    Floats,
+    Integers,
+    Record,
+    Records,
+    blank_records,
+    record_of,
+)
 from .long_run_variance import LONG_RUN_VARIANCE
 from .promotion_test import PROMOTION_TEST
 
@@ -65,6 +74,7 @@ HEADER = record_of(
     tolerance="f8",  # NaN for none
     least="f8",  # the range of a metric that is not a mean
     most="f8",
+    root="i8",  # whether the series are of the metric's square
     led="i8",  # whether it is a segment's, and leaves the whole to judge which times are mistakes
     dense_periods="i8",  # before the history may skip any
     most_stride="i8",
@@ -137,19 +147,17 @@ MODEL = record_of(
 )
 
 MEASURE = record_of(
-    exact="f8",  # the metric over some window, at the last review; NaN if undefined
-    level="f8",  # the mean of the values in that window
-    reach="f8",  # how far from that the values can be trusted to move as the metric does
-    seen="f8",  # the rule's estimate then
-    leeway="f8",  # how far that may move before the next review
-    start="i8",  # `periods` before the rule's window then
+    value="f8",  # the metric under the rule's weights; NaN if undefined
+    window="i8",  # the median of those weights' windows
+    samples="i8",
+    seen="f8",  # the rule's estimate at the last review
+    leeway="f8",  # how far that may move before the next
     reviewed="i8",  # `samples` then
     due="i8",  # and when the next is due at the latest
     slack="f8",  # the least that an interval reaches to each side
     wait="f8",  # the samples that it takes to gather enough positives, say
     low_support="i8",
     forfeit="i8",  # whether it has long dodged the metric, and so cannot stay champion
-    value="f8",  # as it is shown
 )
 
 SERIES = record_of(
@@ -193,6 +201,7 @@ POINT = record_of(
 CANDIDATE = record_of(window="i8", mean="f8", bias="f8", noise="f8", weight="f8")
 OUTLINE = record_of(
     blocks="i8",
+    fading="i8",  # how many scales have fading means, in the series at hand
     # By block, newest first.
     slot=("u8", MOST_WINDOWS),
     periods=("i8", MOST_WINDOWS),  # from the last close to its far edge
@@ -292,7 +301,7 @@ def keeping_forecasts(state: State) -> State:
 def with_measures(state: State) -> State:
     """The same state with room for a metric, which is undefined so far."""
     measures = np.zeros(len(state.models), MEASURE)
-    measures["exact"] = measures["value"] = np.nan
+    measures["value"] = np.nan
     return dataclasses.replace(state, measures=measures, labels=np.zeros(STAGE_ROWS))
 
 

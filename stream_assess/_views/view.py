@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine import reading
 from .._engine.core import Core
 from .._kernels.layout import Records
 from .._monitors.base import Readable, engine_of
@@ -53,7 +52,7 @@ def subject_of(
     """Call this under the lock, if the monitor may be changing."""
     focus = None
     if explained is not None:
-        focus = Focus(explained, reading.curve(engine_of(part).state, core.position(explained)))
+        focus = Focus(explained, engine_of(part).curve(core.position(explained)))
     told = part.snapshot(), part.history(), all_events(part), dated_verdict(core, part)
     serials = dict(zip(part.models, core.serials, strict=True))
     return Subject(*told, segment, focus, serials, core.clock.zone)

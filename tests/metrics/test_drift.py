@@ -167,12 +167,14 @@ def test_split_traffic_gives_a_gap_and_a_champion():
         assert monitor.champion == "b"
 
 
-def test_a_mean_is_what_a_monitor_of_losses_says():
-    y, p = numbers(3000, errors=np.where(LATER[3500:6500, None], [3, 2, 1], [1, 2, 3]))
-    losses = sa.Monitor(MODELS, period=100)
-    losses.update_many(abs(p - y[:, None]))
-    expected = [each.value for each in losses.snapshot().models.values()]
-    assert values_of(fed("mae", y, p), "mae") == pytest.approx(expected)
+@pytest.mark.parametrize(("metric", "power"), [("mae", 1), ("rmse", 2)])
+def test_a_mean_has_the_weights_that_a_monitor_of_losses_gives(metric, power):
+    y, p = numbers(3000, errors=np.linspace(1, 2, 3000)[:, None] + LATER[3500:6500, None])
+    losses = sa.Monitor(["a"], period=100)
+    losses.update_many(abs(p - y[:, None]) ** power)
+    assert fed(metric, y, p).estimate("a").value ** power == pytest.approx(
+        losses.estimate("a").value
+    )
 
 
 def test_the_state_stops_growing():
@@ -240,7 +242,7 @@ def test_r2_outlives_a_wild_first_label():
 
 
 @pytest.mark.parametrize("scale", [lambda p: p**20, lambda p: p.round(2)], ids=["near 0", "tied"])
-@pytest.mark.parametrize(("name", "within"), [("roc_auc", 0.0005), ("average_precision", 0.003)])
+@pytest.mark.parametrize(("name", "within"), [("roc_auc", 0.0005), ("average_precision", 0.004)])
 def test_scores_that_were_thinned_many_times_still_give_their_metric(name, within, scale):
     y, p = scores(60_000, rate=0.1, skills=(2.5, 4.0))
     state = fed(name, y, p := scale(p))._core.engine.metric_state

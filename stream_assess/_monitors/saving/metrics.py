@@ -9,7 +9,7 @@ from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._scoring.metrics.metric_state import Fresh, MetricState, joined_samples
 from .schema import METRIC_SCHEMA, copy_fields
 
-_SCALARS = ["since", "samples", "divisor", "support", "value"]
+_SCALARS = ["since", "samples", "support", "value"]
 
 
 def _packed(name: str, rows: int, **columns: object) -> Records:
@@ -29,9 +29,7 @@ def metric_arrays(engine: MetricEngine) -> dict[str, Records]:
     origin = np.nan if metric_state.origin is None else metric_state.origin
     measures = _packed("measures", models)
     return {
-        "metric_state": _packed(
-            "metric_state", 1, origin=origin, grouped=metric_state.grouped, floor=metric_state.floor
-        ),
+        "metric_state": _packed("metric_state", 1, origin=origin, grouped=metric_state.grouped),
         "measures": copy_fields(state.measures, measures, measures.dtype),
         "influences": _packed(
             "influences",
@@ -71,7 +69,7 @@ def restore_metric(engine: MetricEngine, arrays: dict[str, Records]) -> None:
     own_entries = _by_model(entries, influences["entries"].tolist(), fewest=0)
     own_points = _by_model(points, influences["points"].tolist(), fewest=1)
     rows = copy_fields(arrays["fresh_rows"], np.zeros((2, models, len(fresh))), np.dtype("<f8"))
-    [(origin, grouped, floor)] = metric_state[["origin", "grouped", "floor"]].tolist()
+    [(origin, grouped)] = metric_state[["origin", "grouped"]].tolist()
     engine.metric_state = MetricState(
         *engine.metric_state[:3],
         sums=tuple(
@@ -85,6 +83,5 @@ def restore_metric(engine: MetricEngine, arrays: dict[str, Records]) -> None:
         fresh=(Fresh(fresh["key"].copy(), fresh["label"].copy(), *rows),) if len(fresh) else (),
         waiting=len(fresh),
         grouped=grouped,
-        floor=floor,
         origin=None if np.isnan(origin) else origin,
     )

@@ -180,6 +180,8 @@ def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -
     for mark in [found[1] for key in arrays if (found := re.fullmatch(r"header(|@\d+)", key))]:
         own = {key.removesuffix(mark): arrays[key] for key in arrays if key.endswith(mark)}
         _engine_parts_own_their_state(own)
+        if fields["metrics"] and fields["metrics"]["names"][int(mark[1:] or 0)] == "rmse":
+            _rmse_is_tracked_in_squares(own)
         arrays.update({key + mark: array for key, array in own.items()})
 
 
@@ -245,7 +247,27 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     arrays["history"] = arrays["chronicle"]
     if "gauge" in arrays:
         arrays["metric_state"], arrays["influences"] = arrays["gauge"], arrays["tangents"]
-        arrays["measures"] = _with_copies(arrays["measures"], low_support="shaky")
+        measures, own = arrays["measures"], np.arange(len(models))
+        shown = series["estimate"][own * (own + 3) // 2]
+        arrays["measures"] = _with_values(
+            _with_copies(measures, low_support="shaky"),
+            **{name: shown[name] for name in ("window", "samples")},
+            due=0 * measures["due"],
+        )
+
+
+def _rmse_is_tracked_in_squares(arrays: dict[str, Records]) -> None:
+    """A sample's value was (r² + error²) / 2r, where r was about the RMSE."""
+    r = np.nan_to_num(arrays["measures"]["exact"])
+    second, first = np.tril_indices(len(r))
+    scale, shift = r[first] + r[second], r[first] ** 2 * (first == second)
+    series = arrays["series"]
+    for name in ("summaries", "aside"):
+        arrays[name] = arrays[name].copy()
+    for stats in (arrays["summaries"], arrays["aside"], series["open"], series["late"]):
+        for field in ("mean", "low", "high"):
+            stats[field] = stats[field] * scale - shift
+        stats["squares"] *= scale**2
 
 
 def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Records]) -> None:

@@ -76,11 +76,11 @@ SCHEMA = {
 
 # What a metric adds to those.
 METRIC_SCHEMA = {
-    "metric_state": _record("origin", "grouped floor"),
+    "metric_state": _record("origin", "grouped"),
     "measures": _record(
-        "exact level reach seen leeway slack wait value", "start reviewed due low_support forfeit"
+        "value seen leeway slack wait", "window samples reviewed due low_support forfeit"
     ),
-    "influences": _record("samples divisor support value", "since entries points"),
+    "influences": _record("samples support value", "since entries points"),
     "entries": _record("cell", "key", sums=("<f8", (2, 3))),  # one model's after another's
     "points": _record("cell", slopes=("<f8", 2)),  # likewise, of the influence functions
     "fresh": _record("label", "key"),

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.cells import COUNTED, WEIGHTED, cell_kernels
-from ..._kernels.layout import Floats, Integers
+from ..._kernels.layout import NO_TIME, Floats, Integers
+
+_ONLY_THE_MIDDLE = np.array([[0.0, 1.0, 0.0]] * 2)
 
 
 class Totals(NamedTuple):
@@ -19,6 +21,10 @@ class Totals(NamedTuple):
     @property
     def counted(self) -> tuple[Floats, Floats, Floats]:
         return self.cells, self.sums[2], self.sums[3]
+
+    def where(self, chosen: Any) -> "Totals":
+        """The other cells keep their weight, but add nothing to the metric."""
+        return self._replace(cells=self.cells[chosen], sums=self.sums[:, chosen])
 
 
 class CellSums(NamedTuple):
@@ -35,8 +41,12 @@ class CellSums(NamedTuple):
         return self if chosen.all() else self.at(chosen.nonzero()[0])
 
     def between(self, first_key: int, last_key: int) -> Totals:
-        out = np.empty((5, len(self.keys)))
-        count, weight, samples = cell_kernels().add_up(self, first_key, last_key, out)
+        return self.weighted(np.array([NO_TIME, first_key, last_key + 1]), _ONLY_THE_MIDDLE)
+
+    def weighted(self, first_keys: Integers, factors: Floats) -> Totals:
+        """`factors` are for the weighted and the counted sums, from each of `first_keys` on."""
+        out, room = np.empty((5, len(self.keys))), np.empty_like(self.keys)
+        count, weight, samples = cell_kernels().add_up(self, first_keys, factors, room, out)
         return Totals(out[0, :count], out[1:, :count], weight, samples)
 
 

@@ -66,27 +66,18 @@ def _smooth(value: Callable[[Floats, Any, Any], Any]) -> Formula:
     def formula(cells: Floats, top: Floats, bottom: Floats) -> Slopes:
         sums = np.concatenate([top, bottom])
         steps = 1e-20 * np.where(sums == 0, 1.0, np.abs(sums))
-        moved = np.split(sums[:, None] + 1j * np.diag(steps), 2)
-        by_top, by_bottom = np.split(value(cells, *moved).imag / steps, 2)
+        moved = (sums[:, None] + 1j * np.diag(steps)).reshape(2, len(cells), -1)
+        by_top, by_bottom = (value(cells, *moved).imag / steps).reshape(2, -1)
         return float(value(cells, top, bottom)), by_top, by_bottom
 
     return formula
 
 
 @_smooth
-def _root_of_ratio(cells: Floats, top: Any, bottom: Any) -> Any:
-    return np.sqrt(top[0] / bottom[0])
-
-
-def _spread(cells: Floats, top: Any, bottom: Any) -> Any:
-    (_, labels), (weight, squares) = top, bottom
-    return squares - labels * labels / weight
-
-
-@_smooth
 def _explained(cells: Floats, top: Any, bottom: Any) -> Any:
-    spread = _spread(cells, top, bottom)
-    return np.where(spread.real > 1e-13 * bottom[1].real, 1 - top[0] / spread, np.nan)
+    (errors, labels), (weight, squares) = top, bottom
+    spread = squares - labels * labels / weight
+    return np.where(spread.real > 1e-13 * squares.real, 1 - errors / spread, np.nan)
 
 
 @_smooth
@@ -145,16 +136,15 @@ class Metric(NamedTuple):
     terms: Callable[[Cases], list[Term]]
     formula: Formula = ratio_of_sums
     support: Size | None = None  # otherwise every sample
-    divisor: Size | None = None  # what it is relative to, if not its support
     undefined: str = ""  # when it is
     least: float = 0.0
     most: float = 1.0
     higher_is_better: bool = True
     cells: Literal["few", "classes", "scores"] = "few"
     is_mean: bool = False  # of its one term's top
+    root: bool = False  # of that mean, which is what the engine tracks
     can_be_dodged: bool = False  # by a model that flags nothing
-    mixes_badly: bool = False  # since it compares samples with each other
-    cancels: bool = False  # errors of opposite signs, even those of different times
+    mixes_badly: bool = False  # since samples are compared with each other, or cancel
     shares_window: bool = False  # or models would be held against the labels of different times
     baseline: str | None = None
 
@@ -172,7 +162,6 @@ def _f_score(name: str, beta: float) -> Metric:
         lambda c: [(c.y, c.y * c.guess, share * c.y + (1 - share) * c.guess)],
         ratio_of_sums,
         support=lambda y, hits, bottom: float(y @ (bottom - (1 - share) * hits)) / share,
-        divisor=_bottoms,
         undefined="no label is positive and nothing is flagged",
     )
 
@@ -256,15 +245,14 @@ _METRICS = {
             formula=_miscalibration,
             undefined="some scores are not probabilities; for logits, set the threshold to 0",
             higher_is_better=False,
-            cancels=True,
+            mixes_badly=True,
         ),
         _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True),
-        _error("rmse", terms=lambda c: [(0, c.error**2, 1)], formula=_root_of_ratio),
+        _error("rmse", terms=lambda c: [(0, c.error**2, 1)], is_mean=True, root=True),
         _error("mape", terms=_percentage_terms, support=_bottoms, undefined="every label is 0"),
         _error(
             "wape",
             terms=lambda c: [(0, c.error, np.abs(c.y))],
-            divisor=_bottoms,
             undefined="every label is 0",
         ),
         Metric(
@@ -272,7 +260,6 @@ _METRICS = {
             "numbers",
             _explained_terms,
             _explained,
-            divisor=_spread,
             undefined="the labels are all the same",
             least=-math.inf,
             shares_window=True,
@@ -295,7 +282,6 @@ def named_metric(spec: str) -> Metric:
         return _error(
             f"rmae:{option}",
             terms=_relative_terms,
-            divisor=_bottoms,
             undefined=why,
             baseline=option,
         )

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.cells import cell_kernels
-from ..._kernels.layout import Floats
+from ..._kernels.layout import NO_TIME, Floats
 from .cell_sums import Totals
 from .formulas import Metric, ratio_of_sums
 
+ENOUGH_SUPPORT = 15  # such as positives, for an influence function to be trusted
 RARE_CLASS = 5  # samples; with fewer, one lucky hit would pass for a lasting lead
 
 
 class Influence(NamedTuple):
     since: int  # the key of the first period that it rests on
     samples: float
-    divisor: float  # for each sample
     support: float  # those of them that the metric really rests on
     value: float  # NaN if the metric is undefined
     cells: Floats
@@ -41,30 +41,13 @@ def support_of(metric: Metric, totals: Totals) -> float:
     return metric.support(*totals.counted)
 
 
-def scale_of(metric: Metric, value: float) -> float:
-    """The size of a change that leaves nothing of the metric as it was."""
-    if math.isinf(metric.most - metric.least):
-        return abs(value - (metric.least if math.isinf(metric.most) else metric.most))
-    return 1.0
-
-
-def divisor_of(metric: Metric, totals: Totals) -> float:
-    """For each sample. Once it has changed, every sample's influence is misjudged."""
-    if not len(totals.cells):
-        return math.nan
-    whole = metric.divisor(*totals.counted) if metric.divisor else support_of(metric, totals)
-    return float(whole / totals.samples)
-
-
 def influence_at(metric: Metric, totals: Totals, since: int) -> Influence:
-    samples, support = totals.samples, support_of(metric, totals)
-    sizes = since, samples, divisor_of(metric, totals), support
+    sizes = since, totals.samples, support_of(metric, totals)
     if metric.cells == "classes" and (common := totals.sums[3] >= RARE_CLASS).any():
-        # The rare ones keep their weight, but add nothing to the metric.
-        totals = totals._replace(cells=totals.cells[common], sums=totals.sums[:, common])
+        totals = totals.where(common)
     cells, (value, slopes) = totals.cells, evaluated(metric, totals)
     if math.isnan(value):
-        return NO_INFLUENCE._replace(since=since, samples=samples)
+        return NO_INFLUENCE._replace(since=since, samples=totals.samples)
     if metric.formula is ratio_of_sums:  # the same slopes hold in cells that have not been met
         cells, slopes = cells[:1], slopes[:1]
     elif metric.cells != "scores":  # a cell that has not been met has no slope, so fence each in
@@ -73,7 +56,7 @@ def influence_at(metric: Metric, totals: Totals, since: int) -> Influence:
     return Influence(*sizes, value, cells.flatten(), slopes.reshape(-1, 2).copy())
 
 
-NO_INFLUENCE = Influence(-(2**63), 0.0, 0.0, 0.0, math.nan, np.zeros(1), np.zeros((1, 2)))
+NO_INFLUENCE = Influence(NO_TIME, 0.0, 0.0, math.nan, np.zeros(1), np.zeros((1, 2)))
 _OF_A_MEAN = 0.0, np.zeros(1), np.array([[1.0, 0.0]])  # gives the top, with no rounding
 
 

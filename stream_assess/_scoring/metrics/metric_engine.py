@@ -5,22 +5,22 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
 from ..._engine.engine import Engine
+from ..._kernels.layout import Records
 from ..._kernels.state import REVIEW, TRANSLATE, State, with_measures
 from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
 from .formulas import Metric
-from .influence import NO_INFLUENCE
-from .metric_state import MetricState
-from .reviews import reviewed
+from .influence import NO_INFLUENCE, evaluated
+from .metric_state import MetricState, folded, translated
+from .reviews import LONG, Past, reviewed
 from .samples import MetricScorer
-from .translation import translated
-
-_FIRST_SAMPLES = 1000  # that are looked at for signs of a wrong threshold
 
 
 class MetricEngine(Engine):
@@ -42,7 +42,7 @@ class MetricEngine(Engine):
         header["sign"] = -1 if metric.higher_is_better else 1
         if metric is not scorer.metrics[0]:
             header["tolerance"] = math.nan
-        header["least"], header["most"] = metric.least, metric.most
+        header["least"], header["most"], header["root"] = metric.least, metric.most, metric.root
         super().__init__(names, with_measures(state), budget, zone)
         self.scorer, self.metric = scorer, metric
         blank = (NO_SUMS,) * len(names), (NO_INFLUENCE,) * len(names)
@@ -66,16 +66,13 @@ class MetricEngine(Engine):
     def _run_errand(self) -> None:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
         if header["errand"] == TRANSLATE:
-            if header["samples"] < _FIRST_SAMPLES and self.metric.flags:
+            if header["samples"] < LONG and self.metric.flags:
                 self.scorer.doubt_scale(state.stage[0, :-1, : header["staged"]])
-            floor = self.metric_state.floor
             self.metric_state, values = translated(self.metric_state, state, aside)
             state.stage[0, :-1, : values.shape[1]] = values
             header["translated"], header["errand"] = 1, 0
-            if self.metric_state.floor != floor:
-                state.measures["due"] = 0
         elif header["errand"] == REVIEW:
-            self.metric_state, state.measures[:] = reviewed(self.metric_state, state, aside)
+            self.metric_state = reviewed(self.metric_state, state, aside)
             header["errand"] = 0
         else:
             super()._run_errand()
@@ -102,6 +99,21 @@ class MetricEngine(Engine):
         return super().snapshot(
             metric=self.metric.name, also=ByModel(also), undefined=ByModel(undefined)
         )
+
+    @np.errstate(all="ignore")
+    def curve(self, model: int) -> Records:
+        """With the metric of each window, in place of the mean of its samples' values."""
+        candidates, past = super().curve(model), Past(self.metric, self.state)
+        sums = folded(self.metric_state).sums[model]
+        for each in candidates:
+            totals = past.totals(sums, past.covering(each["window"]))
+            each["mean"] = evaluated(self.metric, totals)[0]
+        if self.metric.root:
+            candidates["mean"] **= 0.5
+            for part in ("bias", "noise"):
+                candidates[part] /= 2 * self.state.measures[model]["value"] or 1.0
+        known: Records = candidates[np.isfinite(candidates["mean"])]
+        return known
 
     def undefined(self) -> dict[Name, str]:
         """Why, for each model that has been scored and yet has no value."""

@@ -94,11 +94,11 @@ def _blend(state: State, start: int, stop: int) -> None:
         extent = series["extent"]
         extent["count"], extent["low"], extent["high"] = windows[found - 1]["count"], low, high
         _extend_scales(series, windows[found - 1]["periods"], horizon)
-        blend, fading = _blend_scales(series, outline, windows, regime)
+        blend, outline["fading"] = _blend_scales(series, outline, windows, regime)
         estimate["value"], estimate["spread"] = origin + blend, math.sqrt(regime.variance)
         estimate["samples"] = windows[found - 1]["count"]
         if series["freshness"] == DESCRIBED:
-            _share_out(series["expert_weights"], outline, windows, found, fading)
+            _share_out(series["expert_weights"], outline, windows, found, outline["fading"])
             _describe(estimate, windows, state.curve, found, origin, blend)
 
 
@@ -165,6 +165,28 @@ def _describe(
             candidate["window"], candidate["mean"] = window["periods"], origin + plain_mean(window)
             candidate["bias"], candidate["noise"], candidate["weight"] = distance, noise, share
     estimate["bias"] = bias
+
+
+@inlined
+def weigh_blocks(state: State, index: int, out: Floats) -> None:
+    """Just after a series is described: the weight of a sample of each block, newest first."""
+    outline, windows, left = state.outline[0], state.windows, 1.0
+    weights, blocks = state.series[index]["expert_weights"], outline["blocks"]
+    empty = len(out) - blocks  # newer than its samples; they get the weight of the newest
+    for scale in range(outline["fading"]):
+        window, length = window_within(outline, windows, scale), float(1 << scale)
+        each = weights[scale] / (length * window["weight"] - window["aged_weight"])
+        for back in range(outline["reach"][scale] + 1):
+            out[empty + back] += each * (length - outline["age"][back])
+        left -= weights[scale]
+    for place in range(outline["window"][blocks - 1] + 1):
+        window = windows[place]
+        each = max(left, 0.0) * window["changepoint"] / window["weight"]
+        for back in range(blocks):
+            out[empty + back] += each * (outline["periods"][back] <= window["periods"])
+        left *= 1 - window["changepoint"]
+    for back in range(empty):
+        out[back] = out[empty]
 
 
 @inlined
