@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._kernels.layout import STAGE_ROWS, UNLIMITED, Floats, Records
+from .._kernels.layout import LARGEST_LOSS, STAGE_ROWS, UNLIMITED, Floats, Records
 from .._kernels.stepping import WAIT
 from .._kernels.tracking.entries import REFIT, quantile_at, tracker_kernels
+from .._kernels.tracking.mixing import WILD
 from .._kernels.tracking.state import (
     ANCHORS,
     BLENDED,
@@ -30,16 +32,16 @@ from .engine import NO_ROWS, Engine, Rows
 from .headers import header_for
 
 MOST_BLENDED = 256  # models, since a close can cost the cube of their number
-
-
 _SETTLED_SPAN = 4  # of 162 periods
+_LEAST_RESERVE = 1e-6  # that of a model which errs about 30 times as much as the best
 
 
 class TrackerEngine(Engine):
     """A late sample counts in the open period, except under a rule that keeps every value.
 
     A blend's rows are predictions, then the label. Its trace (`Core.record`) has the weights after
-    each close as `value`, the reserve weights as `weight`, and `period` and `time`.
+    each close as `value`, the reserve weights as `weight`, the plausible range as `low` and
+    `high`, and `period` and `time`.
     """
 
     kernels = staticmethod(tracker_kernels)
@@ -126,6 +128,14 @@ def tracker_core(names: tuple[Name, ...], clock: Clock, rule: Rule | None) -> Co
 
 
 def default_level(state: TrackerState, q: float) -> float:
+    """Infinite values take up the ends of the scale of levels, and the finite ones the rest."""
+    track = state.track[0]
+    below, finite, above = track["kinds"][track["deficits"].argmin()].tolist()
+    if below or above:
+        rank = q * (below + finite + above) - below
+        if not 0 < rank <= finite:
+            return math.inf if rank > 0 else -math.inf
+        q = rank / finite
     return quantile_at(state, q) if state.track["closes"].item() else math.nan
 
 
@@ -133,6 +143,19 @@ def error_bound(state: TrackerState, level: float) -> float:
     """As in conformal prediction, n errors can vouch for no level above n / (n + 1)."""
     count = state.track["count"].item()
     return max(quantile_at(state, level), 0.0) if count / (count + 1) >= level else math.inf
+
+
+def are_wild(predictions: Floats, plausible: Floats, reserve: Floats) -> NDArray[np.bool_]:
+    """Which lie outside the plausible range, and far further than the median model's does.
+
+    The last axis is the models', or the range's two ends. An absent prediction is NaN. Of two in
+    the middle the nearer counts, and a model that has lately been far off has no vote.
+    """
+    beyond = np.maximum(plausible[..., :1] - predictions, predictions - plausible[..., 1:]).clip(0)
+    voting = (reserve > _LEAST_RESERVE) & ~np.isnan(predictions)
+    middle = (voting.sum(axis=-1, keepdims=True) - 1) // 2
+    median = np.take_along_axis(np.sort(np.where(voting, beyond, np.inf)), middle, axis=-1)
+    return beyond > WILD * median
 
 
 def added_error(state: TrackerState, shares: Floats) -> float:
@@ -173,7 +196,7 @@ def exact_level(kept: Records, q: float, rule: Rule) -> tuple[float, int]:
     estimates = [_order_statistic(each, q * len(each)) for each in samples]
     noise = np.sqrt(q * (1 - q) * math.log(1 / rule.delta) / sizes) + 1 / sizes
     bias = np.zeros(len(windows))
-    for k, estimate in enumerate(estimates):
+    for k, estimate in enumerate(np.maximum(estimates, -LARGEST_LOSS)):  # as −inf is kept
         shares = np.array([np.count_nonzero(each <= estimate) for each in samples[: k + 1]])
         excess = np.abs(shares / sizes[: k + 1] - q) - noise[: k + 1] - noise[k]
         bias[k] = 5 / 12 * max(excess.max(), 0.0)
@@ -183,4 +206,5 @@ def exact_level(kept: Records, q: float, rule: Rule) -> tuple[float, int]:
 
 def _order_statistic(values: Floats, place: float) -> float:
     rank = max(math.ceil(place), 1) - 1
-    return float(np.partition(values, rank)[rank])
+    value = float(np.partition(values, rank)[rank])
+    return value if abs(value) < LARGEST_LOSS else value * math.inf

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.intake import UNIT_WEIGHT
-from .._engine.tracker_engine import added_error, error_bound, tracker_core
+from .._engine.tracker_engine import added_error, are_wild, error_bound, tracker_core
 from .._kernels.layout import LARGEST_LOSS, Floats
 from .._kernels.tracking.state import BLENDED, RESERVE
 from .._scoring.losses import Loss
@@ -91,6 +91,7 @@ class Blend(ModelHolder):
     def predict(self, predictions: Any) -> Any:
         """Their weighted average, in which an absent model's weight is shared among the rest.
 
+        A wild prediction, far from both the labels so far and the other models, counts as absent.
         Mappings of probabilities give such a mapping. With no prediction at all it is NaN.
         """
         with self._core.lock:
@@ -100,6 +101,10 @@ class Blend(ModelHolder):
         engine: Any = self._core.engine
         row = self._checked(predictions)
         weights, reserve = engine.state.mixes[0, BLENDED : RESERVE + 1]
+        low, high = plausible = engine.state.mixer["plausible"][0]
+        if any(isinstance(each, float) and not low <= each <= high for each in row):
+            wild = are_wild(np.array(row, float), plausible, reserve)
+            row = [None if is_wild else each for each, is_wild in zip(row, wild, strict=True)]
         if None in row:
             weights = shares_of([each is not None for each in row], weights, reserve)
         return row, weights

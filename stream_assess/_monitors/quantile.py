@@ -5,6 +5,7 @@ from typing import Any
 
 from .._engine.intake import UNIT_WEIGHT
 from .._engine.tracker_engine import default_level, default_window, exact_level, tracker_core
+from .._kernels.layout import LARGEST_LOSS
 from .._values.checks import proportion
 from .._values.inputs import as_floats, as_loss
 from .._values.rules import Rule, as_rule
@@ -56,8 +57,8 @@ class Quantile(Holder):
         return self._q
 
     def update(self, value: Any, *, t: Any = None) -> None:
-        """Add one value, at the time `t`. None, NaN and infinities are skipped."""
-        row = [as_loss(value, "a value")]
+        """Add one value, at the time `t`. None and NaN are skipped, and infinities count."""
+        row = [min(max(as_loss(value, "a value"), -LARGEST_LOSS), LARGEST_LOSS)]
         self._core.transact(self._core.intake.add, row, t, UNIT_WEIGHT, None)
 
     def update_many(self, values: Any, *, t: Any = None) -> None:
@@ -67,7 +68,9 @@ class Quantile(Holder):
             numbers = as_floats(values if hasattr(values, "__len__") else list(values), "values")
             if numbers.ndim != 1:
                 raise ValueError(f"values must be one column, not of shape {numbers.shape}")
-            self._core.add_table(numbers[:, None], values, t, None)
+            self._core.add_table(
+                numbers.clip(-LARGEST_LOSS, LARGEST_LOSS)[:, None], values, t, None
+            )
 
         self._core.transact(change)
 

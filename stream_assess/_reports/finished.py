@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._engine.tracker_engine import tracker_core
+from .._engine.tracker_engine import are_wild, tracker_core
 from .._kernels.layout import LARGEST_LOSS, Integers
 from .._monitors.following import Cost, Following
 from .._scoring.losses import Loss
@@ -85,8 +85,8 @@ class Blending:
         self._core.record(self._note)
         fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (len(models),))]
         self._kept, self._stride = np.zeros(0, fields), 1  # evenly spaced closes, and the last
-        # For each close that may yet be served, its weights and then its reserve weights.
-        self._recent = [np.zeros((0, 2, len(models)))]
+        # For each close that may yet be served, its weights, reserve weights and plausible range.
+        self._recent = [np.zeros((0, 4, len(models)))]
         self._closes = 0  # so far
         self._total = self._weight = 0.0  # of the losses served
 
@@ -112,8 +112,9 @@ class Blending:
         self._recent = [recent[-self._horizon :]]
         served = np.flatnonzero((closes > 0) & present.any(axis=1))
         samples = samples.take(served)
-        weights = recent[closes[served] - self._closes - 1]  # counted back from the newest
-        shares = shares_of(present[served], *weights.swapaxes(0, 1))
+        then = recent[closes[served] - self._closes - 1]  # counted back from the newest
+        wild = are_wild(samples.losses, then[:, 2:, 0], then[:, 1])
+        shares = shares_of(present[served] & ~wild, then[:, 0], then[:, 1])
         averages = (shares * np.nan_to_num(samples.losses)).sum(axis=1)
         losses = self._loss.column(averages, samples.labels)
         importance = as_weights(samples.weights, len(losses))
@@ -121,7 +122,7 @@ class Blending:
         self._weight += float(importance.sum())
 
     def _note(self, segment: object, trace: Trace) -> None:
-        self._recent.append(np.stack([trace.value, trace.weight], axis=1))
+        self._recent.append(np.stack([trace.value, trace.weight, trace.low, trace.high], axis=1))
         self._closes = int(trace.period[-1])
         while self._closes > MOST_KEPT * self._stride:
             self._stride *= 2

@@ -292,3 +292,31 @@ def test_a_model_that_was_never_scored_has_no_interval_of_its_own():
     blend.add("new")
     assert blend.interval({"new": 0.0}) == (-math.inf, math.inf)
     assert blend.interval({0: 0.0, "new": 0.0})[1] < 3
+
+
+@pytest.mark.parametrize("models", [2, 3, 12])
+@pytest.mark.parametrize("wild", [1e3, -1e12])
+def test_a_wild_prediction_is_not_served_but_a_change_that_all_follow_is(models, wild):
+    random, blend = np.random.default_rng(0), sa.Blend(range(models))
+    y = random.normal(50, 10, 2000)
+    predictions = random.normal(y[:, None], np.arange(1, models + 1), (2000, models))
+    y[500] = 1e30  # a corrupt label makes nothing plausible
+    blend.update_many(y, predictions)
+    row = [wild, *[50.0] * (models - 1)]
+    assert blend.predict(row) == 50
+    assert blend.interval(row) == blend.interval([None, *row[1:]])
+    followed = wild * random.uniform(1, 2, models)
+    assert blend.predict(followed) == pytest.approx(followed @ weights_of(blend))
+
+
+def test_wild_predictions_cost_a_report_nothing_and_do_not_widen_intervals():
+    random = np.random.default_rng(0)
+    y = random.normal(50, 10, 3000)
+    predictions = random.normal(y[:, None], 2, (3000, 2))
+    predictions[100::30, 1] = 1e12
+    said, blend = served(y, predictions)
+    assert np.abs(said - y).max() < 12
+    assert blend.interval([50, 50], level=0.99)[1] < 60
+    frame = pd.DataFrame({"y": y, "a": predictions[:, 0], "b": predictions[:, 1]})
+    cost = sa.report(frame, target="y", blend=True).to_dict()["following"]["blend"]["loss"]
+    assert cost == pytest.approx(np.mean((said - y)[1:] ** 2))

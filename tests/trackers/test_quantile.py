@@ -175,7 +175,7 @@ def test_memory_does_not_grow():
 
 def test_what_is_no_number_is_skipped_or_refused():
     tracker = sa.Quantile(0.5)
-    for nothing in (None, math.nan, math.inf, pd.NA):
+    for nothing in (None, math.nan, pd.NA):
         tracker.update(nothing)
     assert math.isnan(tracker.value)
     assert tracker.window == 0
@@ -249,3 +249,34 @@ def test_a_clean_trend_is_carried_to_the_horizon(horizon):
 def test_the_far_low_tail_of_positive_values_has_no_floor_above_them():
     values = np.random.default_rng(0).exponential(size=10**6)
     assert misses(values, 1e-5, 1000)[200:].mean() > 1 - 1e-4
+
+
+@pytest.mark.parametrize("rule", [None, sa.PaperRule(), sa.FixedWindow(200)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_infinite_values_count(rule, sign):
+    random = np.random.default_rng(0)
+    values = sign * np.where(random.random(20_000) < 0.05, np.inf, random.exponential(20, 20_000))
+    for level in (0.5, 0.9, 0.99):
+        q = level if sign > 0 else 1 - level
+        tracker = sa.Quantile(q, period=100, rule=rule)
+        tracker.update_many(values)
+        assert tracker.value == pytest.approx(np.quantile(values, q, method="lower"), rel=0.08)
+
+
+@pytest.mark.parametrize("period", [1, 100])
+def test_an_outage_shows_and_passes_across_a_save(period, tmp_path):
+    random, tracker = np.random.default_rng(0), sa.Quantile(0.99, period=period)
+    tracker.update_many(random.exponential(20, 20_000))
+    for _ in range(100):
+        tracker.update(math.inf)
+    tracker.save(tmp_path / "state.npz")
+    tracker = sa.Quantile.load(tmp_path / "state.npz")
+    assert tracker.value == math.inf
+    tracker.update_many(random.exponential(20, 2000))
+    assert tracker.value == pytest.approx(92, rel=0.2)
+
+
+def test_nothing_but_timeouts_has_an_infinite_median():
+    tracker = sa.Quantile(0.5)
+    tracker.update(math.inf)
+    assert tracker.value == math.inf

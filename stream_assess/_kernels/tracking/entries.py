@@ -12,7 +12,7 @@ from ..jit import inlined, kernel
 from ..layout import Floats, Integers, Record
 from ..stepping import OWN_ORDERS, Outcome, step_through
 from .mixing import choose_weights, show_errors, take_errors
-from .quantiles import read_level, show_values, take_value
+from .quantiles import read_level, show_values, take_any_value
 from .state import BLENDED, RESERVE, TrackerState, blank_tracker
 
 _READ, REFIT = OWN_ORDERS, OWN_ORDERS + 1
@@ -43,7 +43,7 @@ def _drain(state: TrackerState) -> None:
             kept["key"], kept["value"] = header["stage_key"], state.stage[0, 0, row]
             header["values"] += 1
         else:
-            take_value(state, state.stage[0, 0, row])
+            take_any_value(state, state.stage[0, 0, row])
     header["staged"] = header["irregular"] = 0
 
 
@@ -75,6 +75,8 @@ def _close(state: TrackerState) -> None:
             point = state.trace[header["traced"], model]
             point["value"], point["period"] = state.mixes[0, BLENDED, model], header["periods"]
             point["weight"], point["time"] = state.mixes[0, RESERVE, model], header["last_time"]
+            plausible = state.mixer[0]["plausible"]
+            point["low"], point["high"] = plausible[0], plausible[1]
         header["traced"] += 1
 
 

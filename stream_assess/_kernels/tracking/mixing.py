@@ -2,7 +2,7 @@
 
 import math
 
-from ..attendance import note_reach
+from ..attendance import HANDFUL, note_reach
 from ..jit import inlined, kernel
 from ..layout import LARGEST_LOSS, Floats
 from .quantiles import take_value
@@ -11,7 +11,7 @@ from .state import BLENDED, RESERVE, SPANS, TrackerState
 _RIDGE = 0.7  # samples' worth of pull toward weights in inverse proportion to squared error
 _LEAST_RIDGE, _LEAST_SQUARE = 1e-9, 1e-18  # shares of a model's own, and of all models'
 _USUAL_FADE, _OWN_FADE = 0.98, 0.98
-_WILD = 100.0  # times both the usual error and the sample's smallest
+WILD = 100.0  # times both the usual error and the sample's smallest
 _BENCHED = 8  # closes
 # A sample with one prediction says nothing of how errors go together, and every blend would serve
 # it alike. So that the better models lead under split traffic, it counts for this much of each
@@ -48,7 +48,7 @@ def take_errors(state: TrackerState, due: int) -> None:
     mixer, products, errors = state.mixer[0], state.products[BLENDED], state.vectors[0]
     models, usual = len(errors), math.sqrt(mixer["usual"])
     for row in range(state.header[0]["staged"]):
-        label, present = state.labels[row], state.vectors[1]
+        label, present, used = state.labels[row], state.vectors[1], state.vectors[2]
         weight, least, most, count = 0.0, math.inf, 0.0, 0
         for model in range(models):
             present[model] = state.stage[1, model, row]
@@ -58,14 +58,22 @@ def take_errors(state: TrackerState, due: int) -> None:
                 least, most, count = min(least, size), max(most, size), count + 1
         if weight == 0:
             continue
-        served = _served_error(state.mixes[max(due, 0)], errors, present)
-        take_value(state, min(abs(served), LARGEST_LOSS))
         # An error in a probability is never wild, however rare. Nor is any before there is a usual.
-        tame = (most <= 1 and (label == 0 or label == 1)) or usual == 0
-        limit = math.inf if tame else _WILD * max(usual, least)
+        probability = most <= 1 and (label == 0 or label == 1)
+        tame = probability or usual == 0
+        limit = math.inf if tame else WILD * max(usual, least)
+        if tame or least <= WILD * usual:
+            seen = mixer["label_range"]
+            seen[0] = min(seen[0], 0.0 if probability else label)
+            seen[1] = max(seen[1], 1.0 if probability else label)
+        for model in range(models):
+            plausible = mixer["plausible"][0] <= state.stage[0, model, row] <= mixer["plausible"][1]
+            used[model] = present[model] if plausible or abs(errors[model]) <= limit else 0.0
+        served = _served_error(state.mixes[max(due, 0)], errors, used)
+        take_value(state, min(abs(served), LARGEST_LOSS))
         served = min(max(served, -limit), limit)
         # Where all are wild the label is to blame, and the sample counts as a large one would.
-        weight *= 1.0 if tame or least <= _WILD * usual else (_WILD * usual / least) ** 2
+        weight *= 1.0 if tame or least <= WILD * usual else (WILD * usual / least) ** 2
         for model in range(models):
             member = state.members[model]
             if present[model] == 0:  # its weight went to the others, so it erred as they did
@@ -115,6 +123,10 @@ def show_errors(state: TrackerState, due: int) -> None:
         square = min(square, least)
     mixer["usual_weight"] = mixer["usual_weight"] * _USUAL_FADE + 1
     mixer["usual"] += (square - mixer["usual"]) / mixer["usual_weight"]
+    lowest, highest = mixer["label_range"][0], mixer["label_range"][1]
+    if lowest <= highest and state.track[0]["count"] >= HANDFUL:
+        slack = highest - lowest + WILD * math.sqrt(mixer["usual"])
+        mixer["plausible"][0], mixer["plausible"][1] = lowest - slack, highest + slack
     # A stormy stretch counts for less, but not so little that rare large errors are forgiven.
     scale = 1 / math.sqrt(max(mixer["usual"], least / 100, 1e-160))
     if due >= 0:

@@ -3,17 +3,22 @@
 import math
 
 from ..jit import inlined, kernel
-from ..layout import Floats, Record
+from ..layout import LARGEST_LOSS, Floats, Record
 from .anchors import say_of, score_anchors, set_bounds, snapped, within_reason
 from .digest import MOST_SETTLED, add_digest, add_point, find_quantiles, settle
 from .paces import follow_paces, score_paces
 from .state import (
+    ABOVE,
     ANCHOR_COUNT,
     ANCHORS,
+    BELOW,
     EXPERTS,
+    FINITE,
+    KINDS,
     MEMORIES,
     RECENT,
     RECENT_SHAPE,
+    TAIL_MEMORIES,
     UNSHOWN,
     WHOLE_SHAPE,
     TrackerState,
@@ -25,6 +30,7 @@ _FEW_POINTS = 32
 _FARTHEST_SHAPE = 1e12  # in spreads
 _RECORD_FADE = 0.98
 _LEAP, _BULK = 30.0, 4  # in spreads, and the samples that it takes to show one
+_MOST_DEFICIT = 12.0  # so that a memory can regain the lead, which chance alone seldom gives it
 
 
 @inlined
@@ -37,6 +43,39 @@ def take_value(state: TrackerState, value: float) -> None:
     if state.digests[UNSHOWN]["length"] >= 2 * MOST_SETTLED:
         _settle(state, UNSHOWN, 1.0)
     add_point(state.digests[UNSHOWN], value, 1.0, 0)
+
+
+@inlined
+def take_any_value(state: TrackerState, value: float) -> None:
+    """One that may be infinite, which the stage holds as ±LARGEST_LOSS."""
+    if abs(value) < LARGEST_LOSS:
+        take_value(state, value)
+    else:
+        state.track[0]["new_kinds"][ABOVE if value > 0 else BELOW] += 1
+
+
+@kernel
+def _count_kinds(track: Record, finite: float) -> None:
+    """Judge each memory by how well it foretold the infinite values, and add them to it."""
+    new, deficits = track["new_kinds"], track["deficits"]
+    begun = track["kinds"][0, BELOW] + track["kinds"][0, ABOVE] > 0
+    if not begun and new[BELOW] + new[ABOVE] == 0:
+        return
+    new[FINITE], least = finite, math.inf
+    for memory in range(len(deficits)):
+        counts = track["kinds"][memory]
+        if not begun:
+            counts[FINITE] = min(track["count"], TAIL_MEMORIES[memory])
+            deficits[memory] = _MOST_DEFICIT if memory else 0.0
+        total = counts[BELOW] + counts[FINITE] + counts[ABOVE]
+        fade = math.exp(-(new[BELOW] + finite + new[ABOVE]) / TAIL_MEMORIES[memory])
+        for kind in range(KINDS):  # by Krichevsky and Trofimov's estimate
+            deficits[memory] -= new[kind] * math.log((counts[kind] + 0.5) / (total + KINDS / 2))
+            counts[kind] = counts[kind] * fade + new[kind]
+        least = min(least, deficits[memory])
+    for memory in range(len(deficits)):
+        deficits[memory] = min(deficits[memory] - least, _MOST_DEFICIT)
+    new[BELOW] = new[ABOVE] = 0.0
 
 
 @kernel
@@ -93,6 +132,7 @@ def _speaker(state: TrackerState, expert: int) -> int:
 def show_values(state: TrackerState, due: int) -> None:
     """Learn from the values since the last close. `due` is the outlook that was served, or −1."""
     track, now, news = state.track[0], state.outlooks[0], state.digests[UNSHOWN]
+    _count_kinds(track, news["total"] + news["waiting"])
     if news["length"] == 0:
         return
     _settle(state, UNSHOWN, 1.0)

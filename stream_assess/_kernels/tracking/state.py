@@ -22,6 +22,10 @@ MEMORIES = np.array([2.0, 1024.0, np.inf, 1024.0, np.inf])  # in samples
 _PRIOR = np.array([0.3, 0.1, 1.0, 0.3, 3.0])
 POINTS = 288  # that a digest has room for
 
+# Infinite values are counted apart from the digests, over each of these memories, in samples.
+TAIL_MEMORIES = np.array([np.inf, 16384.0, 4096.0, 1024.0, 256.0, 64.0, 16.0])
+BELOW, FINITE, ABOVE, KINDS = range(4)
+
 PACES = 12  # time scales of the centre and spread: 1, 2, 4, ... periods, and all
 _PRIOR_IN_TREND = 0.03
 
@@ -75,6 +79,10 @@ TRACK = record_of(
     excess_count="f8",
     dispersion="f8",  # the variance of a period's misses, over that for independent samples
     records=("f8", 2),  # fading counts of the periods that set a new low, and a new high
+    # All 0 until an infinite value has come.
+    new_kinds=("f8", KINDS),  # since the last close
+    kinds=("f8", (len(TAIL_MEMORIES), KINDS)),  # fading counts
+    deficits=("f8", len(TAIL_MEMORIES)),  # each memory's log loss, less the best one's
 )
 
 MIXER = record_of(
@@ -85,6 +93,8 @@ MIXER = record_of(
     # Of the served mean square.
     usual="f8",
     usual_weight="f8",
+    label_range=("f8", 2),  # the least and the greatest that a model has come near
+    plausible=("f8", 2),  # a prediction outside this range is wild, unless the others are too
     # By span.
     weights=("f8", len(SPANS)),
     weights_squared=("f8", len(SPANS)),
@@ -123,13 +133,15 @@ def blank_tracker(models: int, *, blend: bool) -> TrackerState:
     track["centre_experts"][0, :2], track["spread_experts"][0, 0] = (1, _PRIOR_IN_TREND), 1
     track["extremes"] = np.inf, -np.inf
     track["expert_weights"] = _PRIOR / _PRIOR.sum()
+    mixer = blank_records(int(blend), MIXER)
+    mixer["label_range"], mixer["plausible"] = (np.inf, -np.inf), (-np.inf, np.inf)
     return TrackerState(  # type: ignore[misc]
         *plain.arrays,
         track=track,
         digests=blank_records(EXPERTS + 3, DIGEST),
         outlooks=blank_records(1 + KEPT, OUTLOOK),
         values=np.zeros(0, KEYED),
-        mixer=blank_records(int(blend), MIXER),
+        mixer=mixer,
         members=np.zeros(members, MEMBER),
         products=np.zeros((BLENDED + 3, members, members)),
         mixes=np.full((1 + KEPT, RESERVE + 1, members), 1 / models),

@@ -275,6 +275,10 @@ def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Reco
     arrays["models"] = _with_absences(arrays)
     experts = {"centre_experts": "centre_trust", "spread_experts": "spread_trust"}
     arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)
+    counts = {"new_kinds": (1, 3), "kinds": (1, 7, 3), "deficits": (1, 7)}
+    arrays["track"] = _with_values(arrays["track"], **{k: np.zeros(v) for k, v in counts.items()})
+    anything = np.tile([-np.inf, np.inf], (len(arrays["mixer"]), 1))
+    arrays["mixer"] = _with_values(arrays["mixer"], label_range=-anything, plausible=anything)
 
 
 def _logs_have_one_encoding_and_scorer(fields: dict[str, Any], arrays: dict[str, Records]) -> None:

@@ -110,6 +110,9 @@ TRACKER_SCHEMA = {
         expert_weights=("<f8", (11, 5)),
         excess=("<f8", 11),
         records=("<f8", 2),
+        new_kinds=("<f8", 3),
+        kinds=("<f8", (7, 3)),
+        deficits=("<f8", 7),
     ),
     "digests": _record(
         "total waiting",
@@ -130,6 +133,8 @@ TRACKER_SCHEMA = {
     ),
     "mixer": _record(
         "weight weight_squares squares usual usual_weight",
+        label_range=("<f8", 2),
+        plausible=("<f8", 2),
         weights=("<f8", 8),
         weights_squared=("<f8", 8),
         regret=("<f8", 8),
