@@ -56,6 +56,7 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
     "tied": ("1 if the model cannot be told from the best, else 0.", lambda s, m: m in s.tied),
     "coverage": ("Share of recent samples that the model scored.", lambda s, m: s.coverage[m]),
     "silent": ("1 if the model has stopped being scored.", lambda s, m: m in s.silent),
+    "failing": ("1 if the model fails more than a rival.", lambda s, m: m in s.failing),
     "exceeding": ("1 if the model is beyond the tolerance.", lambda s, m: m in s.exceeding),
     "unscored_samples_total": (
         "Samples with no usable loss, failed ones included.",
@@ -72,6 +73,7 @@ _OF_METRIC = {
     "metric_low": ("Lower end of the metric's 95% interval.", "low"),
     "metric_high": ("Upper end of the metric's 95% interval.", "high"),
 }
+_OF_KIND = {"warning": ("1 for each kind of warning that the answer carries.", 1.0)}
 
 
 class MonitorCollector:
@@ -120,7 +122,7 @@ class MonitorCollector:
         return list(self._families(snapshots))
 
     def _families(self, snapshots: list[tuple[dict[str, str], Snapshot]]) -> "Iterator[Metric]":
-        for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC).items():
+        for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC | _OF_KIND).items():
             name = f"{self._namespace}_{metric}"
             kind = "counter" if name.endswith("_total") else "gauge"
             family = _client.Metric(name.removesuffix("_total"), description, kind)
@@ -155,6 +157,8 @@ def _since_load(core: Core, monitor: Readable) -> Snapshot:
 def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:
     if metric in _OF_MONITOR:
         return [({}, _OF_MONITOR[metric][1](snapshot))]
+    if metric in _OF_KIND:
+        return [({"kind": kind}, _OF_KIND[metric][1]) for kind in snapshot.warnings]
     if metric in _OF_METRIC:
         tracked = {snapshot.metric: snapshot.models, **snapshot.also} if snapshot.metric else {}
         return [

@@ -119,6 +119,7 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
         unscored=by_model(state.models["unscored"].tolist()),
         failed=by_model(state.models["failed"].tolist()),
         silent=having("silent"),
+        failing=having("failing"),
         exceeding=having("exceeding"),
         higher_is_better=bool(sign < 0),
         tied=tuple(names[model] for model in rivals if not behind[model] or model in apart),
@@ -132,9 +133,8 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
-    left_out = {names[m] for m in np.flatnonzero(barred)}
     undermined = any(each.undermines for each in warnings)
-    context = Context(since, warm_up, float(header["margin"]), left_out, undermined)
+    context = Context(since, warm_up, float(header["margin"]), undermined)
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 

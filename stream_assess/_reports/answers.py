@@ -21,7 +21,6 @@ from .._values.checks import Message
 from .._values.config import MonitorConfig
 from .._values.names import aligned, counted, expected, number, printable, texts_of
 from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
-from .._values.styles import joined, tag
 from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Moment, runner_up
@@ -123,7 +122,7 @@ def _event_sections(findings: Findings) -> Iterator[list[str]]:
 def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
     quantity, also, by = quantity_of(overall), list(overall.also), findings.by
     rows = [[*map(printable, by), "samples", "best", quantity, *map(printable, also), "window"]]
-    rows[0] += ["runner-up", "behind by", "best since", "champion"]
+    rows[0] += ["runner-up", "behind by", "best since", "champion", "warnings"]
     for name, segment in findings.segments:
         snapshot, lead = segment.snapshot(), findings.lead(segment)
         estimate = snapshot.models[snapshot.best]
@@ -132,8 +131,11 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
         answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
         answer += [f"{estimate.window:,}", printable(rival), number(gap), str(lead)]
         answer = answer if lead else ["-"] * len(answer)
-        rows.append([*_parts(name), f"{snapshot.samples:,}", *answer, printable(snapshot.champion)])
-    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><><<")]
+        answer += [printable(snapshot.champion), ", ".join(snapshot.warnings)]
+        rows.append([*_parts(name), f"{snapshot.samples:,}", *answer])
+    if not any(row[-1] for row in rows[1:]):
+        rows[0][-1] = ""
+    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><><<<")]
 
 
 def _moments(blend: Blended, zone: dt.tzinfo) -> list[Moment]:
@@ -166,7 +168,7 @@ def _skipped_lines(tally: Tally) -> list[str]:
 def as_report(findings: Findings) -> str:
     snapshot = findings.monitor.snapshot()
     verdict = dated_verdict(core_of(findings.monitor), findings.monitor)
-    sections: list[Iterable[str]] = [[verdict], table_lines(snapshot)]
+    sections: list[Iterable[str]] = [[" ".join(verdict)], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
     sections += _event_sections(findings)
@@ -239,6 +241,7 @@ def as_page(findings: Findings) -> str:
         title=findings.title,
         by=findings.by,
         skipped=skipped_rows(findings.tally),
+        notes=findings.notes,
         blend=findings.blend,
         costs=findings.comparison(findings.monitor.snapshot()),
     )
@@ -337,5 +340,4 @@ class Report(Standing):
     def _repr_html_(self) -> str | None:
         if not importlib.util.find_spec("plotly"):
             return None  # the notebook then shows the text
-        notes = (tag("p.tex2jax_ignore.mathjax_ignore", f"Note: {note}") for note in self.notes)
-        return framed(as_page(self._findings)) + joined(notes)
+        return framed(as_page(self._findings))

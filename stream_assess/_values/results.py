@@ -104,8 +104,8 @@ class Event(_Result):
     """A change of champion, or a crossing of the tolerance.
 
     Attributes:
-        kind: "promotion" on evidence; "replacement" of a champion that was removed or went
-            silent; "exceeded" or "recovered" for the tolerance.
+        kind: "promotion" on evidence; "replacement" of a champion that was removed, went
+            silent or is failing; "exceeded" or "recovered" for the tolerance.
         model: The new champion, or the model that crossed the tolerance.
         previous: The champion until now; None for the tolerance.
         period: How many periods had closed.
@@ -143,7 +143,7 @@ class Snapshot(_Result):
         silent: Models that have long stopped being scored, and so cannot be best.
         exceeding: Models whose loss is beyond the tolerance.
         higher_is_better: Whether the values are scores, not losses.
-        tied: The other models that cannot be told from the best. Silent ones are left out.
+        tied: The other models that cannot be told from the best. Barred ones are left out.
         coverage: The share of recent samples that each model scored.
         misdated: Samples set aside because their time lay far ahead of the stream's.
         verdict: Who leads, whether the lead is real and what to deploy, in plain sentences.
@@ -151,6 +151,7 @@ class Snapshot(_Result):
         also: Its other metrics: by name, each model's estimate.
         undefined: Why a metric is NaN, by its name and then by model.
         warnings: What is wrong with the stream: for each kind, one sentence. Empty if all is well.
+        failing: Models that lately fail more than a rival, and so cannot be best.
     """
 
     periods: int
@@ -174,6 +175,7 @@ class Snapshot(_Result):
     also: Mapping[str, Mapping[Name, Estimate]] = _NOTHING
     undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
     warnings: Mapping[str, str] = _NOTHING
+    failing: tuple[Name, ...] = ()
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")
@@ -191,6 +193,7 @@ class Snapshot(_Result):
                 "unscored": self.unscored[name],
                 "failed": self.failed[name],
                 "silent": name in self.silent,
+                "failing": name in self.failing,
                 "best": name == self.best,
                 "champion": name == self.champion,
                 "tied": name in self.tied,
@@ -207,6 +210,11 @@ def undefined_in(snapshot: Snapshot) -> Mapping[Name, str]:
     return snapshot.undefined.get(snapshot.metric or "", {})
 
 
+def barred_in(snapshot: Snapshot) -> tuple[Name, ...]:
+    """The models that can be neither best nor champion."""
+    return snapshot.silent + snapshot.failing
+
+
 def quantity_of(snapshot: Snapshot) -> str:
     return printable(snapshot.metric or ("score" if snapshot.higher_is_better else "loss"))
 
@@ -215,11 +223,14 @@ def interval(estimate: Estimate) -> str:
     return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
 
 
+def gap_interval(snapshot: Snapshot, name: Name) -> str:
+    return "" if name == snapshot.best else interval(snapshot.gaps[name])
+
+
 def caption(snapshot: Snapshot) -> str:
     counts = f"{counted(snapshot.periods, 'period')}, {counted(snapshot.samples, 'sample')}"
     until = f", up to {snapshot.last_time.isoformat(' ', 'seconds')}" if snapshot.last_time else ""
-    misdated = f"; {snapshot.misdated:,} set aside as dated far ahead" if snapshot.misdated else ""
-    return counts + until + misdated
+    return counts + until
 
 
 def partial_coverage(snapshot: Snapshot) -> dict[Name, str]:
@@ -229,14 +240,14 @@ def partial_coverage(snapshot: Snapshot) -> dict[Name, str]:
 
 
 def ranked(snapshot: Snapshot) -> list[Name]:
-    """The best model, then the others by their gap to it; silent and unscored ones last."""
+    """The best model, then the others by their gap to it; barred and unscored ones last."""
     sign = -1 if snapshot.higher_is_better else 1
 
     def rank(name: Name) -> tuple[bool, bool, float]:
         gap = snapshot.gaps[name].value
         return (
             name != snapshot.best,
-            name in snapshot.silent,
+            name in barred_in(snapshot),
             math.inf if gap != gap else sign * gap,
         )
 
@@ -249,6 +260,7 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
         "champion": [snapshot.champion],
         "tied": snapshot.tied if snapshot.models[name].samples else (),
         "silent": snapshot.silent,
+        "failing": snapshot.failing,
         "undefined": undefined_in(snapshot),
         "beyond tolerance": snapshot.exceeding,
     }
@@ -258,8 +270,8 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
     coverage = partial_coverage(snapshot)
-    heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best", "unscored"]
-    heading += ["coverage"] if coverage else []
+    heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best"]
+    heading += ["95% interval", "unscored", *(["coverage"] if coverage else [])]
     rows = [[*heading, *map(printable, snapshot.also), "status"]]
     for name in ranked(snapshot):
         estimate = snapshot.models[name]
@@ -271,6 +283,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
                 interval(estimate) or "-",
                 f"{estimate.window:,}",
                 number(snapshot.gaps[name].value, signed=True),
+                gap_interval(snapshot, name) or "-",
                 f"{snapshot.unscored[name]:,}",
                 *([coverage[name]] if coverage else []),
                 *(number(also[name].value) for also in snapshot.also.values()),

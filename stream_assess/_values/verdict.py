@@ -2,11 +2,11 @@
 
 import datetime as dt
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name, counted, number, printable
-from .results import Snapshot, quantity_of, undefined_in
+from .results import Snapshot, barred_in, quantity_of, undefined_in
 
 
 class Moment(NamedTuple):
@@ -19,13 +19,13 @@ class Moment(NamedTuple):
         return self.time.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00").removesuffix(" 00:00")
 
 
-def runner_up(snapshot: Snapshot, barred: Collection[Name] = ()) -> tuple[Name, float] | None:
+def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
     """The nearest rival of the best model, and how far behind it is."""
     sign = -1 if snapshot.higher_is_better else 1
     behind = {
         name: 0.0 + sign * gap.value
         for name, gap in snapshot.gaps.items()
-        if name != snapshot.best and name not in (*snapshot.silent, *barred) and gap.samples
+        if name != snapshot.best and name not in barred_in(snapshot) and gap.samples
     }
     return min(behind.items(), key=lambda rival: rival[1], default=None)
 
@@ -36,12 +36,16 @@ class Context(NamedTuple):
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
-    barred: Collection[Name]  # silent or failing, and so no rivals
     undermined: bool  # whether a warning bears on the lead
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
     return " ".join([_standing(snapshot, context), *snapshot.warnings.values()])
+
+
+def without_warnings(snapshot: Snapshot) -> str:
+    """The verdict, for those who show the warnings apart."""
+    return snapshot.verdict.removesuffix(" ".join(snapshot.warnings.values())).rstrip()
 
 
 def _standing(snapshot: Snapshot, context: Context) -> str:
@@ -52,12 +56,13 @@ def _standing(snapshot: Snapshot, context: Context) -> str:
         cause = "No model has been scored" if snapshot.periods else "No period has closed"
         return f"{cause} yet, so there is too little data to say which model is best."
     dated = f", and best since {context.since}" if context.since else ""
-    if (found := runner_up(snapshot, context.barred)) is None:
+    if (found := runner_up(snapshot)) is None:
         quantity = quantity_of(snapshot) if snapshot.metric else f"a {quantity_of(snapshot)}"
         alone = f"Best now: {best}, with {quantity} of {number(estimate.value)}{dated}."
         if len(snapshot.models) == 1:
             return alone
-        why = "It has no rival" if context.barred else "No other model can be compared with it"
+        barred = barred_in(snapshot)
+        why = "It has no rival" if barred else "No other model can be compared with it"
         return f"{alone} {why}; {_advice(snapshot, context)}."
     rival, gap = printable(found[0]), found[1]
     lead = f"ahead of {rival} by {number(gap)}" if gap else f"level with {rival}"

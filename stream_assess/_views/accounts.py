@@ -16,7 +16,7 @@ from .._monitors.following import Cost, Costs
 from .._values.names import counted, number, printable
 from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule
-from .._values.verdict import Moment
+from .._values.verdict import Moment, without_warnings
 
 
 def best_since(core: Core, part: Readable) -> Moment | None:
@@ -24,12 +24,13 @@ def best_since(core: Core, part: Readable) -> Moment | None:
         return reading.lead(engine_of(part).state, core.clock.zone)
 
 
-def dated_verdict(core: Core, part: Readable) -> str:
-    """Only under the default rule does a verdict date the lead, but here every rule can."""
-    verdict = part.snapshot().verdict
-    if isinstance(core.rule, DefaultRule) or not (since := best_since(core, part)):
-        return verdict
-    return f"{verdict} {printable(part.best)} has been best since {since}."
+def dated_verdict(core: Core, part: Readable) -> list[str]:
+    """The verdict, and then each warning apart. Here every rule dates the lead."""
+    snapshot = part.snapshot()
+    verdict = without_warnings(snapshot)
+    if not isinstance(core.rule, DefaultRule) and (since := best_since(core, part)):
+        verdict += f" {printable(snapshot.best)} has been best since {since}."
+    return [verdict, *snapshot.warnings.values()]
 
 
 def own_events(part: Readable) -> tuple[Event, ...]:
@@ -54,7 +55,7 @@ def event_words(event: Event, written: Callable[[Any], str]) -> list[str]:
         verb = "went beyond" if event.kind == "exceeded" else "came back within"
         return [model, f" {verb} the tolerance, at {number(value)}"]
     promoted = event.kind == "promotion"
-    why = f"better by {number(abs(value))}" if promoted else "which was silent or removed"
+    why = f"better by {number(abs(value))}" if promoted else "which was silent, failing or removed"
     return [model, " replaced ", written(event.previous), f", {why}"]
 
 

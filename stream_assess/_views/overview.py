@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._values.names import Name, counted, number, printable
-from .._values.results import Snapshot
+from .._values.results import Snapshot, barred_in
 from .._values.styles import GREY, Html, Looks, joined, tag
 from .._values.verdict import Moment, runner_up
 from .panels import has_leader, model_name
@@ -30,7 +30,7 @@ def _stance(segment: Snapshot, best: Name) -> _Stance:
         return _Stance.NO_ANSWER
     if segment.best == best:
         return _Stance.AGREES
-    beaten = segment.gaps[best].samples and best not in (*segment.tied, *segment.silent)
+    beaten = segment.gaps[best].samples and best not in (*segment.tied, *barred_in(segment))
     return _Stance.DISAGREES if beaten else _Stance.MAY_DIFFER
 
 
@@ -64,12 +64,14 @@ def overview(
                 positions[segment.champion],
                 f"{segment.samples:,}",
                 str(Moment(0, segment.last_time)) if segment.last_time else "",
+                [kind.replace("_", " ") for kind in segment.warnings],
             ]
         )
     best = model_name(whole.best, looks)
     # A small segment is slow to notice that a model has stopped, so it may still lead there.
-    silent = dict.fromkeys(whole.silent, tag("small.alarm", " silent overall"))
-    names = {n: tag("span", model_name(n, looks), silent.get(n, "")) for n in whole.models}
+    marks = dict.fromkeys(whole.silent, tag("small.alarm", " silent overall"))
+    marks |= dict.fromkeys(whole.failing, tag("small.alarm", " failing overall"))
+    names = {n: tag("span", model_name(n, looks), marks.get(n, "")) for n in whole.models}
     heading = tag(
         "tr",
         tag("th.name", printable(", ".join(by)) or "segment"),

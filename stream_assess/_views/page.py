@@ -19,7 +19,7 @@ from .._values.trace import MOST_DRAWN
 from .accounts import Blended, Comparison
 from .figures import weights_figure
 from .overview import overview
-from .panels import left_out, model_name, notice
+from .panels import left_out, model_name, notice, verdict_lines
 from .view import Subject, compact_json, looks_of, subject_of, view
 
 # Nothing is fetched from anywhere else, and no markup can run a script.
@@ -52,6 +52,7 @@ def report_page(
     title: str,
     by: Sequence[str] = (),
     skipped: Sequence[tuple[int, str]] = (),
+    notes: Sequence[str] = (),
     blend: Blended | None = None,
     costs: Comparison | None = None,
 ) -> str:
@@ -67,8 +68,8 @@ def report_page(
     content = shown(whole, looks, rows=MOST_DRAWN)
     content["panels"] |= {
         "caption": joined([caption(whole.snapshot)]),
-        "verdict": joined([whole.verdict]),
-        "left-out": left_out(whole.snapshot, skipped),
+        "verdict": verdict_lines(whole.verdict),
+        "left-out": left_out(skipped, notes),
     }
     rows = max(_FEWEST_ROWS, min(_SEGMENT_ROWS // (len(texts) or 1), MOST_DRAWN))
     snapshots, packed = {}, []

@@ -13,6 +13,7 @@ from .._values.results import (
     Match,
     Snapshot,
     footnote_rows,
+    gap_interval,
     interval,
     partial_coverage,
     quantity_of,
@@ -41,6 +42,11 @@ def model_name(name: Name, looks: Looks) -> Html:
 
 def notice(text: str) -> Html:
     return tag("p.note", text)
+
+
+def verdict_lines(verdict: Sequence[str]) -> Html:
+    """From `dated_verdict`."""
+    return joined([verdict[0], *(joined([" ", tag("span.warning", s)]) for s in verdict[1:])])
 
 
 def tiles(snapshot: Snapshot, events: Sequence[Event], looks: Looks) -> Html:
@@ -77,7 +83,8 @@ def _best(snapshot: Snapshot, looks: Looks) -> Html:
 def _lead(snapshot: Snapshot, looks: Looks) -> Html:
     if not (found := runner_up(snapshot)):
         return Html()
-    doubt = f"tied with {counted(len(snapshot.tied), 'model')}" if snapshot.tied else "a real lead"
+    doubt = "but see the warning" if snapshot.warnings else "a real lead"
+    doubt = f"tied with {counted(len(snapshot.tied), 'model')}" if snapshot.tied else doubt
     doubt = "may be chance" if found[0] in snapshot.tied else doubt
     rival = model_name(found[0], looks)
     return _tile("Lead", number(found[1]), "over ", rival, f"; {doubt}", kind="lead")
@@ -101,25 +108,24 @@ def _missing(snapshot: Snapshot) -> Html:
     missing = sum(snapshot.unscored.values()) - failed
     if not (missing or failed or snapshot.silent):
         return Html()
-    detail = f"{counted(len(snapshot.silent), 'model')} silent"
+    barred = {"silent": snapshot.silent, "failing": snapshot.failing}
+    detail = ", ".join(f"{counted(len(m), 'model')} {why}" for why, m in barred.items() if m)
     return _tile(
         "Missing / failed",
         f"{missing:,} / {failed:,}",
-        detail if snapshot.silent else "over all models",
-        kind="count.alarm" if snapshot.silent else "count",
+        detail or "over all models",
+        kind="count.alarm" if detail else "count",
     )
 
 
-def left_out(snapshot: Snapshot, skipped: Sequence[tuple[int, str]]) -> Html:
-    """The rows and samples that count for nothing, and why."""
-    reasons = list(skipped)
-    if snapshot.misdated:
-        reasons.append((snapshot.misdated, "dated far ahead, and set aside until their time"))
-    if not reasons:
-        return Html()
-    title = tag("b", f"Skipped: {counted(sum(count for count, _ in reasons), 'row')}")
-    items = (tag("li", f"{counted(count, 'row')}: {reason}") for count, reason in reasons)
-    return joined([title, tag("ul", *items)])
+def left_out(skipped: Sequence[tuple[int, str]], notes: Sequence[str] = ()) -> Html:
+    """A log's rows that count for nothing, and why; and notes, as of the columns left out."""
+    said = joined(tag("p.muted", f"Note: {note}") for note in notes)
+    if not skipped:
+        return said
+    title = tag("b", f"Skipped: {counted(sum(count for count, _ in skipped), 'row')}")
+    items = (tag("li", f"{counted(count, 'row')}: {reason}") for count, reason in skipped)
+    return joined([title, tag("ul", *items), said])
 
 
 def waiting_note(clock: Clock, samples: int, to_go: int | None, end: dt.datetime | None) -> str:
@@ -153,6 +159,7 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
     positions = {name: position for position, name in enumerate(snapshot.models)}
     for name in ranked(snapshot):
         estimate, gap, failed = snapshot.models[name], snapshot.gaps[name], snapshot.failed[name]
+        bounds = tag("small.bounds", gap_interval(snapshot, name))
         counts = [snapshot.unscored[name] - failed, failed] if incomplete else []
         rows.append(
             tag(
@@ -165,7 +172,7 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
                     for also in snapshot.also.values()
                 ),
                 tag("td", f"{estimate.window:,}"),
-                tag("td", number(gap.value, signed=True)),
+                tag("td", number(gap.value, signed=True), bounds),
                 tag("td.plot", _gap_bar(gap, scale)),
                 joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
                 tag("td", coverage[name]) if coverage else "",

@@ -23,6 +23,7 @@ from .panels import (
     model_name,
     standings,
     tiles,
+    verdict_lines,
 )
 
 
@@ -39,7 +40,7 @@ class Subject(NamedTuple):
     snapshot: Snapshot
     trace: Trace
     events: Sequence[Event]
-    verdict: str
+    verdict: Sequence[str]
     segment: str | None  # its text
     focus: Focus | None
     serials: Mapping[Name, int]
@@ -97,7 +98,7 @@ def view(
     if segment is not None:
         columns = printable(", ".join(by)) or "Segment"
         heading = tag("h2", f"{columns}: ", tag("bdi", printable(segment)))
-        panels["scope"] = joined([heading, tag("p", verdict)])
+        panels["scope"] = joined([heading, tag("p", verdict_lines(verdict))])
     elif segments:
         panels["scope"] = tag("h2", "All segments together")
     figures: dict[str, str | None] = {"history": None, "curves": None}

@@ -33,7 +33,7 @@ from .._values.results import Snapshot
 from .._values.styles import Palette, joined, shortened
 from .._views.accounts import dated_verdict, own_events
 from .._views.overview import overview
-from .._views.panels import left_out, waiting_note
+from .._views.panels import left_out, verdict_lines, waiting_note
 from .._views.view import compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
@@ -169,9 +169,9 @@ class LivePage:
             subject, looks, segments=texts, by=by, rows=_MOST_ROWS, most_events=_MOST_EVENTS
         )
         content["panels"] |= {
-            "verdict": joined([verdict]),
+            "verdict": verdict_lines(verdict),
             "waiting": joined([waiting_note(core.clock, *waiting)]),
-            "left-out": left_out(whole, log.skipped),
+            "left-out": left_out(log.skipped),
             "behind": f"Still catching up with {counted(behind, 'segment')}." if behind else "",
         }
         segments = {texts[name]: memory.segments[name] for name in texts}

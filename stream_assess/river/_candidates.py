@@ -15,6 +15,7 @@ from .._scoring.predictions import are_probabilities, is_missing
 from .._values.checks import Notices
 from .._values.inputs import as_loss
 from .._values.names import Name
+from .._values.results import barred_in
 from ._migrations import Versioned
 
 FAILED = math.inf  # in place of a prediction; the monitor counts it as a failed loss
@@ -124,7 +125,7 @@ class Panel:
             estimate = snapshot.models.get(candidate.name)
             value = estimate.value if estimate and estimate.samples else math.nan
             value = -value if snapshot.higher_is_better else value
-            unproven = candidate.name in snapshot.silent or math.isnan(value)
+            unproven = candidate.name in barred_in(snapshot) or math.isnan(value)
             return bool(candidate.fault), unproven, 0.0 if unproven else value
 
         yield from sorted((c for c in candidates.values() if c.fault or c.name != first), key=rank)

@@ -89,4 +89,4 @@ def test_a_removed_champion_is_not_said_to_have_gone_silent(tmp_path):
         running.post("losses", [{"losses": {"a": 1, "b": 2}}])
         running.service.submit(running.service.remove, "a").result()
         [(body,)] = running.service.store.database.execute("SELECT body FROM outbox")
-    assert json.loads(body)["text"] == "b replaced a, which was silent or removed"
+    assert json.loads(body)["text"] == "b replaced a, which was silent, failing or removed"

@@ -65,7 +65,7 @@ function listSegments() {
   }
 }
 
-function segmentRow([key, label, stance, leader, lead, tied, trails, champion, samples, newest]) {
+function segmentRow([key, label, stance, leader, lead, tied, trails, champion, samples, newest, warnings]) {
   const element = (name, className, ...children) => {
     const made = Object.assign(document.createElement(name), { className });
     made.append(...children);
@@ -75,10 +75,11 @@ function segmentRow([key, label, stance, leader, lead, tied, trails, champion, s
   const model = (position) =>
     Object.assign(element("span", ""), { innerHTML: overview.names[position] ?? "–" });
   const name = element("button", "link", element("bdi", "", label));
+  const marks = [badge(stance, stance === "disagrees" ? "alarm" : ""), ...warnings.map((kind) => badge(kind, "alarm"))];
   const row = element(
     "tr",
     key === chosenSegment ? "focus" : "",
-    element("td", "name", element("div", "", name, badge(stance, stance === "disagrees" ? "alarm" : ""))),
+    element("td", "name", element("div", "", name, ...marks)),
     element("td", "name", element("div", "", model(leader), badge(tied && "tied", ""))),
     element("td", "", lead),
     element("td", "wide", trails),
