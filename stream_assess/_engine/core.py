@@ -17,7 +17,7 @@ from .._values.rules import Rule
 from .._values.times import Clock
 from .._values.trace import Trace
 from . import reading
-from .cautions import Cautions, warn_of_single_samples
+from .cautions import Caution, Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows
 from .guard import Guard, fork_safe_lock
 from .intake import Intake
@@ -53,6 +53,7 @@ class Core:
         self.serials = tuple(range(len(engine.names)))
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
+        self.doubts: Sequence[Caution] = ()  # from whoever feeds it; they are not saved
         self.loaded_counts: dict[SegmentName | None, Counts] = {}  # what `counts` began at
         self.riders: Any = None  # what `watch` saved beside this state, to be saved again
         _cores.add(self)

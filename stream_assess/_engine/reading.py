@@ -28,7 +28,7 @@ from .._values.results import ByModel, Estimate, Event, Match, Snapshot
 from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Context, Moment, verdict
-from .cautions import warnings_of
+from .cautions import Caution, warnings_of
 
 Names = tuple[Name, ...]
 
@@ -77,8 +77,10 @@ def gap(state: State, first: int, second: int) -> Estimate:
     return found
 
 
-def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snapshot:
-    """`known` are fields that the state does not hold."""
+def snapshot(
+    state: State, names: Names, zone: dt.tzinfo, doubts: Sequence[Caution] = (), **known: Any
+) -> Snapshot:
+    """`doubts` are warnings, and `known` are fields, that the state does not hold."""
     header, models = state.header[0], range(len(names))
     best = int(header["best"])
     played = state.bracket[: header["matches"]].tolist()
@@ -101,7 +103,7 @@ def snapshot(state: State, names: Names, zone: dt.tzinfo, **known: Any) -> Snaps
     counts = state.series["extent"]["count"]
     scored = [m for m in rivals if counts[_series_of(m, m)]]
     apart = [m for m in scored if counts[_series_of(m, best)] <= 1 < counts[_series_of(best, best)]]
-    warnings = warnings_of(state, names, apart)
+    warnings = [*doubts, *warnings_of(state, names, apart)]
     facts = Snapshot(
         periods=int(header["periods"]),
         samples=int(header["samples"]),

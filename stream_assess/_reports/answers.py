@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from .._engine.cautions import Caution
 from .._engine.segments import MOST_SEGMENTS
 from .._monitors.base import BaseMonitor, Readable, core_of
 from .._monitors.following import Cost, Costs
@@ -232,7 +233,8 @@ def as_printed(findings: Findings, *, as_json: bool) -> str:
     """What the commands print."""
     if as_json:
         return json.dumps(as_fields(findings), allow_nan=False)
-    return as_report(findings).replace("set the threshold to 0", "pass --threshold 0")
+    text = as_report(findings).replace("set the threshold to 0", "pass --threshold 0")
+    return text.replace("set higher_is_better", "pass --higher-is-better")
 
 
 def as_page(findings: Findings) -> str:
@@ -322,7 +324,11 @@ class Report(Standing):
         self.notes = tuple(map(str, findings.notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Report, (self._findings, self._logs)  # a segment pickles only with its monitor
+        # A segment pickles only with its monitor, and a monitor without its doubts.
+        return Report, (self._findings, self._logs), core_of(self._findings.monitor).doubts or None
+
+    def __setstate__(self, doubts: Sequence[Caution]) -> None:
+        core_of(self._findings.monitor).doubts = doubts
 
     def to_dict(self) -> dict[str, Any]:
         """What `stream-assess report --json` prints."""

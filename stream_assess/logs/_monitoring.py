@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from .._engine.cautions import Caution
 from .._engine.core import Core
 from .._engine.engine import Rows
 from .._kernels.layout import NO_TIME
@@ -20,6 +21,7 @@ from .._values.config import MonitorConfig
 from .._values.inputs import as_weights, constant
 from .._values.trace import Trace, long_columns
 from ._blocks import Samples
+from ._cells.columns import is_score
 from ._cells.names import Label, matches, suggestions
 from ._request import Request
 from ._tally import LogError, log_error, quoted
@@ -51,6 +53,7 @@ class Assessment:
         """`brief` says that no recorder reads the estimates."""
         self.config, self._brief, self.started = config, brief, False
         self._scorer = request.metric_scorer  # names the metrics; samples come coded already
+        self._request = request
         self.recorders: list[SegmentRecorder] = []
 
     def adopt(self, core: Core) -> None:
@@ -58,6 +61,17 @@ class Assessment:
         core.record(self._record, brief=self._brief)
         self.overall = monitor_around(core, MetricMonitor if self._scorer else Monitor)
         self.started = True
+        core.doubts = self._doubts(core)
+
+    def _doubts(self, core: Core) -> list[Caution]:
+        request = self._request
+        if self.config.higher_is_better or request.loss_name or request.metric:
+            return []
+        names = request.value_columns if request.long else core.engine.names
+        if not (scores := [name for name in names if is_score(str(name))]):
+            return []
+        said = f"{quoted(scores[0])} is named like a score, but lower was taken to be better"
+        return [Caution("direction", f"{said}; if higher is, set higher_is_better.", True)]
 
     def _record(self, segment: Any, trace: Trace) -> None:
         for recorder in self.recorders:

@@ -97,7 +97,7 @@ class MetricEngine(Engine):
         reasons = {each.metric.name: each.undefined() for each in (self, *self.followers)}
         undefined = {name: ByModel[str](why) for name, why in reasons.items() if why}
         return super().snapshot(
-            metric=self.metric.name, also=ByModel(also), undefined=ByModel(undefined)
+            metric=self.metric.name, also=ByModel(also), undefined=ByModel(undefined), **known
         )
 
     @np.errstate(all="ignore")

@@ -41,6 +41,10 @@ _MEASURE = re.compile(
     r"\b(loss|err|error|acc|accuracy|r?ms(l?e)|mae|s?mape|auc|f1|score|nll|ppl|perplexity|reward"
     r"|pred|prediction|proba?|forecast|yhat|model)\b"
 )
+_SCORE = re.compile(
+    r"\b(acc|accuracy|(roc|pr)?auc|auroc|f1|r2|precision|recall|reward|ndcg|bleu)\b"
+)
+_LOSS = re.compile(r"\b(loss|err|error|r?ms(l?e)|mae|s?mape|nll|neg|minus|regret)\b")
 _ANY_NUMBERS = {
     "a forecast's bound": (
         rf"{_ENDING}(lower|upper|lwr|upr|lo|hi|lcl|ucl)( (bound|limit|ci|pi))?( ?\d+)*",
@@ -74,6 +78,8 @@ _PERCENTILE = re.compile(r"(|.+[-_ .])([pq])(0?[15]|10|20|25|75|80|90|95|99)", r
 _END_OF_RANGE = re.compile(r"(.+)[-_ .](low|high|min|max)", re.IGNORECASE)
 _LARGEST_RATE = 0.1
 _EPOCH_SECONDS = 1e9  # in 2001
+_FEWEST_ROWS, _OFF_SCALE = 30, 4.0  # to tell a feature from a model by; and times the target's
+_FOLLOWING, _RANKING = 0.5, 0.1  # correlations with the target, of a prediction and of a score
 
 
 class ColumnRoles:
@@ -201,6 +207,9 @@ class ColumnRoles:
             predictions = request.target is not None
             if kind := bookkeeping(name, numbers, self._seen, predictions=predictions):
                 return kind
+            whole = not (numbers % 1).any()
+            if whole and predictions and not request.long and self._is_feature(name, cells):
+                return "does not follow the target"
         values = [unpacked(text) for text in texts]
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
@@ -218,6 +227,35 @@ class ColumnRoles:
         if pa.types.is_temporal(cells.columns[cells.names.index(name)].type):
             return "times"
         return "text" if len(words) == len(texts) else f"mostly text, such as {quoted(words[0])}"
+
+    def _is_feature(self, name: str, cells: Cells) -> bool:
+        """Whole numbers that vary, but neither with the target nor on its scale.
+
+        A poor model is on that scale, a constant one does not vary, and one that has diverged or
+        is untrained gives fractions.
+        """
+        request = self._request
+        column = self._numbers(cells.columns[cells.names.index(name)])
+        pairs = np.array([column, self._numbers(self.get(request.target, cells))])
+        values, target = pairs[:, np.isfinite(pairs).all(axis=0)]
+        if len(values) < _FEWEST_ROWS or _MEASURE.search(_words(name)) or not np.ptp(target):
+            return False
+        if not np.ptp(values) or (values % 1).any() or np.abs(values).max() >= 2**53:
+            return False
+        if request.takes != "numbers" and np.isin(values, [-1, 0, 1, *target]).mean() > 0.5:
+            return False  # they are classes
+        with np.errstate(all="ignore"):
+            size = np.abs(values[values != 0]).mean() / np.abs(target[target != 0]).mean()
+            error = np.mean((values - target) ** 2) / target.var()  # 2 for a guess at random
+            correlation = abs(np.corrcoef(values, target)[0, 1])
+        off_scale = max(size, 1 / size, error) > _OFF_SCALE
+        return bool(off_scale and correlation < (_RANKING if request.takes_scores else _FOLLOWING))
+
+    def _numbers(self, column: pa.Array) -> Floats:
+        """Under whichever decimal mark fits, since that is not yet settled."""
+        column = without_missing(column.cast(pa.string()), self._request.missing or ())
+        values, bad = parse_numbers(column, self._request.decimal or ".")
+        return parse_numbers(column, ",", or_point=True).values if bad.any() else values
 
     def _is_of(self, classes: set[Hashable], value: Any) -> bool:
         """Whether a cell predicts one of these classes, or gives their probabilities."""
@@ -292,11 +330,20 @@ def _rough_key(value: Any) -> Hashable:
     return TRUTH.get(key, key) if isinstance(key, str) else key
 
 
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def is_score(name: str) -> bool:
+    """Whether a column is named for something of which more is better."""
+    return bool(_SCORE.search(words := _words(name)) and not _LOSS.search(words))
+
+
 def bookkeeping(
     name: str, values: Floats, names: Collection[str], *, predictions: bool
 ) -> str | None:
     """What a column of numbers is, if it is not a model. `names` are those of all the columns."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = _words(name)
     whole = bool((values == np.round(values)).all())
     for kind, patterns in (_ANY_NUMBERS | (_WHOLE_NUMBERS if whole else {})).items():
         if re.fullmatch("|".join(patterns), words):
