@@ -121,6 +121,8 @@ def show_errors(state: TrackerState, due: int) -> None:
         least = min(least, news[model, model] / mixer["weight"] or math.inf)
     if mixer["usual_weight"] == 0:  # equal weights say nothing of what a blend can do
         square = min(square, least)
+    elif mixer["usual"] > 0:  # or one corrupt label would set it for thousands of periods
+        square = min(square, WILD * WILD * mixer["usual"])
     mixer["usual_weight"] = mixer["usual_weight"] * _USUAL_FADE + 1
     mixer["usual"] += (square - mixer["usual"]) / mixer["usual_weight"]
     lowest, highest = mixer["label_range"][0], mixer["label_range"][1]
