@@ -36,6 +36,14 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: over 1% of the losses of {{ $labels.model }} are infinite"
 
+      - alert: AnswerHasWarning
+        expr: stream_assess_warning{kind!="silent"} == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: the answer has a warning of the kind {{ $labels.kind }}"
+
       - alert: MonitorStalled
         expr: increase(stream_assess_periods_total{segment=""}[1h]) == 0
         for: 15m

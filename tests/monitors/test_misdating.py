@@ -36,7 +36,7 @@ def test_the_stream_goes_on_without_it(row, ahead, singly, caplog):
     assert (found.periods, found.samples) == (expected.periods, expected.samples)
     assert found.last_time == expected.last_time
     assert found.models["a"].value == pytest.approx(expected.models["a"].value)
-    assert "1 set aside" in repr(found)
+    assert "1 sample dated far ahead" in repr(found)
     assert caplog.text.count("set aside") == 1
 
 

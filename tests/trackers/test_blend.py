@@ -127,7 +127,7 @@ def test_a_model_that_diverges_loses_its_weight_and_can_earn_it_back(wild):
     said, blend = served(0, errors)
     assert np.mean(said[501:1000] ** 2) < 0.7
     assert weights_of(blend)[0] > 0.4
-    assert weights_of(served(0, errors[:600])[1])[0] == 0
+    assert served(0, errors[:600])[1].predict([wild, 1.0, 1.0]) == 1
 
 
 def test_one_corrupt_label_does_no_lasting_harm():
