@@ -81,6 +81,7 @@ def test_series_are_the_snapshot_at_scrape_time_unrounded():
         "tied": 0,
         "coverage": monitor.snapshot().coverage["b"],
         "silent": 0,
+        "failing": 0,
         "exceeding": 1,
         "unscored_samples_total": 10,
         "failed_samples_total": 0,
