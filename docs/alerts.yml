@@ -37,7 +37,7 @@ groups:
           summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: over 1% of the losses of {{ $labels.model }} are infinite"
 
       - alert: AnswerHasWarning
-        expr: stream_assess_warning{kind!="silent"} == 1
+        expr: stream_assess_warning{kind!~"silent|failing"} == 1
         for: 5m
         labels:
           severity: warning

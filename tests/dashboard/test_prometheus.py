@@ -33,10 +33,14 @@ def registry_of(*collectors):
 
 
 def scrape(registry):
-    """Each series by its short name, monitor and model, after a trip through the text format."""
+    """Each series by its short name, monitor and model or kind, after a trip through text."""
     families = text_string_to_metric_families(generate_latest(registry).decode())
     return {
-        (name.removeprefix("stream_assess_"), labels.get("monitor"), labels.get("model")): value
+        (
+            name.removeprefix("stream_assess_"),
+            labels.get("monitor"),
+            labels.get("model", labels.get("kind")),
+        ): value
         for family in families
         for name, labels, value, *_ in family.samples
     }
@@ -87,7 +91,8 @@ def test_series_are_the_snapshot_at_scrape_time_unrounded():
         "failed_samples_total": 0,
     }
     assert (of("a")["best"], of("a")["champion"], of("a")["gap"]) == (1, 1, 0)
-    assert (of("c")["silent"], of("c")["failed_samples_total"]) == (1, 250)
+    assert (of("c")["failing"], of("c")["failed_samples_total"]) == (1, 250)
+    assert of("failing") == {"warning": 1}
 
 
 def test_no_data_is_no_series_and_never_a_perfect_score():
@@ -173,15 +178,18 @@ def test_promtool_accepts_the_metrics(start):
 
 def check_queries(folder, scrapes, queries):
     """Have promtool run the example rules and these queries over one scrape a minute."""
+
+    def selector(name, monitor, model):
+        label = f',{"kind" if name == "warning" else "model"}="{model}"' if model else ""
+        return f'stream_assess_{name}{{monitor="{monitor}"{label}}}'
+
     series = [
         {
-            "series": f'stream_assess_{name}{{monitor="{monitor}",model="{model or ""}"}}'.replace(
-                ',model=""', ""
-            ),
-            "values": " ".join(f"{each[name, monitor, model]:f}" for each in scrapes),
+            "series": selector(*key),
+            "values": " ".join(f"{each[key]:f}" if key in each else "stale" for each in scrapes),
         }
-        for name, monitor, model in scrapes[0]
-        if not name.startswith(("estimate", "gap"))
+        for key in set().union(*scrapes)
+        if not key[0].startswith(("estimate", "gap"))
     ]
     case = {"interval": "1m", "input_series": series, "promql_expr_test": queries}
     path = folder / "test.yml"
@@ -197,6 +205,7 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
         "ChampionBeyondTolerance": [11, 12, 13],
         "ChampionChanged": [3, 2, 2.5],
         "ModelSilent": [1, 2, math.nan],
+        "AnswerHasWarning": [1, 2, math.nan],
         "LossesFailing": healthy,
         "MonitorStalled": None,
     }
@@ -205,7 +214,8 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
     for minute in range(100):
         for name, means in troubles.items():
             if means or minute < 10:
-                feed(monitors[name], means if minute >= 88 else healthy, periods=10)
+                begun = minute >= (60 if name == "ModelSilent" else 88)
+                feed(monitors[name], means if begun else healthy, periods=10)
         monitors["LossesFailing"].update_many([[1, math.inf, 2.5]] * 2 + [healthy] * 8)
         scrapes.append(scrape(registry))
     firing = {

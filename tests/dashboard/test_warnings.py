@@ -10,7 +10,6 @@ from prometheus_client import CollectorRegistry
 
 import stream_assess as sa
 from stream_assess.prometheus import MonitorCollector
-from tests.dashboard.support import client_of
 
 FLAKY = "<b>flaky</b>"
 
@@ -30,7 +29,7 @@ def monitor(frame):
     return monitor
 
 
-def test_text_json_and_prometheus(monitor, frame):
+def test_text_json_and_prometheus(monitor, frame, start):
     snapshot, registry = monitor.snapshot(), CollectorRegistry()
     sentence = snapshot.warnings["failing"]
     assert snapshot.failing == (FLAKY,)
@@ -40,7 +39,7 @@ def test_text_json_and_prometheus(monitor, frame):
     assert f"{snapshot.gaps['poor'].low:.4g} to {snapshot.gaps['poor'].high:.4g}" in poor
     assert flaky.startswith(FLAKY)
     assert "failing" in flaky
-    assert client_of(monitor).get("/api/snapshot").json()["warnings"] == {"failing": sentence}
+    assert start(monitor)[1].get("/api/snapshot").json()["warnings"] == {"failing": sentence}
 
     registry.register(MonitorCollector(monitor))
     labels = {"monitor": "default", "kind": "failing"}
