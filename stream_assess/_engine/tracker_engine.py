@@ -155,7 +155,7 @@ def are_wild(predictions: Floats, plausible: Floats, reserve: Floats) -> NDArray
     voting = (reserve > _LEAST_RESERVE) & ~np.isnan(predictions)
     middle = (voting.sum(axis=-1, keepdims=True) - 1) // 2
     median = np.take_along_axis(np.sort(np.where(voting, beyond, np.inf)), middle, axis=-1)
-    return beyond > WILD * median
+    return np.asarray(beyond > WILD * median)
 
 
 def added_error(state: TrackerState, shares: Floats) -> float:
