@@ -1,4 +1,4 @@
-"""Periods whose time looks like a mistake. They wait here, in case the stream does get there."""
+"""Periods that lie ahead of the stream. An open one waits aside, in case the stream gets there."""
 
 from typing import NamedTuple
 
@@ -17,16 +17,40 @@ class Held(NamedTuple):
     stats: Records  # STATS of every series
 
 
-def open_period(state: State) -> Held:
-    key, time, samples = state.header[["open_key", "newest_time", "open_rows"]].item()
-    return Held(key, time, samples, state.series["open"].copy())
-
-
-def drop_open_period(state: State) -> None:
-    """Remove the open period, and open the one that the stream has got to."""
+def lift_open_period(state: State) -> Held:
+    """Take the open period out of a drained state."""
     header = state.header[0]
-    state.series["open"] = 0
-    header["open_rows"], header["open_key"] = 0, header["watermark_key"]
-    header["newest_time"] = header["watermark_time"]
-    reach = np.minimum(state.models["reach"], header["open_key"] + UNLIMITED)
-    state.models["reach"] = np.maximum(reach, state.models["noted_reach"])
+    key, time, samples = header[["open_key", "newest_time", "open_rows"]].item()
+    held = Held(key, time, samples, state.series["open"].copy())
+    state.series["open"], header["open_rows"] = 0, 0
+    if samples:
+        header["newest_time"] = header["watermark_time"]
+    return held
+
+
+def restore_open_period(state: State, held: Held) -> None:
+    header = state.header[0]
+    _, header["newest_time"], header["open_rows"], state.series["open"] = held
+
+
+def redate(state: State, key: int, time: int) -> None:
+    """Make this the present. Closed periods that lie beyond it count as having just passed."""
+    header = state.header
+    for array, fields, most in (
+        (state.blocks, ("first_key", "last_key"), key - 1),
+        (state.models, ("reach", "noted_reach"), key + UNLIMITED),
+        (header, ("newest_time", "watermark_time", "last_time", "best_since_time"), time),
+        (header, ("open_key",), key),
+    ):
+        for field in fields:
+            np.minimum(array[field], most, out=array[field])
+
+
+def periods_from(state: State, key: int) -> int:
+    """How many of the history's periods, forgotten ones too, may have this key or a later one."""
+    header = state.header[0]
+    blocks = state.blocks[: header["blocks"]]
+    later = blocks["last_key"] >= key
+    if header["limit"] <= later.sum():
+        return int(header["periods"])
+    return int(blocks["periods"][later].sum())

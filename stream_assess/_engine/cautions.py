@@ -1,5 +1,6 @@
 """What is wrong with a stream: the warnings in a snapshot, and those that are logged."""
 
+import datetime as dt
 import logging
 import warnings
 from collections.abc import Sequence
@@ -7,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.layout import Record
+from .._kernels.attendance import STALE_AFTER
+from .._kernels.layout import HANDFUL, Record
 from .._kernels.state import State
+from .._kernels.watermark import CREEP, IN_ORDER
 from .._values.names import Name, counted, printable
 from .._values.rules import PaperRule, Rule
 from .._values.times import Clock, as_datetime
-from .._values.verdict import some
+from .._values.verdict import Moment, some
+from .aside import periods_from
 
 _SINGLES_BEFORE_WARNING = 10
-STALLED_PERIODS = 50
 _log = logging.getLogger("stream_assess")
 
 
@@ -49,13 +52,40 @@ def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> li
         best = printable(names[header["best"]])
         said = f"{subject(apart, 'has', 'have')} not been scored at the same times as {best}."
         found.append(Caution("apart", said, True))
+    return found
+
+
+def warnings_of_time(state: State, whole: State | None, zone: dt.tzinfo) -> list[Caution]:
+    """`whole` is given for a segment."""
+    header, found = state.header[0], []
+    stream = (whole or state).header[0]
     if header["misdated"]:
         said = f"This leaves out {counted(int(header['misdated']), 'sample')} dated far ahead."
         found.append(Caution("set_aside", said, False))
-    if header["late_periods"] >= STALLED_PERIODS:
-        said = f"This leaves out {header['late_rows']:,} samples that wait behind a later time."
+    if stream["timed"] and stream["streak"] >= IN_ORDER and not whole:
+        said = "Samples are arriving for past periods, so newer ones may be incomplete."
         found.append(Caution("late", said, True))
+    if stream["streak"] <= -IN_ORDER:
+        said = "Samples are arriving from newest to oldest; sort them by time."
+        found.append(Caution("out_of_order", said, True))
+    if whole and 0 < header["samples"] < HANDFUL:
+        said = f"This rests on only {counted(int(header['samples']), 'sample')}."
+        found.append(Caution("few", said, True))
+    if whole and header["samples"] and (age := _age(header, whole)):
+        time = as_datetime(int(header["last_time"]), zone)
+        since = f", since {Moment(0, time)}" if time else ""
+        said = f"This segment has had no sample for {age:,} periods or so{since}."
+        found.append(Caution("stale", said, True))
     return found
+
+
+def _age(segment: Record, whole: State) -> int:
+    """The periods since it had a sample, if that is far longer than it has come back after."""
+    newest = whole.blocks["last_key"][: whole.header[0]["blocks"]].max(initial=segment["open_key"])
+    if newest - segment["open_key"] <= STALE_AFTER * segment["longest_gap"]:
+        return 0
+    age = periods_from(whole, segment["open_key"])
+    return age if age >= CREEP else 0
 
 
 def has_single_sample_trap(rule: Rule) -> bool:
@@ -75,8 +105,7 @@ class Cautions:
 
     def __init__(self, rule: Rule, clock: Clock) -> None:
         self._clock = clock
-        self._may_trap, self._may_stall = has_single_sample_trap(rule), clock.timed
-        self._misdated = 0
+        self._may_trap, self._misdated = has_single_sample_trap(rule), 0
         self.active = self._may_trap or clock.timed
 
     def review(self, header: Record) -> bool:
@@ -84,14 +113,6 @@ class Cautions:
         if header["misdated"] >= 10 * self._misdated + 1:
             self._misdated = int(header["misdated"])
             _log.warning("a time far ahead was set aside (%d so far)", self._misdated)
-        if self._may_stall and header["late_periods"] >= STALLED_PERIODS:
-            self._may_stall = False
-            _log.warning(
-                "%d past periods wait to be shown, since the newest sample is from %s. If that "
-                "time is a mistake, answers will change only when close_period() is called.",
-                header["late_periods"],
-                as_datetime(int(header["newest_time"]), self._clock.zone),
-            )
         singles = self._may_trap and bool(header["samples"] == header["periods"])
         enough = 1 if self._clock.count == 1 else _SINGLES_BEFORE_WARNING
         trapped = singles and bool(header["periods"] >= enough)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from .._kernels.layout import Floats, Integers, Records
-from .._kernels.stepping import CLOSE, WAIT
+from .._kernels.stepping import CLOSE
 from .._values.checks import whole_number
 from .._values.inputs import Segmented, as_segments, as_weights
 from .._values.names import Name, SegmentName, position_of
@@ -21,7 +21,7 @@ from .cautions import Caution, Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows
 from .guard import Guard, fork_safe_lock
 from .intake import Intake
-from .periodizer import Periodizer
+from .periodizer import Periodizer, oldest_first
 from .rearranging import Sums
 from .segments import Segments
 
@@ -122,16 +122,14 @@ class Core:
         """Fold in checked rows, with a user's options. They came from the table `source`."""
         weights, times = as_weights(w, len(rows)), self.periodizer.times_of(source, t)
         placed = Rows(rows, weights, *self.periodizer.place_many(times, len(rows)))
-        self.add_rows(placed, as_segments(segment, len(rows)))
+        self.add_rows(*oldest_first(placed, as_segments(segment, len(rows))))
 
     def add_rows(self, rows: Rows, segmented: Segmented | None = None) -> None:
         """Fold in rows that are checked and placed, or raise and take none."""
         with self.guard:
             self.make_room(rows.keys, segmented)
             numbers = self.segments.admit_many(segmented)
-            self.engine.feed(rows, 0, len(rows.keys), WAIT)
-            if self.segments.engines:
-                self.segments.follow(rows, len(rows.keys), numbers)
+            self.segments.feed(rows, len(rows.keys), numbers)
             self.intake.resume()
 
     def make_room(self, keys: Integers, segmented: Segmented | None) -> None:
@@ -157,13 +155,18 @@ class Core:
             self.make_room(keys, segmented)
             numbers = self.segments.admit_many(segmented)
             for index, part in enumerate(zip(parts, keys.tolist(), micros.tolist(), strict=True)):
-                self.engine.absorb(*part)
-                if self.segments.engines:
-                    self.segments.absorb(*part, 0 if numbers is None else int(numbers[index]))
+                self.segments.absorb(*part, 0 if numbers is None else int(numbers[index]))
             self.intake.resume()
 
     def close_period(self) -> None:
         self.intake.flush(CLOSE)
+        self.periodizer.end_backlog()
+
+    def show_late(self) -> None:
+        with self.guard:
+            self.intake.flush()
+            self.segments.show_late()
+            self.intake.resume()
 
     def flush(self) -> None:
         """Give the engines every row that waits, as before a save."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
-from .._kernels.layout import NO_TIME, UNLIMITED, Floats, Integers, Records
-from .._kernels.state import MAKE_ROOM, POINT, SET_ASIDE, State, keeping_forecasts
+from .._kernels.layout import NO_TIME, Floats, Integers, Records
+from .._kernels.state import MAKE_ROOM, POINT, STALE, State, keeping_forecasts
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
@@ -19,12 +19,15 @@ from .._values.names import Name, SegmentName
 from .._values.results import Event, Snapshot
 from .._values.trace import Trace
 from . import capacity, history, reading, rearranging
-from .aside import MOST_HELD, Held, drop_open_period, open_period
+from .aside import MOST_HELD, Held, lift_open_period, periods_from, redate, restore_open_period
+from .cautions import warnings_of_time
 from .headers import NEVER
 from .rearranging import Sums, rearranged
 
 _TRACE_POINTS = 2**15  # collected at a time
 _EVENTS_KEPT = 1000
+# What a series learns from one period following another, which late samples do not.
+_LEARNT = ["variance", "scales", "expert_weights"]
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
@@ -45,6 +48,10 @@ def untimed(losses: Floats, weights: Floats) -> Rows:
 NO_ROWS = untimed(np.zeros((0, 0)), np.zeros(0))
 
 
+def summarised(key: int, time: int, samples: int) -> Rows:
+    return NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
+
+
 class Engine:
     """Runs the kernels over a state. It is not safe to share between threads."""
 
@@ -52,6 +59,7 @@ class Engine:
     labelled = False  # whether a row ends with a label
     followers: Sequence["Engine"] = ()  # get the same rows
     segment: SegmentName | None = None
+    whole: "Engine | None" = None  # that it is a segment of
     horizon = 1
     most_rows = history.MOST_ROWS  # of its history, if the budget allows
     lent = 0  # bytes of its share that are for segments, and so not for its history
@@ -81,7 +89,9 @@ class Engine:
         return self.names[int(self.state.header[0]["champion"])]
 
     def snapshot(self, **known: Any) -> Snapshot:
-        return reading.snapshot(self.state, self.names, self.zone, **known)
+        whole = self.whole.state if self.whole else None
+        doubts = [*known.pop("doubts", ()), *warnings_of_time(self.state, whole, self.zone)]
+        return reading.snapshot(self.state, self.names, self.zone, doubts, **known)
 
     def curve(self, model: int) -> Records:
         return reading.curve(self.state, model)
@@ -135,15 +145,18 @@ class Engine:
             self.trim_history()
         self.room = capacity.room(self.state) - len(self.aside)
 
-    def feed(self, rows: Rows, start: int, stop: int, order: int) -> None:
-        """Run rows in this engine and in its followers."""
-        self.run(rows, stop, order, start)
+    def feed(self, rows: Rows, start: int, stop: int, order: int) -> int:
+        """`run`, in this engine and in its followers."""
+        row = self.run(rows, stop, order, start)
         for follower in self.followers:
-            follower.state.header["ledger_watermark"] = self.state.header[0]["ledger_watermark"]
-            follower.run(rows, stop, order, start)
+            follower.run(rows, row, order if row == stop else WAIT, start)
+        return row
 
-    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> None:
-        """Fold in rows, then carry out `order`. Kernels check no bounds, so `reserve` first."""
+    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> int:
+        """Fold in rows, then carry out `order`. Kernels check no bounds, so `reserve` first.
+
+        It gives the row that it got to, which is short of `stop` if a turn is due there.
+        """
         kernels, row = self.kernels(), start
         while True:
             pin = self.state.pin or kernels.pinned(self.state)
@@ -154,44 +167,54 @@ class Engine:
                 self._collect()
             if collect and self.state.header[0]["errand"]:
                 self._run_errand()
-            elif row == stop:
+            elif row == stop or self.state.header[0]["turn"]:
                 break
         if self._timed:
-            self.room -= stop - start  # each row may have begun a past period
+            self.room -= row - start  # each row may have begun a past period
+        return row
 
     def hold(self, periods: Iterable[Held]) -> None:
         """Keep these periods aside, in place of any others."""
         self.aside = sorted(periods, key=lambda held: held.key)[:MOST_HELD]
         self.state.header["due_key"] = self.aside[0].key if self.aside else NEVER
 
-    @property
-    def newest_key(self) -> int:
-        """That of the newest period in its history."""
-        blocks = self.state.blocks[: self.state.header[0]["blocks"]]
-        return int(blocks["last_key"].max(initial=-UNLIMITED))
+    def periods_from(self, key: int) -> int:
+        """How many in its history may have this key or a later one."""
+        return periods_from(self.state, key)
 
-    def close_up_to(self, key: int) -> None:
-        """Close a segment's period, having set it aside if it lies beyond the whole's newest."""
-        if self.state.header[0]["open_rows"] and self.state.header[0]["open_key"] > key:
-            self.run(NO_ROWS, 0, DRAIN)
-            self.state.header["watermark_key"] = self.newest_key + 1
-            self._set_aside()
-        self.run(NO_ROWS, 0, CLOSE)
+    def show_before(self, key: int) -> None:
+        """Close, but leave the open period open unless it comes before this key."""
+        self.run(NO_ROWS, 0, DRAIN)
+        header, models = self.state.header[0], self.state.models
+        if header["open_key"] < key:
+            self.run(NO_ROWS, 0, CLOSE)
+        elif header["late_rows"]:
+            held, reach = lift_open_period(self.state), models["reach"].copy()
+            learnt = self.state.series[_LEARNT].copy()
+            models["reach"], header["due_key"] = models["noted_reach"], NEVER
+            self.run(NO_ROWS, 0, CLOSE)
+            restore_open_period(self.state, held)
+            self.hold(self.aside)
+            self.state.models["reach"], self.state.series[_LEARNT] = reach, learnt
+            self.state.series["freshness"], self.state.header["decided"] = STALE, 0
+            self.settle()
+
+    def go_back(self, key: int, time: int) -> None:
+        """The stream is at this key and time, so what lies beyond was misdated. Show it first."""
+        if self.state.header[0]["open_rows"]:
+            self._set_aside(lift_open_period(self.state))
+        redate(self.state, key, time)
 
     def _run_errand(self) -> None:
         """Do what the kernels came back for, since they cannot allocate."""
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if errand == MAKE_ROOM:
             self.keep_history()
-        elif errand == SET_ASIDE:
-            self._set_aside()
         else:
             self._put_back()
 
-    def _set_aside(self) -> None:
-        held = open_period(self.state)
+    def _set_aside(self, held: Held) -> None:
         self.state.header["misdated"] += held.samples
-        drop_open_period(self.state)
         self.hold([*self.aside, held])
 
     def _put_back(self) -> None:
@@ -218,8 +241,7 @@ class Engine:
         self.state.incoming[:] = sums.stats
         self.state.models["new_unscored"] += sums.unscored
         self.state.models["new_failed"] += sums.failed
-        when = NO_ROWS._replace(keys=constant(key, samples), times=constant(time, samples))
-        self.run(when, samples, SUMMARY)
+        self.run(summarised(key, time, samples), samples, SUMMARY)
 
     def _collect(self) -> None:
         """Take the events and trace points that the kernels have left."""

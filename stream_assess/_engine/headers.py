@@ -58,7 +58,8 @@ def new_header(
     header["tolerance"] = math.nan if tolerance is None else tolerance
     header["champion"], header["horizon"], header["stride"] = champion, 1, 1
     header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
-    header["ledger_watermark"], header["due_key"] = NO_TIME, NEVER
+    header["ledger_watermark"] = header["opening_time"] = NO_TIME
+    header["due_key"] = NEVER
     header["open_key"] = header["stage_key"] = -UNLIMITED
     return headers
 

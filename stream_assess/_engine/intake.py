@@ -94,7 +94,7 @@ class Intake:
         if self._timed and key != periodizer.open_key:  # it may begin a period, new or past
             if len(self.waiting) >= self._engine.room:
                 self._make_room()
-            if periodizer.moves_on(key):
+            if periodizer.moves_on(key, len(self.waiting)):
                 self._most = len(self.waiting) + 1  # so that this row is handed over at once
         if number is None:  # a new segment
             with self._guard:
@@ -115,9 +115,7 @@ class Intake:
             if self._names is not self._engine.names:
                 return  # a signal's handler changed the models while this row was being packed
             self._buffer[: len(packed)] = packed
-            self._engine.feed(self._rows, 0, count, order)
-            if self._segments.engines:
-                self._segments.follow(self._rows, count, self._numbers)
+            self._segments.feed(self._rows, count, self._numbers, order)
             self.resume()
 
     def resume(self) -> None:

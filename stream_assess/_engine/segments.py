@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.layout import Floats, Integers, Records
-from .._kernels.stepping import CLOSE, WAIT
+from .._kernels.stepping import CLOSE, LOOK, WAIT
 from .._values.checks import Notices
 from .._values.config import over_budget
 from .._values.inputs import Segmented
 from .._values.names import Name, SegmentName, as_segment
 from . import capacity, history
-from .engine import Engine, Recorder, Rows
+from .engine import Engine, Recorder, Rows, summarised
 from .headers import segment_header, state_with
 from .periodizer import Periodizer
 from .rearranging import Sums
@@ -122,7 +122,7 @@ class Segments:
         if number == 1:
             self._seen = self._periodizer.position
         engine.segment, engine.unannounced, engine.told = name, whole.unannounced, whole.told
-        engine.most_rows = self._most_rows
+        engine.whole, engine.most_rows = whole, self._most_rows
         if self.recorder_for:
             engine.record(self.recorder_for(name))
         if header["open_rows"] + header["late_rows"]:
@@ -132,10 +132,42 @@ class Segments:
         if number & (number - 1) == 0:
             self._weigh()
 
-    def follow(self, rows: Rows, stop: int, numbers: Integers | None) -> None:
+    def feed(self, rows: Rows, stop: int, numbers: Integers | None, order: int = WAIT) -> None:
+        """Run rows in the whole and in their segments, taking any turns on the way."""
+        while True:
+            row = self.whole.feed(rows, 0, stop, order)
+            if self.engines:
+                self._follow(rows, row, np.zeros(row, np.int64) if numbers is None else numbers)
+            if row == stop:
+                return
+            self._take_turn(rows.keys.item(row), rows.times.item(row))
+            rows, stop = Rows._make(column[row:] for column in rows), stop - row
+            numbers = None if numbers is None else numbers[row:]
+
+    def _take_turn(self, key: int, time: int) -> None:
+        show, go_back = self._periodizer.turn_at(key, time)
+        if show:
+            self.show_late()
+        for engine in self._numbered if go_back else ():
+            for member in (engine, *engine.followers):
+                member.go_back(key, time)
+        self._seen = self._periodizer.position
+
+    def show_late(self) -> None:
+        """Give the late rows a close of their own."""
+        self.flush()
+        open_key = self._periodizer.position.key
+        for number in (0, *sorted(self._open)):
+            engine = self._prepared(number, 0)
+            for member in (engine, *engine.followers):
+                member.show_before(open_key)
+            if not engine.state.header[0]["open_rows"]:
+                self._open.discard(number)
+        self._seen = self._periodizer.position
+
+    def _follow(self, rows: Rows, stop: int, numbers: Integers) -> None:
         """Follow the whole, which has just run these rows."""
         before, self._seen = self._seen, self._periodizer.position
-        numbers = np.zeros(stop, np.int64) if numbers is None else numbers
         if stop == 1 == self._periodizer.count:  # the row is a period, and arrays would cost more
             if number := numbers.item(0):
                 keyed = rows._replace(keys=np.array([before.key]))
@@ -154,14 +186,20 @@ class Segments:
             self.flush()
 
     def absorb(self, sums: Sums, key: int, time: int, number: int) -> None:
-        """Follow the whole, which has just absorbed these."""
+        """Fold summarised rows into the whole, and into their segment."""
+        timed = self._periodizer.timed
+        if timed and sums.samples and not self.whole.run(summarised(key, time, 1), 1, LOOK):
+            self._take_turn(key, time)
+        self.whole.absorb(sums, key, time)
+        if not self.engines:
+            return
         before, self._seen = self._seen, self._periodizer.position
         # The whole may have closed either to make way for them, or because they filled its period.
         closed = self._seen.samples > before.samples
         if closed and self._seen.filled:
             self._close(0)
         if number and sums.samples:
-            key = key if self._periodizer.timed else before.key
+            key = key if timed else before.key
             self._prepared(number, 1).absorb(sums, key, time)
             self._open.add(number)
         if closed and not self._seen.filled:
@@ -181,21 +219,15 @@ class Segments:
         cuts = _changes(rows.numbers)
         if self._periodizer.timed:
             # A row that is on time closes the period before it, as it did in the whole.
-            late = (rows.keys != rows.epochs) | bool(self.whole.aside)
+            late = rows.keys != rows.epochs
             cuts |= _changes(rows.epochs) & (late | np.roll(late, 1))
         idle = self._open.difference(rows.numbers[rows.epochs == epoch].tolist())
         self._waiting, self._open = [], set()
         runs, table = self._runs(rows, cuts), Rows(*rows[:4])
         for number in sorted(idle):
-            self._close_after(self._prepared(number, 0), table, 0, 0)
+            self._prepared(number, 0).feed(table, 0, 0, CLOSE)
         for number, start, stop in runs:
-            self._close_after(self._numbered[number], table, start, stop)
-
-    def _close_after(self, engine: Engine, rows: Rows, start: int, stop: int) -> None:
-        engine.feed(rows, start, stop, WAIT if self.whole.aside else CLOSE)
-        if self.whole.aside:
-            for member in (engine, *engine.followers):
-                member.close_up_to(self.whole.newest_key)
+            self._numbered[number].feed(table, start, stop, CLOSE)
 
     def _runs(self, rows: _Waiting, cuts: Any) -> list[tuple[int, int, int]]:
         """The number, start and stop of each run between cuts. It makes room for them all."""

@@ -26,6 +26,7 @@ from .._kernels.tracking.state import (
 from .._values.names import Name
 from .._values.rules import DefaultRule, PaperRule, Rule, registration_of
 from .._values.times import Clock
+from .aside import Held, restore_open_period
 from .capacity import NO_BUDGET
 from .core import Core
 from .engine import NO_ROWS, Engine, Rows
@@ -56,11 +57,11 @@ class TrackerEngine(Engine):
     def reserve(self, periods: int) -> None:
         self.room = UNLIMITED
 
-    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> None:
+    def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> int:
         values, coming = self.state.values, stop - start + STAGE_ROWS
         if len(values) and self.state.header[0]["values"] + coming > len(values):
             self.state = self._with_room_for(coming)
-        super().run(rows, stop, order, start)
+        return super().run(rows, stop, order, start)
 
     def _with_room_for(self, coming: int) -> TrackerState:
         """Without the values that the rule no longer looks at."""
@@ -74,14 +75,25 @@ class TrackerEngine(Engine):
         values = np.append(kept, np.zeros(len(kept) + 2 * coming, KEYED))
         return dataclasses.replace(self.state, header=header, values=values)
 
-    def _set_aside(self) -> None:
-        """The open period's time was a mistake, so it becomes the one that the stream is in."""
-        header, keys = self.state.header[0], self.state.values["key"]
-        keys[:] = np.minimum(keys, header["watermark_key"])
-        header["open_key"], header["newest_time"] = (
-            header["watermark_key"],
-            header["watermark_time"],
-        )
+    def periods_from(self, key: int) -> int:
+        keys = self.state.values["key"][: self.state.header[0]["shown_values"]]
+        return len(np.unique(keys[keys >= key]))
+
+    def show_before(self, key: int) -> None:
+        super().show_before(key)
+        values = self.state.values[: self.state.header[0]["values"]]
+        waits = values["key"] >= key
+        values[:] = values[waits.argsort(kind="stable")]
+        self.state.header["shown_values"] = len(values) - waits.sum()
+
+    def go_back(self, key: int, time: int) -> None:
+        super().go_back(key, time)
+        keys, shown = self.state.values["key"], self.state.header[0]["shown_values"]
+        keys[:shown], keys[shown:] = keys[:shown].clip(max=key - 1), key
+
+    def _set_aside(self, held: Held) -> None:
+        """Its samples have been taken in already, so they count in the present period."""
+        restore_open_period(self.state, held)
 
     def check_models(self, names: Sequence[Name]) -> None:
         _refuse_too_many(len(names))

@@ -1,11 +1,10 @@
 """Which models are being scored: their coverage, and who is failing, stale or silent."""
 
 from .jit import inlined, kernel
-from .layout import UNLIMITED, Record, Records
+from .layout import HANDFUL, UNLIMITED, Record, Records
 from .state import State
 
 RECENT_SAMPLES, RECENT_PERIODS = 1000, 10  # whichever is more, to show a steady figure
-HANDFUL = 30  # samples, which no absence is judged by
 STALE_AFTER, SILENT_AFTER = 2, 8  # times the longest absence that the model has come back from
 PATIENCE = 18  # periods, before which none is silent
 LONGEST_TURN = 2000  # samples that a model may wait for its turn, where periods are not timed

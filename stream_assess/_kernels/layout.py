@@ -18,6 +18,7 @@ SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-100, 1e50
 # from depending on the order in which sums were taken.
 ROUNDING = 1e-12
 STAGE_ROWS = 256
+HANDFUL = 30  # samples, which are too few to judge by
 
 
 def record_of(**fields: Any) -> np.dtype[Any]:

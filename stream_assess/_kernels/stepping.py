@@ -5,25 +5,18 @@ from typing import Any, TypeAlias
 
 from .folding import stage_rows
 from .jit import inlined
-from .layout import STAGE_ROWS, Floats, Integers, Record
-from .state import MAKE_ROOM, PUT_BACK, REVIEW, SET_ASIDE, TRANSLATE, State, has_metric
+from .layout import STAGE_ROWS, Floats, Integers
+from .state import MAKE_ROOM, PUT_BACK, REVIEW, TRANSLATE, State, has_metric
+from .watermark import note_move, note_opening
 
 # What to do after the rows, or in place of them. Each entry numbers its own orders from the last.
-WAIT, DRAIN, CLOSE, SUMMARY, OWN_ORDERS = range(5)
+WAIT, DRAIN, CLOSE, SUMMARY, LOOK, OWN_ORDERS = range(6)
 
 # Hand control back about this often, in series closed, so that Ctrl-C and other threads get a turn.
 _WORK_PER_CALL = 200_000
 
 Outcome: TypeAlias = tuple[int, bool, int, int]  # what `step_through` gives, `best` and `periods`
 _Kernel: TypeAlias = Callable[[Any], None]  # of a state
-
-
-# A mistaken time far ahead opens a period, as a true gap does. After a gap the stream goes on from
-# there. After a mistake it goes on from where it was, and would be late until that time came.
-MOST_MISDATED = 10  # samples in the open period; more are not taken for a mistake
-CREEP = 3  # steps from period to period, that show the stream's pace
-FAR = 24  # steps at that pace
-LEAST_LEAP = 86_400 * 10**6  # a day, since clocks and workers often differ by less
 
 
 @inlined
@@ -64,8 +57,9 @@ def step_through(
     """Fold rows start..stop into their periods, closing those that end, then carry out `order`.
 
     `drain` empties the stage. Under SUMMARY the rows come already summarised, for `deposit`, and
-    share one key and time. `decide` comes before each return to Python. That gets the row to go
-    on from, and whether it must first collect events or trace points, or run an errand.
+    share one key and time. LOOK only shows the watermark a row's key. `decide` comes before each
+    return to Python. That gets the row to go on from, and whether it must first collect events or
+    trace points, run an errand or take a turn.
     """
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
@@ -106,12 +100,17 @@ def step_through(
         if closing:
             continue
 
-        if key < header["open_key"] and shows_mistake(header, key, times[row]):
-            header["errand"] = SET_ASIDE
-            decide(state)
-            return row, True
+        if timed and key != header["stage_key"] and not header["led"] and order != SUMMARY:
+            header["turn"] = note_move(header, key)
+            header["stage_key"] = key
+            if header["turn"]:
+                decide(state)
+                return row, True
+        if order == LOOK:
+            row = stop
+            continue
         if key >= header["open_key"] and header["open_rows"] == 0:
-            note_opening(header)
+            note_opening(header, key, times[row])
         header["open_key"] = max(header["open_key"], key)
         header["stage_key"] = key
         end = stop
@@ -126,34 +125,10 @@ def step_through(
         latest = _latest(times, row, end)
         if key == header["open_key"]:
             header["open_rows"] += end - row
+            header["late_majority"] -= end - row
         else:
             header["late_rows"] += end - row
+            header["late_majority"] += end - row
             header["watermark_time"] = max(header["watermark_time"], latest)
         header["newest_time"] = max(header["newest_time"], latest)
         row = end
-
-
-@inlined
-def note_opening(header: Record) -> None:
-    """Call this before a row opens a period."""
-    header["watermark_key"] = header["open_key"] - 2  # so that the period just closed counts too
-    header["watermark_steps"], header["watermark_time"] = 0, header["newest_time"]
-
-
-@inlined
-def shows_mistake(header: Record, key: int, time: int) -> bool:
-    """Whether a late row shows that the open period lies too far ahead to be believed."""
-    if (
-        header["led"]
-        or key <= header["watermark_key"]
-        or not 0 < header["open_rows"] <= MOST_MISDATED
-    ):
-        return False
-    if header["watermark_steps"] == 0:
-        header["watermark_from"] = key
-    header["watermark_steps"] += 1
-    header["watermark_key"] = key
-    steps, covered = header["watermark_steps"] - 1, float(key - header["watermark_from"])
-    far = float(header["open_key"] - key) * steps > FAR * covered
-    beyond_ledger = header["newest_time"] - max(time, header["ledger_watermark"]) > LEAST_LEAP
-    return bool(steps >= CREEP and far and beyond_ledger)

@@ -104,7 +104,8 @@ class LedgerCore(Generic[_Store]):
         def dated(counts: bool, row: list[Any], time: int, w: float, segment: Any) -> Entry:
             entry = self.entry(pace, serials, row, time, w, segment)
             if counts:
-                pace.note_entry(entry, self.store.max_age)
+                pending = self.store.pending + pace.recorded - self.pace.recorded
+                pace.note_entry(entry, self.store.max_age, pending)
             return entry
 
         entries = zip(ids, for_each("t", dated, fresh, *columns), strict=True)
@@ -177,7 +178,6 @@ class LedgerCore(Generic[_Store]):
         """Predictions, with the dates and the number that they would have if held next."""
         core, recorded = self.core, NO_TIME
         if time != NO_TIME:
-            core.periodizer.check(time, pace.newest_time)
             born = time
         elif core.timed or self.store.max_age:
             present = now()
@@ -199,10 +199,7 @@ class LedgerCore(Generic[_Store]):
     def _time_of(self, entry: Entry, label_time: int) -> int:
         """For an entry that was given none: its label's, or else when it was recorded."""
         time = entry.recorded if label_time == NO_TIME else label_time
-        if time == NO_TIME:
-            time = self.core.periodizer.time_of(None)
-        self.core.periodizer.check(time, self.pace.newest_time)
-        return time
+        return self.core.periodizer.time_of(None) if time == NO_TIME else time
 
     def _graded(self, entry: Entry, label: Label) -> tuple[Entry, Grade]:
         if label.segment is not None and entry.segment is None:
@@ -243,7 +240,7 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         if sample_id in store.entries or sample_id in store.labelled:
             self.counts.note("repeated", RECORDED_AGAIN, sample_id)
             return
-        self.pace.note_entry(entry, store.max_age)
+        self.pace.note_entry(entry, store.max_age, len(store.entries))
         if store.max_age or len(store.entries) >= store.max_pending:
             store.hold_one(sample_id, entry)
             self.expire()

@@ -35,20 +35,21 @@ class Pace:
     delays: int = 0
     log_delay: float = 0.0  # a mean of logarithms, which a few stragglers hardly move
 
-    def note_entry(self, entry: Entry, max_age: int) -> None:
+    def note_entry(self, entry: Entry, max_age: int, pending: int) -> None:
         self.recorded += 1
         if entry.time == NO_TIME:
             self.latest_time = entry.recorded
         else:
             self.latest_time, self.newest_time = entry.time, max(entry.time, self.newest_time)
         if max_age:
-            self._note_birth(entry.born, max_age)
+            self._note_birth(entry.born, max_age, pending)
 
-    def _note_birth(self, born: int, max_age: int) -> None:
+    def _note_birth(self, born: int, max_age: int, pending: int) -> None:
         """Ages count from the newest time, unless those that follow show it to be a mistake."""
         leaps = self.present != NO_TIME and born > self.present + max_age + _LEAP
         self.strays = self.strays + 1 if leaps or born < self.present - max_age else 0
-        if self.strays >= (_TRUE_GAP if leaps else _TRUE_RETURN):
+        # A leap would expire all that came before it, so it must outnumber them.
+        if self.strays >= (max(_TRUE_GAP, pending + 1 - self.strays) if leaps else _TRUE_RETURN):
             self.present, self.strays = born, 0
         elif not leaps:
             self.present = max(self.present, born)

@@ -57,6 +57,10 @@ class PendingStore(Protocol):
     max_age: int  # in microseconds; 0 for no limit
     keeps_early_labels: bool
 
+    @property
+    def pending(self) -> int:
+        """The predictions that wait."""
+
     def find(self, ids: Sequence[Any]) -> dict[Any, Held]:
         """Those that it knows."""
 
@@ -87,6 +91,10 @@ class MemoryStore:
         # pending are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
+
+    @property
+    def pending(self) -> int:
+        return len(self.entries)
 
     def find(self, ids: Sequence[Hashable]) -> dict[Hashable, Held]:
         known = (each for each in ids if each in self.entries or each in self.labelled)

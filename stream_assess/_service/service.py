@@ -135,9 +135,9 @@ class Service:
         try:
             monitored = self._monitored()
             for ledger, stored in monitored:
-                if stored.overdue:
+                if kind := stored.overdue:
                     with self._changing(ledger):
-                        stored.close_period()
+                        stored.close(kind)
             if sum(stored.debt for _, stored in monitored) > self._most_debt:
                 self._keep_checkpoint(max(monitored, key=lambda pair: pair[1].debt)[1])
         except FAILURES as error:

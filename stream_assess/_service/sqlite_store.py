@@ -55,6 +55,10 @@ class SqliteStore:
     def fields(self) -> dict[str, Any]:
         return {"sizes": self.sizes, "turn": self._turn, "rosters": self._rosters}
 
+    @property
+    def pending(self) -> int:
+        return self.sizes[Queue.PENDING]
+
     def find(self, ids: Sequence[str]) -> dict[str, Held]:
         rows = self._select(Queue.PENDING, ids)
         self._places = {sample_id: place for sample_id, place, _, _ in rows}

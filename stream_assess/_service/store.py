@@ -171,8 +171,9 @@ class StoredMonitor:
         if tuple(models) != self.core.engine.names:
             self._change({"kind": "models", "models": list(models)})
 
-    def close_period(self) -> None:
-        self._change({"kind": "close"})
+    def close(self, kind: str) -> None:
+        self._change({"kind": kind})
+        self._stirred = time.time()
 
     def add(self, graded: Graded) -> None:
         rows = np.empty(len(graded.times), _row_type(graded.losses.shape[1]))
@@ -205,14 +206,16 @@ class StoredMonitor:
         self._stored = True
 
     @property
-    def overdue(self) -> bool:
-        """Whether samples wait in a period that has been over, and quiet, for the grace."""
-        if not self.core.timed:
-            return False
+    def overdue(self) -> str | None:
+        """After a grace of quiet: a "close" if the open period is over, or else any "late" rows."""
+        if not self.core.timed or time.time() < self._stirred + self._grace:
+            return None
         with self.core.lock:
             samples, _, end = self.core.waiting()
-            over = end.timestamp() if end and not self.core.periodizer.blocks_late_rows() else 0
-        return samples > 0 and time.time() >= max(self._stirred, over) + self._grace
+            late = samples > self.core.periodizer.filled
+        if end and time.time() < end.timestamp() + self._grace:
+            return "late" if late else None
+        return "close" if samples else None
 
 
 def _row_type(columns: int) -> Any:
@@ -223,6 +226,8 @@ def _row_type(columns: int) -> Any:
 def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
     if fields["kind"] == "close":
         core.close_period()
+    elif fields["kind"] == "late":
+        core.show_late()
     elif fields["kind"] == "models":
         core.set_models(fields["models"])
     else:

@@ -88,17 +88,9 @@ class StoredLedger:
 
     def update(self, rows: Posted) -> int:
         stored, ledger, positions = self._with_models(rows, "losses")
-        periodizer, newest = stored.core.periodizer, NO_TIME
         losses = for_each("losses", lambda values: as_row(values, positions), rows.values)
-        default = periodizer.time_of(None)
-
-        def believed(time: int) -> int:
-            nonlocal newest
-            periodizer.check(time := default if time == NO_TIME else time, newest)
-            newest = max(newest, time)
-            return time
-
-        times = for_each("t", believed, rows.times)
+        default = stored.core.periodizer.time_of(None)
+        times = [default if time == NO_TIME else time for time in rows.times]
         firsts = are_fresh(rows.ids, self._ids.known_losses(list(filter(None, rows.ids))))
         fresh = [first or each is None for each, first in zip(rows.ids, firsts, strict=True)]
 

@@ -311,32 +311,5 @@ def now() -> int:
 
 
 def latest_believable(newest: int) -> int:
-    """The latest time that a log may hold: ten years past both today and the newest so far.
-
-    A log is read whole and may have long gaps in the past, so this is laxer than `refuse_leap`.
-    """
+    """The latest time that a log may hold: ten years past both today and the newest so far."""
     return max(newest, now()) + TEN_YEARS
-
-
-def refuse_leap(micros: int, newest: int) -> None:
-    """Refuse a time so far ahead that every honest sample after it would be late."""
-    if newest == NO_TIME:
-        if micros <= now() + 10 * TEN_YEARS:
-            return
-        distance = "a century from now"
-    elif micros <= newest + TEN_YEARS:
-        return
-    else:
-        distance = f"ten years past the newest, {as_datetime(newest, dt.UTC)}"
-    raise ValueError(f"the time {as_datetime(micros, dt.UTC)} is more than {distance}")
-
-
-def refuse_leaps(micros: Integers, newest: int) -> None:
-    """`refuse_leap` for each of a batch of times, in order."""
-    if len(micros) == 0:
-        return
-    refuse_leap(int(micros[0]), newest)
-    if micros.max() > max(newest, int(micros[0])) + TEN_YEARS:
-        so_far = np.maximum(np.maximum.accumulate(micros), newest)
-        for row in np.flatnonzero(np.diff(so_far) > TEN_YEARS):
-            refuse_leap(int(so_far[row + 1]), int(so_far[row]))

@@ -1,5 +1,6 @@
 """Following a file, one step at a time. Real signals and kills are in tests/cli/test_watch.py."""
 
+import dataclasses
 import datetime as dt
 import gzip
 import os
@@ -70,7 +71,10 @@ class Session:
             expected = sa.Monitor(["a", "b"], period="2d")
             expected.update_many(squared_errors(own), t=seconds(own))
             expected.close_period()
-            assert monitor.snapshot() == expected.snapshot()
+            found, expected = monitor.snapshot(), expected.snapshot()
+            if segment:  # which alone is warned of few samples
+                found = dataclasses.replace(found, verdict=expected.verdict, warnings={})
+            assert found == expected
         assert len(overall.segments) == 3
 
 
@@ -91,6 +95,26 @@ def test_a_writer_that_restarts_with_its_columns_in_another_order(session, piece
         session.append(content[start : start + piece])
         session.catch_up()
     session.assert_counted_once(ROWS[:6])
+
+
+def test_regions_that_append_their_day_in_turn_give_what_a_report_gives(tmp_path, restarts):
+    """`a` is better only in the first."""
+    session, rng, warned = Session(tmp_path, restarts, period="1h"), np.random.default_rng(0), []
+    session.append("when,region,actual,a,b\n")
+    for region, spreads in {"north": (1, 2), "south": (2, 1), "east": (2, 1)}.items():
+        for half in np.split(1.7e9 // 86400 * 86400 + 60 * np.arange(1440), 2):
+            for time, (a, b) in zip(half, rng.normal(0, spreads, (720, 2)), strict=True):
+                session.append(f"{dt.datetime.fromtimestamp(time, dt.UTC)},{region},0,{a},{b}\n")
+            session.catch_up()
+            warned.append(list(session.watcher.assessment.overall.snapshot().warnings))
+    assert warned == [[], [], ["late"], [], ["late"], []]
+    assert session.watcher.assessment.overall.snapshot().samples == 3 * 23 * 60
+    found = session.conclude().overall.snapshot()
+    options = {"time": "when", "target": "actual", "by": "region", "period": "1h"}
+    expected = sa.report(session.log, **options).snapshot
+    assert (found.best, found.champion, found.samples) == ("b", expected.champion, expected.samples)
+    for model, estimate in expected.models.items():
+        assert found.models[model].value == pytest.approx(estimate.value, rel=0.02)
 
 
 QUOTED = as_csv(

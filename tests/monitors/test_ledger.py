@@ -144,7 +144,7 @@ def test_a_loss_that_fails_for_one_model_leaves_the_others_scored(caplog):
         (lambda ledger: ledger.record(None, [1, 1]), "id is missing"),
         (lambda ledger: ledger.record(math.nan, [1, 1]), "id is missing"),
         (lambda ledger: ledger.record(1, [1, 1], w=-1), "weight"),
-        (lambda ledger: ledger.record(1, [1, 1], t="9999-01-01"), "ten years"),
+        (lambda ledger: ledger.record(1, [1, 1], t=1.7e12), "out of range"),
         (lambda ledger: ledger.label(0, "maybe"), "label"),
         (lambda ledger: ledger.label(0, 7), "between 0 and 1"),
         (lambda ledger: ledger.label(0, None), "label is missing"),

@@ -81,7 +81,7 @@ def test_if_any_is_refused_all_are():
         (lambda: ledger.record_many([3, None], [[1, 2], [3, 4]]), "row 1, ids: the id is missing"),
         (lambda: ledger.record_many([3, 4], [[1, 2], [3, "x"]]), "row 1, predictions: .* 'b'"),
         (lambda: ledger.record_many([3, 4], [[1, 2]]), "2 ids, but predictions for 1"),
-        (lambda: ledger.record_many([3, 4], np.eye(2), t=[0, 2e9]), "row 1, t: .* ten years"),
+        (lambda: ledger.record_many([3, 4], np.eye(2), t=[0, 2e12]), "row 1.* out of range"),
         (lambda: ledger.label_many([1, 9, 2], [1, 1, np.nan]), "row 2, y: the label is missing"),
         (lambda: ledger.label_many([1, 2], [1]), "2 ids, but 1 labels"),
     ]:

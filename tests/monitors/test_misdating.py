@@ -1,4 +1,4 @@
-"""One time far ahead is set aside, and a true gap is believed."""
+"""The present is where most of the stream is, and a true gap is believed."""
 
 import pickle
 
@@ -62,7 +62,7 @@ def test_mistakes_that_recur_are_each_set_aside():
 
 def test_silence_is_still_noticed():
     losses, times = with_mistake(300)
-    losses[600:, 0] = np.nan
+    losses[350:, 0] = np.nan
     assert fed(losses, times).snapshot().silent == ("a",)
 
 
@@ -99,6 +99,13 @@ def test_a_ledger_believes_a_true_gap_from_its_second_sample():
     for row, time in enumerate([0, 1, YEAR, YEAR + 1]):
         ledger.record(row, 1.0, t=time)
     assert (ledger.expired, ledger.pending) == (2, 2)
+
+
+def test_a_batch_dated_ahead_expires_no_prediction_that_waits():
+    ledger = sa.Ledger(sa.Monitor(["a", "b"], period="1h"), max_age="30d")
+    ledger.record_many(range(200), LOSSES[:200], t=TIMES[:200])
+    ledger.record_many(range(200, 230), LOSSES[:30], t=TIMES[200] + YEAR)
+    assert (ledger.expired, ledger.pending) == (0, 230)
 
 
 def mostly_late():
@@ -140,3 +147,161 @@ def test_a_ledger_never_doubts_a_time_that_its_predictions_have_reached():
     for row in order.tolist():
         ledger.label(row, 0.0)
         assert ledger.monitor.snapshot().misdated == 0
+
+
+def with_strays(rows, ahead, spread=0):
+    """A hundred rows an hour, with a batch that is dated ahead. After it, `a` gets worse."""
+    times = TIMES[0] + 36.0 * np.arange(12_000)
+    means = np.where(np.arange(12_000)[:, None] < 3000, [1, 1.5], [2, 1.5])
+    strays = times[3000] + ahead + spread * np.arange(rows)
+    means = np.insert(means, 3000, np.tile([1, 1.5], (rows, 1)), axis=0)
+    return np.random.default_rng(0).normal(means), np.insert(times, 3000, strays)
+
+
+@pytest.mark.parametrize("rule", [None, sa.FixedWindow(30)])
+@pytest.mark.parametrize("spread", [0, 36])
+@pytest.mark.parametrize("ahead", [2 * HOUR, YEAR, 20 * YEAR])
+@pytest.mark.parametrize("rows", [30, 200, 2000])
+def test_a_batch_dated_ahead_does_not_capture_the_present(rows, ahead, spread, rule):
+    losses, times = with_strays(rows, ahead, spread)
+    monitor = sa.Monitor(["a", "b"], period="1h", rule=rule)
+    monitor.update_many(losses, t=times, segment=np.arange(len(times)) % 2)
+    for found in (monitor.snapshot(), monitor.segments[1].snapshot()):
+        assert found.best == found.champion == "b"
+        assert found.models["a"].value == pytest.approx(2, abs=0.15)
+        assert times[-1] - 2 * HOUR < found.last_time.timestamp() <= times[-1]
+        assert list(found.warnings) == ["set_aside"] * (ahead >= YEAR)
+    monitor.close_period()
+    assert monitor.snapshot().samples + monitor.snapshot().misdated == len(times)
+
+
+@pytest.mark.parametrize("spread", [0, 36])
+def test_metrics_blends_quantiles_and_ledgers_go_on_too(spread):
+    values, times = with_strays(500, YEAR, spread)
+    labels, options = np.zeros(len(times)), {"period": "1h", "rule": sa.FixedWindow(10)}
+    metric = sa.MetricMonitor(["a", "b"], "mae", also=["rmse"], **options)
+    metric.update_many(labels, values, t=times)
+    ledger = sa.Ledger(sa.Monitor(["a", "b"], **options), loss="absolute")
+    for row, time in enumerate(times):
+        ledger.record(row, values[row], t=time)
+        ledger.label(row, 0.0)
+    recent = values[-1100:-100, 0]
+    for monitor in (metric, ledger.monitor):
+        assert monitor.estimate("a").value == pytest.approx(abs(recent).mean())
+    assert metric.snapshot().also["rmse"]["a"].value == pytest.approx((recent**2).mean() ** 0.5)
+    exact, adaptive = sa.Quantile(0.5, **options), sa.Quantile(0.5, period="1h")
+    for quantile in (exact, adaptive):
+        quantile.update_many(values[:, 0], t=times)
+    assert exact.value == np.sort(recent)[499]
+    assert adaptive.value == pytest.approx(2, abs=0.15)
+    blend = sa.Blend(["a", "b"], period="1h")
+    blend.update_many(labels, values, t=times)
+    assert blend.weights["b"] > 0.7
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("period", ["1h", 6])
+@pytest.mark.parametrize("first", [0, TIMES[0] + 200 * YEAR, "9999-01-01"])
+def test_a_first_row_does_not_capture_the_present(first, period, closed):
+    monitor = sa.Monitor(["a", "b"], period=period, rule=sa.FixedWindow(10))
+    monitor.update([9, 9], t=first)
+    if closed:
+        monitor.close_period()
+    monitor.update_many(LOSSES, t=TIMES)
+    monitor.close_period()
+    assert monitor.snapshot().last_time.timestamp() == TIMES[-1]
+    assert monitor.estimate("a").value == pytest.approx(LOSSES[-60:, 0].mean(), abs=0.03)
+
+
+def test_a_true_gap_is_followed_at_once():
+    monitor = fed(LOSSES[:607], TIMES[:607] + 30 * YEAR * (np.arange(607) >= 600))
+    assert monitor.snapshot().last_time.timestamp() == TIMES[605] + 30 * YEAR
+    assert not monitor.snapshot().warnings
+
+
+@pytest.mark.parametrize("period", [6, "1h", "1d"])
+def test_a_batch_with_its_newest_rows_first_is_turned_round(period):
+    forward, backward = (sa.Monitor(["a", "b"], period=period) for _ in range(2))
+    segments = np.arange(1200) % 3
+    forward.update_many(LOSSES, t=TIMES, segment=segments)
+    backward.update_many(LOSSES[::-1], t=TIMES[::-1], segment=segments[::-1])
+    assert backward.snapshot() == forward.snapshot()
+    assert backward.segments[0].snapshot() == forward.segments[0].snapshot()
+
+
+@pytest.mark.parametrize("period", [6, "1h"])
+def test_single_rows_that_run_backward_are_warned_of_while_they_do(period):
+    monitor = fed(LOSSES[::-1] + np.arange(2), TIMES[::-1], singly=True, period=period)
+    assert list(monitor.snapshot().warnings) == ["out_of_order"]
+    assert "The lead is real" not in monitor.snapshot().verdict
+    monitor.update_many(LOSSES[:20], t=TIMES[-1] + HOUR * np.arange(20))
+    assert not monitor.snapshot().warnings
+
+
+@pytest.mark.parametrize("rule", [None, sa.FixedWindow(12)])
+def test_regions_that_send_their_day_in_turn_all_count(rule):
+    """`a` is better only in the first."""
+    times = np.tile(TIMES[0] + 90.0 * np.arange(960), 5)
+    regions, warned = np.arange(4800) // 960, []
+    losses = np.random.default_rng(0).normal(np.where(regions[:, None], [2, 1], [1, 2]))
+    monitor, in_order = (sa.Monitor(["a", "b"], period="1h", rule=rule) for _ in range(2))
+    for part in np.split(np.arange(4800), 10):
+        monitor.update_many(losses[part], t=times[part], segment=regions[part])
+        warned.append(list(monitor.snapshot().warnings))
+    assert warned == [[], [], *[["late"], []] * 4]
+    order = times.argsort(kind="stable")
+    in_order.update_many(losses[order], t=times[order], segment=regions[order])
+    assert monitor.best == monitor.champion == "b"
+    for found, expected in (monitor, in_order), (monitor.segments[3], in_order.segments[3]):
+        assert found.snapshot().samples == expected.snapshot().samples
+        value = expected.estimate("a").value
+        assert found.estimate("a").value == pytest.approx(value, abs=1e-9 if rule else 0.02)
+
+
+@pytest.mark.parametrize("period", [1, 20, "1min", "1h"])
+def test_ordinary_lateness_is_not_warned_of(period):
+    rng = np.random.default_rng(0)
+    times = TIMES[0] + 60.0 * np.arange(3000) - rng.exponential(HOUR, 3000)
+    monitor, warned = sa.Monitor(["a"], period=period), 0
+    for part in np.split(times, 100):
+        monitor.update_many(rng.random(30), t=part)
+        warned += bool(monitor.snapshot().warnings)
+    assert warned == 0
+
+
+def disorderly(rng):
+    """Times that go on, fall behind, leap ahead and come back, in stretches."""
+    now, parts = TIMES[0], []
+    for _ in range(14):
+        times = now + 900.0 * np.arange(rng.integers(1, 60))
+        kind = rng.choice(6)
+        now = times[-1] if kind < 3 else now
+        jitter = rng.uniform(0, 5 * HOUR, len(times))
+        parts.append(times + [0, 0, -jitter, -20 * HOUR, YEAR, YEAR + now - times][kind])
+    return np.concatenate(parts)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_disorder_loses_a_row_or_depends_on_how_rows_are_handed_over(seed):
+    times = disorderly(np.random.default_rng(seed))
+    batch, singly, saved = (sa.Monitor(["a", "b"], period="1h") for _ in range(3))
+    for part in np.array_split(np.arange(len(times)), len(times) // 7):
+        batch.update_many(LOSSES[part], t=times[part], segment=part % 3)
+        for row in part.tolist():
+            for monitor in (singly, saved):
+                monitor.update(LOSSES[row], t=times[row], segment=row % 3)
+        saved = pickle.loads(pickle.dumps(saved))
+        assert batch.snapshot() == singly.snapshot() == saved.snapshot()
+    for monitor in (batch, singly, saved):
+        monitor.close_period()
+        parts = [segment.snapshot() for segment in monitor.segments.values()]
+        for found in (parts, [monitor.snapshot()]):
+            assert sum(each.samples + each.misdated for each in found) == len(times)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.2])
+def test_a_worker_whose_clock_stays_a_year_ahead_does_not_speak_for_all(share):
+    losses, times = with_strays(0, 0)
+    wrong = np.random.default_rng(0).random(len(times)) < share
+    found = fed(losses, times + YEAR * wrong, rule=sa.FixedWindow(20)).snapshot()
+    assert found.models["a"].samples > 500

@@ -46,15 +46,6 @@ def test_every_time_in_a_stretch_has_its_key(period, zone, change):
         assert (clock.keys(np.array([start, time, (time + end) // 2, end - 1])) == key).all()
 
 
-@pytest.mark.parametrize("period", [100, "1000y"])
-def test_a_leap_is_judged_from_the_newest_time_even_if_its_row_still_waits(period):
-    monitor = sa.Monitor(["a"], period=period)
-    for year in (2000, 2009, 2018, 2001):
-        monitor.update([1.0], t=dt.datetime(year, 1, 1))
-    with pytest.raises(ValueError, match="ten years past the newest, 2018"):
-        monitor.update([1.0], t=dt.datetime(2029, 1, 1))
-
-
 @pytest.mark.parametrize("rule", [None, sa.PaperRule(bound=1)])
 def test_late_periods_find_room_among_rows_of_the_open_one(rule):
     hours = [hour for late in range(300, 0, -1) for hour in (301, 301, late)]
@@ -151,9 +142,7 @@ def test_no_time_means_now():
 
 @pytest.mark.parametrize("first", [False, True])
 @pytest.mark.parametrize(
-    "time",
-    [dt.datetime(9999, 1, 1), np.datetime64("9999-01-01"), 1.7e12, np.nan, pd.NaT, "soon", 10**400],
-    ids=lambda time: str(time)[:10],
+    "time", [1.7e12, np.nan, pd.NaT, "soon", 10**400], ids=lambda t: str(t)[:9]
 )
 def test_an_absurd_time_is_refused_and_the_monitor_goes_on(time, first):
     monitor = sa.Monitor(["a"], period="1d")
@@ -165,15 +154,6 @@ def test_an_absurd_time_is_refused_and_the_monitor_goes_on(time, first):
         monitor.update_many([5.0, 5.0], t=[dt.date(2024, 1, 3), time])
     monitor.update_many([1.0, 1.0], t=[dt.date(2024, 1, 2), dt.date(2024, 1, 3)])
     assert (monitor.estimate("a").value, monitor.snapshot().periods) == (1, 1 if first else 2)
-
-
-def test_a_monitor_stalled_by_many_mistyped_times_says_so_once(caplog):
-    monitor = sa.Monitor(["a"], period="1h")
-    monitor.update_many([1.0] * 11, t=dt.datetime(1971, 1, 1))  # too many to be set aside
-    for hour in range(1000):
-        monitor.update(1.0, t=hour * 3600)
-    assert caplog.text.count("the newest sample is from 1971-01-01") == 1
-    assert "samples that wait behind a later time" in monitor.snapshot().verdict
 
 
 def test_a_quiet_stretch_counts_toward_nothing():
@@ -214,10 +194,10 @@ def test_late_samples_join_their_own_periods(rule):
 def test_late_samples_show_at_the_next_close(rule):
     monitor = sa.Monitor(["a", "b", "c"], period="1s", rule=rule)
     monitor.update_many(np.tile([1, 2, 3], (50, 1)), t=np.arange(50))
-    monitor.update_many(np.tile([9, 2, 0], (900, 1)), t=np.arange(900) % 49)
+    monitor.update_many(np.tile([9, 2, 0], (20, 1)), t=np.arange(20) % 3 + 46)
     assert (monitor.gap("b", "c").value, monitor.best, monitor.snapshot().samples) == (-1, "a", 49)
     monitor.close_period()
-    assert (monitor.snapshot().samples, monitor.snapshot().periods) == (950, 50)
+    assert (monitor.snapshot().samples, monitor.snapshot().periods) == (70, 50)
     assert monitor.gap("b", "c").value > -1
 
 

@@ -288,10 +288,10 @@ def test_histories_make_way_so_that_admitted_segments_fit(rule, horizon, names, 
 
 
 def test_segments_that_outgrow_the_budget_refuse_more():
-    monitor = sa.Monitor(MODELS, rule=sa.PaperRule(bound=1), memory_budget=2 * 10**6)
+    monitor = sa.Monitor(MODELS, rule=sa.PaperRule(bound=1), memory_budget=3 * 10**6)
 
     def feed():
-        for index in range(5000):
+        for index in range(9000):
             monitor.update([1, 2, 3], segment=index % 20)
 
     with pytest.raises(ValueError, match="memory budget"):
@@ -299,3 +299,30 @@ def test_segments_that_outgrow_the_budget_refuse_more():
     monitor.remove("c")
     monitor.update([1, 2], segment=0)
     assert monitor.segments[0].snapshot().samples > 1
+
+
+@pytest.mark.parametrize("rule", [None, sa.FixedWindow(2)])
+@pytest.mark.parametrize("period", [60, "1h"])
+def test_a_segment_says_how_old_or_how_few_its_samples_are(period, rule):
+    minutes = np.arange(10 * 24 * 60)
+    losses = np.random.default_rng(0).random((len(minutes), 2)) + np.array([0, 1])
+    segments = np.where(minutes // 60 % 24 < 8, "mornings", "always").astype(object)
+    segments[minutes % 2 == 1] = "always"
+    segments[: 2 * 24 * 60 : 4], segments[-100] = "ended", "new"
+    monitor = sa.Monitor(["a", "b"], period=period, rule=rule)
+    monitor.update_many(losses, t=minutes * 60, segment=segments)
+    found = {name: segment.snapshot() for name, segment in monitor.segments.items()}
+    assert {name: list(each.warnings) for name, each in found.items()} == {
+        "ended": ["stale"],
+        "always": [],
+        "mornings": [],
+        "new": ["few"],
+    }
+    assert "since 1970-01-02 23:56" in found["ended"].verdict
+    assert "only 1 sample" in found["new"].verdict
+    assert [name for name in found if "lead is real" in found[name].verdict] == [
+        "always",
+        "mornings",
+    ]
+    monitor.update_many(losses[:121], t=(len(minutes) + minutes[:121]) * 60, segment="ended")
+    assert not monitor.segments["ended"].snapshot().warnings

@@ -142,7 +142,6 @@ MISTAKES = [
     ),
     ("predictions", GOOD | {"t": "yesterday"}, "t", "ISO 8601"),
     ("predictions", GOOD | {"t": START * 1000}, "t", "seconds since 1970"),
-    ("predictions", GOOD | {"t": "2099-01-01"}, "t", "ten years"),
     ("predictions", GOOD | {"w": -1}, "w", "between 0"),
     ("predictions", GOOD | {"segment": 0.5}, "segment", "whole number"),
     ("predictions", GOOD | {"segmnet": "eu"}, "segmnet", "segment"),
@@ -152,7 +151,7 @@ MISTAKES = [
     ("labels", {"id": "new", "y": "n/a"}, "y", "must be a number"),
     ("labels", {"id": "second", "y": 10**400}, "y", "finite"),
     ("losses", {"losses": {"a": {"x": 1}}}, "losses", "must be a number"),
-    ("losses", {"losses": {"a": 1}, "t": "2099-01-01"}, "t", "ten years"),
+    ("losses", {"losses": {"a": 1}, "t": START * 1000}, "t", "seconds since 1970"),
 ]
 
 
@@ -314,7 +313,7 @@ def test_a_period_closes_once_it_is_over_and_quiet(path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rows", "days", "shown"), [(11, 365, (14, 17, 0)), (1, 0.5, (4, 7, 0)), (1, 365, (0, 5, 1))]
+    ("rows", "days", "shown"), [(11, 365, (3, 5, 11)), (1, 0.5, (3, 6, 0)), (1, 365, (3, 5, 1))]
 )
 def test_times_far_ahead_do_not_stop_the_clock(path, monkeypatch, rows, days, shown):
     hour = time.time() // 3600 * 3600
@@ -333,6 +332,21 @@ def test_times_far_ahead_do_not_stop_the_clock(path, monkeypatch, rows, days, sh
             running.post("losses", [{"losses": {"a": 1}, "t": hour + start}])
             samples.append((snapshot := wait_until(start + 3599))["samples"])
     assert (samples[2], samples[5], snapshot["misdated"]) == shown
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize(("place", "wrong"), [(0, [0]), (300, [START + 300 + 7200] * 30)])
+def test_the_stream_goes_on_after_wrong_times_and_a_restart(path, place, wrong, crash):
+    def rows(times, loss):
+        return [{"losses": {"a": loss, "b": 1}, "t": t} for t in times]
+
+    with in_process(path, period="1min", crash=crash) as running:
+        running.post("losses", rows([*(START + np.arange(place)), *wrong], 0))
+    with in_process(path) as running:
+        running.post("losses", rows(START + np.arange(300, 1500), 2))
+        snapshot = running.get("snapshot")
+    assert (snapshot["best"], snapshot["models"]["a"]["value"]) == ("b", pytest.approx(2, abs=0.1))
+    assert list(snapshot["warnings"]) == ["set_aside"] * bool(place)
 
 
 def test_the_journal_stays_short(path, monkeypatch):

@@ -434,9 +434,6 @@ def test_a_batch_counts_wholly_or_not_at_all(spark):
     options = {"period": "1d", "tolerance": 1.2}
     monitor = sa.Monitor(MODELS, on_event=lambda _: copies.append(pickle.dumps(monitor)), **options)
     sink, good = MonitorSink(monitor, time="t"), spread(spark, log)
-    leaping = good.union(good.selectExpr("t + INTERVAL 50 YEARS", *MODELS))
-    with pytest.raises(ValueError, match="ten years past"):
-        sink(leaping, 0)
     with pytest.raises(Exception, match="lost a disk"):
         sink(good.selectExpr("t", "a", "b", "if(c > 6, raise_error('lost a disk'), c) c"), 0)
     sink(good, 0)

@@ -167,12 +167,13 @@ def _with_copies(array: Records, **old_names: str) -> Records:
     return _with_values(array, **{new: array[old] for new, old in old_names.items()})
 
 
-_WATERMARK = {
-    "watermark_steps": "crept",
-    "watermark_from": "crept_from",
-    "watermark_key": "crept_key",
-    "watermark_time": "crept_time",
-}
+def _with_watermark(header: Records) -> Records:
+    """It sets out afresh from the next late sample."""
+    header = _with_copies(header, watermark_time="crept_time", opening_time="newest_time")
+    counters = "watermark_steps watermark_from watermark_key late_majority streak longest_gap"
+    header = _with_fields(header, **dict.fromkeys(counters.split(), "<i8"))
+    header["watermark_from"] = 2**62
+    return header
 
 
 def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
@@ -226,7 +227,9 @@ def _long_run_variance(series: Records, size: float) -> Records:
 def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     """The evidence starts afresh, since it was not weighed as it is now."""
     header, series, stats = arrays["header"], arrays["series"], arrays["summaries"].dtype
-    header = _with_copies(header, **_WATERMARK, ledger_watermark="vouched_time")
+    header = _with_copies(_with_watermark(header), ledger_watermark="vouched_time")
+    blocks = arrays["blocks"]
+    header["longest_gap"] = (blocks["first_key"][1:] - blocks["last_key"][:-1]).max(initial=0)
     arrays["header"] = _with_fields(header, least_range="<f8")
     test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares", 41)]
     models = _with_fields(
@@ -271,7 +274,7 @@ def _rmse_is_tracked_in_squares(arrays: dict[str, Records]) -> None:
 
 
 def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
-    arrays["header"] = _with_copies(arrays["header"], **_WATERMARK)
+    arrays["header"] = _with_watermark(arrays["header"])
     arrays["models"] = _with_absences(arrays)
     experts = {"centre_experts": "centre_trust", "spread_experts": "spread_trust"}
     arrays["track"] = _with_copies(arrays["track"], expert_weights="trust", **experts)

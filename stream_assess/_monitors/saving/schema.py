@@ -40,7 +40,7 @@ SCHEMA = {
         "periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
-        "ledger_watermark stride",
+        "ledger_watermark opening_time longest_gap late_majority streak stride",
         kept_at=("<i8", 4),
     ),
     "models": _record(
@@ -90,7 +90,8 @@ METRIC_SCHEMA = {
 TRACKER_SCHEMA = {
     "header": _record(
         integers="periods samples last_time open_key open_rows late_rows newest_time stage_key "
-        "horizon watermark_steps watermark_from watermark_key watermark_time shown_values",
+        "horizon watermark_steps watermark_from watermark_key watermark_time opening_time streak "
+        "late_majority shown_values",
         kept_at=("<i8", 4),
     ),
     "models": _record(integers=_ATTENDANCE),
