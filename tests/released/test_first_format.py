@@ -104,7 +104,9 @@ def test_a_released_state_opens_whole_and_goes_on(name, load, feed, pooled, monk
     accounts = json.loads((DATA / name).with_suffix(".json").read_text())
     for stop, recorded in zip((SAVED, TOTAL), accounts, strict=True):
         monitor = feed(loaded, SAVED, stop)
-        assert_says(account(monitor), recorded, gone_on=stop > SAVED, revalued=pooled)
+        assert_says(
+            account(monitor), recorded, gone_on=stop > SAVED, revalued=pooled or stop > SAVED
+        )
 
 
 def test_a_released_state_of_watch_goes_on(tmp_path):

@@ -18,7 +18,7 @@ def test_a_store_opens_and_goes_on(path, tmp_path):
     with in_process(tmp_path / shutil.copy(path, tmp_path)) as running:
         _, unsent = running.service.submit(running.service.store.oldest_unsent).result()
         assert json.loads(unsent) == said["unsent"]
-        assert_says(say(running), said["first"])
+        assert_says(say(running), said["first"], revalued=True)  # its journal is replayed
         go_on(running)
         found = say(running)
     if path.stem == "timed":  # the last labels are a backlog, which is now shown before a close

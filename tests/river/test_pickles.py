@@ -25,7 +25,9 @@ def test_a_released_pickle_opens_and_goes_on(name, again):
         at_first, at_last = json.loads(archive.read(f"{name}.json"))
     loaded = pickle.loads(pickle.dumps(loaded)) if again else loaded
     assert_says(subject.say(loaded), at_first)
-    assert_says(subject.say(subject.fed(loaded, SAVED, TOTAL)), at_last)
+    assert_says(
+        subject.say(subject.fed(loaded, SAVED, TOTAL)), at_last, gone_on=True, revalued=True
+    )
 
 
 @pytest.mark.parametrize("name", STILL_MADE)
