@@ -2,9 +2,9 @@
 
 import math
 
-from ..attendance import HANDFUL, note_reach
+from ..attendance import note_reach
 from ..jit import inlined, kernel
-from ..layout import LARGEST_LOSS, Floats
+from ..layout import HANDFUL, LARGEST_LOSS, Floats
 from .quantiles import take_value
 from .state import BLENDED, RESERVE, SPANS, TrackerState
 
