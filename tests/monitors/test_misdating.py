@@ -199,6 +199,20 @@ def test_metrics_blends_quantiles_and_ledgers_go_on_too(spread):
     assert blend.weights["b"] > 0.7
 
 
+@pytest.mark.parametrize("ahead", [40 * HOUR, YEAR])
+def test_a_metric_counts_the_stray_periods_that_a_monitor_does(ahead):
+    values, times = with_strays(500, ahead, 36)
+    options = {"period": "1h", "rule": sa.FixedWindow(200)}
+    metric = sa.MetricMonitor(["a", "b"], "mae", also=["rmse"], **options)
+    metric.update_many(np.zeros(len(times)), values, t=times)
+    monitor = sa.Monitor(["absolute", "squared"], **options)
+    monitor.update_many(abs(values[:, :1]) ** [1, 2], t=times)
+    absolute, squared = monitor.snapshot().models.values()
+    assert metric.estimate("a").samples == absolute.samples
+    assert metric.estimate("a").value == pytest.approx(absolute.value)
+    assert metric.snapshot().also["rmse"]["a"].value == pytest.approx(squared.value**0.5)
+
+
 @pytest.mark.parametrize("closed", [False, True])
 @pytest.mark.parametrize("period", ["1h", 6])
 @pytest.mark.parametrize("first", [0, TIMES[0] + 200 * YEAR, "9999-01-01"])

@@ -18,7 +18,7 @@ from ..._values.results import ByModel, Event, Snapshot
 from .cell_sums import NO_SUMS
 from .formulas import Metric
 from .influence import NO_INFLUENCE, evaluated
-from .metric_state import MetricState, folded, translated
+from .metric_state import MetricState, folded, redated, translated
 from .reviews import LONG, Past, reviewed
 from .samples import MetricScorer
 
@@ -62,6 +62,11 @@ class MetricEngine(Engine):
                 f"over the memory budget of {self.budget:,}; keep fewer periods"
             )
         super().reserve(periods)
+
+    def go_back(self, key: int, time: int) -> None:
+        unclosed, aside = int(self.state.header[0]["open_key"]), [held.key for held in self.aside]
+        self.metric_state = redated(self.metric_state, key, unclosed, aside)
+        super().go_back(key, time)
 
     def _run_errand(self) -> None:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]

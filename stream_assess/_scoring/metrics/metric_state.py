@@ -82,6 +82,16 @@ def folded(metric_state: MetricState) -> MetricState:
     return metric_state._replace(sums=sums, fresh=(), waiting=0)
 
 
+def redated(metric_state: MetricState, key: int, unclosed: int, aside: list[int]) -> MetricState:
+    """Closed periods from `key` on count as having just passed, as the engine's blocks do."""
+    metric_state, sums = folded(metric_state), []
+    for each in metric_state.sums:
+        closed = (each.keys < unclosed) & ~np.isin(each.keys, aside)
+        sums.append(each._replace(keys=np.where(closed, each.keys.clip(max=key - 1), each.keys)))
+    influences = (each._replace(since=min(each.since, key - 1)) for each in metric_state.influences)
+    return metric_state._replace(sums=tuple(sums), influences=tuple(influences))
+
+
 def blocks_in_view(state: State) -> Records:
     blocks, limit = state.header[["blocks", "limit"]].item()
     return state.blocks[max(blocks - limit, 0) : blocks]
