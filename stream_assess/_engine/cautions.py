@@ -25,7 +25,6 @@ _log = logging.getLogger("stream_assess")
 class Caution(NamedTuple):
     kind: str
     sentence: str
-    undermines: bool  # the claim that the best model's lead is real
 
 
 def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> list[Caution]:
@@ -39,19 +38,18 @@ def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> li
         failed, scored = (models[field][failing] for field in ("recent_failed", "recent_scored"))
         share = f"{(failed / (failed + scored)).min():.0%}{' or more' * (len(failing) > 1)}"
         said = f"{subject(failing, 'fails', 'fail')} on {share} of recent samples"
-        found.append(Caution("failing", f"{said}, and so cannot be best.", False))
+        found.append(Caution("failing", f"{said}, and so cannot be best."))
     absent = {"stale": models["stale"] > models["silent"], "silent": models["silent"]}
     for kind, chosen in absent.items():
         if len(missing := np.flatnonzero(chosen)):
             samples = counted(int(models["missed_samples"][missing].min()), "sample")
             said = f"{subject(missing, 'has', 'have')} gone unscored for {samples}"
             effect = "cannot be best" if kind == "silent" else "may have changed"
-            ever = bool(models["scored_periods"][missing].any())
-            found.append(Caution(kind, f"{said}, and so {effect}.", kind == "stale" and ever))
+            found.append(Caution(kind, f"{said}, and so {effect}."))
     if apart:
         best = printable(names[header["best"]])
         said = f"{subject(apart, 'has', 'have')} not been scored at the same times as {best}."
-        found.append(Caution("apart", said, True))
+        found.append(Caution("apart", said))
     return found
 
 
@@ -61,21 +59,21 @@ def warnings_of_time(state: State, whole: State | None, zone: dt.tzinfo) -> list
     stream = (whole or state).header[0]
     if header["misdated"]:
         said = f"This leaves out {counted(int(header['misdated']), 'sample')} dated far ahead."
-        found.append(Caution("set_aside", said, False))
+        found.append(Caution("set_aside", said))
     if stream["timed"] and stream["streak"] >= IN_ORDER and not whole:
         said = "Samples are arriving for past periods, so newer ones may be incomplete."
-        found.append(Caution("late", said, True))
+        found.append(Caution("late", said))
     if stream["streak"] <= -IN_ORDER:
         said = "Samples are arriving from newest to oldest; sort them by time."
-        found.append(Caution("out_of_order", said, True))
+        found.append(Caution("out_of_order", said))
     if whole and 0 < header["samples"] < HANDFUL:
         said = f"This rests on only {counted(int(header['samples']), 'sample')}."
-        found.append(Caution("few", said, True))
+        found.append(Caution("few", said))
     if whole and header["samples"] and (age := _age(header, whole)):
         time = as_datetime(int(header["last_time"]), zone)
         since = f", since {Moment(0, time)}" if time else ""
         said = f"This segment has had no sample for {age:,} periods or so{since}."
-        found.append(Caution("stale", said, True))
+        found.append(Caution("stale", said))
     return found
 
 

@@ -135,8 +135,7 @@ def snapshot(
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
-    undermined = any(each.undermines for each in warnings)
-    context = Context(since, warm_up, float(header["margin"]), undermined)
+    context = Context(since, warm_up, float(header["margin"]))
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 

@@ -30,13 +30,17 @@ def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
     return min(behind.items(), key=lambda rival: rival[1], default=None)
 
 
+def is_undermined(snapshot: Snapshot) -> bool:
+    """Whether a warning bears on the lead. Those of what has been left out do not."""
+    return not snapshot.warnings.keys() <= {"failing", "silent", "set_aside"}
+
+
 class Context(NamedTuple):
     """What a verdict needs that a snapshot does not show."""
 
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
-    undermined: bool  # whether a warning bears on the lead
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
@@ -83,7 +87,7 @@ def some(names: Sequence[Name], joiner: str = "and") -> str:
 def _doubt(snapshot: Snapshot, context: Context, rival: Name) -> str:
     tied = sorted(snapshot.tied, key=lambda name: name != rival)
     if not tied:
-        return "The lead cannot be trusted" if context.undermined else "The lead is real"
+        return "The lead cannot be trusted" if is_undermined(snapshot) else "The lead is real"
     if all(context.warm_up[name] for name in tied):
         return f"There is too little data yet to tell it from {some(tied, 'or')}"
     chance = ", so the lead may be chance" if snapshot.gaps[rival].value else ""

@@ -9,7 +9,7 @@ from typing import Any
 from .._values.names import Name, counted, number, printable
 from .._values.results import Snapshot, barred_in
 from .._values.styles import GREY, Html, Looks, joined, tag
-from .._values.verdict import Moment, runner_up
+from .._values.verdict import Moment, is_undermined, runner_up
 from .panels import has_leader, model_name
 
 _MANY_SEGMENTS = 20  # among so many, chance alone is likely to pass a 95% test
@@ -31,7 +31,7 @@ def _stance(segment: Snapshot, best: Name) -> _Stance:
     if segment.best == best:
         return _Stance.AGREES
     beaten = segment.gaps[best].samples and best not in (*segment.tied, *barred_in(segment))
-    return _Stance.DISAGREES if beaten else _Stance.MAY_DIFFER
+    return _Stance.DISAGREES if beaten and not is_undermined(segment) else _Stance.MAY_DIFFER
 
 
 def overview(
@@ -115,7 +115,7 @@ def _wins(segments: Mapping[str, Snapshot], names: Mapping[Name, Html], looks: L
     """How many segments each model leads, as bars."""
     led = [segment for segment in segments.values() if has_leader(segment)]
     wins = collections.Counter(segment.best for segment in led).most_common()
-    clear = collections.Counter(segment.best for segment in led if not segment.tied)
+    clear = collections.Counter(each.best for each in led if not (each.tied or is_undermined(each)))
     items = []
     for name, count in wins[:_MOST_WINNERS]:
         colour = looks.styles[name].colour if name in looks.styles else GREY

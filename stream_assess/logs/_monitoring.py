@@ -71,7 +71,7 @@ class Assessment:
         if not (scores := [name for name in names if is_score(str(name))]):
             return []
         said = f"{quoted(scores[0])} is named like a score, but lower was taken to be better"
-        return [Caution("direction", f"{said}; if higher is, set higher_is_better.", True)]
+        return [Caution("direction", f"{said}; if higher is, set higher_is_better.")]
 
     def _record(self, segment: Any, trace: Trace) -> None:
         for recorder in self.recorders:

@@ -21,6 +21,16 @@ def test_scores_that_are_read_as_losses_get_a_warning_and_no_real_lead():
     assert not sa.report(frame.add_suffix("_error")).snapshot.warnings
 
 
+def test_no_segment_is_said_to_have_a_clear_leader_under_such_a_warning(tmp_path):
+    scores = np.random.default_rng(0).normal([[0.9, 0.6], [0.7, 0.8]] * 200, 0.02)
+    frame = pd.DataFrame(scores, columns=["accuracy_a", "accuracy_b"])
+    for higher_is_better, clear in ((None, False), (True, True)):
+        options = {"by": "region", "higher_is_better": higher_is_better}
+        sa.report(frame.assign(region=["eu", "us"] * 200), **options).to_html(tmp_path / "r.html")
+        page = (tmp_path / "r.html").read_text("utf-8")
+        assert ("clearly beats" in page) == (", 1 clearly" in page) == clear
+
+
 @pytest.mark.parametrize("level", [20_000, 3])
 def test_ids_and_features_are_left_out_and_poor_models_stay(level, tmp_path):
     random = np.random.default_rng(0)
