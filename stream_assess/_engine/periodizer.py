@@ -126,8 +126,8 @@ class Periodizer:
     def _is_present(self, key: int, time: int) -> bool:
         """Whether the stream has been here for longer than it was ahead."""
         fields = ["watermark_steps", "newest_time", "ledger_watermark"]
-        steps, newest, vouched = self._engine.state.header[fields].item()
-        predicted_ahead = vouched - time > newest - vouched
+        steps, newest, watermark = self._engine.state.header[fields].item()
+        predicted_ahead = watermark - time > newest - watermark
         return not predicted_ahead and steps >= CREEP + self._engine.periods_from(key)
 
     def end_backlog(self) -> None:
@@ -136,7 +136,7 @@ class Periodizer:
         if self.timed and header["streak"] > 0:
             header["streak"] = 0
 
-    def vouch(self, time: int) -> None:
+    def note_watermark(self, time: int) -> None:
         """A label is not far ahead if the predictions have got as far."""
         self._engine.state.header["ledger_watermark"] = time
 

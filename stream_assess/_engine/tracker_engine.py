@@ -152,7 +152,7 @@ def default_level(state: TrackerState, q: float) -> float:
 
 
 def error_bound(state: TrackerState, level: float) -> float:
-    """As in conformal prediction, n errors can vouch for no level above n / (n + 1)."""
+    """As in conformal prediction, n errors support no level above n / (n + 1)."""
     count = state.track["count"].item()
     return max(quantile_at(state, level), 0.0) if count / (count + 1) >= level else math.inf
 

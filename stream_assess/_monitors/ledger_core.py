@@ -34,30 +34,30 @@ _EXPIRIES = {
 }
 
 _Store = TypeVar("_Store", bound=PendingStore)
-Grade: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
+ScoredRow: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
 
 
-class Graded(NamedTuple):
+class ScoredRows(NamedTuple):
     """Many rows for a core, with what their predictions showed."""
 
     losses: Floats
     weights: Floats
     times: Integers
     segments: Segmented | None
-    vouched: int | None = None  # the time that predictions have got to
+    watermark: int | None = None  # the time that predictions have got to
     delay: int = 0
 
 
-def add_graded(core: Core, graded: Graded) -> None:
+def add_scored(core: Core, scored: ScoredRows) -> None:
     """Give the core these rows, or raise and give it none."""
-    keys = core.periodizer.keys(graded.times)
+    keys = core.periodizer.keys(scored.times)
     with core.guard:
-        core.make_room(keys, graded.segments)
-        if graded.delay:
-            core.note_delay(graded.delay)
-        if graded.vouched is not None:
-            core.periodizer.vouch(graded.vouched)
-        core.add_rows(Rows(graded.losses, graded.weights, keys, graded.times), graded.segments)
+        core.make_room(keys, scored.segments)
+        if scored.delay:
+            core.note_delay(scored.delay)
+        if scored.watermark is not None:
+            core.periodizer.note_watermark(scored.watermark)
+        core.add_rows(Rows(scored.losses, scored.weights, keys, scored.times), scored.segments)
 
 
 class Admission(NamedTuple):
@@ -91,7 +91,7 @@ class LedgerCore(Generic[_Store]):
             self.scorer = Loss(loss, classes=classes)
         self.loss = self.scorer.spec if isinstance(self.scorer, Loss) else DEFAULT_LOSS
         self.store, self.pace, self.counts = store, Pace(), Notices()
-        self.deliver: Callable[[Graded], None] = partial(add_graded, self.core)
+        self.deliver: Callable[[ScoredRows], None] = partial(add_scored, self.core)
 
     def admission(
         self, ids: Sequence[Hashable], serials: tuple[int, ...], *columns: Sequence[Any]
@@ -124,23 +124,23 @@ class LedgerCore(Generic[_Store]):
     def _score_early(self, labels: dict[Hashable, Label]) -> None:
         """A label that proves not to fit its predictions is not their sender's fault."""
         entries: Any = self.store.find(list(labels))
-        graded = {}
+        scored = {}
         for sample_id in sorted(entries, key=lambda each: entries[each].number):
             try:
-                graded[sample_id] = self._graded(entries[sample_id], labels[sample_id])
+                scored[sample_id] = self._scored_row(entries[sample_id], labels[sample_id])
             except (OverflowError, TypeError, ValueError) as error:
                 self.counts.note("refused", "the label of %r was dropped: %s", sample_id, error)
-        self._settle(graded)
+        self._settle(scored)
 
     def label_many(self, ids: Sequence[Hashable], labels: Sequence[Label]) -> list[bool]:
         """Whether each was scored or now waits. If any is refused, all are."""
-        known, graded, early = self.store.find(ids), {}, {}
+        known, scored, early = self.store.find(ids), {}, {}
         unknown, repeated = list[Hashable](), list[Hashable]()
 
         def take(sample_id: Hashable, label: Label) -> bool:
             held = known.get(sample_id)
             if isinstance(held, Entry):
-                graded[sample_id] = self._graded(held, label)
+                scored[sample_id] = self._scored_row(held, label)
             elif held is None and self.store.keeps_early_labels:
                 self.scorer.check_label(label.y)
                 early[sample_id] = label
@@ -153,7 +153,7 @@ class LedgerCore(Generic[_Store]):
         with self.scorer.encoder.audit.tentatively():
             taken = for_each("y", take, ids, labels)
         with self.core.guard:
-            self._settle(graded)
+            self._settle(scored)
             if early:
                 self.store.hold_early(early, self.pace.present)
             self.counts.note_each("unknown", _UNKNOWN_ID, unknown)
@@ -201,7 +201,7 @@ class LedgerCore(Generic[_Store]):
         time = entry.recorded if label_time == NO_TIME else label_time
         return self.core.periodizer.time_of(None) if time == NO_TIME else time
 
-    def _graded(self, entry: Entry, label: Label) -> tuple[Entry, Grade]:
+    def _scored_row(self, entry: Entry, label: Label) -> tuple[Entry, ScoredRow]:
         if label.segment is not None and entry.segment is None:
             entry = entry._replace(segment=label.segment)
         row = self.aligned(entry.serials, entry.predictions)
@@ -209,13 +209,13 @@ class LedgerCore(Generic[_Store]):
         time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
         return entry, (losses, entry.weight if label.weight is None else label.weight, time)
 
-    def _settle(self, graded: dict[Hashable, tuple[Entry, Grade]]) -> None:
+    def _settle(self, scored: dict[Hashable, tuple[Entry, ScoredRow]]) -> None:
         """Give the monitor these rows and retire their ids, or raise and do neither."""
-        if not graded:
+        if not scored:
             return
         core, pace = self.core, dataclasses.replace(self.pace)
-        entries, grades = zip(*graded.values(), strict=True)
-        losses, weights, moments = zip(*grades, strict=True)
+        entries, rows = zip(*scored.values(), strict=True)
+        losses, weights, moments = zip(*rows, strict=True)
         table, times = as_floats(losses, "what loss returns"), np.array(moments, np.int64)
         core.intake.flush()
         closes, sizes = core.periodizer.progress_over(times)
@@ -225,11 +225,11 @@ class LedgerCore(Generic[_Store]):
                 pace.note_delay(pace.delay_of(entry, periods, size), count)
             filled += 1
         segments = as_segments([entry.segment for entry in entries], len(entries))
-        vouched = pace.latest_time if core.timed else None
-        self.deliver(Graded(table, np.array(weights), times, segments, vouched, pace.delay))
-        self.store.retire(list(graded))
+        watermark = pace.latest_time if core.timed else None
+        self.deliver(ScoredRows(table, np.array(weights), times, segments, watermark, pace.delay))
+        self.store.retire(list(scored))
         self.pace = pace
-        self.counts["scored"] += len(graded)
+        self.counts["scored"] += len(scored)
 
 
 class MemoryLedger(LedgerCore[MemoryStore]):
@@ -255,7 +255,7 @@ class MemoryLedger(LedgerCore[MemoryStore]):
 
     def score(
         self, entry: Entry, y: Any, t: Any, w: float | None, ids: Sequence[Hashable] = ()
-    ) -> Grade:
+    ) -> ScoredRow:
         """Give the monitor one row and retire these ids, or raise and do neither."""
         core, pace, store = self.core, self.pace, self.store
         intake, periodizer = core.intake, core.periodizer
@@ -282,7 +282,7 @@ class MemoryLedger(LedgerCore[MemoryStore]):
                 if pace.log_delay > 0:
                     core.note_delay(pace.delay)
             if core.timed:
-                periodizer.vouch(pace.latest_time)
+                periodizer.note_watermark(pace.latest_time)
             intake.waiting.append(row)
         finally:
             core.guard.depth -= 1

@@ -16,7 +16,7 @@ import numpy as np
 
 from .._engine.core import Core
 from .._monitors.base import core_of, monitor_around
-from .._monitors.ledger_core import Graded, add_graded
+from .._monitors.ledger_core import ScoredRows, add_scored
 from .._monitors.saving.cores import capture, restore
 from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import pack_state, unpack_state
@@ -175,11 +175,11 @@ class StoredMonitor:
         self._change({"kind": kind})
         self._stirred = time.time()
 
-    def add(self, graded: Graded) -> None:
-        rows = np.empty(len(graded.times), _row_type(graded.losses.shape[1]))
-        rows["losses"], rows["weight"], rows["time"] = graded.losses, graded.weights, graded.times
-        names, rows["segment"] = graded.segments or ((), -1)
-        fields = {"segments": list(names), "vouched": graded.vouched, "delay": graded.delay}
+    def add(self, scored: ScoredRows) -> None:
+        rows = np.empty(len(scored.times), _row_type(scored.losses.shape[1]))
+        rows["losses"], rows["weight"], rows["time"] = scored.losses, scored.weights, scored.times
+        names, rows["segment"] = scored.segments or ((), -1)
+        fields = {"segments": list(names), "vouched": scored.watermark, "delay": scored.delay}
         self._change({"kind": "rows", **fields}, rows.tobytes())
 
     def _change(self, fields: dict[str, Any], numbers: bytes = b"") -> None:
@@ -236,5 +236,5 @@ def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
         losses, weights, times, codes = (rows[name].copy() for name in rows.dtype.names or ())
         names: Any = list(map(segment_from_json, fields["segments"]))
         segments = Segmented(names, codes) if names else None
-        graded = Graded(losses, weights, times, segments, fields["vouched"], fields["delay"])
-        add_graded(core, graded)
+        scored = ScoredRows(losses, weights, times, segments, fields["vouched"], fields["delay"])
+        add_scored(core, scored)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.layout import NO_TIME
-from .._monitors.ledger_core import RECORDED_AGAIN, Graded, LedgerCore, are_fresh
+from .._monitors.ledger_core import RECORDED_AGAIN, LedgerCore, ScoredRows, are_fresh
 from .._monitors.pace import Pace, as_age
 from .._monitors.pending import Label
 from .._values.checks import for_each
@@ -99,7 +99,7 @@ class StoredLedger:
         if count := sum(fresh):
             table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
             segments = as_segments(list(compress(rows.segments, fresh)), count)
-            stored.add(Graded(table, weights, moments, segments))
+            stored.add(ScoredRows(table, weights, moments, segments))
             self._ids.remember_losses(filter(None, compress(rows.ids, fresh)))
             ledger.counts["scored"] += count
         repeats = [each for each, new in zip(rows.ids, fresh, strict=True) if not new]
