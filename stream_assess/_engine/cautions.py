@@ -40,8 +40,8 @@ def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> li
         said = f"{subject(failing, 'fails', 'fail')} on {share} of recent samples"
         found.append(Caution("failing", f"{said}, and so cannot be best."))
     absent = {"stale": models["stale"] > models["silent"], "silent": models["silent"]}
-    for kind, chosen in absent.items():
-        if len(missing := np.flatnonzero(chosen)):
+    for kind, chosen in absent.items():  # one that always fails is warned of already
+        if len(missing := np.flatnonzero(chosen > models["failing"])):
             samples = counted(int(models["missed_samples"][missing].min()), "sample")
             said = f"{subject(missing, 'has', 'have')} gone unscored for {samples}"
             effect = "cannot be best" if kind == "silent" else "may have changed"

@@ -61,3 +61,13 @@ def test_names_stay_text_in_the_verdict():
     snapshot = sa.select({"<b>\x1b": [1.0], "b": [2.0]})
     assert "\x1b" not in snapshot.verdict
     assert "<b>" not in snapshot._repr_html_()
+
+
+@pytest.mark.parametrize("failures", [500, 3000])
+def test_a_model_that_always_fails_gets_one_warning_and_spoils_no_lead(failures):
+    losses = np.random.default_rng(0).normal([1, 2, 3], 0.1, (4000, 3))
+    losses[-failures:, 2] = np.inf
+    monitor = sa.Monitor(["a", "b", "c"], period=100)
+    monitor.update_many(losses)
+    assert list(monitor.snapshot().warnings) == ["failing"]
+    assert "The lead is real" in monitor.snapshot().verdict
