@@ -71,7 +71,8 @@ def _standing(snapshot: Snapshot, context: Context) -> str:
     rival, gap = printable(found[0]), found[1]
     lead = f"ahead of {rival} by {number(gap)}" if gap else f"level with {rival}"
     lead += f" in {quantity_of(snapshot)}" if snapshot.metric else ""
-    if 0 < gap <= (theirs := snapshot.models[found[0]].value) and not snapshot.higher_is_better:
+    theirs = snapshot.models[found[0]].value
+    if 0 < theirs / 1000 <= gap <= theirs and not snapshot.higher_is_better:
         lead += f" ({gap / theirs:.{0 if 10 * gap >= theirs else 1}%} lower)"
     if gap < 0:  # without pooling each pair has its own window, so results can form a cycle
         lead = f"though behind {rival} by {number(-gap)} head to head"

@@ -71,3 +71,9 @@ def test_a_model_that_always_fails_gets_one_warning_and_spoils_no_lead(failures)
     monitor.update_many(losses)
     assert list(monitor.snapshot().warnings) == ["failing"]
     assert "The lead is real" in monitor.snapshot().verdict
+
+
+def test_a_lead_too_small_to_show_as_a_percentage_gets_none():
+    monitor = sa.Monitor(["a", "b"])
+    monitor.update([10_000, 10_001])
+    assert "ahead of b by 1, " in monitor.snapshot().verdict
