@@ -73,6 +73,11 @@ def note_coverage(model: Record, scored: float, rows: int) -> None:
     model["recent_unscored"] = _faded(model["recent_unscored"], rows) + model["new_unscored"]
     model["recent_failed"] = _faded(model["recent_failed"], rows) + model["new_failed"]
     model["recent_absent"] = _faded(model["recent_absent"], rows)
+    if model["new_failed"]:
+        model["longest_clean"] = max(model["longest_clean"], model["clean"] * (model["failed"] > 0))
+    model["clean"] = 0.0 if model["new_failed"] else model["clean"] + scored
+    if model["clean"] > max(SILENT_AFTER * model["longest_clean"], HANDFUL):
+        model["recent_failed"] = 0.0  # they have stopped, as after a warm-up or an outage
     model["unscored"] += model["new_unscored"]
     model["failed"] += model["new_failed"]
     model["new_unscored"] = model["new_failed"] = 0

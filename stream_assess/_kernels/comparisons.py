@@ -17,6 +17,7 @@ from .stats import Stats, load, merge, merge_into, nothing, one_sample, store
 # So many samples after the last shared one, two models have stopped sharing. As many are a run
 # long enough to end at a close, and are the most that a run counts for after one.
 LONG_RUN = 32
+ENOUGH_SHARED = 0.25  # of the less scored model's samples, for the others to be left out
 
 PAIRING = record_of(
     sharing="i8",  # samples to go until the two have stopped sharing
@@ -24,7 +25,7 @@ PAIRING = record_of(
     second=STATS,
     opener="i8",  # 0 if the first model's run began it, else 1
     stretches="f8",
-    size="f8",  # the shared samples that a usual stretch is worth, were the losses of one constant
+    size="f8",  # the mean weight of a stretch, were its samples' weights 1
 )
 
 COMPARISON = record_of(

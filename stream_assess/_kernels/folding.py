@@ -8,11 +8,19 @@ import math
 
 from .attendance import note_scored
 from .blocks import compact, slot_for_late
-from .comparisons import add_runs, add_stretch, add_stretches, is_gap, note_shared, series_index
+from .comparisons import (
+    ENOUGH_SHARED,
+    add_runs,
+    add_stretch,
+    add_stretches,
+    is_gap,
+    note_shared,
+    series_index,
+)
 from .estimates import describe
 from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records
-from .state import State
+from .state import State, has_metric
 from .stats import Stats, centred, load, merge_into, store
 
 
@@ -130,7 +138,7 @@ def _deposit(state: State, rows: int) -> None:
         for index in range(len(state.comparisons)):
             describe(state, state.comparisons[index]["first"], state.comparisons[index]["second"])
         slot = slot_for_late(state, header["stage_key"])
-    for index in range(len(incoming) if header["pooled"] else 0):
+    for index in range(len(incoming) if header["pooled"] or has_metric(state) else 0):
         if is_gap(state.comparisons[index]):
             _pair_up(state, index, rows, late, slot)
     for index in range(len(incoming)):
@@ -149,7 +157,7 @@ def _pair_up(state: State, index: int, rows: int, late: bool, slot: int) -> None
     pairing, first, second = comparison["pairing"], comparison["first"], comparison["second"]
     of_first, of_second = series_index(first, first), series_index(second, second)
     a, b = load(state.incoming[of_first]), load(state.incoming[of_second])
-    if out["count"] and (not rows or out["count"] == min(a.count, b.count)):
+    if out["count"] and out["count"] >= ENOUGH_SHARED * min(a.count, b.count):
         note_shared(pairing)
     elif rows and (not late or (a.count and b.count)):
         add_stretches(comparison, state.stage, rows, late, out)

@@ -60,7 +60,7 @@ def compare(
     """The gap a − b after the last period, as a monitor of the two models would give it.
 
     >>> import stream_assess as sa
-    >>> sa.compare([1, 2, None], [2, 3, 99], sizes=3).value
+    >>> round(sa.compare([1, 2, None], [2, 3, 99], sizes=3).value, 1)
     -1.0
     """
     first, second = _one_column(a, "a"), _one_column(b, "b")

@@ -142,6 +142,12 @@ def test_a_failing_model_is_neither_best_nor_promoted_until_it_recovers(rng, sha
     assert (monitor.best, monitor.champion, monitor.snapshot().warnings) == ("b", "b", {})
 
 
+def test_failures_that_have_stopped_are_soon_forgiven(rng):
+    losses = rng.normal([2, 1], 0.1, (100, 2))
+    losses[:20, 1] = np.inf
+    assert (fed(losses[:30], 1).best, fed(losses, 1).best) == ("a", "b")
+
+
 def test_models_that_fail_alike_keep_their_places(rng):
     losses = rng.exponential([1, 1.2], (200_000, 2))
     losses[rng.random(losses.shape) < 0.1] = np.inf

@@ -45,8 +45,8 @@ def test_a_leader_of_only_the_newest_period_has_a_bar_wide_enough_to_see(periods
 
 
 def test_a_line_stops_while_its_model_is_silent_but_not_for_a_sparse_one():
-    losses = np.random.default_rng(0).random((300, 3))
-    losses[50:150, 0] = losses[280:, 0] = losses[np.arange(300) % 25 > 0, 1] = np.nan
+    losses = np.random.default_rng(0).random((1200, 3))
+    losses[50:150, 0] = losses[280:, 0] = losses[np.arange(1200) % 25 > 0, 1] = np.nan
     snapshot, trace = sa.select(losses), sa.replay(losses)
     assert snapshot.silent == (0,)
     lines = parts(trace.plot(), "0")
@@ -59,7 +59,7 @@ def test_a_line_stops_while_its_model_is_silent_but_not_for_a_sparse_one():
 
 def test_a_silent_models_line_ends_in_a_coarse_history_too():
     monitor = sa.Monitor(["a", "b"])
-    monitor.update_many([[1, 2]] * 40 + [[1, None]] * 30)
+    monitor.update_many([[1, 2]] * 40 + [[1, None]] * 90)
     trace = monitor.history()
     coarse = sa.Trace(
         trace.models, **{k: v[9::10] for k, v in vars(trace).items() if k != "models"}

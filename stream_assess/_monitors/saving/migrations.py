@@ -232,9 +232,8 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     header["longest_gap"] = (blocks["first_key"][1:] - blocks["last_key"][:-1]).max(initial=0)
     arrays["header"] = _with_fields(header, least_range="<f8")
     test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares", 41)]
-    models = _with_fields(
-        _with_absences(arrays), failing="<i8", recent_failed="<f8", recent_absent="<f8"
-    )
+    counts = dict.fromkeys(["recent_failed", "recent_absent", "clean", "longest_clean"], "<f8")
+    models = _with_fields(_with_absences(arrays), failing="<i8", **counts)
     blank = np.zeros(models.shape, test)
     arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
     series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")

@@ -44,7 +44,7 @@ SCHEMA = {
         kept_at=("<i8", 4),
     ),
     "models": _record(
-        "recent_scored recent_unscored recent_failed recent_absent value",
+        "recent_scored recent_unscored recent_failed recent_absent clean longest_clean value",
         f"{_ATTENDANCE} unscored failed new_unscored new_failed failing exceeding",
         challenge=_TEST,
         crossing=_TEST,
