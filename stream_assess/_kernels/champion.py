@@ -11,7 +11,16 @@ from .knockout import decide, ranks_above
 from .layout import Record
 from .long_run_variance import recent_variance
 from .metrics import as_tracked, has_forfeited, is_news, leads_now, tracked_margin
-from .promotion_test import FALSE_ALARMS, add_period, evidence, is_promising, restart
+from .promotion_test import (
+    FALSE_ALARMS,
+    Least,
+    add_period,
+    evidence,
+    is_promising,
+    odds,
+    restart,
+    window_of,
+)
 from .state import (
     EXCEEDED,
     PROMOTION,
@@ -19,7 +28,7 @@ from .state import (
     REPLACEMENT,
     State,
 )
-from .stats import load
+from .stats import Stats, load, merge, nothing
 
 
 @inlined
@@ -47,6 +56,12 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
         restart(state.models[index]["challenge"])
 
 
+@inlined
+def _newest(state: State, index: int, back: int) -> Stats:
+    block = state.blocks[state.header[0]["blocks"] - 1 - back]
+    return load(state.summaries[block["slot"], index])
+
+
 @kernel
 def _evidence(
     state: State, test: Record, index: int, direction: float, level: float, needed: float
@@ -57,13 +72,26 @@ def _evidence(
     series, comparison = state.series[index], state.comparisons[index]
     news = load(series["news"])
     add_period(test, news, direction * news.mean - level)
-    if not is_promising(test, needed):
+    late = 2 * _newest(state, index, 0).count < news.count
+    if not (late or is_promising(test, needed)):
         return 0.0
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
     recent = min(recent_variance(series["variance"]), series["seen_variance"])  # without spikes
-    least = max(spread * spread, recent, least_variance(state, index))
     usual_weight = series["seen_weight_squares"] / (series["seen_weight"] or 1.0)
-    return evidence(test, series["variance"], least, usual_weight)
+    least = Least(max(spread * spread, recent, least_variance(state, index)), usual_weight)
+    found = evidence(test, series["variance"], least)
+    # Late samples from before a change come mixed with those from after it. The blocks have them
+    # in their proper order.
+    samples, periods, header = nothing(), 0, state.header[0]
+    for back in range(min(header["blocks"], header["limit"]) if late else 0):
+        samples = merge(samples, _newest(state, index, back))
+        periods += state.blocks[header["blocks"] - 1 - back]["periods"]
+        if periods > test["age"]:
+            break
+        if samples.count:
+            window = window_of(samples, float(periods), direction * samples.mean - level)
+            found = max(found, odds(window, series["variance"], least))
+    return found
 
 
 @inlined

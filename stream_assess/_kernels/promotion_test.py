@@ -6,6 +6,7 @@ alarms stay rare however long the stream runs.
 """
 
 import math
+from typing import NamedTuple
 
 from .jit import inlined, kernel
 from .layout import Record, record_of
@@ -31,6 +32,29 @@ PROMOTION_TEST = record_of(
 )
 
 
+class Window(NamedTuple):
+    periods: float
+    weight: float
+    weight_squares: float
+    total: float
+    squares: float
+
+
+class Least(NamedTuple):
+    """What one sample is taken to have, since a window may lack the rare large or heavy ones."""
+
+    variance: float
+    weight: float
+
+
+@inlined
+def window_of(samples: Stats, periods: float, lead: float) -> Window:
+    """`lead` is their mean, as the test sees it."""
+    total, usual_weight = samples.weight * lead, samples.weight_squares / samples.weight
+    squares = usual_weight * (samples.squares + total * lead)
+    return Window(periods, samples.weight, samples.weight_squares, total, squares)
+
+
 @inlined
 def _clear(test: Record, window: int) -> None:
     test["periods"][window] = test["weights"][window] = test["weight_squares"][window] = 0.0
@@ -53,8 +77,7 @@ def add_period(test: Record, period: Stats, lead: float) -> None:
         level += 1
     _clear(test, min(1 + 2 * level + (age >> (level + 1) & 1), WINDOWS - 1))
     test["age"] += 1
-    total, usual_weight = period.weight * lead, period.weight_squares / period.weight
-    squares = usual_weight * (period.squares + total * lead)
+    _, _, _, total, squares = window_of(period, 1.0, lead)
     for window in range(WINDOWS):
         test["periods"][window] += 1
         test["weights"][window] += period.weight
@@ -74,22 +97,30 @@ def is_promising(test: Record, needed: float) -> bool:
 
 
 @kernel
-def evidence(test: Record, variance: Record, least_variance: float, usual_weight: float) -> float:
-    """The odds against chance. A window may lack the rare large samples, or the rare heavy ones,
-    so one sample is taken to have at least this variance and weight."""
-    life, most = variance["periods"], 0.0
-    if life < WARM_UP:
+def odds(window: Window, variance: Record, least: Least) -> float:
+    """Against chance, for one window."""
+    periods, weight, weight_squares, total, squares = window
+    life = variance["periods"]
+    if life < WARM_UP or total <= 0 or total * total < 2 * squares:
         return 0.0
-    charge = math.log(CHARGE * life * math.log2(life) ** 2)
-    for window in range(WINDOWS):
-        total, weight = test["totals"][window], test["weights"][window]
-        if total <= 0 or total * total < test["squares"][window] * 2:
-            continue
-        periods, weight_squares = test["periods"][window], test["weight_squares"][window]
-        own = (total / weight) ** 2 * weight_squares
-        least = least_variance * max(weight_squares, usual_weight * weight)
-        ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
-        noise = max(test["squares"][window] - own, least) * ratio
-        noise += OWN_MEAN * own * min(ratio, LASTING)
-        most = max(most, math.exp(min(total / noise * total / 2 - charge, 100.0)) * periods)
-    return min(most, MOST_EVIDENCE)
+    own = (total / weight) ** 2 * weight_squares
+    ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
+    noise = max(squares - own, least.variance * max(weight_squares, least.weight * weight)) * ratio
+    noise += OWN_MEAN * own * min(ratio, LASTING)
+    looks = CHARGE * max(life / periods, 1.0) * math.log2(life) ** 2
+    return min(math.exp(min(total / noise * total / 2, 100.0)) / looks, MOST_EVIDENCE)
+
+
+@kernel
+def evidence(test: Record, variance: Record, least: Least) -> float:
+    most = 0.0
+    for index in range(WINDOWS):
+        window = Window(
+            test["periods"][index],
+            test["weights"][index],
+            test["weight_squares"][index],
+            test["totals"][index],
+            test["squares"][index],
+        )
+        most = max(most, odds(window, variance, least))
+    return most

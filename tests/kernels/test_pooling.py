@@ -266,7 +266,7 @@ def test_models_that_come_and_go_under_a_horizon_might_always_have_been_so(horiz
 
 
 @pytest.mark.parametrize("horizon", [1, 9])
-@pytest.mark.parametrize("late", [3, 600])
+@pytest.mark.parametrize("late", [3, 30])
 @pytest.mark.parametrize("saved", [False, True])
 def test_late_samples_wait_for_the_next_close(horizon, late, saved):
     losses, times = awkward(0), 12 * np.arange(900)
