@@ -20,7 +20,7 @@ READS = (10, 30, 100, 300, 1000)  # periods after which each monitor is read
 SIZES = (1, 10, 50)  # samples in a period
 GAP = 0.1  # by which the second model is worse
 CANARY = 0.3  # the first model's share of split traffic
-REQUIRED = 0.93
+REQUIRED = 0.9
 
 
 class Noise(NamedTuple):

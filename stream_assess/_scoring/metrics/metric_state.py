@@ -20,7 +20,7 @@ from .influence import (
 
 MOST_FRESH = 8192  # samples that may wait to be folded in
 _DILUTED = 4.0  # times as steep as they should be, for slopes to be replaced
-_SCORES_KEPT, _SCORES_KEPT_EXACTLY = 128, 2048  # for each block
+_SCORES_KEPT, _SCORES_KEPT_EXACTLY = 256, 2048  # for each block
 
 
 class Fresh(NamedTuple):
