@@ -207,10 +207,12 @@ def pooled(own, pairs):
 def stretches(first, second):
     """The (difference, weight) of each run of one arm and the run of the other that follows it."""
     runs = [list(run) for _, run in itertools.groupby(range(len(first)), np.isnan(first).item)]
-    found = []
+    found, usual = [], 0.0
     for rows in map(np.concatenate, zip(runs[:-2:2], runs[1::2], strict=False)):
         a, b = (arm[rows][~np.isnan(arm[rows])] for arm in (first, second))
-        found.append((a.mean() - b.mean(), len(a) * len(b) / len(rows)))
+        size = len(a) * len(b) / len(rows)
+        usual += (size - usual) / min(len(found) + 1, 32)
+        found.append((a.mean() - b.mean(), min(size, usual)))
     return found
 
 

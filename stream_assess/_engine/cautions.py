@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.attendance import STALE_AFTER
+from .._kernels.attendance import MORE_FAILURES, STALE_AFTER
 from .._kernels.layout import HANDFUL, Record
 from .._kernels.state import State
 from .._kernels.watermark import CREEP, IN_ORDER
@@ -39,6 +39,11 @@ def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> li
         share = f"{(failed / (failed + scored)).min():.0%}{' or more' * (len(failing) > 1)}"
         said = f"{subject(failing, 'fails', 'fail')} on {share} of recent samples"
         found.append(Caution("failing", f"{said}, and so cannot be best."))
+    failed, scored = models[["recent_failed", "recent_scored"]][header["best"]].item()
+    if failed > max(MORE_FAILURES * (failed + scored), 1):
+        share = f"{failed / (failed + scored):.0%}"
+        said = f"Even the best model fails on {share} of recent samples, which its value omits."
+        found.append(Caution("failures", said))
     absent = {"stale": models["stale"] > models["silent"], "silent": models["silent"]}
     for kind, chosen in absent.items():  # one that always fails is warned of already
         if len(missing := np.flatnonzero(chosen > models["failing"])):

@@ -7,7 +7,7 @@ from .state import State
 RECENT_SAMPLES, RECENT_PERIODS = 1000, 10  # whichever is more, to show a steady figure
 STALE_AFTER, SILENT_AFTER = 2, 8  # times the longest absence that the model has come back from
 PATIENCE = 18  # periods, before which none is silent
-LONGEST_TURN = 2000  # samples that a model may wait for its turn, where periods are not timed
+LONGEST_TURN = 2000  # samples that a model may wait for its turn
 MORE_FAILURES = 0.01  # than a rival, as a share of samples
 FAILING, STILL_FAILING = 5.0, 2.0  # standard errors; the first is tested all through a long life
 _NEGLIGIBLE = 1e-200  # fading on into subnormal numbers would be slow
@@ -37,7 +37,6 @@ def note_attendance(header: Record, models: Records) -> None:
     nor count against the others. Where no model gets further, all are stale and none is silent.
     """
     rows = header["open_rows"] + header["late_rows"] if header["open_rows"] else 0
-    longest_turn = 0 if header["timed"] and not header["led"] else LONGEST_TURN
     furthest = furthest_before = 0
     for index in range(len(models)):
         furthest = max(furthest, models[index]["reach"])
@@ -53,11 +52,22 @@ def note_attendance(header: Record, models: Records) -> None:
             model["attended_samples"] += rows
             model["longest_absence"] = max(model["longest_absence"], model["missed_samples"])
             model["missed_periods"] = model["missed_samples"] = 0
-        missed, longest = model["missed_samples"], model["longest_absence"]
-        turn = min(STALE_AFTER * model["attended_samples"], longest_turn)
-        model["stale"] = missed > max(STALE_AFTER * longest, HANDFUL)
-        long_gone = missed > max(SILENT_AFTER * longest, turn, HANDFUL)
-        model["silent"] = long_gone and model["missed_periods"] >= PATIENCE
+        model["stale"] = model["missed_samples"] > max(
+            STALE_AFTER * model["longest_absence"], HANDFUL
+        )
+        model["silent"] = _is_gone(header, model)
+
+
+@inlined
+def _is_gone(header: Record, model: Record) -> bool:
+    periods, samples = model["missed_periods"], model["missed_samples"]
+    if periods < PATIENCE or samples <= max(SILENT_AFTER * model["longest_absence"], HANDFUL):
+        return False
+    # Early on its absences say little, so go by its share of the periods, and by its own turn.
+    overdue = periods * model["scored_periods"] > PATIENCE * max(header["periods"] - periods, 0)
+    timed = header["timed"] and not header["led"]
+    had_turn = timed or samples > STALE_AFTER * model["attended_samples"]
+    return bool(samples > LONGEST_TURN or (overdue and had_turn))
 
 
 @inlined

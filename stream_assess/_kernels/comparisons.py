@@ -84,11 +84,12 @@ def add_stretch(pairing: Record, first: Stats, second: Stats, out: Record) -> No
     """Add the difference of two runs to a summary, weighted by its precision."""
     if first.count == 0 or second.count == 0 or pairing["sharing"]:
         return
-    weight = first.weight * (second.weight / (first.weight + second.weight))
-    merge_into(out, one_sample(first.mean - second.mean, weight))
     size = first.count * second.count / (first.count + second.count)
     pairing["stretches"] += 1
     pairing["size"] += (size - pairing["size"]) / min(pairing["stretches"], LONG_RUN)
+    # Two long runs are likely to straddle a change of shares, so none weighs more than is usual.
+    weight = first.weight * (second.weight / (first.weight + second.weight))
+    merge_into(out, one_sample(first.mean - second.mean, weight * min(pairing["size"] / size, 1.0)))
 
 
 @kernel

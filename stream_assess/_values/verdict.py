@@ -32,7 +32,7 @@ def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
 
 def is_undermined(snapshot: Snapshot) -> bool:
     """Whether a warning bears on the lead. Those of what has been left out do not."""
-    return not snapshot.warnings.keys() <= {"failing", "silent", "set_aside"}
+    return not snapshot.warnings.keys() <= {"failing", "failures", "silent", "set_aside"}
 
 
 class Context(NamedTuple):

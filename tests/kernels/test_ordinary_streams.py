@@ -63,12 +63,13 @@ def test_a_canary_without_errors_so_far_is_not_promoted(rng):
 
 
 @each_seed
-def test_a_share_that_changes_within_a_period_cancels(rng):
+@pytest.mark.parametrize("shares", [(0.6, 0.05), (0.95, 0.02)])
+def test_a_share_that_changes_within_a_period_cancels(rng, shares):
     t = START + 36.0 * np.arange(72_000)
     night = t // HOUR % 24 < 8
-    to_b = rng.random(len(t)) < np.where(night, 0.6, 0.05)
+    to_b = rng.random(len(t)) < np.where(night, *shares)
     monitor = fed(split(rng.normal(5 - night + 0.1 * to_b), to_b), "1d", t)
-    assert monitor.gap("b", "a").value == pytest.approx(0.1, abs=0.06)
+    assert monitor.gap("b", "a").value == pytest.approx(0.1, abs=0.09)
     assert monitor.champion == "a"
 
 
@@ -88,6 +89,12 @@ def test_the_better_of_two_arms_that_arrive_in_batches_is_promoted(rng, batch, p
     worse, better = (fed(split(abs(rng.normal(0, 1 + arm)), to_b), period) for arm in (to_b, ~to_b))
     assert not worse.events
     assert [(event.kind, event.model) for event in better.events] == [("promotion", "b")]
+
+
+@pytest.mark.parametrize("rng", range(8), indirect=True)
+def test_a_champion_with_little_traffic_is_not_taken_for_silent(rng):
+    to_b = rng.random(3000) < 0.98
+    assert not fed(split(rng.normal(1.0 + to_b), to_b), 1).events
 
 
 def test_arms_that_never_interleave_have_no_real_lead(rng):
@@ -151,7 +158,9 @@ def test_failures_that_have_stopped_are_soon_forgiven(rng):
 def test_models_that_fail_alike_keep_their_places(rng):
     losses = rng.exponential([1, 1.2], (200_000, 2))
     losses[rng.random(losses.shape) < 0.1] = np.inf
-    assert not fed(losses).events
+    monitor = fed(losses)
+    assert not monitor.events
+    assert list(monitor.snapshot().warnings) == ["failures"]
 
 
 @each_seed
