@@ -205,10 +205,10 @@ def test_skipping_the_hard_samples_gains_nothing(period):
 
 @pytest.mark.parametrize("latest", [0, 60])
 def test_a_change_of_leader_is_found_once_the_labels_are_in(latest):
-    days, promoted = np.arange(6000) // 50, 0
+    days, promoted = np.arange(9000) // 50, 0
     for seed in range(10):
         ledger = sa.Ledger(sa.Monitor(["a", "b"], period="1d"), loss="absolute")
-        for sample, row in enumerate(errors(seed, (1500, [0.2, 0.3]), (4500, [0.3, 0.2])) * 1.0):
+        for sample, row in enumerate(errors(seed, (1500, [0.2, 0.3]), (7500, [0.3, 0.2])) * 1.0):
             ledger.record(sample, row.tolist(), t=days[sample] * 86_400.0)
         due = days + np.random.default_rng(100 + seed).uniform(0, latest + 1, len(days))
         for sample in np.argsort(due).tolist():
