@@ -43,7 +43,6 @@ LABEL_DELAY = 100  # samples
 class Contest(NamedTuple):
     work: str
     peer: str
-    required: float
     units: int  # that one run does
     our_job: Job
     peer_job: Job
@@ -242,32 +241,31 @@ def more_periods(after: int, rows: int) -> Job:
 def contests(lifetime: int) -> Iterator[Contest]:
     rows, rolling = len(ROWS), "five `Rolling` means, then the minimum"
     work = "`update` with a list, periods of 100"
-    yield Contest(work, "five ADWIN updates", 0.65, rows, updates(period=100), adwins)
+    yield Contest(work, "five ADWIN updates", rows, updates(period=100), adwins)
     work = "`update`, then `best`, one sample a period"
-    yield Contest(work, rolling, 1.0, rows, updates(read=True), rolling_means)
+    yield Contest(work, rolling, rows, updates(read=True), rolling_means)
     work = "`update` with a dict and a datetime, one-minute periods of 60"
-    yield Contest(work, "five ADWINs in a dict", 2.0, rows, timed_updates, named_adwins)
+    yield Contest(work, "five ADWINs in a dict", rows, timed_updates, named_adwins)
     work = "`Ledger.record` and `label`, 100 behind, periods of 100"
     peer = "a dict of pending rows and five `MSE`"
-    yield Contest(work, peer, 1.5, rows, late_labels, pending_rows)
+    yield Contest(work, peer, rows, late_labels, pending_rows)
 
     work = "`Blend.predict` and `update`, one sample a period"
-    yield Contest(work, rolling, 3, rows, blending, rolling_means)
+    yield Contest(work, rolling, rows, blending, rolling_means)
     ours = tracking(lambda: sa.Quantile(0.9, period=100), lambda tracker: tracker.value)
     rivers = tracking(lambda: stats.RollingQuantile(0.9, 500), stats.RollingQuantile.get)
     work = "`Quantile.update`, periods of 100"
-    yield Contest(work, "`RollingQuantile` of 500", 1.5, 5 * rows, ours, rivers)
+    yield Contest(work, "`RollingQuantile` of 500", 5 * rows, ours, rivers)
 
     for period, many in (1, 10_000), (100, 10_000), (10_000, 120_000), ("1min", 120_000):
         jobs = (segmented(segments, period, many) for segments in (1000, 0))
         work = f"`update` with 1,000 segments, `period={period!r}`"
-        yield Contest(work, "the same with none", 3, many, *jobs)
+        yield Contest(work, "the same with none", many, *jobs)
 
     table = RNG.random((4_000_000, 5))
     yield Contest(
         "`update_many`, 4 million rows, periods of 1,000",
         "numpy's `sum`",
-        5,
         1,
         lambda: functools.partial(sa.Monitor(MODELS, period=1000).update_many, table),
         lambda: table.sum,
@@ -277,7 +275,6 @@ def contests(lifetime: int) -> Iterator[Contest]:
     yield Contest(
         "`TournamentRegressor`, predict and learn",
         "`GreedyRegressor`",
-        1.1,
         len(samples),
         learning(TournamentRegressor, samples),
         learning(model_selection.GreedyRegressor, samples),
@@ -294,7 +291,6 @@ def contests(lifetime: int) -> Iterator[Contest]:
     yield Contest(
         "`assess` with `PaperRule`, 1,000 periods",
         "the quadratic formula in Python",
-        0.001,
         20,
         warm_assess,
         lambda: lambda: [quadratic_formula(periods) for _ in range(20)],
@@ -302,19 +298,19 @@ def contests(lifetime: int) -> Iterator[Contest]:
 
     work = "`update` under `PaperRule(max_window=256)`, periods of 100"
     job = updates(period=100, rule=sa.PaperRule(max_window=256), history=25_600)
-    yield Contest(work, rolling, 0.25, rows, job, rolling_means)
+    yield Contest(work, rolling, rows, job, rolling_means)
     work, old = f"One more period after {lifetime:,}", more_periods(lifetime, 2000)
-    yield Contest(work, "one more after 10,000", 3, 2000, old, more_periods(10_000, 2000))
+    yield Contest(work, "one more after 10,000", 2000, old, more_periods(10_000, 2000))
 
 
 def print_contests(repeats: int, lifetime: int, only: str) -> None:
-    print("| Work | Time | Peer | Its time | Ratio | At most |\n|---|---|---|---|---|---|")
-    for work, peer, required, units, our_job, peer_job in contests(lifetime):
+    print("| Work | Time | Peer | Its time | Ratio |\n|---|---|---|---|---|")
+    for work, peer, units, our_job, peer_job in contests(lifetime):
         if only not in work:
             continue
         ours, theirs = race(our_job, peer_job, repeats)
         cells = work, duration(ours / units), peer, duration(theirs / units)
-        print(f"| {' | '.join(cells)} | {ours / theirs:.2g} | {required} |", flush=True)
+        print(f"| {' | '.join(cells)} | {ours / theirs:.2g} |", flush=True)
 
 
 def print_scaling() -> None:
