@@ -42,7 +42,7 @@ def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> li
     failed, scored = models[["recent_failed", "recent_scored"]][header["best"]].item()
     if failed > max(MORE_FAILURES * (failed + scored), 1):
         share = f"{failed / (failed + scored):.0%}"
-        said = f"Even the best model fails on {share} of recent samples, which its value omits."
+        said = f"Even the best model failed on {share} of recent samples, which its value omits."
         found.append(Caution("failures", said))
     absent = {"stale": models["stale"] > models["silent"], "silent": models["silent"]}
     for kind, chosen in absent.items():  # one that always fails is warned of already

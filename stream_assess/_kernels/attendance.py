@@ -86,8 +86,6 @@ def note_coverage(model: Record, scored: float, rows: int) -> None:
     if model["new_failed"]:
         model["longest_clean"] = max(model["longest_clean"], model["clean"] * (model["failed"] > 0))
     model["clean"] = 0.0 if model["new_failed"] else model["clean"] + scored
-    if model["clean"] > max(SILENT_AFTER * model["longest_clean"], HANDFUL):
-        model["recent_failed"] = 0.0  # they have stopped, as after a warm-up or an outage
     model["unscored"] += model["new_unscored"]
     model["failed"] += model["new_failed"]
     model["new_unscored"] = model["new_failed"] = 0
@@ -98,6 +96,13 @@ def skipped_share(model: Record) -> float:
     """Of recent samples, counting those from before it joined."""
     skipped = model["recent_unscored"] + model["recent_absent"]
     return float(skipped / (skipped + model["recent_scored"])) if skipped else 0.0
+
+
+@inlined
+def _still_fails(model: Record) -> bool:
+    """Failures may stop altogether, as after a warm-up or an outage."""
+    stopped = model["clean"] > max(SILENT_AFTER * model["longest_clean"], HANDFUL)
+    return bool(model["recent_failed"] >= 1 and not stopped)
 
 
 @inlined
@@ -117,7 +122,7 @@ def _fails_more(model: Record, rival: Record) -> bool:
 def note_failures(models: Records) -> None:
     for index in range(len(models)):
         failing = False
-        for rival in range(len(models) if models[index]["recent_failed"] >= 1 else 0):
+        for rival in range(len(models) if _still_fails(models[index]) else 0):
             failing |= _fails_more(models[index], models[rival])
         models[index]["failing"] = failing
 

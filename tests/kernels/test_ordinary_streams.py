@@ -155,10 +155,11 @@ def test_failures_that_have_stopped_are_soon_forgiven(rng):
     assert (fed(losses[:30], 1).best, fed(losses, 1).best) == ("a", "b")
 
 
-def test_models_that_fail_alike_keep_their_places(rng):
+@pytest.mark.parametrize("period", [20, 100])
+def test_models_that_fail_alike_keep_their_places(rng, period):
     losses = rng.exponential([1, 1.2], (200_000, 2))
     losses[rng.random(losses.shape) < 0.1] = np.inf
-    monitor = fed(losses)
+    monitor = fed(losses, period)
     assert not monitor.events
     assert list(monitor.snapshot().warnings) == ["failures"]
 
