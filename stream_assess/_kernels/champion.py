@@ -5,7 +5,7 @@ import math
 from .attendance import is_barred
 from .comparisons import series_index
 from .estimates import estimate_of, value_of
-from .interval import least_variance
+from .interval import block_back, least_variance
 from .jit import inlined, kernel
 from .knockout import decide, ranks_above
 from .layout import Record
@@ -28,7 +28,7 @@ from .state import (
     REPLACEMENT,
     State,
 )
-from .stats import Stats, load, merge, nothing
+from .stats import load, merge, nothing
 
 
 @inlined
@@ -56,12 +56,6 @@ def _crown(state: State, kind: int, model: int, evidence: float) -> None:
         restart(state.models[index]["challenge"])
 
 
-@inlined
-def _newest(state: State, index: int, back: int) -> Stats:
-    block = state.blocks[state.header[0]["blocks"] - 1 - back]
-    return load(state.summaries[block["slot"], index])
-
-
 @kernel
 def _evidence(
     state: State, test: Record, index: int, direction: float, level: float, needed: float
@@ -72,7 +66,8 @@ def _evidence(
     series, comparison = state.series[index], state.comparisons[index]
     news = load(series["news"])
     add_period(test, news, direction * news.mean - level)
-    late = 2 * _newest(state, index, 0).count < news.count
+    newest, _ = block_back(state, index, 0)
+    late = 2 * newest.count < news.count
     if not (late or is_promising(test, needed)):
         return 0.0
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
@@ -84,8 +79,8 @@ def _evidence(
     # in their proper order.
     samples, periods, header = nothing(), 0, state.header[0]
     for back in range(min(header["blocks"], header["limit"]) if late else 0):
-        samples = merge(samples, _newest(state, index, back))
-        periods += state.blocks[header["blocks"] - 1 - back]["periods"]
+        block, length = block_back(state, index, back)
+        samples, periods = merge(samples, block), periods + length
         if periods > test["age"]:
             break
         if samples.count:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .comparisons import is_gap, is_split
 from .jit import inlined, kernel
+from .layout import HANDFUL
 from .long_run_variance import total_over_fine, variance_ratio
 from .state import State, own_series
 from .stats import Stats, effective_size, load, merge, nothing, variance
@@ -18,7 +19,6 @@ OF_ONE_WINDOW = 2.5  # more, under other rules, since the window was chosen from
 CAUTION = 0.5  # posterior deviations that are added to the variance
 AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
 WORTH_LENGTH = 2.0  # times the least squared error; beyond it, older losses were far noisier
-ENOUGH_SAMPLES = 30  # to judge the spread from
 UNSEEN = 4.0  # with n samples, the true range may be wider by this share over n
 
 
@@ -43,7 +43,8 @@ def least_variance(state: State, index: int) -> float:
 
 
 @inlined
-def _block(state: State, index: int, back: int) -> tuple[Stats, int]:
+def block_back(state: State, index: int, back: int) -> tuple[Stats, int]:
+    """A series' samples in the block that is `back` before the newest, and its periods."""
     block = state.blocks[state.header[0]["blocks"] - 1 - back]
     return load(state.summaries[block["slot"], index]), block["periods"]
 
@@ -54,10 +55,10 @@ def _seen(state: State, index: int) -> tuple[Stats, int]:
     header, window = state.header[0], state.series[index]["estimate"]["window"]
     seen, periods = nothing(), 0
     for back in range(header["blocks"]):
-        informative = seen.count >= ENOUGH_SAMPLES and seen.low < seen.high
+        informative = seen.count >= HANDFUL and seen.low < seen.high
         if periods >= header["limit"] or (periods >= window and informative):
             break
-        block, length = _block(state, index, back)
+        block, length = block_back(state, index, back)
         seen, periods = merge(seen, block), periods + length
     return seen, periods
 
@@ -115,7 +116,7 @@ def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
     surest, low, high = Level(seen, math.nan, math.inf, 0.0, 1.0), -math.inf, math.inf
     least_error = math.inf
     for back in range(state.header[0]["blocks"]):
-        block, length = _block(state, index, back)
+        block, length = block_back(state, index, back)
         window, periods = merge(window, block), periods + length
         scored += min(block.count, length)  # periods, as the long-run variance counts them
         if periods < series["estimate"]["window"] or block.count == 0:
@@ -149,7 +150,7 @@ def set_interval(state: State, index: int) -> None:
             lowest, highest = _bounds(
                 state, index, _lasting(state, index, seen, least), STANDARD_ERRORS
             )
-            if noise["periods"] >= ENOUGH_SAMPLES and noise["size"] >= 2:
+            if noise["periods"] >= HANDFUL and noise["size"] >= 2:
                 # Shocks move a period's mean about the lasting level, so that lies among them.
                 lowest, highest = max(lowest, noise["lowest"]), min(highest, noise["highest"])
             low, high = min(low, lowest), max(high, highest)
