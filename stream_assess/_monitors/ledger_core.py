@@ -93,6 +93,16 @@ class LedgerCore(Generic[_Store]):
         self.store, self.pace, self.counts = store, Pace(), Notices()
         self.deliver: Callable[[ScoredRows], None] = partial(add_scored, self.core)
 
+    def tally(self) -> dict[str, int]:
+        """What waits, and what has become of the rest. This alone needs no lock."""
+        totals = ("scored", "corrected", "expired", "repeated", "refused")
+        return {
+            "pending": self.store.pending,
+            "early": self.store.early,
+            "unmatched": self.counts["unknown"],
+            **{name: self.counts[name] for name in totals},
+        }
+
     def admission(
         self, ids: Sequence[Hashable], serials: tuple[int, ...], *columns: Sequence[Any]
     ) -> Admission:

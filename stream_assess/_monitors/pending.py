@@ -61,6 +61,10 @@ class PendingStore(Protocol):
     def pending(self) -> int:
         """The predictions that wait."""
 
+    @property
+    def early(self) -> int:
+        """The labels that wait."""
+
     def find(self, ids: Sequence[Any]) -> dict[Any, Held]:
         """Those that it knows."""
 
@@ -80,7 +84,7 @@ class PendingStore(Protocol):
 class MemoryStore:
     """It remembers as many labelled ids as may be pending, and forgets those that expire."""
 
-    keeps_early_labels = False
+    keeps_early_labels, early = False, 0
 
     def __init__(self, max_pending: int = MAX_PENDING, max_age: int = 0) -> None:
         self.max_pending = whole_number("max_pending", max_pending)

@@ -59,6 +59,10 @@ class SqliteStore:
     def pending(self) -> int:
         return self.sizes[Queue.PENDING]
 
+    @property
+    def early(self) -> int:
+        return self.sizes[Queue.EARLY]
+
     def find(self, ids: Sequence[str]) -> dict[str, Held]:
         rows = self._select(Queue.PENDING, ids)
         self._places = {sample_id: place for sample_id, place, _, _ in rows}

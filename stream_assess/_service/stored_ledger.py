@@ -15,10 +15,8 @@ from .._values.inputs import as_row, as_segments
 from .._values.results import Event
 from .bodies import Posted, models_with
 from .config import ServiceConfig
-from .sqlite_store import Queue, SqliteStore
+from .sqlite_store import SqliteStore
 from .store import Store, StoredMonitor
-
-_COUNTS = ("scored", "expired", "repeated", "unknown", "refused")
 
 
 class StoredLedger:
@@ -61,14 +59,16 @@ class StoredLedger:
             fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.findings()}
         self._store.keep_ledger(self._number, self.name, fields)
 
+    def tally(self) -> dict[str, int]:
+        return self._ledger.tally()
+
     def standing(self) -> dict[str, Any]:
-        stored, sizes = self.stored, self._ids.sizes
+        stored, tally = self.stored, self.tally()
         return {
             "best": stored and stored.monitor.best,
             "champion": stored and stored.monitor.champion,
-            "pending": sizes[Queue.PENDING],
-            "early": sizes[Queue.EARLY],
-            **{name: self._ledger.counts[name] for name in _COUNTS},
+            **tally,
+            "unknown": tally["unmatched"],  # as `Ledger` calls it
         }
 
     def record(self, rows: Posted) -> int:
