@@ -26,7 +26,8 @@ class Client:
     and so may the children of a fork.
 
     Args:
-        url: The service's address, such as "http://127.0.0.1:8765".
+        url: The service's address, such as "http://127.0.0.1:8765". Any user and password in it
+            are sent as basic authentication.
         token: The service's token, if it has one.
         monitor: The name of the monitor to feed and to read; None means "default".
         max_queued: The most rows that may wait. Further ones are dropped, counted and logged.
@@ -46,8 +47,12 @@ class Client:
         if not isinstance(monitor, str | None):
             raise TypeError(f"monitor must be a name, as text, not {monitor!r}")
         name = "default" if monitor is None else monitor
-        self._sender = BatchSender(url, token, name, whole_number("max_queued", max_queued))
-        weakref.finalize(self, self._sender.stop, TIME_TO_FINISH)
+        self._inherited = BatchSender(url, token, name, whole_number("max_queued", max_queued))
+        weakref.finalize(self, self._inherited.stop, TIME_TO_FINISH)
+
+    @property
+    def _sender(self) -> BatchSender:
+        return self._inherited.in_this_process()
 
     def record(
         self,

@@ -1,5 +1,6 @@
 """The rows that wait to be sent, and the thread that sends them."""
 
+import base64
 import codecs
 import json
 import os
@@ -7,9 +8,8 @@ import random
 import threading
 import time
 import uuid
-import weakref
 from itertools import count
-from typing import Any
+from typing import Any, Self
 
 import httpx
 
@@ -19,7 +19,6 @@ _BATCH = 2000  # rows
 _PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads
 _TIMEOUTS = httpx.Timeout(30.0, connect=2.0).as_dict()
 TIME_TO_FINISH = 10.0  # seconds that the last rows get at a close, or when the program ends
-_senders = weakref.WeakSet["BatchSender"]()
 
 Row = dict[str, Any]
 
@@ -27,25 +26,46 @@ Row = dict[str, Any]
 class _NotNowError(Exception):
     """An answer that does not blame the rows."""
 
+    def __init__(self, reply: httpx.Response) -> None:
+        cause = f"{reply.text:.200}"
+        if reply.has_redirect_location:  # not followed, or the token could go anywhere
+            place = reply.headers["location"].partition("?")[0].rpartition("/api/")[0]
+            cause = f"the url is redirected; give the client the final one, such as {place!r:.200}"
+        elif reply.status_code in (200, 404, 405):
+            cause = "there is no `stream-assess serve` at the url; check its port and path"
+        super().__init__(f"it answered {reply.status_code}: {cause}")
+
 
 class BatchSender:
     """A row stays in its queue until the service has taken or refused it."""
 
     def __init__(self, url: str, token: str | None, monitor: str, most: int) -> None:
         self._url, self._monitor, self._most = url.rstrip("/"), monitor, most
-        self._headers = {"Content-Type": "application/json"}
-        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self._headers, self._query = {"Content-Type": "application/json"}, {"monitor": monitor}
+        if (address := httpx.URL(url)).userinfo:  # for a proxy, which leaves the token no header
+            pair = f"{address.username}:{address.password}".encode()
+            self._headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+            self._query |= {"token": token} if token else {}
+        elif token:
+            self._headers["Authorization"] = f"Bearer {token}"
         self.standing: dict[str, Any] = {}  # as the service last gave it
         self._deadline: float | None = None  # once it is closing
         # Whatever the thread would import is imported now, since a fork could cut that short.
         self._tls = httpx.create_ssl_context()
         httpx.HTTPTransport(verify=self._tls).close()
         codecs.lookup("idna")
-        self.begin_afresh()
-        _senders.add(self)
+        self._fork_locks: dict[int, Any] = {}  # by process, since a fork may copy one that is held
+        self._begin_afresh()
 
-    def begin_afresh(self) -> None:
-        """Also in a child process, which leaves its parent's rows to the parent."""
+    def in_this_process(self) -> Self:
+        """A child leaves its parent's rows to the parent. uWSGI's forks call no hook to say so."""
+        if self._pid != (pid := os.getpid()):
+            with self._fork_locks.setdefault(pid, threading.RLock()):
+                if self._pid != pid:
+                    self._begin_afresh()
+        return self
+
+    def _begin_afresh(self) -> None:
         self.predictions: list[Row] = []
         self.labels: list[Row] = []
         self.losses: list[Row] = []
@@ -54,6 +74,7 @@ class BatchSender:
         self._waiters: list[threading.Event] = []
         self._wake, self._lock = threading.Event(), threading.RLock()
         self._thread: threading.Thread | None = None
+        self._pid: int = os.getpid()
 
     @property
     def queued(self) -> int:
@@ -70,10 +91,14 @@ class BatchSender:
                 self.start()
 
     def _drop(self, rows: int, cause: str) -> None:
-        """The first for each cause is logged, whatever came before."""
         with self._lock:
             self.notices["dropped"] += rows
-            self.notices.note_many(cause.partition(":")[0], rows, "rows were dropped, as %s", cause)
+            self._note("rows were dropped, as %s", cause, rows)
+
+    def _note(self, message: str, cause: str, times: int = 1) -> None:
+        """The first of each kind is logged, whatever came before."""
+        kind = cause.partition(":")[0]
+        self.notices.note_many(kind, times, f"monitor %r: {message}", self._monitor, cause)
 
     def start(self) -> None:
         with self._lock:
@@ -95,6 +120,7 @@ class BatchSender:
 
     def stop(self, timeout: float) -> None:
         """Send what is left within this time, without waiting for that."""
+        self.in_this_process()
         if self._deadline is None:
             self._deadline = time.monotonic() + timeout
         self._wake.set()
@@ -129,7 +155,8 @@ class BatchSender:
                         done.set()
                     pause, failed = _PAUSE, False
                 except Exception as error:  # whatever it was, the rows are still there to retry
-                    self.notices.note("retries", "the service will be tried again: %r", error)
+                    cause = str(error) if isinstance(error, _NotNowError) else repr(error)
+                    self._note("the service will be tried again, as %s", cause)
                     pause = min(2 * max(pause, _PAUSE), _LONGEST_PAUSE) * random.uniform(0.7, 1)
                     failed = True
                 self._rest(pause)
@@ -174,22 +201,24 @@ class BatchSender:
         """Those to send again, since a bad row has its whole request refused."""
         if reply.status_code == 413:
             self._drop(1, "a row is too large for the service")
-        elif reply.status_code == 422:
+        elif _is_answer(reply, 422, "error"):
             refusal = reply.json()
             bad = set(refusal.get("bad_rows") or range(len(rows)))
             cause = refusal["error"].removeprefix(f"row {min(bad)}, ")
             self._drop(len(bad), f"the service refuses them: id {rows[min(bad)]['id']!r}, {cause}")
             return [row for place, row in enumerate(rows) if place not in bad]
-        elif reply.status_code != 200 or "taken" not in reply.json():
-            raise _NotNowError(f"{reply.status_code} {reply.text:.200}")
+        elif not _is_answer(reply, 200, "taken"):
+            raise _NotNowError(reply)
         return []
 
     def _read(self) -> None:
         reply = self._ask("GET", "ledger", None)
-        if reply.status_code == 200:
+        if _is_answer(reply, 200, "champion"):
             self.standing = reply.json()
-        elif reply.status_code != 404:  # as for a monitor that has yet to get a row
-            raise _NotNowError(f"{reply.status_code} {reply.text:.200}")
+        elif reply.status_code == 404 and "no monitor is named" in reply.text:  # or not yet
+            self.standing = {}
+        else:
+            raise _NotNowError(reply)
 
     def _ask(self, method: str, route: str, body: str | None) -> httpx.Response:
         timeouts = _TIMEOUTS
@@ -198,7 +227,7 @@ class BatchSender:
         request = httpx.Request(
             method,
             f"{self._url}/api/{route}",
-            params={"monitor": self._monitor},
+            params=self._query,
             headers=self._headers,
             content=body,
             extensions={"timeout": timeouts},
@@ -211,16 +240,13 @@ class BatchSender:
         return reply
 
 
+def _is_answer(reply: httpx.Response, status: int, field: str) -> bool:
+    """Whether it is the service's own, and not that of a proxy or of some other site."""
+    is_json = reply.headers.get("content-type", "").startswith("application/json")
+    return reply.status_code == status and is_json and field in reply.json()
+
+
 def _program_has_ended() -> bool:
     """Whether only senders keep it alive."""
     threads = threading.enumerate()
     return not any(t.is_alive() and not t.daemon and t.name != __name__ for t in threads)
-
-
-def _forget_parents_rows() -> None:
-    for sender in _senders:
-        sender.begin_afresh()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_rows)

@@ -1,8 +1,10 @@
 """A service in this process or in its own, and streams to feed it."""
 
 import contextlib
+import http.server
 import subprocess
 import sys
+import threading
 from typing import NamedTuple
 
 import httpx
@@ -72,6 +74,32 @@ def as_process(path, *flags, port=0):
                 yield Running(http, url, process=process)
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def mock_site(respond):
+    """Gives its address. `respond` takes a request and its body, and gives a status and headers."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers = respond(self, body)
+            with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                for name, value in (headers | {"Content-Length": "0"}).items():
+                    self.send_header(name, value)
+                self.end_headers()
+
+        def do_GET(self):
+            self.do_POST()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 def stream(samples, seed=0):

@@ -1,3 +1,4 @@
+import base64
 import datetime as dt
 import decimal
 import os
@@ -13,7 +14,7 @@ import pytest
 
 from stream_assess.client import Client
 from tests.dashboard.support import PATIENCE, eventually, free_port
-from tests.service.support import in_process
+from tests.service.support import in_process, mock_site
 
 
 @pytest.fixture
@@ -150,6 +151,54 @@ work()
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=PATIENCE)
     assert running.get("snapshot")["samples"] == 3500
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_children_of_a_fork_that_skips_pythons_hooks_send_each_row_once(running):
+    program = f"""
+import ctypes, os
+from stream_assess.client import Client
+client = Client({running.url!r})
+for _ in range(4):
+    if ctypes.PyDLL(None).fork() == 0:
+        for _ in range(500):
+            client.update({{"a": 1.0}})
+        break
+    os.wait()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=PATIENCE)
+    assert running.get("snapshot")["samples"] == 2000
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_wrong_path_is_logged(running, caplog, writes):
+    with Client(f"{running.url}/api", monitor="churn") as client:
+        if writes:
+            client.update({"a": 1.0})
+        assert (client.flush(0.3), client.queued) == (False, writes)
+        eventually(lambda: "check its port and path" in caplog.text)
+        client.close(0)
+    assert "monitor 'churn'" in caplog.text
+
+
+def test_credentials_are_sent_and_each_new_cause_is_logged_without_them(caplog):
+    requests, statuses = [], iter([502, 200])
+
+    def respond(request, _):
+        requests.append(request)
+        return next(statuses, 308), {"Location": f"https://127.0.0.1/models{request.path}"}
+
+    with mock_site(respond) as url:
+        client = Client(url.replace("//", "//ann:p%40ss@"), token="secret")
+        client.update({"a": 1.0})
+        eventually(lambda: "such as 'https://127.0.0.1/models'" in caplog.text)
+        assert (client.queued, client.dropped) == (1, 0)
+        client.close(0)
+    assert requests[0].headers["Authorization"] == f"Basic {base64.b64encode(b'ann:p@ss').decode()}"
+    assert requests[0].path == "/api/losses?monitor=default&token=secret"
+    assert "answered 502" in caplog.text
+    assert "answered 200: there is no" in caplog.text
+    assert not any(secret in caplog.text for secret in ("secret", "p%40ss", "p@ss"))
 
 
 @pytest.mark.parametrize(
