@@ -54,7 +54,7 @@ _OF_MONITORS = (
     _option("--rule", "RULE", f"{rule_choices()}.", default="default"),
     _option("--timezone", "ZONE", "Of periods, and of times without one. [UTC]", default="UTC"),
     _flag("--higher-is-better", "The values are scores, such as accuracy."),
-    _option("--champion", "MODEL", "The model deployed at the start. Default: the first."),
+    _option("--champion", "MODEL", "The model deployed at the start. Default: none is."),
     _option("--margin", "X", "How much better a new champion must be.", default=0.0),
     _option(
         "--tolerance", "X", "Report models whose loss or metric is worse than this.", type=float

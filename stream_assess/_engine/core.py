@@ -195,6 +195,13 @@ class Core:
                 self.riders = None
                 _log.warning("with other models, watch cannot go on from a save of this monitor")
 
+    def deploy(self, model: Name) -> None:
+        """In the whole and in every segment."""
+        name = self.engine.names[self.position(model)]
+        with self.guard:
+            self.flush()
+            self.segments.deploy(name)
+
     def announce(self, stacklevel: int = 3) -> None:
         """Report events and warnings. Call this from the method that the user called."""
         while self.engine.unannounced:

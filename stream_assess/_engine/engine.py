@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
-from .._kernels.state import MAKE_ROOM, POINT, STALE, State, keeping_forecasts
+from .._kernels.state import MAKE_ROOM, POINT, STALE, UNSETTLED, State, keeping_forecasts
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
@@ -83,10 +83,32 @@ class Engine:
         self.positions = {name: position for position, name in enumerate(names)}
         self.best: Name = names[int(state.header[0]["best"])]
         self.periods, self._timed = int(state.header[0]["periods"]), bool(state.header[0]["timed"])
+        self._rank_models()
+
+    def _rank_models(self) -> None:
+        """Where no model is deployed, their order must not matter, so ties go by name."""
+        header, order = self.state.header[0], list(range(len(self.names)))
+        if not header["incumbent"]:
+            order.sort(key=lambda at: (isinstance(self.names[at], str), self.names[at]))
+            header["champion"] = header["champion"] if self.periods else order[0]
+        self.state.models["rank"][order] = range(len(order))
 
     @property
     def champion(self) -> Name:
         return self.names[int(self.state.header[0]["champion"])]
+
+    @property
+    def incumbent(self) -> Name | None:
+        return self.champion if self.state.header[0]["incumbent"] else None
+
+    def deploy(self, model: Name) -> None:
+        """Make a model the incumbent. Its challengers begin afresh."""
+        header = self.state.header[0]
+        header["champion"] = header["announced"] = self.positions[model]
+        header["incumbent"], self.state.models["challenge"] = 1, 0
+        self._rank_models()
+        for follower in self.followers:
+            follower.deploy(model)
 
     def snapshot(self, **known: Any) -> Snapshot:
         whole = self.whole.state if self.whole else None
@@ -273,7 +295,8 @@ class Engine:
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
         """`origins` are the models' old positions, with −1 for a new one."""
-        champion, recorded = self.champion, len(self.state.history)
+        recorded, announced = len(self.state.history), self.state.header[0]["announced"]
+        champion, told = self.champion, None if announced == UNSETTLED else self.names[announced]
         self._adopt(names, rearranging.with_models(self.state, origins))
         self.hold([held._replace(stats=rearranged(held.stats, origins)) for held in self.aside])
         if recorded:
@@ -282,12 +305,17 @@ class Engine:
             self.record(self._recorder)
         self.run(NO_ROWS, 0, DRAIN)  # plays the tournament again
         if champion not in names:
-            self._replace_champion(champion)
+            self._replace_champion(self.best, None if told is None else champion)
+        elif told is not None and told not in names:
+            self._replace_champion(champion, told)
 
-    def _replace_champion(self, removed: Name) -> None:
-        state, header, heir = self.state, self.state.header[0], self.positions[self.best]
-        self._raise(reading.succession(state, self.names, self.zone, heir, removed))
-        header["champion"], state.models["challenge"] = heir, 0
+    def _replace_champion(self, heir: Name, removed: Name | None) -> None:
+        """Before a champion has settled, none is said to be `removed`."""
+        state, header, position = self.state, self.state.header[0], self.positions[heir]
+        header["champion"], state.models["challenge"] = position, 0
+        if removed is not None:
+            header["announced"] = position
+            self._raise(reading.succession(state, self.names, self.zone, position, removed))
 
 
 def warm_up() -> None:

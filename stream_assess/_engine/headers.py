@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels.layout import NO_TIME, UNLIMITED, Records
 from .._kernels.rules import RULES
-from .._kernels.state import HEADER, State, blank_state
+from .._kernels.state import HEADER, UNSETTLED, State, blank_state
 from .._values.rules import Rule, registration_of
 from .._values.times import SECOND, Clock
 from . import capacity, history
@@ -39,7 +39,6 @@ def new_header(
     timed: bool = False,
     period_size: int = 0,
     higher_is_better: bool = False,
-    champion: int = 0,
     margin: float = 0.0,
     tolerance: float | None = None,
     most_stride: int = 1,
@@ -56,7 +55,7 @@ def new_header(
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
     header["dense_periods"], header["most_stride"] = history.MOST_ROWS // 4, most_stride
     header["tolerance"] = math.nan if tolerance is None else tolerance
-    header["champion"], header["horizon"], header["stride"] = champion, 1, 1
+    header["announced"], header["horizon"], header["stride"] = UNSETTLED, 1, 1
     header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
     header["ledger_watermark"] = header["opening_time"] = NO_TIME
     header["due_key"] = NEVER

@@ -126,6 +126,7 @@ def snapshot(
         higher_is_better=bool(sign < 0),
         tied=tuple(names[model] for model in rivals if not behind[model] or model in apart),
         coverage=by_model([done / (done + left) if left else 1.0 for done, left in recent]),
+        incumbent=bool(header["incumbent"]),
         misdated=int(header["misdated"]),
         warnings=ByModel({each.kind: each.sentence for each in warnings}),
         **known,

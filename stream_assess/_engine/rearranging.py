@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.comparisons import series_pairs
 from .._kernels.layout import Integers, Records
-from .._kernels.state import State, blank_state, keeping_forecasts, with_measures
+from .._kernels.state import UNSETTLED, State, blank_state, keeping_forecasts, with_measures
 from .._values.names import Name, position_of
 from .history import for_models
 
@@ -83,7 +83,8 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     header = changed.header[0]
     if header["best"] not in origins:
         header["best_since"] = 0
-    for role in ("best", "champion"):
-        header[role] = origins.index(header[role]) if header[role] in origins else 0
+    for role in ("best", "champion", "announced"):
+        if header[role] != UNSETTLED:
+            header[role] = origins.index(header[role]) if header[role] in origins else 0
     header["decided"] = 0
     return changed

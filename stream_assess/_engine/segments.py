@@ -41,7 +41,7 @@ class Segments:
         self.header = segment_header(header)
         self.whole, self._periodizer = whole, periodizer
         self.engines: dict[SegmentName, Engine] = {}
-        self.first_champion = whole.champion  # whom every segment begins with
+        self.first_champion = whole.incumbent  # whom every segment begins with
         self.recorder_for: Callable[[SegmentName], Recorder] | None = None
         self._numbers: dict[SegmentName, int] = {}
         self._numbered: list[Engine] = [whole]
@@ -110,9 +110,9 @@ class Segments:
         whole = self.whole
         models, members = len(whole.names), (whole, *whole.followers)
         states = [state_with(self.header, models, capacity.NO_BUDGET) for _ in members]
-        for state in states:
-            state.header["champion"] = whole.positions[self.first_champion]
         engine = whole.around(states)
+        if self.first_champion is not None:
+            engine.deploy(self.first_champion)
         engine.keep_history()
         return engine
 
@@ -278,8 +278,13 @@ class Segments:
         for engine in self.engines.values():
             engine.set_models(names)
         if self.first_champion not in names:
-            self.first_champion = self.whole.champion
+            self.first_champion = self.whole.incumbent
         self._weigh()
+
+    def deploy(self, model: Name) -> None:
+        self.first_champion = model
+        for engine in self._numbered:
+            engine.deploy(model)
 
 
 _NONE = np.zeros(0, np.int64)

@@ -1,18 +1,24 @@
-"""Changing the champion, and watching the tolerance, on evidence."""
+"""Changing the champion, and watching the tolerance, on evidence.
+
+An incumbent gives way only to the promotion test. Where there is none, the champion also follows
+the *standings*, each pair's summed lead since the last promotion. Such a change raises no event
+until it, too, has passed the test.
+"""
 
 import math
 
 from .attendance import is_barred
-from .comparisons import series_index
+from .comparisons import is_gap, series_index
 from .estimates import estimate_of, value_of
 from .interval import block_back, least_variance
 from .jit import inlined, kernel
-from .knockout import decide, ranks_above
+from .knockout import decide, is_seeded_before
 from .layout import Record
 from .long_run_variance import recent_variance
 from .metrics import as_tracked, has_forfeited, is_news, leads_now, tracked_margin
 from .promotion_test import (
     FALSE_ALARMS,
+    WARM_UP,
     Least,
     add_period,
     evidence,
@@ -26,9 +32,14 @@ from .state import (
     PROMOTION,
     RECOVERED,
     REPLACEMENT,
+    UNSETTLED,
     State,
+    own_series,
+    series_of,
 )
-from .stats import load, merge, nothing
+from .stats import Stats, load, merge, merge_into, nothing, store
+
+CLEARLY_AHEAD = 2.0  # standard errors, as if the samples were independent
 
 
 @inlined
@@ -48,12 +59,76 @@ def _towards(state: State, model: int, other: int) -> float:
 
 
 @inlined
-def _crown(state: State, kind: int, model: int, evidence: float) -> None:
+def _is_unfit(state: State, model: int) -> bool:
+    return is_barred(state.models[model]) or has_forfeited(state, model)
+
+
+@inlined
+def _hand_over(state: State, model: int) -> None:
+    """Challenges were of the old champion. That of the new one goes on, if it is still to pass."""
     header = state.header[0]
-    _announce(state, kind, model, header["champion"], evidence)
-    header["champion"] = model
+    if model == header["champion"]:
+        return
     for index in range(len(state.models)):
-        restart(state.models[index]["challenge"])
+        if index != model or header["champion"] != header["announced"]:
+            restart(state.models[index]["challenge"])
+    header["champion"] = model
+
+
+@inlined
+def _crown(state: State, kind: int, model: int, previous: int, evidence: float) -> None:
+    header = state.header[0]
+    _announce(state, kind, model, previous, evidence)
+    if kind == PROMOTION and model != header["champion"]:
+        for index in range(len(state.series)):
+            store(state.series[index]["standing"], nothing())
+    _hand_over(state, model)
+    restart(state.models[model]["challenge"])
+    header["announced"] = model
+
+
+@inlined
+def _note_standings(state: State) -> None:
+    for index in range(len(state.series)):
+        series = state.series[index]
+        if is_gap(state.comparisons[index]) and is_news(state, index):
+            merge_into(series["standing"], load(series["news"]))
+            if state.header[0]["pooled"] and series["seen_weight"] < series["standing"]["weight"]:
+                store(series["standing"], _seen(series))  # a spike has been forgotten
+
+
+@inlined
+def _seen(series: Record) -> Stats:
+    weight, squares = series["seen_weight"], series["seen_weight"] * series["seen_variance"]
+    return Stats(1.0, weight, series["seen_weight_squares"], series["seen_mean"], squares, 0.0, 0.0)
+
+
+@inlined
+def _clear_lead(state: State, model: int, other: int) -> float:
+    """A model's summed lead in the standings, or 0 unless it is clearly ahead."""
+    standing = load(series_of(state, model, other)["standing"])
+    if standing.count == 0 or _is_unfit(state, model):
+        return 0.0
+    lead = _towards(state, model, other) * standing.mean - tracked_margin(state)
+    window = window_of(standing, 1.0, lead)
+    return window.total if window.total > CLEARLY_AHEAD * math.sqrt(window.squares) else 0.0
+
+
+@kernel
+def _follow_standings(state: State) -> None:
+    champion = leader = state.header[0]["champion"]
+    most = 0.0
+    for model in range(len(state.models)):
+        lead = _clear_lead(state, model, champion)
+        if lead == 0 or lead < most:
+            continue
+        # Pairs that were scored on different samples can beat each other in a circle.
+        beaten = lead == most and state.models[leader]["rank"] < state.models[model]["rank"]
+        for rival in range(len(state.models)):
+            beaten |= _clear_lead(state, rival, model) > 0
+        if not beaten:
+            leader, most = model, lead
+    _hand_over(state, leader)
 
 
 @kernel
@@ -91,29 +166,47 @@ def _evidence(
 
 @inlined
 def review_champion(state: State) -> None:
+    header = state.header[0]
+    if not header["incumbent"]:
+        _note_standings(state)
+    if header["announced"] == UNSETTLED:
+        decide(state)
+        _hand_over(state, header["best"])
+        if own_series(state, header["champion"])["variance"]["periods"] >= WARM_UP:
+            header["announced"] = header["champion"]
+    elif _is_unfit(state, header["champion"]):
+        decide(state)
+        if header["best"] != header["champion"]:
+            _crown(state, REPLACEMENT, header["best"], header["champion"], math.nan)
+    elif _is_unfit(state, header["announced"]):
+        _crown(state, REPLACEMENT, header["champion"], header["announced"], math.nan)
+    else:
+        _hold_challenges(state)
+        if not header["incumbent"]:
+            _follow_standings(state)
+
+
+@inlined
+def _hold_challenges(state: State) -> None:
     header, models = state.header[0], state.models
     champion, margin = header["champion"], tracked_margin(state)
-    if is_barred(models[champion]) or has_forfeited(state, champion):
-        decide(state)
-        if header["best"] != champion:
-            _crown(state, REPLACEMENT, header["best"], math.nan)
-        return
     needed = (len(models) - 1) / FALSE_ALARMS
-    successor, its_evidence = champion, 0.0
+    successor, previous, its_evidence = -1, champion, 0.0
     for model in range(len(models)):
-        if model == champion:
+        rival = header["announced"] if model == champion else champion
+        if model == rival:
             continue
-        direction, index = _towards(state, model, champion), series_index(model, champion)
+        direction, index = _towards(state, model, rival), series_index(model, rival)
         found = _evidence(state, models[model]["challenge"], index, direction, margin, needed)
         if found < needed or is_barred(models[model]):
             continue
         # Evidence may be about the past, so the rule must agree that the lead holds now.
-        if not leads_now(state, model, champion, direction):
+        if not leads_now(state, model, rival, direction):
             continue
-        if successor == champion or ranks_above(state, model, successor):
-            successor, its_evidence = model, found
-    if successor != champion:
-        _crown(state, PROMOTION, successor, its_evidence)
+        if successor < 0 or is_seeded_before(state, model, successor):
+            successor, previous, its_evidence = model, rival, found
+    if successor >= 0:
+        _crown(state, PROMOTION, successor, previous, its_evidence)
 
 
 @inlined

@@ -11,13 +11,20 @@ from .state import State, has_metric
 
 
 @inlined
-def ranks_above(state: State, model: int, other: int) -> bool:
+def _ranks_above(state: State, model: int, other: int) -> bool:
     """Whether one model's loss is better than another's, rounding aside."""
     if state.header[0]["pooled"] or has_metric(state):
         return advantage(state, model, other) > 0
     own, others = estimate_of(state, model, model), estimate_of(state, other, other)
     lead = (others["value"] - own["value"]) * state.header[0]["sign"]
     return bool(lead > ROUNDING * min(own["spread"], others["spread"]))
+
+
+@inlined
+def is_seeded_before(state: State, model: int, other: int) -> bool:
+    if state.models[model]["rank"] < state.models[other]["rank"]:
+        return not _ranks_above(state, other, model)
+    return _ranks_above(state, model, other)
 
 
 @inlined
@@ -33,7 +40,7 @@ def _seed(state: State) -> int:
         place = entrants
         while place > 0:
             other = state.seeds[place - 1]
-            if not ranks_above(state, model, other):
+            if not is_seeded_before(state, model, other):
                 break
             state.seeds[place] = other
             place -= 1

@@ -28,6 +28,7 @@ from .long_run_variance import LONG_RUN_VARIANCE
 from .promotion_test import PROMOTION_TEST
 
 PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
+UNSETTLED = -1  # in place of an announced champion, while that merely follows the best
 # How much of a series' estimate is up to date: nothing, its value, all but its interval, or all.
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
@@ -87,6 +88,8 @@ HEADER = record_of(
     best_since="i8",  # `periods` when it took the lead; 0 before then, and −1 if not known
     best_since_time="i8",
     champion="i8",
+    incumbent="i8",  # whether the champion is deployed
+    announced="i8",  # the champion as far as events have told
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
     stride="i8",  # periods from one row of the history to the next
     misdated="i8",  # samples that are set aside
@@ -127,6 +130,7 @@ HEADER = record_of(
 )
 
 MODEL = record_of(
+    rank="i8",  # among models that tie exactly
     unscored="i8",
     failed="i8",
     new_unscored="i8",
@@ -171,6 +175,7 @@ SERIES = record_of(
     open=STATS,
     late=STATS,
     news=STATS,  # everything that the last close brought, late or not
+    standing=STATS,  # of a pair since the last promotion, where there is no incumbent
     variance=LONG_RUN_VARIANCE,
     estimate=ESTIMATE,
     freshness="i8",
@@ -178,6 +183,7 @@ SERIES = record_of(
     scales="i8",
     seen_weight="f8",  # these are of all history but forgotten spikes
     seen_weight_squares="f8",
+    seen_mean="f8",
     seen_range="f8",
     seen_variance="f8",
     expert_weights=("f8", SCALES),

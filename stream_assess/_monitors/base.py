@@ -13,7 +13,7 @@ from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
 from .._scoring.metrics.samples import MetricScorer
 from .._values.checks import Message
 from .._values.config import MonitorConfig
-from .._values.names import Name, SegmentName, as_name, as_names, expected, position_of
+from .._values.names import Name, SegmentName, as_name, as_names, expected
 from .._values.results import Estimate, Event, Snapshot, as_html
 from .._values.trace import Trace
 from .saving import storage
@@ -194,6 +194,11 @@ class BaseMonitor(Readable, ModelHolder):
         """Each segment that a sample has named. They have a monitor's reads, and nothing else."""
         return BySegment(self._core)
 
+    def deploy(self, model: Name) -> None:
+        """Say which model is deployed now, in every segment. It is the champion, with no event,
+        and the evidence against it starts afresh."""
+        self._core.transact(self._core.deploy, model)
+
     @classmethod
     def load(
         cls,
@@ -228,8 +233,7 @@ def new_core(
 ) -> Core:
     """An empty core, of losses or of a scorer's metrics."""
     names, clock, budget = as_names(models), config.clock, config.memory_budget
-    positions = {name: position for position, name in enumerate(names)}
-    first = scorer.metrics[0] if scorer else None
+    first, deployed = scorer.metrics[0] if scorer else None, config.deployed_among(names)
     if first and config.higher_is_better not in (None, first.higher_is_better):
         better = "higher" if first.higher_is_better else "lower"
         said = Message("{} is better when {}; leave {higher_is_better} out", first.name, better)
@@ -238,7 +242,6 @@ def new_core(
         config.rule,
         clock,
         higher_is_better=config.higher_is_better,
-        champion=0 if config.champion is None else position_of(config.champion, positions),
         margin=config.margin,
         tolerance=config.tolerance,
     )
@@ -248,6 +251,8 @@ def new_core(
         engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
     else:
         engine = Engine(names, states[0], budget, clock.zone)
+    if deployed is not None:
+        engine.deploy(deployed)
     engine.keep_history()
     core = Core(engine, config.rule, clock, header)
     core.fix_horizon(config.horizon)

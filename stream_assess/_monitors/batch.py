@@ -78,12 +78,14 @@ def select(
     rule: Rule | None = None,
     w: Any = None,
     higher_is_better: bool = False,
+    incumbent: bool = True,
     horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Snapshot:
     """Every model's loss, and the best model, after the last period.
 
-    `losses` is samples by models. An array's columns are named 0, 1, ...
+    `losses` is samples by models. An array's columns are named 0, 1, ... The first is taken to be
+    deployed, unless `incumbent` is false.
 
     >>> import stream_assess as sa
     >>> sa.select({"old": [0.5, 0.7, 0.6], "new": [0.2, 0.4, 0.1]}).best
@@ -101,6 +103,7 @@ def replay(
     rule: Rule | None = None,
     w: Any = None,
     higher_is_better: bool = False,
+    incumbent: bool = True,
     horizon: int | None = None,
     memory_budget: int = DEFAULT_BUDGET,
 ) -> Trace:
@@ -136,11 +139,13 @@ class _History:
             warn_of_single_samples(stacklevel=3)
         header = new_header(rule, timed=True, higher_is_better=config.higher_is_better)
         self.state = state_with(header, len(names), config.memory_budget, periods)
-        self.horizon = config.horizon or 1
+        self.horizon, self.deployed = config.horizon or 1, config.deployed_among(names)
 
     def run(self, recorder: Recorder | None = None) -> State:
         engine = Engine(self.names, self.state, budget=0)  # the state has all the room it needs
         engine.set_horizon(self.horizon)
+        if self.deployed is not None:
+            engine.deploy(self.deployed)
         if recorder:
             engine.record(recorder)
         keys = np.repeat(np.arange(len(self.sizes), dtype=np.int64), self.sizes)

@@ -40,7 +40,8 @@ class MetricMonitor(BaseMonitor):
         classes: Every class, in the order of lists of probabilities. Other labels are refused.
         higher_is_better: Each metric knows, so this can only agree with it.
         margin, tolerance: As for `Monitor`, in the units of `metric`.
-        period, rule, timezone, champion, horizon, on_event, memory_budget: As for `Monitor`.
+        period, rule, timezone, champion, incumbent, horizon, on_event, memory_budget: As for
+            `Monitor`.
     """
 
     _engine_kind = MetricEngine
@@ -59,6 +60,7 @@ class MetricMonitor(BaseMonitor):
         timezone: str | dt.tzinfo = "UTC",
         higher_is_better: bool | None = None,
         champion: Name | None = None,
+        incumbent: bool = True,
         margin: float = 0.0,
         tolerance: float | None = None,
         horizon: int | None = None,

@@ -35,6 +35,7 @@ class Monitor(BaseMonitor):
         timezone: The zone of calendar periods, and of times that have none.
         higher_is_better: Whether the values are scores, such as accuracy, and not losses.
         champion: The model deployed now; the first by default.
+        incumbent: False if none is. The champion is then the model to prefer in the long run.
         margin: How much better a challenger must be to become champion.
         tolerance: The worst loss, or score, that raises no event.
         horizon: The periods from the newest labelled one to the one being served. None means
@@ -52,6 +53,7 @@ class Monitor(BaseMonitor):
         timezone: str | dt.tzinfo = "UTC",
         higher_is_better: bool = False,
         champion: Name | None = None,
+        incumbent: bool = True,
         margin: float = 0.0,
         tolerance: float | None = None,
         horizon: int | None = None,

@@ -2,12 +2,12 @@
 
 import datetime as dt
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from .checks import Message, real_number, whole_number
-from .names import Name
+from .names import Name, position_of
 from .rules import DefaultRule, Rule, as_rule, parse_rule
 from .times import Clock, Period, as_clock
 
@@ -27,6 +27,7 @@ class MonitorConfig:
     timezone: str | dt.tzinfo = "UTC"
     higher_is_better: bool | None = None  # None leaves it to the metric; for losses it is False
     champion: Name | None = None
+    incumbent: bool | None = None  # without a champion, whether the first model is deployed
     margin: float = 0.0
     tolerance: float | None = None
     horizon: int | None = None
@@ -39,10 +40,17 @@ class MonitorConfig:
         store("timezone", self.clock.zone)
         store("margin", real_number("margin", self.margin, least=0))
         store("memory_budget", whole_number("memory_budget", self.memory_budget))
+        if self.champion is not None and self.incumbent is not None and not self.incumbent:
+            raise ValueError("champion names the deployed model, so leave out incumbent=False")
         if self.tolerance is not None:
             store("tolerance", real_number("tolerance", self.tolerance))
         if self.horizon is not None:
             store("horizon", whole_number("horizon", self.horizon))
+
+    def deployed_among(self, names: Sequence[Name]) -> Name | None:
+        if self.champion is None:
+            return names[0] if self.incumbent else None
+        return names[position_of(self.champion, {name: at for at, name in enumerate(names)})]
 
     @functools.cached_property
     def clock(self) -> Clock:

@@ -107,7 +107,7 @@ class Event(_Result):
         kind: "promotion" on evidence; "replacement" of a champion that was removed, went
             silent or is failing; "exceeded" or "recovered" for the tolerance.
         model: The new champion, or the model that crossed the tolerance.
-        previous: The champion until now; None for the tolerance.
+        previous: The champion that it has beaten or replaces; None for the tolerance.
         period: How many periods had closed.
         time: The newest sample's time, where samples have times.
         evidence: The detector's statistic, which chance alone keeps near 1 or below; None for a
@@ -134,7 +134,8 @@ class Snapshot(_Result):
         periods, samples: How many there have been.
         last_time: The newest sample's time, where samples have times.
         best: The tournament's winner.
-        champion: The model to deploy, which changes only on evidence.
+        champion: The model to deploy: the incumbent until a promotion, or else the one to prefer
+            in the long run.
         models: Each model's current loss.
         gaps: Each model minus the best.
         matches: The tournament, in order of play.
@@ -152,6 +153,7 @@ class Snapshot(_Result):
         undefined: Why a metric is NaN, by its name and then by model.
         warnings: What is wrong with the stream: for each kind, one sentence. Empty if all is well.
         failing: Models that lately fail more than a rival, and so cannot be best.
+        incumbent: Whether a deployed model has been named.
     """
 
     periods: int
@@ -176,6 +178,7 @@ class Snapshot(_Result):
     undefined: Mapping[str, Mapping[Name, str]] = _NOTHING
     warnings: Mapping[str, str] = _NOTHING
     failing: tuple[Name, ...] = ()
+    incumbent: bool = True
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")

@@ -87,8 +87,11 @@ def some(names: Sequence[Name], joiner: str = "and") -> str:
 
 def _doubt(snapshot: Snapshot, context: Context, rival: Name) -> str:
     tied = sorted(snapshot.tied, key=lambda name: name != rival)
+    if not tied and is_undermined(snapshot):
+        return "The lead cannot be trusted"
     if not tied:
-        return "The lead cannot be trusted" if is_undermined(snapshot) else "The lead is real"
+        unproved = abs(snapshot.gaps[snapshot.champion].value) > context.margin
+        return "The lead is real" + (" for now, but has not proved lasting" if unproved else "")
     if all(context.warm_up[name] for name in tied):
         return f"There is too little data yet to tell it from {some(tied, 'or')}"
     chance = ", so the lead may be chance" if snapshot.gaps[rival].value else ""
@@ -99,6 +102,8 @@ def _advice(snapshot: Snapshot, context: Context) -> str:
     champion, gap = printable(snapshot.champion), snapshot.gaps[snapshot.champion].value
     if snapshot.champion == snapshot.best:
         advice = f"deploy {champion}, the champion"
+    elif not snapshot.incumbent:
+        advice = f"deploy {champion}, the champion, as none has done clearly better in the long run"
     elif math.isnan(gap):
         advice = f"keep {champion}, the champion, until the two can be compared"
     elif 0 < abs(gap) <= context.margin:

@@ -99,7 +99,8 @@ def _champion(snapshot: Snapshot, events: Sequence[Event], looks: Looks) -> Html
     elif champion != snapshot.best and snapshot.gaps[champion].samples:
         details.append(f"{number(abs(snapshot.gaps[champion].value))} from the best")
     kind = "champion.alarm" if champion in snapshot.exceeding else "champion"
-    detail = ", ".join(details) or "changes only on evidence"
+    usual = "changes only on evidence" if snapshot.incumbent else "the choice for the long run"
+    detail = ", ".join(details) or usual
     return _tile("Champion: the one to deploy", model_name(champion, looks), detail, kind=kind)
 
 

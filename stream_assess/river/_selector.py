@@ -50,7 +50,8 @@ class Selector(Versioned):
         self.metric, self.loss, self._first_champion = metric, loss, options["champion"]
         vars(self).update({name: value for name, value in options.items() if name != "champion"})
         self._objective = objective_of(metric, loss, self.classes, classifies=self._classifies)
-        self._assemble(self._objective.monitor(named, on_event=arguments["on_event"], **options))
+        options |= {"incumbent": options["champion"] is not None, "on_event": arguments["on_event"]}
+        self._assemble(self._objective.monitor(named, **options))
         for name, model in zip(self.monitor.models, named.values(), strict=True):
             self._panel.seat([*self._panel.candidates.values(), self._admit(name, model)])
 

@@ -40,9 +40,8 @@ def test_a_log_answers_as_a_metric_monitor_does(tmp_path, long):
     flags = "--metric f1,roc_auc --metric recall --period 30 --margin 0.01 --tolerance 0.6"
     found = answer(path, *FLAGS, *flags.split(), *LONG_FLAGS * long)
     assert "following" not in found
-    monitor = sa.MetricMonitor(
-        ["a", "b"], "f1", also=["roc_auc", "recall"], period=30, margin=0.01, tolerance=0.6
-    )
+    options = {"period": 30, "margin": 0.01, "tolerance": 0.6, "incumbent": False}
+    monitor = sa.MetricMonitor(["a", "b"], "f1", also=["roc_auc", "recall"], **options)
     monitor.update_many(WIDE.y, WIDE[["a", "b"]], w=WIDE.w, segment=SHOPS)
     assert_holds(found, monitor)
     assert_holds(found["segments"]["z"], monitor.segments["z"], "z")

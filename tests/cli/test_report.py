@@ -36,7 +36,7 @@ def assert_holds(found, monitor, segment=None):
 
 def monitor_of(rows, **options):
     """The same samples, one by one."""
-    monitor = sa.Monitor(["a", "b"], **options)
+    monitor = sa.Monitor(["a", "b"], incumbent="champion" in options, **options)
     for row, losses, time in zip(rows, squared_errors(rows), seconds(rows), strict=True):
         monitor.update(losses, t=time, segment=row[1])
     monitor.close_period()

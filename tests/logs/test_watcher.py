@@ -68,7 +68,7 @@ class Session:
         overall = self.conclude().overall
         for segment, monitor in [(None, overall), *overall.segments.items()]:
             own = [row for row in rows if segment in (None, row[1])]
-            expected = sa.Monitor(["a", "b"], period="2d")
+            expected = sa.Monitor(["a", "b"], period="2d", incumbent=False)
             expected.update_many(squared_errors(own), t=seconds(own))
             expected.close_period()
             found, expected = monitor.snapshot(), expected.snapshot()

@@ -23,7 +23,7 @@ def daily(**options):
 
 
 def expected():
-    monitor = sa.Monitor(["a", "b"], period="1d")
+    monitor = sa.Monitor(["a", "b"], period="1d", incumbent=False)
     for x, y in SAMPLES:
         monitor.update([y * y, (y - 3) * (y - 3)], t=x["at"])
     return monitor.snapshot()

@@ -60,7 +60,7 @@ def test_rivers_checks_pass_with_nothing_skipped(model):
 @pytest.mark.parametrize("timed", ["predict", "learn", "both"])
 def test_times_and_weights_act_as_on_the_monitor(timed):
     model = TournamentRegressor({"a": Constant(0.0), "b": Constant(-9.0)}, period="1d", horizon=1)
-    monitor = sa.Monitor(["a", "b"], period="1d")
+    monitor = sa.Monitor(["a", "b"], period="1d", incumbent=False)
     for i, x, y in stream.simulate_qa(walk(), None, variable_delay):
         t, w = i * 3600, 1 + i % 3
         if y is None:
@@ -90,7 +90,7 @@ def test_it_follows_a_change_and_the_champion_waits_for_evidence():
     rng, events = np.random.default_rng(0), []
     samples = [({"i": i}, rng.normal(float(i >= 600), 0.5)) for i in range(1500)]
     best = TournamentRegressor({"low": Constant(0.0), "high": Constant(1.0)})
-    champion = best.clone({"serve": "champion", "on_event": events.append})
+    champion = best.clone({"serve": "champion", "champion": "low", "on_event": events.append})
     by_best, by_champion = play(best, samples), play(champion, samples)
     assert np.mean(by_best[100:600]) < 0.1 < 0.9 < np.mean(by_best[700:])
     assert [(event.kind, event.model) for event in events] == [("promotion", "high")]

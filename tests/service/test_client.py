@@ -45,7 +45,7 @@ def test_values_as_programs_hold_them(running):
             client.label(sample_id, y)
         client.update(pd.Series({"c": 5}), t=1.7e9)
         assert client.flush()
-        assert (client.best, client.champion, client.queued, client.dropped) == ("1", "a", 0, 0)
+        assert (client.best, client.champion, client.queued, client.dropped) == ("1", "1", 0, 0)
     assert values(running, "a/b c") == {"a": 2, "1": 1, "c": 5}
     segment = running.get("snapshot", "a/b c", segment="eu, 1")
     assert (segment["samples"], segment["last_time"]) == (4, "2025-03-01T08:00:00+00:00")

@@ -37,6 +37,7 @@ def give_to(ledger, row):
 )
 def test_it_says_what_a_ledger_says_across_restarts(path, config, crash):
     options = {"period": config["period"], "horizon": 2, "tolerance": config.get("tolerance")}
+    options["incumbent"] = False
     if "metric" in config:
         ledger = sa.Ledger(sa.MetricMonitor(["a", "b"], "f1", also=["roc_auc"], **options))
     else:

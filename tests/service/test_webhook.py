@@ -37,7 +37,8 @@ def posting_to(url, folder):
 
 
 def overtaking(winner, loser):
-    return [{"losses": {loser: 5 + i % 3, winner: i % 2}} for i in range(200)]
+    before = [{"losses": {loser: i % 2, winner: 2 + i % 3}} for i in range(10)]
+    return before + [{"losses": {loser: 5 + i % 3, winner: i % 2}} for i in range(200)]
 
 
 def test_an_event_is_posted_under_one_id_through_a_stall_a_kill_and_an_error(tmp_path):
@@ -164,7 +165,7 @@ def test_the_outbox_is_bounded(tmp_path, monkeypatch, caplog):
 
 def test_a_removed_champion_is_not_said_to_have_gone_silent(tmp_path):
     with in_process(tmp_path / "db", posting=True) as running:
-        running.post("losses", [{"losses": {"a": 1, "b": 2}}])
+        running.post("losses", [{"losses": {"a": 1, "b": 2}}] * 10)
         running.service.submit(running.service.remove, "a").result()
         [(body,)] = running.service.store.database.execute("SELECT body FROM outbox")
     assert json.loads(body)["text"] == "b replaced a, which was silent, failing or removed"

@@ -72,6 +72,7 @@ def _copy_of(core: Core) -> Contents:
     core.flush()
     engine, header = core.engine, core.engine.state.header[0]
     (own, arrays, _), (segments, theirs) = engine_contents(engine), _segment_contents(core)
+    first = core.segments.first_champion
     fields = (
         own
         | settings_as_json(core, core.rule)
@@ -84,7 +85,7 @@ def _copy_of(core: Core) -> Contents:
             "metrics": engine.scorer.to_json() if isinstance(engine, MetricEngine) else None,
             "segments": segments,
             "history_rows": engine.most_rows,
-            "first_champion": engine.positions[core.segments.first_champion],
+            "first_champion": None if first is None else engine.positions[first],
             "all_events": events_as_json(engine.told) if segments else None,
         }
     )
@@ -131,7 +132,8 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     core = Core(engine, rule, clock, header)
     restore_roster(core, fields)
     core.bookmarks = dict(fields["bookmarks"])
-    core.segments.first_champion = names[fields["first_champion"]]
+    first = fields["first_champion"]
+    core.segments.first_champion = None if first is None else names[first]
     _restore_segments(core, contents)
     everyone = engine, *core.segments.engines.values()
     core.loaded_counts = {each.segment: core.counts(each) for each in everyone}

@@ -12,7 +12,15 @@ from ..._engine.aside import Held
 from ..._engine.capacity import check_budget
 from ..._engine.engine import Engine
 from ..._kernels.layout import STATS, UNLIMITED, Records
-from ..._kernels.state import MOST_WINDOWS, POINT, SCALES, State, blank_state, keeping_forecasts
+from ..._kernels.state import (
+    MOST_WINDOWS,
+    POINT,
+    SCALES,
+    UNSETTLED,
+    State,
+    blank_state,
+    keeping_forecasts,
+)
 from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._values.checks import whole_number
 from ..._values.names import segment_from_json
@@ -118,6 +126,7 @@ def _check_indices(state: State) -> None:
     spans = state.blocks["periods"][: header["blocks"]]
     sound = (
         all(0 <= index < models for index in entrants)
+        and UNSETTLED <= header["announced"] < models
         and 0 <= header["open_rows"] < (header["period_size"] or UNLIMITED)
         and (spans > 0).all()
         and (not header["coarsened"] or len(spans) < MOST_WINDOWS - 2)

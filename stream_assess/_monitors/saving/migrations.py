@@ -230,6 +230,7 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     header = _with_copies(_with_watermark(header), ledger_watermark="vouched_time")
     blocks = arrays["blocks"]
     header["longest_gap"] = (blocks["first_key"][1:] - blocks["last_key"][:-1]).max(initial=0)
+    header = _with_values(header, announced=header["champion"], incumbent=np.ones(1, "<i8"))
     arrays["header"] = _with_fields(header, least_range="<f8")
     test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares", 41)]
     counts = dict.fromkeys(["recent_failed", "recent_absent", "clean", "longest_clean"], "<f8")
@@ -238,9 +239,8 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
     series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")
     series = _with_values(series, variance=_long_run_variance(series, _period_size(arrays)))
-    arrays["series"] = _with_fields(
-        series, seen_range="<f8", seen_variance="<f8", spikes=_floats("size calm")
-    )
+    seen = dict.fromkeys(["seen_mean", "seen_range", "seen_variance"], "<f8")
+    arrays["series"] = _with_fields(series, **seen, standing=stats, spikes=_floats("size calm"))
     turns = [("sharing", "<i8"), ("opener", "<i8"), ("first", stats), ("second", stats)]
     arrays["comparisons"] = np.zeros(len(series), [("pairing", _floats("stretches size", *turns))])
     arrays["comparisons"]["pairing"]["sharing"] = 32 * (series["recent"] >= 1)

@@ -40,7 +40,8 @@ SCHEMA = {
         "periods samples last_time best champion matches decided open_key open_rows "
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
-        "ledger_watermark opening_time longest_gap late_majority streak stride",
+        "ledger_watermark opening_time longest_gap late_majority streak stride "
+        "incumbent announced",
         kept_at=("<i8", 4),
     ),
     "models": _record(
@@ -50,10 +51,11 @@ SCHEMA = {
         crossing=_TEST,
     ),
     "series": _record(
-        "seen_weight seen_weight_squares seen_range seen_variance mean_variance",
+        "seen_weight seen_weight_squares seen_mean seen_range seen_variance mean_variance",
         "freshness scales",
         open=_STATS,
         late=_STATS,
+        standing=_STATS,
         news=_record("count weight mean"),
         variance=_VARIANCE,
         estimate=_record("value bias noise low high centre spread size", "window samples"),

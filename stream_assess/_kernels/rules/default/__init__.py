@@ -90,7 +90,7 @@ def _blend(state: State, start: int, stop: int) -> None:
         found, origin, low, high = gather_windows(outline, history, windows)
         longest = longest_calm(series, windows, found, abs(origin) or least_range, wait)
         regime = current_regime(series, windows, found, longest, horizon)
-        _note_seen(series, windows[longest])
+        _note_seen(series, windows[longest], origin)
         extent = series["extent"]
         extent["count"], extent["low"], extent["high"] = windows[found - 1]["count"], low, high
         _extend_scales(series, windows[found - 1]["periods"], horizon)
@@ -103,9 +103,10 @@ def _blend(state: State, start: int, stop: int) -> None:
 
 
 @inlined
-def _note_seen(series: Record, window: Record) -> None:
+def _note_seen(series: Record, window: Record, origin: float) -> None:
     series["seen_weight"], series["seen_range"] = window["weight"], window["range"]
     series["seen_weight_squares"] = window["weight_squares"]
+    series["seen_mean"] = origin + plain_mean(window)
     series["seen_variance"] = plain_variance(window)
 
 
