@@ -1,5 +1,5 @@
 # Example Prometheus alert rules for stream_assess. Set the durations to suit your periods.
-# All but the last also fire for segments. Add {segment=""} to a metric to leave them out.
+# The first five also fire for segments. Add {segment=""} to a metric to leave them out.
 groups:
   - name: stream_assess
     rules:
@@ -51,3 +51,73 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: no period has closed for an hour"
+
+  # For `stream-assess serve`. Make each range longer than the usual delay of your labels.
+  - name: stream_assess_service
+    rules:
+      - alert: LabelsStopped
+        expr: >
+          delta(stream_assess_ledger_pending[1h]) > 0
+          and increase(stream_assess_ledger_scored_total[1h]) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}: predictions pile up, and none has been scored for an hour"
+
+      - alert: LabelsWaiting
+        expr: >
+          delta(stream_assess_ledger_early[1h])
+          > 0.05 * increase(stream_assess_ledger_scored_total[1h])
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}: labels pile up with no prediction; check that both have the same ids"
+
+      - alert: LabelsUnmatched
+        expr: >
+          increase(stream_assess_ledger_unmatched_total[1h])
+          > 0.05 * increase(stream_assess_ledger_scored_total[1h])
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}: many labels are lost for want of a prediction"
+
+      - alert: PredictionsExpiring
+        expr: >
+          increase(stream_assess_ledger_expired_total[1h])
+          > 0.05 * increase(stream_assess_ledger_scored_total[1h])
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}: many predictions expire with no label, which can bias the answer"
+
+      - alert: LabelsCorrected
+        expr: >
+          increase(stream_assess_ledger_corrected_total[1h])
+          > 0.05 * increase(stream_assess_ledger_scored_total[1h])
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.monitor }}: many labels were replaced, so earlier answers may have been wrong"
+
+      - alert: RowsRejected
+        expr: >
+          increase(stream_assess_ledger_rejected_total[15m]) > 0
+          or increase(stream_assess_ledger_refused_total[15m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }}: bad rows are being sent; the service's log says why"
+
+      - alert: WritesFailing
+        expr: stream_assess_ledger_writes_failing == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }}: the store takes no writes; the service's log says why"

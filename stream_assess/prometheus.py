@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 from ._engine.core import Core
 from ._monitors.base import Readable, core_of, engine_of
-from ._monitors.served import Monitors, ServedLog, exported, named, segment_texts, targets
+from ._monitors.served import (
+    Monitors,
+    ServedLog,
+    exported,
+    failing_writes,
+    named,
+    segment_texts,
+    tallies_of,
+    targets,
+)
 from ._values.checks import require
 from ._values.names import Name
 from ._values.results import Snapshot
@@ -74,6 +83,19 @@ _OF_METRIC = {
     "metric_high": ("Upper end of the metric's 95% interval.", "high"),
 }
 _OF_KIND = {"warning": ("1 for each kind of warning that the answer carries.", 1.0)}
+# Of the service alone.
+_OF_LEDGER = {
+    "ledger_pending": "Predictions that wait for a label.",
+    "ledger_early": "Labels that wait for a prediction.",
+    "ledger_scored_total": "Samples given to the monitor.",
+    "ledger_corrected_total": "Labels that replaced an earlier one.",
+    "ledger_expired_total": "Predictions that were dropped with no label.",
+    "ledger_unmatched_total": "Labels whose prediction had expired, or never came.",
+    "ledger_repeated_total": "Rows that came again, to no effect.",
+    "ledger_refused_total": "Early labels that could not be scored against their predictions.",
+    "ledger_rejected_total": "Bad rows, for which a request was refused.",
+    "ledger_writes_failing": "1 if the store has lately failed to take a change.",
+}
 
 
 class MonitorCollector:
@@ -119,13 +141,26 @@ class MonitorCollector:
                 for segment, text in segment_texts(monitor).items():
                     labels = {"monitor": name, "segment": text}
                     snapshots.append((labels, _since_load(core, monitor.segments[segment])))
-        return list(self._families(snapshots))
+        return [*self._families(snapshots), *self._ledger_families()]
+
+    def _family(self, metric: str, description: str) -> "Metric":
+        kind = "counter" if metric.endswith("_total") else "gauge"
+        name = f"{self._namespace}_{metric.removesuffix('_total')}"
+        return _client.Metric(name, description, kind)  # type: ignore[no-any-return]
+
+    def _ledger_families(self) -> "Iterator[Metric]":
+        tallies, failing = tallies_of(self._monitors), failing_writes(self._monitors)
+        for metric, description in _OF_LEDGER.items() if tallies else ():
+            family = self._family(metric, description)
+            count = metric.removeprefix("ledger_").removesuffix("_total")
+            for monitor, tally in tallies.items():
+                value = monitor in failing if count == "writes_failing" else tally[count]
+                family.add_sample(f"{self._namespace}_{metric}", {"monitor": monitor}, float(value))
+            yield family
 
     def _families(self, snapshots: list[tuple[dict[str, str], Snapshot]]) -> "Iterator[Metric]":
         for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC | _OF_KIND).items():
-            name = f"{self._namespace}_{metric}"
-            kind = "counter" if name.endswith("_total") else "gauge"
-            family = _client.Metric(name.removesuffix("_total"), description, kind)
+            name, family = f"{self._namespace}_{metric}", self._family(metric, description)
             for owner, snapshot in snapshots:
                 for labels, value in _series(metric, snapshot):
                     if not math.isnan(value):  # one NaN would spoil every sum and average

@@ -1,5 +1,6 @@
 """One monitor or several named ones, as the dashboard and the collector take them."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,6 +10,7 @@ from .base import BaseMonitor, Readable
 Monitors: TypeAlias = BaseMonitor | Mapping[Any, BaseMonitor]
 
 LONE_NAME = "default"
+_FAILING_FOR = 60.0  # seconds, so that a service that is sent nothing while it is ill gets well
 
 
 class ServedLog(dict[str, BaseMonitor]):
@@ -20,6 +22,29 @@ class ServedLog(dict[str, BaseMonitor]):
 
     def show(self, monitor: BaseMonitor) -> None:
         self["overall" if self.by else LONE_NAME] = monitor
+
+
+class ServedLedgers(dict[str, BaseMonitor]):
+    """What `serve` serves: its monitors, and what only their ledgers and the store know."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[str, Mapping[str, int]] = {}  # also of those that have only labels
+        self.failed_at: dict[tuple[str, str], float] = {}  # by monitor and kind of job
+
+    def forget(self, name: str) -> None:
+        self.pop(name, None)
+        del self.tallies[name]
+        self.failed_at = {job: when for job, when in self.failed_at.items() if job[0] != name}
+
+
+def tallies_of(monitors: Monitors) -> dict[str, Mapping[str, int]]:
+    return dict(monitors.tallies) if isinstance(monitors, ServedLedgers) else {}
+
+
+def failing_writes(monitors: Monitors) -> set[str]:
+    """The monitors for which the store has lately failed."""
+    failed_at = dict(monitors.failed_at) if isinstance(monitors, ServedLedgers) else {}
+    return {name for (name, _), at in failed_at.items() if time.monotonic() - at < _FAILING_FOR}
 
 
 class Target(NamedTuple):

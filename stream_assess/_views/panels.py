@@ -29,6 +29,13 @@ from .accounts import event_words
 _Scale = Callable[[float], float]
 _ROUNDS_IN_TREE = 3
 _CONTENDERS = 12  # the models that set the scale of the gaps' bars
+_LEDGER = {
+    "pending": "predictions wait for a label",
+    "early": "labels wait for a prediction",
+    "corrected": "labels were replaced",
+    "expired": "predictions got no label",
+    "unmatched": "labels got no prediction",
+}
 
 
 def model_name(name: Name, looks: Looks) -> Html:
@@ -117,6 +124,18 @@ def _missing(snapshot: Snapshot) -> Html:
         detail or "over all models",
         kind="count.alarm" if detail else "count",
     )
+
+
+def ledger_tiles(tally: Mapping[str, int], failing: bool) -> Html:
+    """What the service holds or has lost. A monitor that is sent losses has only its troubles."""
+    shown = []
+    if any(map(tally.get, _LEDGER)):
+        shown += [_tile(name.title(), f"{tally[name]:,}", said) for name, said in _LEDGER.items()]
+    if bad := tally.get("rejected", 0) + tally.get("refused", 0):
+        shown.append(_tile("Bad rows", f"{bad:,}", "the log says why", kind="count.alarm"))
+    if failing:
+        shown.append(_tile("Writes", "failing", "the log says why", kind="count.alarm"))
+    return joined(shown)
 
 
 def left_out(skipped: Sequence[tuple[int, str]], notes: Sequence[str] = ()) -> Html:

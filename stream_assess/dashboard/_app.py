@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from .._monitors.served import Monitors, named
+from .._monitors.served import Monitors, failing_writes, named
 from .._values.checks import check_token
 from .._values.styles import Html, joined, tag
 from .._views.page import POLICY, asset, page
@@ -85,6 +85,11 @@ def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> 
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), headers=HEADERS | {"Content-Type": content_type})
 
+    async def health(request: Request) -> Response:
+        if failing_writes(monitors):  # with no names or causes, since this needs no token
+            return PlainTextResponse("writes are failing; the log says why", 503, HEADERS)
+        return PlainTextResponse("ok", headers=HEADERS)
+
     return Starlette(
         routes=[
             Route("/", index),
@@ -92,15 +97,11 @@ def app_for(streams: Streams, token: str | None, more: Sequence[Route] = ()) -> 
             Route("/api/history", functools.partial(as_json, history_of), name="history"),
             Route("/api/stream", stream),
             Route("/metrics", metrics),
-            Route("/healthz", _health),
+            Route("/healthz", health),
             Route("/static/{name}", _script),
             *more,
         ]
     )
-
-
-async def _health(request: Request) -> Response:
-    return PlainTextResponse("ok", headers=HEADERS)
 
 
 def _script(request: Request) -> Response:

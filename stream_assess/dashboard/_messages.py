@@ -22,10 +22,12 @@ from .._monitors.served import (
     Monitors,
     ServedLog,
     exported,
+    failing_writes,
     is_lone,
     named,
     segment_called,
     segment_texts,
+    tallies_of,
     targets,
 )
 from .._values.names import counted, printable
@@ -33,7 +35,7 @@ from .._values.results import Snapshot
 from .._values.styles import Palette, joined, shortened
 from .._views.accounts import dated_verdict, own_events
 from .._views.overview import overview
-from .._views.panels import left_out, verdict_lines, waiting_note
+from .._views.panels import ledger_tiles, left_out, verdict_lines, waiting_note
 from .._views.view import compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
@@ -133,20 +135,24 @@ class LivePage:
 
     def message(self, name: str | None, segment: str | None, model: str | None) -> str:
         """A monitor or segment that is not there may yet come, so that is no error."""
-        monitors = named(self._monitors)
-        name = next(iter(monitors), None) if name is None else name
+        monitors, tallies = named(self._monitors), tallies_of(self._monitors)
+        names = dict.fromkeys([*monitors, *tallies])
+        name = next(iter(names), None) if name is None else name
         if name not in monitors and (alias := targets(self._monitors).get(name or "")):
             name, segment = alias.name, alias.segment
-        choices = [] if is_lone(self._monitors) else list(shortened(monitors).items())
+        choices = [] if is_lone(self._monitors) else list(shortened(names).items())
         if name is not None and name in monitors:
             content = self._content(monitors[name], segment, model)
+        elif name in tallies:
+            content = {"notice": "This monitor has only labels. They wait for their predictions."}
         elif isinstance(log := self._monitors, ServedLog) and not monitors:
             reasons = "".join(f" Skipped {counted(n, 'row')}: {why}." for n, why in log.skipped)
             content = {"notice": f"Waiting for the log's first usable row.{reasons}"}
         else:
             which = "" if name is None else f" named “{printable(name)}”"
             content = {"notice": f"There is no monitor{which} yet. It will show here if it comes."}
-        return compact_json(content | {"monitor": name, "monitors": choices})
+        ledger = ledger_tiles(tallies.get(name or "", {}), name in failing_writes(self._monitors))
+        return compact_json(content | {"ledger": ledger, "monitor": name, "monitors": choices})
 
     def _content(self, monitor: BaseMonitor, text: str | None, model: str | None) -> dict[str, Any]:
         part = monitor if text is None else segment_called(monitor, text)
