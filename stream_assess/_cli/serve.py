@@ -13,8 +13,9 @@ from .._engine.engine import warm_up
 from .._monitors.pace import as_age
 from .._reports.plans import check_destinations
 from .._scoring.metrics.formulas import named_metric
+from .._service.bodies import RefusalError
 from .._service.config import ServiceConfig
-from .._service.service import opened_service
+from .._service.service import Service, opened_service
 from .._service.webhook import posting_events
 from .._values.checks import web_address
 from .._values.times import SECOND
@@ -63,7 +64,10 @@ _TICK = 0.2  # seconds between chores
 )
 @click.option("--max-age", metavar="DURATION", help="How long a prediction waits, such as 30d.")
 @click.option(
-    "--remove", metavar="MODEL", multiple=True, help="Forget a model, once. May be repeated."
+    "--remove",
+    metavar="MODEL",
+    multiple=True,
+    help="Forget a model in every monitor, once. May be repeated.",
 )
 @click.option(
     "--webhook",
@@ -99,8 +103,7 @@ def _command(
         check_destinations([store], [])
         service = stack.enter_context(opened_service(store, given, posting=webhook is not None))
         for model in remove:
-            if not service.remove(model):
-                messages.note(f"no monitor has a model {model!r} to remove")
+            _remove(service, model)
         warm_up()
         gc.freeze()  # or each full collection would go through all of numba
         if webhook is not None:
@@ -110,6 +113,17 @@ def _command(
         while not stopping():
             service.submit(service.do_chores).result()
             time.sleep(_TICK)
+
+
+def _remove(service: Service, model: str) -> None:
+    names = [name for name, monitor in service.monitors.items() if model in monitor.models]
+    if not names:
+        messages.note(f"no monitor has a model {model!r} to remove")
+    try:
+        service.remove_from(names, model)
+    except RefusalError as error:
+        remedy = "for one monitor, use DELETE /api/model"
+        raise ValueError(f"{error}, so it was removed from none; {remedy}") from None
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

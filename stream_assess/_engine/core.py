@@ -180,13 +180,17 @@ class Core:
         new = itertools.count(self.next_serial)
         return tuple(known[name] if name in known else next(new) for name in names)
 
+    def check_models(self, names: Sequence[Name]) -> None:
+        """Refuse a list of models that `set_models` could not take."""
+        self.engine.check_models(names)
+        self.segments.check_models(names)
+
     def set_models(self, names: Sequence[Name]) -> None:
         """Add or drop models; those that stay must keep their order."""
         names, serials = tuple(names), self.serials_of(names)
         with self.guard:
             self.flush()
-            self.engine.check_models(names)
-            self.segments.check_models(names)
+            self.check_models(names)
             self.engine.set_models(names)
             self.segments.set_models(names)
             self.serials, self.next_serial = serials, max(self.next_serial, max(serials) + 1)

@@ -20,28 +20,51 @@ _FIELDS = {"predictions": "predictions", "labels": "y", "losses": "losses"}  # b
 
 
 def service_routes(service: Service, token: str | None) -> list[Route]:
+    def done(job: Callable[..., object], *arguments: object) -> Awaitable[object]:
+        return asyncio.wrap_future(service.submit(job, *arguments))
+
     async def write(field: str, request: Request) -> object:
-        _refuse_web_pages(request)
-        name, body = request.query_params.get("monitor", LONE_NAME), await _body_of(request)
-        return await asyncio.wrap_future(service.submit(service.write, name, field, body))
+        name = _parameter(request, "monitor", LONE_NAME)
+        return await done(service.write, name, field, await _body_of(request))
 
     async def read(request: Request) -> object:
-        name = request.query_params.get("monitor")
-        return await asyncio.wrap_future(service.submit(service.standing, name))
+        return await done(service.standing, request.query_params.get("monitor"))
+
+    async def remove(request: Request) -> object:
+        name = _parameter(request, "monitor", LONE_NAME)
+        return await done(service.remove, name, _parameter(request, "model"))
+
+    async def delete(request: Request) -> object:
+        return await done(service.delete, _parameter(request, "monitor"))
 
     def route(name: str, method: str, work: Callable[[Request], Awaitable[object]]) -> Route:
+        async def guarded(request: Request) -> object:
+            if method != "GET":
+                _refuse_web_pages(request)
+            return await work(request)
+
         async def answer(request: Request) -> Response:
             demand_token(request, token)
-            status, content = await _outcome(service, work(request))
+            status, content = await _outcome(guarded(request))
             return Response(compact_json(content), status, HEADERS, "application/json")
 
         return Route(f"/api/{name}", answer, methods=[method], name=name)
 
-    writes = (route(name, "POST", partial(write, field)) for name, field in _FIELDS.items())
-    return [*writes, route("ledger", "GET", read)]
+    return [
+        *(route(name, "POST", partial(write, field)) for name, field in _FIELDS.items()),
+        route("ledger", "GET", read),
+        route("model", "DELETE", remove),
+        route("monitor", "DELETE", delete),
+    ]
 
 
-async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, object]:
+def _parameter(request: Request, name: str, default: str | None = None) -> str:
+    if (value := request.query_params.get(name, default)) is None:
+        raise RefusalError(400, f"say which {name}, with ?{name}=NAME")
+    return value
+
+
+async def _outcome(work: Awaitable[object]) -> tuple[int, object]:
     try:
         return 200, await work
     except RefusalError as error:
@@ -50,10 +73,10 @@ async def _outcome(service: Service, work: Awaitable[object]) -> tuple[int, obje
         where = {"row": error.rows[0], "field": error.field or None, "bad_rows": error.rows}
         return 422, {"error": flagged(error), **where}
     except FAILURES as error:
-        service.note_failure(error)
         full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
         cause = flagged(error) or "out of memory"
-        return 507 if full else 503, {"error": f"no row was taken, so send them again: {cause}"}
+        said = f"no row was taken and nothing has changed, so try again: {cause}"
+        return 507 if full else 503, {"error": said}
 
 
 def _refuse_web_pages(request: Request) -> None:

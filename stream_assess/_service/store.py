@@ -104,8 +104,7 @@ class Store:
             yield
 
     def options(self) -> dict[str, Any]:
-        """None bind a store that holds nothing."""
-        return dict(json.loads(self._one("SELECT terms FROM options"))) if self.names() else {}
+        return dict(json.loads(self._one("SELECT terms FROM options")))
 
     def keep_options(self, options: dict[str, Any]) -> None:
         if options != self.options():
@@ -117,7 +116,8 @@ class Store:
     def ledger(self, name: str) -> tuple[int, dict[str, Any]]:
         """Its number and fields, or else the next number and none."""
         found = self.database.execute("SELECT book, fields FROM books WHERE name = ?", (name,))
-        number, fields = found.fetchone() or (self._one("SELECT count(*) FROM books"), "{}")
+        unused = "SELECT coalesce(max(book) + 1, 0) FROM books"
+        number, fields = found.fetchone() or (self._one(unused), "{}")
         return number, json.loads(fields)
 
     def keep_ledger(self, ledger_id: int, name: str, fields: dict[str, Any]) -> None:
@@ -126,6 +126,12 @@ class Store:
             "ON CONFLICT (book) DO UPDATE SET fields = excluded.fields",
             (ledger_id, name, json.dumps(fields)),
         )
+
+    def forget_ledger(self, name: str) -> None:
+        book, _ = self.ledger(name)
+        for table in ("books", "checkpoints", "journal"):
+            self.database.execute(f"DELETE FROM {table} WHERE book = ?", (book,))
+        self.database.execute("DELETE FROM samples WHERE space IN (?, ?)", (2 * book, 2 * book + 1))
 
     def keep_unsent(self, bodies: Iterable[str]) -> int:
         """Returns how many of the oldest had to make way."""

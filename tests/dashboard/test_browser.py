@@ -19,6 +19,7 @@ from tests.dashboard.support import (
     monitor_of,
     port_of,
 )
+from tests.service.support import in_process
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -316,3 +317,18 @@ def test_a_plot_has_no_button_that_uploads_it(page, tmp_path):
     titles = page.locator(".modebar-btn").evaluate_all("all => all.map(b => b.dataset.title)")
     assert "Zoom" in titles
     assert not [title for title in titles if "share" in title.lower() or "cloud" in title.lower()]
+
+
+def test_the_service_shows_what_waits_even_before_a_prediction_and_after_a_deletion(page, tmp_path):
+    with in_process(tmp_path / "db") as running:
+        running.post("labels", [{"id": f"order-{i}", "y": 1} for i in range(1200)])
+        page.goto(running.url)
+        expect(page.locator("#notice")).to_contain_text("only labels")
+        expect(page.locator("#ledger strong")).to_have_text(["0", "1,200", "0", "0", "0"])
+        running.post("predictions", [{"id": i, "predictions": {"a": 1}} for i in range(7)])
+        expect(page.locator("#ledger strong")).to_have_text(["7", "1,200", "0", "0", "0"])
+        expect(page.locator("#verdict")).to_be_visible()
+        running.delete("monitor", monitor="default")
+        expect(page.locator("#notice")).to_contain_text("There is no monitor")
+        expect(page.locator("#ledger")).to_be_hidden()
+        page.goto("about:blank")

@@ -21,6 +21,7 @@ from tests.dashboard.support import (
     port_of,
     program,
 )
+from tests.service.support import in_process
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -228,6 +229,46 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
     }
     promtool("check", "rules", DOCS / "alerts.yml")
     check_queries(tmp_path, scrapes, [firing])
+
+
+def test_each_alert_of_the_service_fires_on_its_own_trouble_only(tmp_path):
+    """The names are those of a real scrape, and each count grows at its own pace."""
+    with in_process(tmp_path / "db") as running:
+        running.post("labels", [{"id": 1, "y": 1}])
+        names = {
+            name for name, *_ in scrape(registry_of(MonitorCollector(running.service.monitors)))
+        }
+    healthy = {"scored_total": 100, "pending": 2, "early": 1, "expired_total": 1}
+    paces = {
+        "healthy": healthy,
+        "LabelsStopped": {"pending": 100},
+        "LabelsWaiting": healthy | {"early": 20},
+        "LabelsUnmatched": healthy | {"unmatched_total": 20},
+        "PredictionsExpiring": healthy | {"expired_total": 20},
+        "LabelsCorrected": healthy | {"corrected_total": 20},
+        "RowsRejected": healthy | {"rejected_total": 1},
+        "WritesFailing": {},
+    }
+    scrapes = [
+        {
+            (name, monitor, None): minute * pace.get(name.removeprefix("ledger_"), 0)
+            for name in names
+            for monitor, pace in paces.items()
+        }
+        | {("ledger_writes_failing", "WritesFailing", None): 1}
+        for minute in range(40)
+    ]
+    firing = {
+        "expr": 'count by (alertname, monitor) (ALERTS{alertstate="firing"})',
+        "eval_time": "39m",
+        "exp_samples": [
+            {"labels": f'{{alertname="{name}",monitor="{name}"}}', "value": 1}
+            for name in list(paces)[1:]
+        ],
+    }
+    check_queries(tmp_path, scrapes, [firing])
+    manual = (DOCS / "service.md").read_text("utf-8")
+    assert not {name for name in names if f"`{name.removeprefix('ledger_')}`" not in manual}
 
 
 def test_rates_and_alerts_hold_across_a_restart_from_an_older_save(tmp_path):

@@ -30,6 +30,11 @@ class Running(NamedTuple):
         assert reply.status_code == status, reply.text
         return reply.json()
 
+    def delete(self, route, status=200, **query):
+        reply = self.http.delete(f"/api/{route}", params=query)
+        assert reply.status_code == status, reply.text
+        return reply.json()
+
     def get(self, route, monitor="default", **query):
         reply = self.http.get(f"/api/{route}", params={"monitor": monitor, **query})
         return reply.raise_for_status().json()

@@ -84,8 +84,11 @@ def test_a_full_disk_loses_nothing_that_was_acknowledged(tmp_path):
         assert "no row was taken" in reply.json()["error"]
         snapshot = running.get("snapshot")
         assert (snapshot["samples"], len(snapshot["models"])) == (2000 * taken, 1 + taken)
+        assert running.http.get("/healthz").status_code == 503
+        assert 'writes_failing{monitor="default"} 1.0' in running.http.get("/metrics").text
         resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         assert post(taken).json() == {"taken": 2000, "ignored": 0}
+        eventually(lambda: running.http.get("/healthz").text == "ok")
     with in_process(path) as running:
         assert running.get("snapshot")["samples"] == 2000 * (taken + 1)
 

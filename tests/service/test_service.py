@@ -375,7 +375,7 @@ def test_a_monitor_at_its_budget_takes_nothing_and_loses_nothing(path):
 def test_a_removed_model_leaves_the_others_their_pending_predictions(path):
     with in_process(path, crash=True) as running:
         running.post("predictions", [{"id": 1, "predictions": {"typo": 1, "a": 2, "b": 3}}])
-        assert running.service.submit(running.service.remove, "typo").result() == 1
+        running.delete("model", model="typo")
     with in_process(path) as running:
         running.post("predictions", [{"id": 2, "predictions": {"typo": 9}}])
         running.post("labels", [{"id": 1, "y": 0}])

@@ -166,6 +166,6 @@ def test_the_outbox_is_bounded(tmp_path, monkeypatch, caplog):
 def test_a_removed_champion_is_not_said_to_have_gone_silent(tmp_path):
     with in_process(tmp_path / "db", posting=True) as running:
         running.post("losses", [{"losses": {"a": 1, "b": 2}}] * 10)
-        running.service.submit(running.service.remove, "a").result()
+        running.delete("model", model="a")
         [(body,)] = running.service.store.database.execute("SELECT body FROM outbox")
     assert json.loads(body)["text"] == "b replaced a, which was silent, failing or removed"
