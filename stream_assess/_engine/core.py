@@ -80,6 +80,11 @@ class Core:
             for serial, count in zip(self.serials, models[name].tolist(), strict=True)
         }
 
+    def restart_counts(self) -> None:
+        """Take what has been loaded for the point from which Prometheus' counters grow."""
+        engines = self.engine, *self.segments.engines.values()
+        self.loaded_counts = {each.segment: self.counts(each) for each in engines}
+
     def position(self, model: Name) -> int:
         return position_of(model, self.engine.positions)
 

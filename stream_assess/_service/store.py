@@ -166,6 +166,7 @@ class StoredMonitor:
         self.core, self._stirred = core_of(self.monitor), time.time()
         for fields, numbers in self._select("fields, numbers FROM journal", "place"):
             self._make(json.loads(fields), numbers)
+        self.core.restart_counts()
 
     def _select(self, columns: str, order: str) -> sqlite3.Cursor:
         query = f"SELECT {columns} WHERE book = ? ORDER BY {order}"

@@ -51,6 +51,21 @@ def test_ids_that_never_match_show_in_the_metrics_and_the_log(path, caplog):
     assert "monitor 'only labels': rows were rejected, as for row 0, y" in caplog.text
 
 
+def test_after_a_kill_counters_begin_at_zero_or_go_on_from_where_they_were(path):
+    """Prometheus takes any fall for a reset, and so whatever is left after it for new."""
+    rows = [{"losses": {"a": 1, "b": None}, "segment": "eu"}] * 50
+    for turn, crash in enumerate([False, True, True]):
+        with in_process(path, crash=crash) as running:
+            running.post("losses", rows)
+            totals = [
+                float(line.split()[-1])
+                for line in running.http.get("/metrics").text.splitlines()
+                if "_total{" in line and "ledger" not in line
+            ]
+            assert (set(totals), totals.count(50)) == ({0, 50}, 6)
+            assert scrape(running)["ledger_scored_total"] == 50 * (turn + 1)
+
+
 def test_promtool_accepts_the_metrics(path):
     with in_process(path) as running:
         running.post("losses", [{"losses": {"a": 1}}])

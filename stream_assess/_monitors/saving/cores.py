@@ -135,8 +135,7 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     first = fields["first_champion"]
     core.segments.first_champion = None if first is None else names[first]
     _restore_segments(core, contents)
-    everyone = engine, *core.segments.engines.values()
-    core.loaded_counts = {each.segment: core.counts(each) for each in everyone}
+    core.restart_counts()
     return core
 
 
