@@ -63,10 +63,9 @@ class ServiceConfig(MonitorConfig):
 
     @property
     def first_models(self) -> list[str]:
-        """Those that the options name, and that every monitor therefore begins with."""
+        """The baselines of its metrics, which every monitor begins with."""
         metrics = scorer.metrics if (scorer := self._metric_scorer()) else ()
-        named = self.champion, *(each.baseline for each in metrics)
-        return list(dict.fromkeys(str(name) for name in named if name is not None))
+        return list(dict.fromkeys(each.baseline for each in metrics if each.baseline is not None))
 
     def _metric_scorer(self) -> MetricScorer | None:
         if not self.metric:
@@ -78,7 +77,9 @@ class ServiceConfig(MonitorConfig):
         return None if self.metric else self.classes
 
     def monitor(self, models: Sequence[str]) -> BaseMonitor:
-        return monitor_around(new_core(models, self, self._metric_scorer()), self.kind)
+        """One that lacks the champion has no incumbent."""
+        config = self if self.champion in models else dataclasses.replace(self, champion=None)
+        return monitor_around(new_core(models, config, self._metric_scorer()), self.kind)
 
     @property
     def kind(self) -> type[BaseMonitor]:

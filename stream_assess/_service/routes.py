@@ -1,6 +1,8 @@
 """The routes that the service adds to the dashboard's."""
 
 import asyncio
+import contextlib
+import json
 import sqlite3
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -30,6 +32,10 @@ def service_routes(service: Service, token: str | None) -> list[Route]:
     async def read(request: Request) -> object:
         return await done(service.standing, request.query_params.get("monitor"))
 
+    async def deploy(request: Request) -> object:
+        name = _parameter(request, "monitor", LONE_NAME)
+        return await done(service.deploy, name, _model_in(await _body_of(request)))
+
     async def remove(request: Request) -> object:
         name = _parameter(request, "monitor", LONE_NAME)
         return await done(service.remove, name, _parameter(request, "model"))
@@ -53,6 +59,7 @@ def service_routes(service: Service, token: str | None) -> list[Route]:
     return [
         *(route(name, "POST", partial(write, field)) for name, field in _FIELDS.items()),
         route("ledger", "GET", read),
+        route("champion", "POST", deploy),
         route("model", "DELETE", remove),
         route("monitor", "DELETE", delete),
     ]
@@ -62,6 +69,14 @@ def _parameter(request: Request, name: str, default: str | None = None) -> str:
     if (value := request.query_params.get(name, default)) is None:
         raise RefusalError(400, f"say which {name}, with ?{name}=NAME")
     return value
+
+
+def _model_in(body: bytes) -> str:
+    with contextlib.suppress(RecursionError, ValueError):
+        match json.loads(body):
+            case {"model": str(model), **others} if not others:
+                return model
+    raise RefusalError(400, 'the body must be JSON such as {"model": "b"}, with no other field')
 
 
 async def _outcome(work: Awaitable[object]) -> tuple[int, object]:

@@ -191,6 +191,14 @@ class Service:
             raise RefusalError(404, f"{name!r} has no model {model!r:.220}; {hint}")
         return ledger, stored
 
+    def deploy(self, name: str, model: str) -> dict[str, Any]:
+        with self._job(name, "repair"):
+            ledger, stored = self._having(name, model)
+            with self._changing(ledger):
+                stored.deploy(model)
+            _log.warning("the model %r was named as deployed", model)
+            return self.standing(name)
+
     def remove(self, name: str, model: str) -> dict[str, Any]:
         with self._job(name, "repair"):
             self.remove_from([name], model)

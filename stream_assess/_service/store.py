@@ -21,7 +21,7 @@ from .._monitors.saving.cores import capture, restore
 from .._monitors.saving.migrations import StateFileError
 from .._monitors.saving.storage import pack_state, unpack_state
 from .._values.inputs import Segmented
-from .._values.names import segment_from_json
+from .._values.names import Name, segment_from_json
 from .config import ServiceConfig
 
 STORE_FORMAT = 1  # of the tables and their JSON; a checkpoint has a format of its own
@@ -155,7 +155,7 @@ class StoredMonitor:
     ) -> None:
         """New if `models` are given, and otherwise as the store has it."""
         self._database, self._ledger_id = store.database, ledger_id
-        self._grace = config.seconds_of_grace
+        self._grace, self._champion = config.seconds_of_grace, config.champion
         self.debt = 0.0  # seconds that a restart would spend on its journal
         self._stored = not models
         if packed := b"".join(part for (part,) in self._select("bytes FROM checkpoints", "part")):
@@ -177,6 +177,11 @@ class StoredMonitor:
             self.keep_checkpoint()
         if tuple(models) != self.core.engine.names:
             self._change({"kind": "models", "models": list(models)})
+            if self._champion and self._champion in models and self.core.engine.incumbent is None:
+                self.deploy(self._champion)  # a challenger's rows came first
+
+    def deploy(self, model: Name) -> None:
+        self._change({"kind": "deploy", "model": model})
 
     def close(self, kind: str) -> None:
         self._change({"kind": kind})
@@ -237,6 +242,8 @@ def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
         core.show_late()
     elif fields["kind"] == "models":
         core.set_models(fields["models"])
+    elif fields["kind"] == "deploy":
+        core.deploy(fields["model"])
     else:
         columns = len(core.engine.names) + core.engine.labelled
         rows = np.frombuffer(numbers, _row_type(columns))

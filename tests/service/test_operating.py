@@ -89,6 +89,27 @@ def test_a_model_is_removed_from_one_monitor_or_from_all_or_from_none(path):
         assert models_of(running) == {"x": ["v1", "v2"], "y": ["v1"], "z": ["v2"]}
 
 
+def test_the_champion_is_deployed_only_in_monitors_whose_rows_name_it(path):
+    def standing(monitor):
+        snapshot = running.get("snapshot", monitor)
+        return list(snapshot["models"]), snapshot["champion"], snapshot["incumbent"]
+
+    with in_process(path, champion="live", crash=True) as running:
+        running.post("losses", [{"losses": {"new": 1, "live": 2}}], monitor="first")
+        running.post("losses", [{"losses": {"x": 2, "y": 1}}], monitor="second")
+        for model, loss in {"new": 1, "live": 2}.items():
+            running.post("losses", [{"losses": {model: loss}}], monitor="apart")
+    with in_process(path) as running:
+        assert standing("first") == standing("apart") == (["new", "live"], "live", True)
+        assert standing("second") == (["x", "y"], "y", False)
+        running.post("champion", {"model": "x"}, 404, monitor="first")
+        for body in ["x", {"model": ["x"]}, {"model": "x", "monitor": "second"}]:
+            running.post("champion", body, 400, monitor="second")
+        assert running.post("champion", {"model": "x"}, monitor="second")["champion"] == "x"
+        running.post("losses", [{"losses": {"live": 1}}], monitor="second")
+        assert standing("second") == (["x", "y", "live"], "x", True)
+
+
 def test_a_metrics_baseline_stays(path):
     with in_process(path, metric=["rmae:naive"]) as running:
         running.post("predictions", [{"id": 1, "predictions": {"a": 1, "naive": 2}}])
@@ -127,6 +148,7 @@ def test_a_deleted_monitor_leaves_nothing_and_takes_nothing_of_anothers(path):
 
 
 REPAIRS = [
+    ("POST", "/api/champion", {"model": "b"}),
     ("DELETE", "/api/model?model=b", None),
     ("DELETE", "/api/monitor?monitor=default", None),
 ]
