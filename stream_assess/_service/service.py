@@ -20,6 +20,7 @@ from .._values.checks import BadRowsError, Message, Notices, flagged
 from .._values.names import expected
 from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, models_with, posted
 from .config import ServiceConfig, agreed
+from .misspellings import misspellings
 from .sqlite_store import index_births
 from .store import MOST_UNSENT, Store, StoredMonitor
 from .stored_ledger import StoredLedger
@@ -104,6 +105,7 @@ class Service:
         self._ledgers[name] = ledger
         self.monitors.tallies[name] = ledger.tally() | {"rejected": rejected}
         if ledger.stored:
+            ledger.stored.core.doubts = misspellings(ledger.stored.core.engine)
             self.monitors[name] = ledger.stored.monitor
 
     def write(self, name: str, field: str, body: bytes) -> dict[str, int]:

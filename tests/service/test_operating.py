@@ -89,6 +89,41 @@ def test_a_model_is_removed_from_one_monitor_or_from_all_or_from_none(path):
         assert models_of(running) == {"x": ["v1", "v2"], "y": ["v1"], "z": ["v2"]}
 
 
+def losses_of(live, samples=300):
+    return [{"losses": {live: i % 3, "worse": 1 + i % 4}} for i in range(samples)]
+
+
+def test_a_misspelt_model_is_warned_of_and_put_right_with_no_restart(path, caplog):
+    with in_process(path, period=10, champion="live", crash=True) as running:
+        for name in ("live", "lvie"):
+            running.post("losses", losses_of(name))
+        assert "monitor 'default': rows name a new model, 'lvie'" in caplog.text
+        assert "lvie may be live" in running.get("snapshot")["warnings"]["misspelt"]
+        running.post("losses", losses_of("live", 20))
+        running.delete("model", model="lvie")
+        running.post("champion", {"model": "live"})
+        running.post("losses", losses_of("live"))
+        mended = running.get("snapshot")
+    assert (mended["best"], mended["champion"], mended["warnings"]) == ("live", "live", {})
+    with in_process(path) as running:
+        assert running.get("snapshot") == mended
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warned"),
+    [
+        ("my_gbm", "My-GBM ", True),
+        ("ranker", "rankr", True),
+        ("net-v1", "net-v12", False),
+        ("model_a", "model_b", False),
+    ],
+)
+def test_a_successor_is_no_misspelling(path, old, new, warned):
+    with in_process(path, period=10) as running:
+        running.post("losses", losses_of(old) + losses_of(new))
+        assert ("misspelt" in running.get("snapshot")["warnings"]) == warned
+
+
 def test_the_champion_is_deployed_only_in_monitors_whose_rows_name_it(path):
     def standing(monitor):
         snapshot = running.get("snapshot", monitor)
