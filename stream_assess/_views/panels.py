@@ -30,11 +30,11 @@ _Scale = Callable[[float], float]
 _ROUNDS_IN_TREE = 3
 _CONTENDERS = 12  # the models that set the scale of the gaps' bars
 _LEDGER = {
-    "pending": "predictions wait for a label",
-    "early": "labels wait for a prediction",
-    "corrected": "labels were replaced",
-    "expired": "predictions got no label",
-    "unmatched": "labels got no prediction",
+    "pending": "waiting for a label",
+    "early": "labels that came first",
+    "corrected": "labels replaced",
+    "expired": "never got a label",
+    "unmatched": "never got a prediction",
 }
 
 
@@ -136,6 +136,11 @@ def ledger_tiles(tally: Mapping[str, int], failing: bool) -> Html:
     if failing:
         shown.append(_tile("Writes", "failing", "the log says why", kind="count.alarm"))
     return joined(shown)
+
+
+def only_labels(tally: Mapping[str, int]) -> str:
+    counts = ", ".join(f"{tally[name]:,} {name}" for name in (*_LEDGER, "rejected"))
+    return f"This monitor has only labels, and no prediction yet: {counts}."
 
 
 def left_out(skipped: Sequence[tuple[int, str]], notes: Sequence[str] = ()) -> Html:

@@ -35,7 +35,7 @@ from .._values.results import Snapshot
 from .._values.styles import Palette, joined, shortened
 from .._views.accounts import dated_verdict, own_events
 from .._views.overview import overview
-from .._views.panels import ledger_tiles, left_out, verdict_lines, waiting_note
+from .._views.panels import ledger_tiles, left_out, only_labels, verdict_lines, waiting_note
 from .._views.view import compact_json, looks_of, subject_of, view
 
 _MOST_EVENTS = 30
@@ -143,16 +143,18 @@ class LivePage:
         choices = [] if is_lone(self._monitors) else list(shortened(names).items())
         if name is not None and name in monitors:
             content = self._content(monitors[name], segment, model)
-        elif name in tallies:
-            content = {"notice": "This monitor has only labels. They wait for their predictions."}
+            if "panels" in content and name in tallies:
+                failing = name in failing_writes(self._monitors)
+                content["panels"]["ledger"] = ledger_tiles(tallies[name], failing)
+        elif name is not None and name in tallies:
+            content = {"notice": only_labels(tallies[name])}
         elif isinstance(log := self._monitors, ServedLog) and not monitors:
             reasons = "".join(f" Skipped {counted(n, 'row')}: {why}." for n, why in log.skipped)
             content = {"notice": f"Waiting for the log's first usable row.{reasons}"}
         else:
             which = "" if name is None else f" named “{printable(name)}”"
             content = {"notice": f"There is no monitor{which} yet. It will show here if it comes."}
-        ledger = ledger_tiles(tallies.get(name or "", {}), name in failing_writes(self._monitors))
-        return compact_json(content | {"ledger": ledger, "monitor": name, "monitors": choices})
+        return compact_json(content | {"monitor": name, "monitors": choices})
 
     def _content(self, monitor: BaseMonitor, text: str | None, model: str | None) -> dict[str, Any]:
         part = monitor if text is None else segment_called(monitor, text)

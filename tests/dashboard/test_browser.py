@@ -323,8 +323,7 @@ def test_the_service_shows_what_waits_even_before_a_prediction_and_after_a_delet
     with in_process(tmp_path / "db") as running:
         running.post("labels", [{"id": f"order-{i}", "y": 1} for i in range(1200)])
         page.goto(running.url)
-        expect(page.locator("#notice")).to_contain_text("only labels")
-        expect(page.locator("#ledger strong")).to_have_text(["0", "1,200", "0", "0", "0"])
+        expect(page.locator("#notice")).to_contain_text("0 pending, 1,200 early, 0 corrected")
         running.post("predictions", [{"id": i, "predictions": {"a": 1}} for i in range(7)])
         expect(page.locator("#ledger strong")).to_have_text(["7", "1,200", "0", "0", "0"])
         expect(page.locator("#verdict")).to_be_visible()

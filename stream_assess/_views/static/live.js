@@ -63,7 +63,6 @@ function lost() {
 
 function withhold(why) {
   document.querySelector("main").hidden = true;
-  write("ledger", "");
   byId("notice").textContent = why;
   byId("notice").hidden = false;
   shown = shownFor = undefined;
@@ -93,7 +92,6 @@ function show() {
     } else {
       withhold(view.notice);
     }
-    write("ledger", view.ledger);
     shown = latest;
   }
   if (latest === shown) shownFor = wantedSubject();
