@@ -16,8 +16,8 @@ def misspellings(engine: Engine) -> list[Caution]:
     absent = engine.state.models["stale"] | engine.state.models["silent"]
     for older, newer in _like_names(engine.names):
         if absent[engine.positions[older]] or absent[engine.positions[newer]]:
-            said = f"The new name {printable(newer)} may be {printable(older)}, misspelt"
-            return [Caution("misspelt", f"{said}; remove whichever is not in use.")]
+            said = f"The new name {printable(newer)} may be a misspelling of {printable(older)}"
+            return [Caution("misspelt", f"{said}; if so, mend its sender and remove it.")]
     return []
 
 

@@ -98,7 +98,9 @@ def test_a_misspelt_model_is_warned_of_and_put_right_with_no_restart(path, caplo
         for name in ("live", "lvie"):
             running.post("losses", losses_of(name))
         assert "monitor 'default': rows name a new model, 'lvie'" in caplog.text
-        assert "lvie may be live" in running.get("snapshot")["warnings"]["misspelt"]
+        assert (
+            "lvie may be a misspelling of live" in running.get("snapshot")["warnings"]["misspelt"]
+        )
         running.post("losses", losses_of("live", 20))
         running.delete("model", model="lvie")
         running.post("champion", {"model": "live"})
