@@ -54,6 +54,7 @@ class Core:
         self.next_serial = len(engine.names)
         self.cautions = Cautions(rule, clock)
         self.doubts: Sequence[Caution] = ()  # from whoever feeds it; they are not saved
+        self.shortfalls: Callable[[], list[Caution]] = list  # a ledger's, asked for at each read
         self.loaded_counts: dict[SegmentName | None, Counts] = {}  # what `counts` began at
         self.riders: Any = None  # what `watch` saved beside this state, to be saved again
         _cores.add(self)

@@ -11,6 +11,7 @@ import numpy as np
 from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
+from .._kernels.revising import revision_kernels
 from .._kernels.state import MAKE_ROOM, POINT, STALE, UNSETTLED, State, keeping_forecasts
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
@@ -31,6 +32,7 @@ _LEARNT = ["variance", "scales", "expert_weights"]
 
 
 Recorder: TypeAlias = Callable[[tuple[Name, ...], Records], None]
+Labelled: TypeAlias = tuple[Floats, Floats]  # samples as a stage holds them, and their labels
 
 
 class Rows(NamedTuple):
@@ -218,8 +220,19 @@ class Engine:
             restore_open_period(self.state, held)
             self.hold(self.aside)
             self.state.models["reach"], self.state.series[_LEARNT] = reach, learnt
-            self.state.series["freshness"], self.state.header["decided"] = STALE, 0
-            self.settle()
+            Engine.reconsider(self)  # a metric has just been reviewed
+
+    def reconsider(self) -> None:
+        """Work the answer out again, from blocks that have changed since the last close."""
+        self.state.series["freshness"], self.state.header["decided"] = STALE, 0
+        self.settle()
+
+    def revise_metric(self, keys: Integers, old: Labelled | None, new: Labelled) -> set[int]:
+        """Replace samples in a metric's sums, and turn their predictions into values, in place.
+
+        Gives the first keys of the blocks whose sums are spoilt. With no `old`, it remakes blocks.
+        """
+        return set()
 
     def go_back(self, key: int, time: int) -> None:
         """The stream is at this key and time, so what lies beyond was misdated. Show it first."""
@@ -325,4 +338,5 @@ def warm_up() -> None:
     """
     compiled()
     cell_kernels()
+    revision_kernels()
     tracker_kernels()

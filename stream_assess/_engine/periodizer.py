@@ -43,6 +43,7 @@ class Periodizer:
         """Take up from wherever the engine now is."""
         header = self._engine.state.header[0]
         self.filled, key = int(header["open_rows"]), int(header["open_key"])
+        self.present_key = key  # which the next row gets, unless periods are timed
         self._newest_key = key if self.filled else key - 1
         self.open_key = key if self.filled else None  # whose rows cannot change the answer
         self._looked = False

@@ -21,7 +21,7 @@ from .estimates import describe
 from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records
 from .state import State, has_metric
-from .stats import Stats, centred, load, merge_into, store
+from .stats import Stats, centred, load, merge_into, nothing, one_sample, store
 
 
 @inlined
@@ -76,6 +76,12 @@ def _value(stage: Floats, first: int, second: int, row: int) -> float:
 def _shared_weight(stage: Floats, first: int, second: int, row: int) -> float:
     a, b = stage[1, first, row], stage[1, second, row]
     return float(a if a < b else b)
+
+
+@inlined
+def staged_sample(stage: Floats, first: int, second: int, row: int) -> Stats:
+    weight = _shared_weight(stage, first, second, row)
+    return one_sample(_value(stage, first, second, row), weight) if weight else nothing()
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Summaries of weighted samples. They merge and are never subtracted."""
+"""Summaries of weighted samples. Windows are merged from them, and never subtracted."""
 
 from typing import NamedTuple
 

@@ -129,7 +129,7 @@ class Readable:
     def snapshot(self) -> Snapshot:
         """Everything known at the last close, as one consistent whole."""
         with self._core.lock:
-            return self._engine.snapshot(doubts=self._core.doubts)
+            return self._engine.snapshot(doubts=[*self._core.doubts, *self._core.shortfalls()])
 
     def history(self) -> Trace:
         """What was said over the monitor's whole life, in rows that are coarser with age.

@@ -15,18 +15,20 @@ from .._values.inputs import as_weight, as_weights, cells_of, row_time, segment_
 from .._values.names import as_segment
 from .._values.results import Event
 from .._values.times import as_micros, micros_of_each
-from .base import monitor_around
-from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, check_id
+from .base import core_of, monitor_around
+from .ledger_core import COUNTS, DEFAULT_LOSS, Counted, MemoryLedger, as_version, check_id
 from .metric_monitor import MetricMonitor
 from .monitor import Monitor
 from .pace import Age, as_age
-from .pending import MAX_PENDING, Label, MemoryStore
+from .pending import MAX_PENDING, NO_VERSION, Label, MemoryStore
 from .saving import storage
 from .saving.cores import capture, restore
 from .saving.ledgers import ledger_as_json, ledger_from_json, split_attributes
 from .saving.migrations import Contents, migrated, pickled
 
 _PLAIN_IDS = frozenset({str, int})
+_ENTRY_BYTES, _PREDICTION_BYTES = 450, 32  # that a waiting sample takes, and each of its numbers
+_REMEMBERED = 250_000  # scored samples, unless `max_pending` is given
 
 
 class Ledger(Counted):
@@ -50,7 +52,8 @@ class Ledger(Counted):
             or a function of `(y_true, y_pred)`.
         classes: Every class, in the order of lists of probabilities. Other labels are refused.
         max_pending: The most predictions that may wait; the first recorded expires first. As
-            many labelled ids are remembered, to recognise repeats.
+            many labels may wait, and as many scored samples are remembered. By default as many
+            wait as fit half of the monitor's `memory_budget`, and 250,000 are remembered.
         max_age: How much older than the newest prediction another may be before it expires: a
             duration such as "30d", a timedelta, or seconds.
     """
@@ -61,17 +64,21 @@ class Ledger(Counted):
         *,
         loss: str | LossFunction = DEFAULT_LOSS,
         classes: Iterable[Any] | None = None,
-        max_pending: int = MAX_PENDING,
+        max_pending: int | None = None,
         max_age: Age = None,
     ) -> None:
-        store = MemoryStore(max_pending, as_age(max_age))
+        core, remembered = core_of(monitor), max_pending or _REMEMBERED
+        if max_pending is None:
+            each = _ENTRY_BYTES + _PREDICTION_BYTES * len(core.serials)
+            max_pending = max(core.engine.budget // 2 // each, MAX_PENDING)
+        store = MemoryStore(max_pending, as_age(max_age), remembered)
         self._ledger = MemoryLedger(monitor, loss, store, classes)
-        core = self._ledger.core
         if isinstance(loss, str) and core.higher_is_better and not core.engine.labelled:
             raise ValueError(
                 f"{loss!r} is a loss, but the monitor has higher_is_better=True and would pick "
                 "the worst model; drop that option, or pass a function that gives a score"
             )
+        core.shortfalls = self._ledger.shortfalls
 
     def record(
         self,
@@ -86,7 +93,7 @@ class Ledger(Counted):
 
         NaN, None, `{}` and absence mean that a model made none. `t` is the sample's time, which
         timed periods take to be now if it is left out, and `w` and `segment` are as for
-        `Monitor.update`. For an id that is pending or labelled already, the first record stands.
+        `Monitor.update`. Records of one id make one sample, in which each model's first stands.
         """
         ledger, core = self._ledger, self._ledger.core
         if type(sample_id) not in _PLAIN_IDS:
@@ -99,22 +106,35 @@ class Ledger(Counted):
             row = ledger.scorer.reader.row(predictions, core.engine.positions)
             entry = ledger.entry(ledger.pace, core.serials, row, time, weight, segment)
             ledger.hold(sample_id, entry)
+        if core.engine.unannounced:  # from a label that had been waiting
+            core.announce()
 
-    def label(self, sample_id: Hashable, y: Any, *, t: Any = None, w: float | None = None) -> bool:
-        """Score an id's predictions. Returns False, and counts why, if none are pending.
+    def label(
+        self,
+        sample_id: Hashable,
+        y: Any,
+        *,
+        t: Any = None,
+        w: float | None = None,
+        version: int | None = None,
+    ) -> bool:
+        """Score an id's predictions, or correct its label. Returns whether either happened.
 
-        `t` is used only if the predictions had no time; `w` replaces their weight. If this raises,
-        they are still pending.
+        A label that comes before its predictions waits for them. One with a `version` replaces
+        only those of lower versions. `t` is used only if the predictions had no time; `w` replaces
+        their weight. If this raises, nothing has changed.
         """
         ledger, core = self._ledger, self._ledger.core
+        number = NO_VERSION if version is None else as_version(version)
         try:  # as `transact` does, without the cost of its call
             with core.lock:
-                if (entry := ledger.store.entries.get(sample_id)) is None:
-                    check_id(sample_id)
-                    ledger.note_stray(sample_id)
-                else:
-                    ledger.score(entry, y, t, w, (sample_id,))
-                return entry is not None
+                if (entry := ledger.store.entries.get(sample_id)) is not None:
+                    ledger.score(entry, y, t, w, (sample_id,), number)
+                    return True
+                check_id(sample_id)
+                time = NO_TIME if t is None else as_micros(t, core.clock.zone)
+                weight = None if w is None else as_weight(w)
+                return ledger.label_stray(sample_id, Label(y, time, weight, None, number))
         except TypeError:
             check_id(sample_id)  # only now, to spare every other label the cost
             raise
@@ -131,21 +151,44 @@ class Ledger(Counted):
         `Monitor.update_many`.
         """
         ledger, core, ids = self._ledger, self._ledger.core, _as_ids(ids)
-        with core.lock:
+
+        def change() -> None:
             rows = ledger.scorer.reader.rows(predictions, core.engine.positions)
             if len(rows) != len(ids):
                 raise ValueError(f"there are {len(ids)} ids, but predictions for {len(rows)}")
-            t = core.periodizer.times_of(predictions, t)
-            times, weights = micros_of_each(t, len(ids), core.clock.zone), as_weights(w, len(ids))
+            moments, weights = core.periodizer.times_of(predictions, t), as_weights(w, len(ids))
+            times = micros_of_each(moments, len(ids), core.clock.zone)
             columns = rows, times, weights.tolist(), segment_of_each(segment, len(ids))
-            ledger.admit(ledger.admission(ids, core.serials, *columns))
+            ledger.commit(ledger.recording(ids, core.serials, *columns))
 
-    def label_many(self, ids: Any, y: Any) -> NDArray[np.bool_]:
-        """Score many ids, and say of each whether it was pending. If any is refused, all are."""
-        ids, labels = _as_ids(ids), list(map(Label, cells_of(y, "y")))
-        if len(labels) != len(ids):
-            raise ValueError(f"there are {len(ids)} ids, but {len(labels)} labels")
-        return np.array(self._ledger.core.transact(self._ledger.label_many, ids, labels), bool)
+        core.transact(change)
+
+    def label_many(self, ids: Any, y: Any, *, version: Any = None) -> NDArray[np.bool_]:
+        """As `label` for each id, with one `version` or a column. If any is refused, all are."""
+        ledger, ids, values = self._ledger, _as_ids(ids), cells_of(y, "y")
+        versions = cells_of(version, "version") if np.ndim(version) else [version] * len(ids)
+        for name, column in (("labels", values), ("versions", versions)):
+            if len(column) != len(ids):
+                raise ValueError(f"there are {len(ids)} ids, but {len(column)} {name}")
+        pairs = zip(values, for_each("version", as_version, versions), strict=True)
+        labels = [Label(value, version=number) for value, number in pairs]
+
+        def change() -> NDArray[np.bool_]:
+            changes, scored = ledger.labelling(ids, labels)
+            ledger.commit(changes)
+            return np.array(scored, bool)
+
+        return ledger.core.transact(change)
+
+    @property
+    def early(self) -> int:
+        """How many labels wait for their predictions."""
+        return self._ledger.store.early
+
+    @property
+    def corrected(self) -> int:
+        """How many labels have been replaced by others."""
+        return self._ledger.counts["corrected"]
 
     @property
     def monitor(self) -> Any:
@@ -153,7 +196,9 @@ class Ledger(Counted):
         return self._ledger.monitor
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{name}={getattr(self, name)}" for name in ("pending", *COUNTS))
+        counts = ", ".join(
+            f"{name}={getattr(self, name)}" for name in ("pending", "early", *COUNTS)
+        )
         return f"Ledger({counts})"
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -184,8 +229,13 @@ class Ledger(Counted):
         monitor = monitor_around(core, kind, on_event)
         ledger = cls(monitor, loss=name if loss is None else loss)
         with storage.damage_to(path, "ledger"):
-            ledger._ledger.restore(fields)
+            ledger._restore(fields)
         return ledger
+
+    def _restore(self, fields: dict[str, Any]) -> None:
+        remembered = fields["remembered"] or fields["max_pending"]  # up to format 5, only ids were
+        self._ledger.restore(fields | {"remembered": remembered})
+        self._ledger.core.shortfalls = self._ledger.shortfalls
 
     def _contents(self) -> Contents:
         ledger = self._ledger
@@ -205,7 +255,7 @@ class Ledger(Counted):
         fields, others = split_attributes(attributes)
         vars(self).update(others)
         self._ledger = MemoryLedger(fields["monitor"], fields["loss"], MemoryStore())
-        self._ledger.restore(fields)
+        self._restore(fields)
 
 
 def _as_ids(column: Any) -> list[Hashable]:

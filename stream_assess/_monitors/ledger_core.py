@@ -1,40 +1,47 @@
 """Matching labels to predictions by id and scoring them, wherever the predictions wait."""
 
+import copy
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
-from itertools import compress
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from .._engine.cautions import Caution
 from .._engine.core import Core
 from .._engine.engine import Rows
+from .._engine.revising import Revision, Span, revise
 from .._kernels.layout import NO_TIME, Floats, Integers
 from .._scoring.losses import Loss, LossFunction
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.metrics.samples import MetricScorer
 from .._scoring.predictions import is_missing
-from .._values.checks import Notices, for_each
-from .._values.inputs import Segmented, as_floats, as_row, as_segments, as_weight
+from .._values.checks import Notices, for_each, whole_number
+from .._values.inputs import Segmented, as_row, as_segments, as_weight
 from .._values.names import SegmentName
 from .._values.times import as_micros, now
 from .base import core_of
-from .pace import Pace
-from .pending import Entry, Finished, Label, MemoryStore, PendingStore
+from .pace import Pace, Shortfall
+from .pending import NO_VERSION, Entry, Finished, Held, Label, MemoryStore, PendingStore, Scored
 
 DEFAULT_LOSS = "squared"
-COUNTS = ("expired", "repeated", "unknown")
+COUNTS = ("corrected", "expired", "repeated", "unknown")
 RECORDED_AGAIN = "the id %r was recorded again, to no effect"
-_LABELLED_AGAIN = "the id %r was labelled again, to no effect"
-_UNKNOWN_ID = "a label came for the unknown id %r"
+_NOTICES = {
+    "corrected": "the label of %r was corrected",
+    "repeated": "the id %r came again, to no effect",
+    "unknown": "a label came for %r, whose prediction had expired",
+}
 _EXPIRIES = {
     Entry: ("expired", "a prediction expired with no label, past %s"),
     Label: ("unknown", "a label expired with no prediction, past %s"),
 }
+_MOST_REREAD = 200_000  # samples of a spoilt block
+_IMMUTABLE = (float, int, str, np.generic)
 
 _Store = TypeVar("_Store", bound=PendingStore)
-ScoredRow: TypeAlias = tuple[list[float], float, int]  # losses, a weight and a time
 
 
 class ScoredRows(NamedTuple):
@@ -60,13 +67,26 @@ def add_scored(core: Core, scored: ScoredRows) -> None:
         core.add_rows(Rows(scored.losses, scored.weights, keys, scored.times), scored.segments)
 
 
-class Admission(NamedTuple):
-    """Predictions that have been checked and dated, and that nothing can now refuse."""
+@dataclasses.dataclass
+class Changes:
+    """What some predictions or labels will do, once they are all checked."""
 
-    entries: dict[Hashable, Entry]
-    early: dict[Hashable, Label]  # of those entries
-    repeats: list[Hashable]
+    serials: tuple[int, ...]  # of the models that the monitor will then have
+    before: dict[Hashable, Held]
     pace: Pace
+    after: dict[Hashable, Held] = dataclasses.field(default_factory=dict)
+    # The samples that the monitor has yet to get: each one's predictions, and its time.
+    new: dict[Hashable, tuple[Entry, int]] = dataclasses.field(default_factory=dict)
+    # The ids of the rows that count under each of `_NOTICES`.
+    noted: dict[str, list[Hashable]] = dataclasses.field(default_factory=lambda: defaultdict(list))
+    refused: list[tuple[Hashable, Exception]] = dataclasses.field(default_factory=list)
+
+    def held(self, sample_id: Hashable) -> Held | None:
+        return self.after.get(sample_id) or self.before.get(sample_id)
+
+    @property
+    def ignored(self) -> int:
+        return len(self.noted["repeated"]) + len(self.noted["unknown"])
 
 
 class LedgerCore(Generic[_Store]):
@@ -92,6 +112,8 @@ class LedgerCore(Generic[_Store]):
         self.loss = self.scorer.spec if isinstance(self.scorer, Loss) else DEFAULT_LOSS
         self.store, self.pace, self.counts = store, Pace(), Notices()
         self.deliver: Callable[[ScoredRows], None] = partial(add_scored, self.core)
+        self.revise: Callable[[Revision], set[Span]] = partial(revise, self.core)
+        self.shortfall = Shortfall()
 
     def tally(self) -> dict[str, int]:
         """What waits, and what has become of the rest. This alone needs no lock."""
@@ -103,78 +125,168 @@ class LedgerCore(Generic[_Store]):
             **{name: self.counts[name] for name in totals},
         }
 
-    def admission(
+    def shortfalls(self) -> list[Caution]:
+        return self.shortfall.warnings(self.tally(), self.core.periodizer.usual_size())
+
+    def recording(
         self, ids: Sequence[Hashable], serials: tuple[int, ...], *columns: Sequence[Any]
-    ) -> Admission:
+    ) -> Changes:
         """Check columns of predictions, times, weights and segments. Nothing changes yet."""
-        known, pace = self.store.find(ids), dataclasses.replace(self.pace)
-        early = {each: held for each, held in known.items() if isinstance(held, Label)}
-        fresh = are_fresh(ids, known.keys() - early.keys())
+        changes = Changes(serials, self.store.find(ids), dataclasses.replace(self.pace))
 
-        def dated(counts: bool, row: list[Any], time: int, w: float, segment: Any) -> Entry:
-            entry = self.entry(pace, serials, row, time, w, segment)
-            if counts:
-                pending = self.store.pending + pace.recorded - self.pace.recorded
-                pace.note_entry(entry, self.store.max_age, pending)
-            return entry
+        def take(sample_id: Hashable, row: list[Any], time: int, w: float, segment: Any) -> None:
+            self._record(
+                changes, sample_id, self.entry(changes.pace, serials, row, time, w, segment)
+            )
 
-        entries = zip(ids, for_each("t", dated, fresh, *columns), strict=True)
-        repeats = [each for each, is_fresh in zip(ids, fresh, strict=True) if not is_fresh]
-        return Admission(dict(compress(entries, fresh)), early, repeats, pace)
+        for_each("t", take, ids, *columns)
+        return changes
 
-    def admit(self, admission: Admission) -> None:
-        with self.core.guard:
-            self.store.hold(admission.entries)
-            self.pace = admission.pace
-            if admission.early:
-                self._score_early(admission.early)
-            self.counts.note_each("repeated", RECORDED_AGAIN, admission.repeats)
-            self.expire()
-
-    def _score_early(self, labels: dict[Hashable, Label]) -> None:
-        """A label that proves not to fit its predictions is not their sender's fault."""
-        entries: Any = self.store.find(list(labels))
-        scored = {}
-        for sample_id in sorted(entries, key=lambda each: entries[each].number):
-            try:
-                scored[sample_id] = self._scored_row(entries[sample_id], labels[sample_id])
-            except (OverflowError, TypeError, ValueError) as error:
-                self.counts.note("refused", "the label of %r was dropped: %s", sample_id, error)
-        self._settle(scored)
-
-    def label_many(self, ids: Sequence[Hashable], labels: Sequence[Label]) -> list[bool]:
-        """Whether each was scored or now waits. If any is refused, all are."""
-        known, scored, early = self.store.find(ids), {}, {}
-        unknown, repeated = list[Hashable](), list[Hashable]()
-
-        def take(sample_id: Hashable, label: Label) -> bool:
-            held = known.get(sample_id)
-            if isinstance(held, Entry):
-                scored[sample_id] = self._scored_row(held, label)
-            elif held is None and self.store.keeps_early_labels:
-                self.scorer.check_label(label.y)
-                early[sample_id] = label
+    def _record(self, changes: Changes, sample_id: Hashable, entry: Entry) -> None:
+        held = changes.held(sample_id)
+        if held is None or isinstance(held, Label):
+            pending = self.store.pending + changes.pace.recorded - self.pace.recorded
+            changes.pace.note_entry(entry, self.store.max_age, pending)
+            changes.after[sample_id] = entry
+        elif not isinstance(held, Finished) and (merged := _merged(held, entry)):
+            entry = merged
+        else:
+            changes.noted["repeated"].append(sample_id)
+            return
+        try:
+            if isinstance(held, Label):
+                changes.after[sample_id] = self._scored(changes, sample_id, entry, held)
+            elif isinstance(held, Scored):
+                changes.after[sample_id] = self._rescored(held, entry.serials, entry.predictions)
             else:
-                (unknown if held in (None, Finished.EXPIRED) else repeated).append(sample_id)
-                return False
-            known[sample_id] = Finished.LABELLED
-            return True
+                changes.after[sample_id] = entry
+        except (OverflowError, TypeError, ValueError) as error:  # which is not the sender's fault
+            changes.refused.append((sample_id, error))
 
+    def labelling(
+        self, ids: Sequence[Hashable], labels: Sequence[Label]
+    ) -> tuple[Changes, list[bool]]:
+        """Check labels, and say of each whether it will be scored. Nothing changes yet."""
+        changes = Changes(self.core.serials, self.store.find(ids), dataclasses.replace(self.pace))
         with self.scorer.encoder.audit.tentatively():
-            taken = for_each("y", take, ids, labels)
+            return changes, for_each("y", partial(self._label, changes), ids, labels)
+
+    def _label(self, changes: Changes, sample_id: Hashable, label: Label) -> bool:
+        held = changes.held(sample_id)
+        if not isinstance(label.y, _IMMUTABLE):  # the caller may reuse its buffer
+            label = label._replace(y=copy.deepcopy(label.y))
+        if isinstance(held, Entry):
+            changes.after[sample_id] = self._scored(changes, sample_id, held, label)
+            return True
+        if isinstance(held, Finished) or (held and NO_VERSION < label.version <= held.version):
+            changes.noted["unknown" if held is Finished.EXPIRED else "repeated"].append(sample_id)
+            return False
+        self.scorer.check_label(label.y)
+        if held is None:
+            changes.after[sample_id] = label._replace(born=self.pace.present)
+            return False
+        weight: Any = held.weight if label.weight is None else label.weight
+        differs = weight != held.weight or not np.array_equal(label.y, held.y)
+        if differs or label.version > held.version:
+            held = held._replace(y=label.y, weight=weight, version=max(label.version, held.version))
+            if differs and isinstance(held, Scored):
+                row = aligned(held.serials, held.predictions, changes.serials)
+                held = self._rescored(held, changes.serials, row)
+            changes.after[sample_id] = held
+        changes.noted["corrected" if differs else "repeated"].append(sample_id)
+        return differs and isinstance(held, Scored)
+
+    def _losses(self, row: list[Any], y: Any, serials: tuple[int, ...]) -> list[float]:
+        losses = self.scorer.score(row, y, serials)
+        if callable(self.loss):  # a user's function may return anything
+            return as_row(losses, self.core.engine.positions)
+        return losses
+
+    def _rescored(self, sample: Scored, serials: tuple[int, ...], row: list[Any]) -> Scored:
+        return Scored(serials, row, self._losses(row, sample.y, serials), *sample[3:])
+
+    def _scored(self, changes: Changes, sample_id: Hashable, entry: Entry, label: Label) -> Scored:
+        """A new sample, which has yet to be given its period."""
+        serials, row = changes.serials, aligned(entry.serials, entry.predictions, changes.serials)
+        losses = self._losses(row, label.y, serials)
+        time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
+        changes.new[sample_id] = entry, time
+        weight = entry.weight if label.weight is None else label.weight
+        segment = label.segment if entry.segment is None else entry.segment
+        return Scored(serials, row, losses, weight, label.y, label.version, segment, 0, 0)
+
+    def commit(self, changes: Changes) -> None:
+        """Make them, or raise and make none."""
+        before, after, early = changes.before, changes.after, self.store.early
+        revised = [
+            (old, new)
+            for sample_id, old in before.items()
+            if isinstance(old, Scored) and isinstance(new := after.get(sample_id), Scored)
+            if new.losses is not old.losses
+        ]
         with self.core.guard:
-            self._settle(scored)
-            if early:
-                self.store.hold_early(early, self.pace.present)
-            self.counts.note_each("unknown", _UNKNOWN_ID, unknown)
-            self.counts.note_each("repeated", _LABELLED_AGAIN, repeated)
+            if changes.new:
+                self._settle(changes)
+            self.store.keep(after)
+            self.pace = changes.pace
+            if revised:
+                self._revise(*zip(*revised, strict=True))
+            for kind, message in _NOTICES.items():
+                self.counts.note_each(kind, message, changes.noted[kind])
+            for refusal in changes.refused:
+                self.counts.note("refused", "the label of %r does not fit: %s", *refusal)
+            self._note_shortfall(0, len(changes.noted["unknown"]), self.store.early - early)
             self.expire()
-        return taken
+
+    def _settle(self, changes: Changes) -> None:
+        """Give the monitor the new samples, and note the period of each."""
+        core, periodizer, pace = self.core, self.core.periodizer, changes.pace
+        samples: list[Any] = [changes.after[each] for each in changes.new]
+        entries, moments = zip(*changes.new.values(), strict=True)
+        rows, times = self._table(samples), np.array(moments, np.int64)
+        core.intake.flush()
+        closes, sizes = (each.tolist() for each in periodizer.progress_over(times))
+        count, filled = core.clock.count, periodizer.filled
+        for entry, periods, size in zip(entries, closes, sizes, strict=True):
+            if entry.number and pace.measures(count, filled, periods):
+                pace.note_delay(pace.delay_of(entry, periods, size), count)
+            filled += 1
+        keys = periodizer.retrace(periodizer.keys(times), periodizer.position)[1].tolist()
+        segments = as_segments([each.segment for each in samples], len(samples))
+        watermark = pace.latest_time if core.timed else None
+        self.deliver(ScoredRows(rows[:, :-1], rows[:, -1], times, segments, watermark, pace.delay))
+        for sample_id, sample, key, closed in zip(changes.new, samples, keys, closes, strict=True):
+            changes.after[sample_id] = Scored._make((*sample[:-2], key, closed))
+        self.counts["scored"] += len(samples)
+
+    def _revise(self, old: Sequence[Scored] | None, new: Sequence[Scored]) -> None:
+        keys, closed = np.array([(each.key, each.closed) for each in new], np.int64).T
+        segments = as_segments([each.segment for each in new], len(new))
+        rows = self._table(old) if old else None, self._table(new)
+        for span in sorted(self.revise(Revision(*rows, keys, closed, segments))):
+            if samples := self.store.scored_between(*span, _MOST_REREAD):
+                self._revise(None, samples)
+
+    def _table(self, samples: Sequence[Scored]) -> Floats:
+        """A row for each, for today's models: the losses, any label, and then the weight."""
+        serials, rows = self.core.serials, []
+        for each in samples:
+            losses, models = each.losses, len(each.serials)
+            if each.serials != serials:
+                losses = aligned(each.serials, losses[:models], serials) + losses[models:]
+            rows.append([*losses, each.weight])
+        return np.array(rows, float)
+
+    def _note_shortfall(self, expired: int, unmatched: int = 0, waiting: int = 0) -> None:
+        if expired or unmatched or waiting:
+            size = self.core.periodizer.usual_size()
+            self.shortfall.note(self.tally(), size, expired, unmatched, waiting)
 
     def expire(self) -> None:
         for kind, number, limit in self.store.expire(self.pace.present):
             count, message = _EXPIRIES[kind]
             self.counts.note_many(count, number, message, limit)
+            self._note_shortfall(number if kind is Entry else 0)
 
     def entry(
         self,
@@ -200,46 +312,10 @@ class LedgerCore(Generic[_Store]):
         fields = serials, row, w, time, recorded, born, number, closed, segment, None
         return tuple.__new__(Entry, fields)  # in half the time of Entry(*fields)
 
-    def aligned(self, serials: tuple[int, ...], row: list[Any]) -> list[Any]:
-        """The predictions of these models, as a row for those that the monitor has now."""
-        if serials == self.core.serials:
-            return row
-        return list(map(dict(zip(serials, row, strict=True)).get, self.core.serials))
-
     def _time_of(self, entry: Entry, label_time: int) -> int:
         """For an entry that was given none: its label's, or else when it was recorded."""
         time = entry.recorded if label_time == NO_TIME else label_time
         return self.core.periodizer.time_of(None) if time == NO_TIME else time
-
-    def _scored_row(self, entry: Entry, label: Label) -> tuple[Entry, ScoredRow]:
-        if label.segment is not None and entry.segment is None:
-            entry = entry._replace(segment=label.segment)
-        row = self.aligned(entry.serials, entry.predictions)
-        losses = self.scorer.score(row, label.y, self.core.serials)
-        time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
-        return entry, (losses, entry.weight if label.weight is None else label.weight, time)
-
-    def _settle(self, scored: dict[Hashable, tuple[Entry, ScoredRow]]) -> None:
-        """Give the monitor these rows and retire their ids, or raise and do neither."""
-        if not scored:
-            return
-        core, pace = self.core, dataclasses.replace(self.pace)
-        entries, rows = zip(*scored.values(), strict=True)
-        losses, weights, moments = zip(*rows, strict=True)
-        table, times = as_floats(losses, "what loss returns"), np.array(moments, np.int64)
-        core.intake.flush()
-        closes, sizes = core.periodizer.progress_over(times)
-        count, filled = core.clock.count, core.periodizer.filled
-        for entry, periods, size in zip(entries, closes.tolist(), sizes.tolist(), strict=True):
-            if entry.number and pace.measures(count, filled, periods):
-                pace.note_delay(pace.delay_of(entry, periods, size), count)
-            filled += 1
-        segments = as_segments([entry.segment for entry in entries], len(entries))
-        watermark = pace.latest_time if core.timed else None
-        self.deliver(ScoredRows(table, np.array(weights), times, segments, watermark, pace.delay))
-        self.store.retire(list(scored))
-        self.pace = pace
-        self.counts["scored"] += len(scored)
 
 
 class MemoryLedger(LedgerCore[MemoryStore]):
@@ -247,8 +323,17 @@ class MemoryLedger(LedgerCore[MemoryStore]):
 
     def hold(self, sample_id: Hashable, entry: Entry) -> None:
         store = self.store
-        if sample_id in store.entries or sample_id in store.labelled:
-            self.counts.note("repeated", RECORDED_AGAIN, sample_id)
+        if (
+            sample_id in store.entries
+            or sample_id in store.labelled
+            or sample_id in store.labels
+            or sample_id in store.expired
+        ):
+            changes = Changes(
+                entry.serials, store.find([sample_id]), dataclasses.replace(self.pace)
+            )
+            self._record(changes, sample_id, entry)
+            self.commit(changes)
             return
         self.pace.note_entry(entry, store.max_age, len(store.entries))
         if store.max_age or len(store.entries) >= store.max_pending:
@@ -258,42 +343,64 @@ class MemoryLedger(LedgerCore[MemoryStore]):
             store.entries[sample_id] = entry
 
     def note_stray(self, sample_id: Hashable) -> None:
+        """For a tournament, whose candidates cannot unlearn a label or have it in advance."""
         if sample_id in self.store.labelled:
-            self.counts.note("repeated", _LABELLED_AGAIN, sample_id)
+            self.counts.note("repeated", _NOTICES["repeated"], sample_id)
         else:
-            self.counts.note("unknown", _UNKNOWN_ID, sample_id)
+            self.counts.note("unknown", "a label came for the unknown id %r", sample_id)
+
+    def label_stray(self, sample_id: Hashable, label: Label) -> bool:
+        """Take a label for which no predictions wait, and say whether it corrected a sample."""
+        changes = Changes(self.core.serials, self.store.find([sample_id]), self.pace)
+        corrected = self._label(changes, sample_id, label)
+        self.commit(changes)
+        return corrected
 
     def score(
-        self, entry: Entry, y: Any, t: Any, w: float | None, ids: Sequence[Hashable] = ()
-    ) -> ScoredRow:
-        """Give the monitor one row and retire these ids, or raise and do neither."""
+        self,
+        entry: Entry,
+        y: Any,
+        t: Any,
+        w: float | None,
+        ids: Sequence[Hashable] = (),
+        version: int = NO_VERSION,
+    ) -> tuple[list[float], float, int]:
+        """Give the monitor one row and retire these ids, or raise and do neither.
+
+        Gives the row's losses, weight and time.
+        """
         core, pace, store = self.core, self.pace, self.store
-        intake, periodizer = core.intake, core.periodizer
-        predictions, time = entry.predictions, entry.time
-        if entry.serials is not core.serials:
-            predictions = self.aligned(entry.serials, predictions)
-        losses = self.scorer.score(predictions, y, core.serials)
+        intake, periodizer, serials = core.intake, core.periodizer, core.serials
+        predictions, time, segment = entry.predictions, entry.time, entry.segment
+        if entry.serials is not serials:
+            predictions = aligned(entry.serials, predictions, serials)
+        losses = self.scorer.score(predictions, y, serials)
         if (t is not None or core.timed) and time == NO_TIME:
             time = self._time_of(entry, NO_TIME if t is None else as_micros(t, core.clock.zone))
-        if callable(self.loss):  # a user's function may return anything
+        if callable(self.loss):
             losses = as_row(losses, core.engine.positions)
+        if not isinstance(y, _IMMUTABLE):
+            y = copy.deepcopy(y)
         weight = entry.weight if w is None else as_weight(w)
-        row = intake.prepared(losses, time, weight, entry.segment)
+        row, periods = intake.prepared(losses, time, weight, segment), core.engine.periods
+        key = periodizer.place(time) if core.timed else periodizer.present_key
+        fields = serials, predictions, losses, weight, y, version, segment, key, periods
         # Holding signals back would double the cost. In this order Ctrl-C can only lose the sample.
         core.guard.depth += 1  # so that a handler's save is refused
         try:
             for sample_id in ids:
                 store.remove(sample_id)
-                store.remember(sample_id)
+                store.remember(sample_id, tuple.__new__(Scored, fields))
             filled = periodizer.filled + len(intake.waiting)
-            if pace.measures(periodizer.count, filled, core.engine.periods) and entry.number:
-                delay = pace.delay_of(entry, core.engine.periods, periodizer.usual_size())
+            if pace.measures(periodizer.count, filled, periods) and entry.number:
+                delay = pace.delay_of(entry, periods, periodizer.usual_size())
                 pace.note_delay(delay, core.clock.count)
                 if pace.log_delay > 0:
                     core.note_delay(pace.delay)
             if core.timed:
                 periodizer.note_watermark(pace.latest_time)
             intake.waiting.append(row)
+            self.counts["scored"] += 1
         finally:
             core.guard.depth -= 1
         intake.flush_if_due()
@@ -306,25 +413,35 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         return {
             "max_pending": store.max_pending,
             "max_age": store.max_age,
+            "remembered": store.remembered,
             "newest_time": pace.newest_time,
             "latest_time": pace.latest_time,
             "present": [pace.present, pace.strays],
             "delay": [pace.log_delay, pace.delays, pace.recorded],
-            "counts": {name: self.counts[name] for name in COUNTS},
+            "counts": {name: self.counts[name] for name in (*COUNTS, "scored")},
+            "shortfall": dataclasses.astuple(self.shortfall),
             "pending": [(sample_id, *entry) for sample_id, entry in store.entries.items()],
-            "labelled": list(store.labelled)[-store.max_pending :],
+            "early": [(sample_id, *label) for sample_id, label in store.labels.items()],
+            "labelled": list(store.labelled),
+            "scored": [tuple(s) if type(s) is Scored else None for s in store.labelled.values()],
+            "expired": list(store.expired),
             "classes": self.scorer.encoder.classes,
             "learnt": self.scorer.findings(),
         }
 
     def restore(self, fields: dict[str, Any]) -> None:
-        self.store = type(self.store)(fields["max_pending"], fields["max_age"])
-        self.store.hold({sample_id: Entry(*entry) for sample_id, *entry in fields["pending"]})
-        self.store.labelled.update(dict.fromkeys(fields["labelled"]))
+        bounds = fields["max_pending"], fields["max_age"], fields["remembered"]
+        store = self.store = type(self.store)(*bounds)
+        store.keep({sample_id: Entry(*entry) for sample_id, *entry in fields["pending"]})
+        store.keep({sample_id: Label(*label) for sample_id, *label in fields["early"]})
+        for sample_id, sample in zip(fields["labelled"], fields["scored"], strict=True):
+            store.remember(sample_id, Scored(*sample) if sample else Finished.LABELLED)
+        store.expired.update(dict.fromkeys(fields["expired"], Finished.EXPIRED))
         log_delay, delays, recorded = fields["delay"]
         whole = recorded, fields["newest_time"], fields["latest_time"], *fields["present"], delays
         self.pace = Pace(*map(int, whole), log_delay=float(log_delay))  # type: ignore[misc]
-        self.counts.update({name: int(fields["counts"][name]) for name in COUNTS})
+        self.counts.update({name: int(fields["counts"][name]) for name in (*COUNTS, "scored")})
+        self.shortfall = Shortfall(*map(float, fields["shortfall"]))
         if isinstance(self.scorer, Loss):  # a metric's scorer is saved with its monitor
             self.scorer = Loss(self.loss, classes=fields["classes"])
             self.scorer.recall(fields["learnt"])
@@ -353,7 +470,7 @@ class Counted:
 
     @property
     def unknown(self) -> int:
-        """How many labels came for an id that was never recorded, or has expired."""
+        """How many labels came for an expired id, or expired as they waited for predictions."""
         return self._ledger.counts["unknown"]
 
 
@@ -366,7 +483,28 @@ def check_id(sample_id: Hashable) -> None:
         raise ValueError(f"the id is missing ({sample_id!r})")
 
 
-def are_fresh(ids: Sequence[Hashable], known: set[Any]) -> list[bool]:
-    """Whether each is the first of its kind, and not known."""
-    firsts = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
-    return [firsts[each] == place and each not in known for place, each in enumerate(ids)]
+def as_version(version: Any) -> int:
+    return NO_VERSION if version is None else whole_number("version", version, least=0)
+
+
+def aligned(serials: tuple[int, ...], row: list[Any], wanted: tuple[int, ...]) -> list[Any]:
+    """The predictions of some models, as a row for others."""
+    if serials == wanted:
+        return row
+    return list(map(dict(zip(serials, row, strict=True)).get, wanted))
+
+
+def _merged(held: Entry | Scored, entry: Entry) -> Entry | None:
+    """With the predictions of both, if `entry` adds any. A model's first stands.
+
+    While they wait, it may also bring a time or a segment that was lacking.
+    """
+    row, gains = aligned(held.serials, held.predictions, entry.serials).copy(), False
+    for place, prediction in enumerate(entry.predictions):
+        if is_missing(row[place]) and not is_missing(prediction):
+            row[place], gains = prediction, True
+    first = held if isinstance(held, Entry) else entry
+    time = entry.time if first.time == NO_TIME else first.time
+    segment = entry.segment if first.segment is None else first.segment
+    merged = first._replace(serials=entry.serials, predictions=row, time=time, segment=segment)
+    return merged if gains else None

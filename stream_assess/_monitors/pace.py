@@ -1,4 +1,4 @@
-"""How far a ledger's predictions have got, and how long their labels take."""
+"""How far a ledger's predictions have got, how long their labels take, and how many are lost."""
 
 import datetime as dt
 import functools
@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._engine.cautions import Caution
 from .._kernels.layout import NO_TIME
 from .._values.checks import real_number
+from .._values.names import counted
 from .._values.times import DAY, SECOND, as_clock
 from .pending import Entry
 
@@ -23,6 +25,8 @@ _MOST_SURPRISE = 2.0  # that one of them can show, as a logarithm, since it may 
 _GOLDEN = (5**0.5 - 1) / 2
 _LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
 _TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
+_RECENT_ROWS, _RECENT_PERIODS = 10_000, 10  # whichever is more
+_SMALL_SHARE, _FEW_ROWS = 0.02, 5  # that may be lost without a warning
 
 
 @dataclass(slots=True)
@@ -89,6 +93,50 @@ class Pace:
 def _place_measured(period: int, count: int) -> int:
     """One place in each two periods, counted from the start of this one. No rhythm follows it."""
     return int(period // 2 * _GOLDEN % 1 * 2 * count) - period % 2 * count
+
+
+@dataclass(slots=True)
+class Shortfall:
+    """Fading counts of the rows that found no partner. Each method takes a ledger's `tally`."""
+
+    expired: float = 0.0
+    unmatched: float = 0.0
+    rows: float = 0.0  # of all kinds, when those were last faded
+
+    def _now(self, tally: dict[str, int], size: float) -> tuple[float, float, int, float]:
+        """The fields as of now, and a fading count of all rows. `size` is a period's."""
+        rows = tally["scored"] + tally["expired"] + tally["unmatched"] + tally["early"]
+        memory = max(_RECENT_ROWS, _RECENT_PERIODS * size)
+        kept = math.exp(min(self.rows - rows, 0) / memory)
+        return (
+            self.expired * kept,
+            self.unmatched * kept,
+            rows,
+            -memory * math.expm1(-rows / memory),
+        )
+
+    def note(
+        self, tally: dict[str, int], size: float, expired: int, unmatched: int, waiting: int
+    ) -> None:
+        """`waiting` is how many more labels wait, or below 0 how many found their predictions.
+
+        Each of those vouches for one more that waits, since labels may often come first.
+        """
+        self.expired, self.unmatched, self.rows, _ = self._now(tally, size)
+        self.expired += expired
+        self.unmatched += unmatched + (waiting if waiting > 0 else 2 * waiting)
+
+    def warnings(self, tally: dict[str, int], size: float) -> list[Caution]:
+        expired, unmatched, _, rows = self._now(tally, size)
+        most, labels = max(_SMALL_SHARE * rows, _FEW_ROWS), tally["unmatched"] + tally["early"]
+        found = []
+        if expired > most:
+            said = f"{counted(tally['expired'], 'prediction')} expired with no label"
+            found.append(Caution("expired", f"{said}, so slow labels may be missing."))
+        if min(unmatched, labels) > most:
+            said = f"{counted(labels, 'label')} matched no prediction"
+            found.append(Caution("unmatched", f"{said}; check their ids, and the ledger's bounds."))
+        return found
 
 
 def as_age(age: Age, name: str = "max_age") -> int:

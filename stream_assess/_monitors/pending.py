@@ -11,6 +11,7 @@ from .._values.checks import whole_number
 from .._values.names import SegmentName
 
 MAX_PENDING = 100_000
+NO_VERSION = -(2**63)
 
 
 class Entry(NamedTuple):
@@ -33,6 +34,22 @@ class Label(NamedTuple):
     time: int = NO_TIME  # used only if the predictions had none, as is the segment
     weight: float | None = None  # replaces theirs
     segment: SegmentName | None = None
+    version: int = NO_VERSION
+    born: int = NO_TIME  # what its age counts from, while it waits
+
+
+class Scored(NamedTuple):
+    """A sample as the monitor has it, kept so that it can be revised."""
+
+    serials: tuple[int, ...]
+    predictions: list[Any]
+    losses: list[float]
+    weight: float
+    y: Any
+    version: int
+    segment: SegmentName | None
+    key: int  # of its period
+    closed: int  # periods, when it was scored
 
 
 class Finished(enum.Enum):
@@ -42,7 +59,7 @@ class Finished(enum.Enum):
     EXPIRED = enum.auto()
 
 
-Held: TypeAlias = Entry | Label | Finished
+Held: TypeAlias = Entry | Label | Scored | Finished
 
 
 class Dropped(NamedTuple):
@@ -55,7 +72,6 @@ class PendingStore(Protocol):
     """Ids, with what waits under each. It has its own bounds."""
 
     max_age: int  # in microseconds; 0 for no limit
-    keeps_early_labels: bool
 
     @property
     def pending(self) -> int:
@@ -68,31 +84,34 @@ class PendingStore(Protocol):
     def find(self, ids: Sequence[Any]) -> dict[Any, Held]:
         """Those that it knows."""
 
-    def hold(self, entries: Mapping[Any, Entry]) -> None:
-        """Take in the predictions of ids that are new, or whose labels were just found."""
+    def keep(self, changes: Mapping[Any, Held]) -> None:
+        """What is now held under ids that were just looked for."""
 
-    def hold_early(self, labels: Mapping[Any, Label], born: int) -> None:
-        """Take in the labels of new ids."""
-
-    def retire(self, ids: Sequence[Any]) -> None:
-        """These, which were just found, have been scored."""
+    def scored_between(self, first_key: int, last_key: int, most: int) -> list[Scored]:
+        """The newest samples of these periods, oldest first."""
 
     def expire(self, present: int) -> Iterable[Dropped]:
         """Drop whatever is too old or too many."""
 
 
 class MemoryStore:
-    """It remembers as many labelled ids as may be pending, and forgets those that expire."""
+    """It keeps the newest `remembered` scored samples, and as many expired ids.
 
-    keeps_early_labels, early = False, 0
+    With 0, as for river, it keeps only the ids of scored samples, as many as may be pending.
+    """
 
-    def __init__(self, max_pending: int = MAX_PENDING, max_age: int = 0) -> None:
+    def __init__(
+        self, max_pending: int = MAX_PENDING, max_age: int = 0, remembered: int = 0
+    ) -> None:
         self.max_pending = whole_number("max_pending", max_pending)
         self.max_age = whole_number("max_age", max_age, least=0)
+        self.remembered = whole_number("remembered", remembered, least=0)
         self.entries = collections.OrderedDict[Hashable, Entry]()
-        self.labelled = collections.OrderedDict[Hashable, None]()
-        # A heap of (born, serial, id), since times may come in any order. Ids that are no longer
-        # pending are skipped when they surface.
+        self.labels = collections.OrderedDict[Hashable, Label]()
+        self.labelled = collections.OrderedDict[Hashable, Scored | Finished]()
+        self.expired = collections.OrderedDict[Hashable, Finished]()
+        # A heap of (born, serial, id), since times may come in any order. Ids that no longer
+        # wait are skipped when they surface.
         self._births: list[tuple[int, int, Hashable]] = []
         self._serial = 0
 
@@ -100,46 +119,63 @@ class MemoryStore:
     def pending(self) -> int:
         return len(self.entries)
 
+    @property
+    def early(self) -> int:
+        return len(self.labels)
+
     def find(self, ids: Sequence[Hashable]) -> dict[Hashable, Held]:
-        known = (each for each in ids if each in self.entries or each in self.labelled)
-        return {each: self.entries.get(each, Finished.LABELLED) for each in known}
+        tables: Any = self.entries, self.labels, self.labelled, self.expired
+        return {each: table[each] for table in tables if table for each in ids if each in table}
 
-    def hold(self, entries: Mapping[Hashable, Entry]) -> None:
-        for sample_id, entry in entries.items():
-            self.hold_one(sample_id, entry)
+    def keep(self, changes: Mapping[Hashable, Held]) -> None:
+        for sample_id, held in changes.items():
+            self.labels.pop(sample_id, None)
+            if isinstance(held, Entry | Label):
+                self.hold_one(sample_id, held)
+            else:
+                self.entries.pop(sample_id, None)
+                self.remember(sample_id, held)
 
-    def hold_one(self, sample_id: Hashable, entry: Entry) -> None:
+    def hold_one(self, sample_id: Hashable, held: Entry | Label) -> None:
         if self.max_age:
             self._serial += 1
-            heapq.heappush(self._births, (entry.born, self._serial, sample_id))
-        self.entries[sample_id] = entry
-
-    def hold_early(self, labels: Mapping[Hashable, Label], born: int) -> None:
-        raise TypeError("labels cannot wait in memory")
-
-    def retire(self, ids: Sequence[Hashable]) -> None:
-        for sample_id in ids:
-            self.remove(sample_id)
-            self.remember(sample_id)
+            heapq.heappush(self._births, (held.born, self._serial, sample_id))
+        if isinstance(held, Entry):
+            self.entries[sample_id] = held
+        else:
+            self.labels[sample_id] = held
 
     def remove(self, sample_id: Hashable) -> None:
         del self.entries[sample_id]
 
-    def remember(self, sample_id: Hashable) -> None:
-        self.labelled[sample_id] = None
-        if len(self.labelled) > self.max_pending:
+    def remember(self, sample_id: Hashable, held: Scored | Finished = Finished.LABELLED) -> None:
+        self.labelled[sample_id] = held if self.remembered else Finished.LABELLED
+        if len(self.labelled) > (self.remembered or self.max_pending):
             self.labelled.popitem(last=False)
+
+    def scored_between(self, first_key: int, last_key: int, most: int) -> list[Scored]:
+        samples = dict.values(self.labelled)  # in the same order, and far quicker
+        return [s for s in samples if type(s) is Scored and first_key <= s.key <= last_key][-most:]
 
     def expire(self, present: int) -> Iterator[Dropped]:
         while self._births and self._births[0][0] < present - self.max_age:
             born, _, sample_id = heapq.heappop(self._births)
-            if sample_id in self.entries and self.entries[sample_id].born == born:
-                self.remove(sample_id)
-                yield Dropped(Entry, 1, "max_age")
-        if len(self._births) > 2 * len(self.entries) + 64:
-            entries = enumerate(self.entries.items())
-            self._births = sorted((entry.born, n, each) for n, (each, entry) in entries)
+            held = self.entries.get(sample_id) or self.labels.get(sample_id)
+            if held and held.born == born != NO_TIME:
+                yield self._drop(sample_id, "max_age")
+        if len(self._births) > 2 * (self.pending + self.early) + 64:
+            waiting: Any = enumerate([*self.entries.items(), *self.labels.items()])
+            self._births = sorted((held.born, n, each) for n, (each, held) in waiting)
             self._serial = len(self._births)
-        while len(self.entries) > self.max_pending:
-            self.remove(next(iter(self.entries)))
-            yield Dropped(Entry, 1, "max_pending")
+        for table in (self.entries, self.labels):
+            while len(table) > self.max_pending:
+                yield self._drop(next(iter(table)), "max_pending")
+
+    def _drop(self, sample_id: Hashable, limit: str) -> Dropped:
+        if self.labels.pop(sample_id, None):
+            return Dropped(Label, 1, limit)
+        self.remove(sample_id)
+        self.expired[sample_id] = Finished.EXPIRED
+        if len(self.expired) > self.remembered:
+            self.expired.popitem(last=False)
+        return Dropped(Entry, 1, limit)

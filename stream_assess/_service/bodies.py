@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .._kernels.layout import NO_TIME
+from .._monitors.ledger_core import as_version
 from .._values.checks import BadRowsError, for_each
 from .._values.inputs import as_weight
 from .._values.names import SegmentName, as_segment, expected
@@ -35,12 +36,13 @@ class Posted(NamedTuple):
     times: list[int]
     weights: list[Any]  # None for a label that leaves its predictions' weight alone
     segments: list[SegmentName | None]
+    versions: list[int]  # of labels
 
 
 def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
     """`field` is the one that holds the values: "predictions", "y" or "losses"."""
     rows = _rows_of(body)
-    known = "id", field, "t", "w", "segment"
+    known = "id", field, "t", "w", "segment", *(["version"] if field == "y" else [])
     for_each("", _check_object, rows)
     if odd := [place for place, row in enumerate(rows) if row.keys() - known]:
         name = next(name for name in rows[odd[0]] if name not in known)[:60]
@@ -62,6 +64,7 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
         column("t", lambda t: as_micros(_scalar(t), zone), NO_TIME),
         column("w", lambda w: as_weight(_scalar(w)), None if field == "y" else 1.0),
         column("segment", _as_segment),
+        column("version", as_version, as_version(None)) if field == "y" else [],
     )
 
 

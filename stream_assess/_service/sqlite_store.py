@@ -8,20 +8,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._kernels.layout import NO_TIME
-from .._monitors.pending import Dropped, Entry, Finished, Held, Label
+from .._monitors.pending import Dropped, Entry, Finished, Held, Label, Scored
 from .._values.names import segment_from_json
 from .._values.times import now
 
 _MOST_AT_ONCE = 50_000  # that expire, so that a lowered limit holds up no request for long
 _FEWEST_REMEMBERED = 100_000  # ids, so that a retry is recognised however low max_pending is
+_MOST_ASKED = 900  # ids in one query; some builds of SQLite allow only 999 variables
 
 
 class Queue(enum.IntEnum):
     PENDING = 0  # predictions that wait for a label
     EARLY = 1  # labels that wait for a prediction
-    LABELLED = 2  # from here on only the id is kept, to recognise it
+    LABELLED = 2  # by a store of format 1; of this and the next two only the id is kept
     EXPIRED = 3
     LOSSES = 4  # whose ids are apart from the others'
+    SCORED = 5  # whose turn is the key of their period
 
 
 def index_births(database: sqlite3.Connection) -> None:
@@ -34,8 +36,6 @@ def index_births(database: sqlite3.Connection) -> None:
 
 class SqliteStore:
     """Its owner saves its `fields` in the same transaction."""
-
-    keeps_early_labels = True
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class SqliteStore:
         self.sizes: list[int] = fields.get("sizes", [0] * len(Queue))
         self._turn: int = fields.get("turn", 0)
         self._rosters = [tuple(serials) for serials in fields.get("rosters", ())]  # of models
-        self._places: dict[str, int] = {}  # of the ids that were last found
+        self._found: dict[str, tuple[int, int]] = {}  # the place and queue of those last found
 
     def fields(self) -> dict[str, Any]:
         return {"sizes": self.sizes, "turn": self._turn, "rosters": self._rosters}
@@ -65,42 +65,69 @@ class SqliteStore:
 
     def find(self, ids: Sequence[str]) -> dict[str, Held]:
         rows = self._select(Queue.PENDING, ids)
-        self._places = {sample_id: place for sample_id, place, _, _ in rows}
+        self._found = {sample_id: (place, queue) for sample_id, place, queue, _ in rows}
         return {sample_id: self._unpacked(queue, value) for sample_id, _, queue, value in rows}
+
+    def keep(self, changes: Mapping[str, Held]) -> None:
+        self._turn += 1
+        added, moved, changed, moment = [], [], [], now()
+        for sample_id, held in changes.items():
+            queue, turn, born, value = self._packed(held, moment)
+            place, source = self._found.get(sample_id, (None, None))
+            if source is None:
+                added.append((queue, turn, born, value, sample_id))
+            elif source == queue:  # so it keeps its turn
+                changed.append((value, place))
+            else:
+                moved.append((queue, turn, born, value, place))
+                self.sizes[source] -= 1
+            self.sizes[queue] += source != queue
+        columns, run = "(queue, turn, born, value", self._database.executemany
+        space = self._space(Queue.PENDING)
+        run(f"INSERT INTO samples {columns}, id, space) VALUES (?, ?, ?, ?, ?, {space})", added)
+        run(f"UPDATE samples SET {columns}) = (?, ?, ?, ?) WHERE place = ?", moved)
+        run("UPDATE samples SET value = ? WHERE place = ?", changed)
+
+    def _packed(self, held: Any, moment: int) -> tuple[int, int, int | None, bytes | str]:
+        """Its queue, turn, birth and value."""
+        if type(held) is Label:
+            born = None if held.born == NO_TIME else held.born
+            return Queue.EARLY.value, self._turn, born, json.dumps(held)
+        if held.serials not in self._rosters:
+            self._rosters.append(held.serials)
+        roster = self._rosters.index(held.serials)
+        if type(held) is Scored:
+            return Queue.SCORED.value, held.key, None, _packed_sample(held, roster)
+        born = moment if held.born == NO_TIME else held.born  # a limit on age may be set later
+        return Queue.PENDING.value, self._turn, born, _packed_entry(held, roster)
 
     def _unpacked(self, queue: int, value: Any) -> Held:
         if queue == Queue.PENDING:
             return _unpacked_entry(value, self._rosters)
+        if queue == Queue.SCORED:
+            return _unpacked_sample(value, self._rosters)
         if queue == Queue.EARLY:
-            y, time, weight, segment = json.loads(value)
-            return Label(y, time, weight, segment_from_json(segment))
+            label = Label(*json.loads(value))
+            return label._replace(segment=segment_from_json(label.segment))
         return Finished.LABELLED if queue == Queue.LABELLED else Finished.EXPIRED
 
-    def hold(self, entries: Mapping[str, Entry]) -> None:
-        if not entries:
-            return
-        serials, moment = next(iter(entries.values())).serials, now()
-        if self._rosters[-1:] != [serials]:
-            self._rosters.append(serials)
-        # A limit on age may be set later, so each has a birth.
-        births = [moment if entry.born == NO_TIME else entry.born for entry in entries.values()]
-        values = [_packed_entry(entry, len(self._rosters) - 1) for entry in entries.values()]
-        early = [place for sample_id, place in self._places.items() if sample_id in entries]
-        self._move(early, Queue.EARLY, None)
-        self._add(Queue.PENDING, zip(entries, births, values, strict=True))
-
-    def hold_early(self, labels: Mapping[str, Label], born: int) -> None:
-        birth = None if born == NO_TIME else born
-        self._add(Queue.EARLY, ((each, birth, json.dumps(labels[each])) for each in labels))
-
-    def retire(self, ids: Sequence[str]) -> None:
-        self._move([self._places[each] for each in ids], Queue.PENDING, Queue.LABELLED)
+    def scored_between(self, first_key: int, last_key: int, most: int) -> list[Scored]:
+        query = (
+            "SELECT value FROM samples WHERE space = ? AND queue = ? AND turn BETWEEN ? AND ? "
+            "ORDER BY turn DESC, place DESC LIMIT ?"
+        )
+        values = self._space(Queue.SCORED), Queue.SCORED.value, first_key, last_key, most
+        rows = self._database.execute(query, values)
+        return [_unpacked_sample(value, self._rosters) for (value,) in rows][::-1]
 
     def known_losses(self, ids: Sequence[str]) -> set[str]:
         return {row[0] for row in self._select(Queue.LOSSES, ids)}
 
     def remember_losses(self, ids: Iterable[str]) -> None:
-        self._add(Queue.LOSSES, ((each, None, None) for each in ids))
+        self._turn += 1
+        values = f"{self._space(Queue.LOSSES)}, {Queue.LOSSES:d}, {self._turn}, ?"
+        query = f"INSERT INTO samples (space, queue, turn, id) VALUES ({values})"
+        self.sizes[Queue.LOSSES] += self._database.executemany(query, zip(ids)).rowcount
 
     def expire(self, present: int) -> Iterator[Dropped]:
         waiting: Any = (Entry, Queue.PENDING, Queue.EXPIRED), (Label, Queue.EARLY, None)
@@ -111,7 +138,7 @@ class SqliteStore:
                 yield Dropped(kind, self._move(places, queue, target), "--max-age")
             places = self._beyond(queue, self._max_pending)
             yield Dropped(kind, self._move(places, queue, target), "--max-pending")
-        for queue in (Queue.LABELLED, Queue.EXPIRED, Queue.LOSSES):
+        for queue in (Queue.SCORED, Queue.EXPIRED, Queue.LOSSES):
             self._move(self._beyond(queue, max(self._max_pending, _FEWEST_REMEMBERED)), queue, None)
 
     def _space(self, queue: Queue) -> int:
@@ -119,16 +146,13 @@ class SqliteStore:
 
     def _select(self, among: Queue, ids: Sequence[str]) -> list[tuple[str, int, int, Any]]:
         """Those that are in any queue of the same space."""
-        among_ids = f"space = ? AND id IN ({','.join('?' * len(ids))})"
-        query = f"SELECT id, place, queue, value FROM samples WHERE {among_ids}"
-        return self._database.execute(query, (self._space(among), *ids)).fetchall()
-
-    def _add(self, queue: Queue, rows: Iterable[tuple[str, int | None, Any]]) -> None:
-        """Each row is an id, what its age counts from, and a value."""
-        self._turn += 1
-        values = f"{self._space(queue)}, {queue:d}, {self._turn}, ?, ?, ?"
-        query = f"INSERT INTO samples (space, queue, turn, id, born, value) VALUES ({values})"
-        self.sizes[queue] += self._database.executemany(query, rows).rowcount
+        rows = []
+        for start in range(0, len(ids), _MOST_ASKED):
+            some = ids[start : start + _MOST_ASKED]
+            among_ids = f"space = ? AND id IN ({','.join('?' * len(some))})"
+            query = f"SELECT id, place, queue, value FROM samples WHERE {among_ids}"
+            rows += self._database.execute(query, (self._space(among), *some)).fetchall()
+        return rows
 
     def _move(self, places: Sequence[int], source: Queue, target: Queue | None) -> int:
         """Keep only their ids, in `target`, or else nothing. Returns how many they are."""
@@ -155,25 +179,45 @@ class SqliteStore:
         return [place for (place,) in self._database.execute(query, values)]
 
 
-# An entry is one value, since SQLite charges for each column. It begins with the roster, weight,
-# time, time recorded, number and periods closed; then comes how many floats follow.
+# An entry or a sample is one value, since SQLite charges for each column. It begins with the
+# roster, the weight, four whole numbers and how many floats follow. JSON may follow those.
 _HEAD = struct.Struct("<IdqqqqB")
 
 
+def _packed(head: tuple[Any, ...], floats: list[float], row: list[Any], *others: Any) -> bytes:
+    """A row of predictions goes with the floats if it can, and else after the others."""
+    floats, row = (floats + row, []) if set(map(type, row)) == {float} else (floats, row)
+    rest = json.dumps([*others, *row]).encode() if row or others != (None,) else b""
+    return _HEAD.pack(*head, len(floats)) + struct.pack(f"<{len(floats)}d", *floats) + rest
+
+
+def _unpacked(packed: bytes) -> tuple[list[Any], list[float], list[Any]]:
+    *head, count = _HEAD.unpack_from(packed)
+    floats, rest = (
+        struct.unpack_from(f"<{count}d", packed, _HEAD.size),
+        packed[_HEAD.size + 8 * count :],
+    )
+    return head, list(floats), json.loads(rest) if rest else [None]
+
+
 def _packed_entry(entry: Entry, roster: int) -> bytes:
-    """JSON follows the numbers: a segment if there is one, and predictions that are not floats."""
     _, row, weight, time, recorded, _, number, closed, segment, _ = entry
-    floats, others = (row, []) if set(map(type, row)) == {float} else ([], row)
-    head = _HEAD.pack(roster, weight, time, recorded, number, closed, len(floats))
-    rest = json.dumps([segment, *others]) if others or segment is not None else ""
-    return head + struct.pack(f"<{len(floats)}d", *floats) + rest.encode()
+    return _packed((roster, weight, time, recorded, number, closed), [], row, segment)
 
 
 def _unpacked_entry(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Entry:
     """`rosters` are the lists of models that entries go by. Its birth is kept apart."""
-    roster, weight, time, recorded, number, closed, count = _HEAD.unpack_from(packed)
-    floats = struct.unpack_from(f"<{count}d", packed, _HEAD.size)
-    rest = packed[_HEAD.size + 8 * count :]
-    segment, *others = json.loads(rest) if rest else [None]
-    row, segment = [*floats, *others], segment_from_json(segment)
+    (roster, weight, time, recorded, number, closed), floats, (segment, *row) = _unpacked(packed)
+    row, segment = floats + row, segment_from_json(segment)
     return Entry(rosters[roster], row, weight, time, recorded, time, number, closed, segment)
+
+
+def _packed_sample(sample: Scored, roster: int) -> bytes:
+    _, row, losses, weight, y, version, segment, key, closed = sample
+    return _packed((roster, weight, version, key, closed, len(losses)), losses, row, segment, y)
+
+
+def _unpacked_sample(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Scored:
+    (roster, weight, version, key, closed, count), floats, (segment, y, *row) = _unpacked(packed)
+    row, segment = floats[count:] + row, segment_from_json(segment)
+    return Scored(rosters[roster], row, floats[:count], weight, y, version, segment, key, closed)

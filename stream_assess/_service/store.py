@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.core import Core
+from .._engine.revising import Revision, Span, revise
 from .._monitors.base import core_of, monitor_around
 from .._monitors.ledger_core import ScoredRows, add_scored
 from .._monitors.saving.cores import capture, restore
@@ -24,7 +25,7 @@ from .._values.inputs import Segmented
 from .._values.names import Name, segment_from_json
 from .config import ServiceConfig
 
-STORE_FORMAT = 1  # of the tables and their JSON; a checkpoint has a format of its own
+STORE_FORMAT = 2  # of the tables and their JSON; a checkpoint has a format of its own
 MOST_UNSENT = 10_000  # events
 _APPLICATION = int.from_bytes(b"StAs")
 _PART = 2**24  # bytes; SQLite holds no value of over 1 GB
@@ -51,6 +52,14 @@ CREATE TABLE samples (
 CREATE INDEX samples_in_order ON samples (space, queue, turn);
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {STORE_FORMAT};
+COMMIT;
+"""
+# Format 2 adds a queue of scored samples, and revisions to the journal. What was labelled before
+# stays in its own queue, as ids alone.
+_FROM_FORMAT_1 = """
+BEGIN;
+UPDATE books SET fields = json_insert(fields, '$.sizes[5]', 0);
+PRAGMA user_version = 2;
 COMMIT;
 """
 DURABLE = """
@@ -89,6 +98,8 @@ class Store:
                 f"this one reads up to format {STORE_FORMAT}"
             )
         self.database.executescript(DURABLE + (_TABLES if empty else ""))
+        if version == 1:
+            self.database.executescript(_FROM_FORMAT_1)
 
     def _one(self, query: str, *values: object) -> Any:
         row = self.database.execute(query, values).fetchone()
@@ -194,19 +205,28 @@ class StoredMonitor:
         fields = {"segments": list(names), "vouched": scored.watermark, "delay": scored.delay}
         self._change({"kind": "rows", **fields}, rows.tobytes())
 
-    def _change(self, fields: dict[str, Any], numbers: bytes = b"") -> None:
+    def revise(self, revision: Revision) -> set[Span]:
+        old, new, keys, closed, segments = revision
+        names, codes = segments or ((), keys[:0])
+        fields = {"keys": keys.tolist(), "closed": closed.tolist(), "codes": codes.tolist()}
+        numbers = new.tobytes() + (b"" if old is None else old.tobytes())
+        return set(self._change({"kind": "revision", "segments": list(names), **fields}, numbers))
+
+    def _change(self, fields: dict[str, Any], numbers: bytes = b"") -> Iterable[Span]:
         """Make a change, and keep it in the journal."""
         before, waiting = self.core.periodizer.position[:2], self.core.waiting()[0]
-        self._make(fields, numbers)
+        spoilt = self._make(fields, numbers)
         query = "INSERT INTO journal (book, fields, numbers) VALUES (?, ?, ?)"
         self._database.execute(query, (self._ledger_id, json.dumps(fields), numbers))
         if self.core.periodizer.position[:2] != before or not waiting:
             self._stirred = time.time()
+        return spoilt
 
-    def _make(self, fields: dict[str, Any], numbers: bytes) -> None:
+    def _make(self, fields: dict[str, Any], numbers: bytes) -> Iterable[Span]:
         start = time.perf_counter()
-        self.core.transact(_make_change, self.core, fields, numbers)
+        spoilt = self.core.transact(_make_change, self.core, fields, numbers)
         self.debt += time.perf_counter() - start + _SECONDS_A_BYTE * len(numbers)
+        return spoilt
 
     def keep_checkpoint(self) -> None:
         pack_state(file := io.BytesIO(), "monitor", capture(self.core))
@@ -235,7 +255,15 @@ def _row_type(columns: int) -> Any:
     return np.dtype([("losses", "<f8", (columns,)), *fields])
 
 
-def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
+def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> Iterable[Span]:
+    """Gives the blocks that it has spoilt."""
+    columns = len(core.engine.names) + core.engine.labelled
+    names: Any = list(map(segment_from_json, fields.get("segments", ())))
+    if fields["kind"] == "revision":
+        keys, closed, codes = (np.array(fields[name]) for name in ("keys", "closed", "codes"))
+        new, *old = np.frombuffer(numbers).reshape(-1, len(keys), columns + 1)
+        segments = Segmented(names, codes) if names else None
+        return revise(core, Revision(old[0] if old else None, new, keys, closed, segments))
     if fields["kind"] == "close":
         core.close_period()
     elif fields["kind"] == "late":
@@ -245,10 +273,9 @@ def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> None:
     elif fields["kind"] == "deploy":
         core.deploy(fields["model"])
     else:
-        columns = len(core.engine.names) + core.engine.labelled
         rows = np.frombuffer(numbers, _row_type(columns))
         losses, weights, times, codes = (rows[name].copy() for name in rows.dtype.names or ())
-        names: Any = list(map(segment_from_json, fields["segments"]))
         segments = Segmented(names, codes) if names else None
         scored = ScoredRows(losses, weights, times, segments, fields["vouched"], fields["delay"])
         add_scored(core, scored)
+    return ()

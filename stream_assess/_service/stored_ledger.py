@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels.layout import NO_TIME
-from .._monitors.ledger_core import RECORDED_AGAIN, LedgerCore, ScoredRows, are_fresh
-from .._monitors.pace import Pace, as_age
+from .._monitors.ledger_core import RECORDED_AGAIN, LedgerCore, ScoredRows
+from .._monitors.pace import Pace, Shortfall, as_age
 from .._monitors.pending import Label
 from .._values.checks import for_each
 from .._values.inputs import as_row, as_segments
@@ -41,12 +41,14 @@ class StoredLedger:
             blank = config.monitor(config.first_models or ["any"])
             self._ledger = LedgerCore(blank, config.loss, self._ids, config.classes_of_loss)
         self._ledger.counts.update(fields.get("counts", {}))
+        self._ledger.shortfall = Shortfall(*fields.get("shortfall", ()))
 
     def _ledger_of(self, stored: StoredMonitor) -> LedgerCore[SqliteStore]:
         ledger = LedgerCore(
             stored.monitor, self._config.loss, self._ids, self._config.classes_of_loss
         )
-        ledger.deliver = stored.add
+        ledger.deliver, ledger.revise = stored.add, stored.revise
+        stored.core.shortfalls = ledger.shortfalls
         return ledger
 
     def _adopt(self, stored: StoredMonitor, ledger: LedgerCore[SqliteStore]) -> None:
@@ -55,6 +57,7 @@ class StoredLedger:
     def save(self) -> None:
         ledger = self._ledger
         fields = self._ids.fields() | {"counts": ledger.counts}
+        fields["shortfall"] = dataclasses.astuple(ledger.shortfall)
         if self.stored:
             fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.findings()}
         self._store.keep_ledger(self._number, self.name, fields)
@@ -76,22 +79,23 @@ class StoredLedger:
         stored, ledger, positions = self._with_models(rows, "predictions")
         predictions = ledger.scorer.reader.rows(rows.values, positions)
         serials = stored.core.serials_of(positions)
-        admission = ledger.admission(rows.ids, serials, predictions, *rows[2:])
+        changes = ledger.recording(rows.ids, serials, predictions, *rows[2:5])
         self._adopt(stored, ledger)
         stored.set_models(list(positions))
-        stored.core.transact(ledger.admit, admission)
-        return len(admission.entries)
+        stored.core.transact(ledger.commit, changes)
+        return len(rows.ids) - changes.ignored
 
     def label(self, rows: Posted) -> int:
-        labels = list(map(Label._make, zip(*rows[1:], strict=True)))
-        return sum(self._ledger.core.transact(self._ledger.label_many, rows.ids, labels))
+        changes, _ = self._ledger.labelling(rows.ids, list(map(Label, *rows[1:])))
+        self._ledger.core.transact(self._ledger.commit, changes)
+        return len(rows.ids) - changes.ignored
 
     def update(self, rows: Posted) -> int:
         stored, ledger, positions = self._with_models(rows, "losses")
         losses = for_each("losses", lambda values: as_row(values, positions), rows.values)
         default = stored.core.periodizer.time_of(None)
         times = [default if time == NO_TIME else time for time in rows.times]
-        firsts = are_fresh(rows.ids, self._ids.known_losses(list(filter(None, rows.ids))))
+        firsts = _are_fresh(rows.ids, self._ids.known_losses(list(filter(None, rows.ids))))
         fresh = [first or each is None for each, first in zip(rows.ids, firsts, strict=True)]
 
         self._adopt(stored, ledger)
@@ -117,5 +121,11 @@ class StoredLedger:
         if stored is None:
             stored = StoredMonitor(self._store, self._number, self._config, models)
             ledger = self._ledger_of(stored)
-            ledger.counts = self._ledger.counts
+            ledger.counts, ledger.shortfall = self._ledger.counts, self._ledger.shortfall
         return stored, ledger, {name: position for position, name in enumerate(models)}
+
+
+def _are_fresh(ids: list[Any], known: set[Any]) -> list[bool]:
+    """Whether each is the first of its kind, and not known."""
+    firsts = dict(zip(reversed(ids), range(len(ids) - 1, -1, -1), strict=True))
+    return [firsts[each] == place and each not in known for place, each in enumerate(ids)]

@@ -44,8 +44,8 @@ class _Call:
 class IndexedStore(MemoryStore):
     """A store that can also find, by their features, the predictions that came with no id."""
 
-    def __init__(self, max_pending: int, max_age: int) -> None:
-        super().__init__(max_pending, max_age)
+    def __init__(self, *bounds: int) -> None:
+        super().__init__(*bounds)
         self.calls: dict[Hashable, _Call] = {}
         self.queues: dict[bytes, list[_Call]] = {}  # oldest first
 

@@ -9,7 +9,7 @@ from .._engine.tracker_engine import error_bound
 from .._kernels.layout import LARGEST_LOSS, NO_TIME
 from .._monitors.base import core_of_holder
 from .._monitors.blend import Blend
-from .._monitors.ledger_core import MemoryLedger
+from .._monitors.ledger_core import MemoryLedger, aligned
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._monitors.pending import Entry
@@ -49,7 +49,7 @@ class Blender:
     def learn(self, ledger: MemoryLedger, scored: Entry, row: list[Any], y: Any) -> None:
         if type(y) is not float or abs(y) <= LARGEST_LOSS:
             t = None if scored.time == NO_TIME else scored.time / SECOND
-            row = ledger.aligned(scored.serials, row)
+            row = aligned(scored.serials, row, ledger.core.serials)
             self.in_step(ledger).update(y, row, t=t, w=scored.weight)
 
 
@@ -110,7 +110,7 @@ class ColdStart:
                 return False
             if self.labels > 1:
                 again = predict_again()
-                row = ledger.aligned(again.serials, again.predictions)
+                row = aligned(again.serials, again.predictions, ledger.core.serials)
                 if isinstance(self.rehearsal, MetricMonitor):
                     self.rehearsal.update(y, row)
                 else:

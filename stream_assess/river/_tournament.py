@@ -13,7 +13,7 @@ from river.model_selection.base import ModelSelectionClassifier, ModelSelectionR
 
 from .._kernels.layout import NO_TIME
 from .._monitors.blend import Blend
-from .._monitors.ledger_core import Counted, MemoryLedger
+from .._monitors.ledger_core import Counted, MemoryLedger, aligned
 from .._monitors.pace import Age, as_age
 from .._monitors.pending import MAX_PENDING, Entry
 from .._scoring.losses import LossFunction
@@ -260,7 +260,7 @@ class Tournament(ModelList, Counted, base.Estimator):
         return panel.ask(panel.in_turn(first, self.monitor), method, x, t)
 
     def _of_all(self, row: list[Any]) -> Any:
-        return self._blend().predict(self._ledger.aligned(self._serials(), row))
+        return self._blend().predict(aligned(self._serials(), row, self._ledger.core.serials))
 
     def _predict_rows(self, method: str, frame: Any, sample_id: Any, t: Any) -> list[Any]:
         rows, ids, times, index = self._batch(frame, sample_id, t)

@@ -27,7 +27,7 @@ def values(ledger):
 
 
 def counts(ledger):
-    return ledger.pending, ledger.expired, ledger.repeated, ledger.unknown
+    return ledger.pending, ledger.expired, ledger.repeated, ledger.early
 
 
 def test_labels_for_three_of_ten():
@@ -48,24 +48,25 @@ def test_what_happens_to_a_prediction_after_it_is_recorded_does_not_count(loss, 
     assert values(ledger) == [0]
 
 
-def test_repeats_and_strangers_are_counted_and_reported_but_not_scored(caplog):
+def test_repeats_and_strangers_are_counted_but_not_scored(caplog):
     ledger = ledger_of()
     ledger.record("x", [1, 2])
     ledger.record("x", [50, 50])
     assert ledger.label("x", 1)
     ledger.record("x", [50, 50])
-    assert not ledger.label("x", 9)
+    assert not ledger.label("x", 1)
     assert not ledger.label("stranger", 9)
     assert (counts(ledger), values(ledger)) == ((0, 0, 3, 1), [0, 1])
     assert ledger.monitor.snapshot().samples == 1
     assert "'x'" in caplog.text
-    assert "'stranger'" in caplog.text
-    assert repr(ledger) == "Ledger(pending=0, expired=0, repeated=3, unknown=1)"
+    assert (
+        repr(ledger) == "Ledger(pending=0, early=1, corrected=0, expired=0, repeated=3, unknown=0)"
+    )
 
 
 def test_the_log_is_not_flooded(caplog):
-    ledger = ledger_of()
-    for i in range(500):
+    ledger = ledger_of(max_pending=1)
+    for i in range(501):
         ledger.label(i, 0)
     assert (ledger.unknown, len(caplog.records)) == (500, 3)
 
@@ -218,7 +219,7 @@ def test_expiry_agrees_with_a_plain_list(age):
         kept = dict([item for item in waiting.items() if item[1] >= newest - 30][-15:])
         expired, waiting = expired + len(waiting) - len(kept), kept
         if rng.random() < 0.4:
-            wanted = i - int(rng.integers(20))
+            wanted = max(i - int(rng.integers(20)), 0)
             assert ledger.label(wanted, 0) == (waiting.pop(wanted, None) is not None)
         assert (ledger.pending, ledger.expired) == (len(waiting), expired)
 
@@ -235,11 +236,14 @@ def test_memory_is_bounded():
 
 
 def run(ledger, steps):
-    """Labels come late and out of order; some never come, and some come twice."""
+    """Labels come late and out of order; some never come, and some come twice or early."""
     for step in steps:
         rng = np.random.default_rng(step)
+        if step % 100 == 0:
+            ledger.label(("stray", step), 0.0)
+            ledger.record(("order", step - 1), [0, 0])
         ledger.record(("order", step), rng.normal([0, 2 * (step < 150)], 1), t=step * 600)
-        ledger.label(("order", step - int(rng.integers(12))), 0.0, w=rng.random())
+        ledger.label(("order", step - int(rng.integers(-2, 12))), 0.0, w=rng.random())
     return ledger
 
 
@@ -305,7 +309,7 @@ def test_ids_come_back_whole(tmp_path):
     ledger = through_a_file(ledger, tmp_path / "ledger")
     assert all(ledger.label(sample_id, position) for position, sample_id in enumerate(IDS))
     ledger = through_a_file(ledger, tmp_path / "ledger")
-    assert not any(ledger.label(sample_id, 0) for sample_id in IDS)
+    assert not any(ledger.label(sample_id, y) for y, sample_id in enumerate(IDS))
     assert (values(ledger), counts(ledger)) == ([0], (0, 0, len(IDS), 0))
 
 

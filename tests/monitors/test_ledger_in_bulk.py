@@ -30,7 +30,8 @@ def test_many_at_once_are_as_one_by_one(kind, period):
         bulk.record_many(ids, scores, t=t, w=w, segment=segment)
         for i in range(62):
             single.record(int(ids[i]), scores[i], t=t[i], w=w[i], segment=segment[i])
-        asked, y = 60 * turn + rng.integers(-90, 70, 50), rng.integers(2, size=50)
+        asked = 60 * turn + rng.integers(-90, 70, 50)
+        y = asked * asked % 7 % 2
         scored = bulk.label_many(asked, y)
         assert scored.tolist() == list(map(single.label, asked.tolist(), y.tolist()))
         assert repr(bulk) == repr(single)
@@ -62,8 +63,8 @@ def test_frames(frame):
     ids = frame({"shop": ["x", "x", "y"], "order": [1, 2, 1]})
     ledger.record_many(ids, frame({"b": ["cat", None, "dog"], "a": ["cat", "cat", "cat"]}))
     assert ledger.label(("y", 1), "dog")
-    assert ledger.label_many(ids, frame({"y": ["cat"] * 3})["y"]).tolist() == [True, True, False]
-    assert [ledger.monitor.estimate(m).value for m in "ab"] == pytest.approx([1 / 3, 0])
+    assert ledger.label_many(ids, frame({"y": ["cat"] * 3})["y"]).tolist() == [True] * 3
+    assert [ledger.monitor.estimate(m).value for m in "ab"] == pytest.approx([0, 1 / 2])
 
 
 def test_an_index_of_times_dates_the_predictions():
@@ -91,5 +92,5 @@ def test_if_any_is_refused_all_are():
         ledger.label_many("12", [1, 1])
     ledger.record_many([], [])
     assert ledger.label_many([], []).shape == (0,)
-    assert repr(ledger) == "Ledger(pending=2, expired=0, repeated=0, unknown=0)"
+    assert (ledger.pending, ledger.early, ledger.repeated) == (2, 0, 0)
     assert ledger.monitor.snapshot().samples == 0

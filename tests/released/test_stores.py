@@ -29,3 +29,10 @@ def test_a_store_opens_and_goes_on(path, tmp_path):
     assert_says(found, said["last"], gone_on=True, revalued=True)
     counts = found["default"]["ledger"]
     assert (counts["scored"], counts["pending"], counts["early"]) == (900, 0, 0)
+
+
+def test_ids_that_a_store_of_format_1_had_finished_are_repeats(tmp_path):
+    with in_process(tmp_path / shutil.copy(DATA / "store1" / "timed.db", tmp_path)) as running:
+        assert running.post("labels", [{"id": "o-1", "y": 0.5}])["ignored"] == 1
+        assert running.post("predictions", [{"id": "o-1", "predictions": {"c": 1}}])["ignored"] == 1
+        assert running.post("labels", [{"id": "o-10", "y": y} for y in (0, 1)])["taken"] == 2

@@ -91,6 +91,43 @@ def test_rows_in_any_order_and_sent_again_count_once(path, seed):
         assert found["default"].estimate(model).value == pytest.approx(mean)
 
 
+@pytest.mark.parametrize("metric", [[], ["wape", "rmse"]])
+def test_two_deployments_and_corrected_labels_in_any_order(path, metric):
+    rng = np.random.default_rng(0)
+    y = rng.uniform(500, 1500, 400)
+    p = {name: y + rng.normal(bias, 1, 400) for name, bias in (("a", 0), ("b", 3))}
+    rest = [{"id": i, "t": START + i, "segment": i % 2} for i in range(400)]
+    tables = [
+        *([row | {"predictions": {name: p[name][row["id"]]}} for row in rest] for name in p),
+        [{"id": i, "y": 1e9 * y[i], "version": 1} for i in range(400)],
+        [{"id": i, "y": y[i], "version": 2} for i in range(400)],
+    ]
+    requests = [
+        part for rows in tables for part in in_parts(rng.permutation(rows).tolist(), 50)
+    ] * 2
+    for some in in_parts(rng.permutation(len(requests)), 16):
+        with in_process(path, crash=True, period="1min", rule="fixed:9", metric=metric) as running:
+            for rows in (requests[each] for each in some):
+                running.post("labels" if "y" in rows[0] else "predictions", rows)
+    with in_process(path) as running:
+        counts, monitor = running.get("ledger"), running.service.monitors["default"]
+    monitor.close_period()
+    assert counts.items() >= {"scored": 400, "pending": 0, "early": 0}.items()
+    assert counts["corrected"] > 100
+    for found, rows in ((monitor, slice(None)), (monitor.segments[1], slice(1, None, 2))):
+        for name, errors in ((name, (p[name] - y)[rows]) for name in p):
+            right = abs(errors).sum() / y[rows].sum() if metric else (errors**2).mean()
+            assert found.estimate(name).value == pytest.approx(right)
+
+
+def test_labels_with_other_ids_are_warned_of_across_a_restart(path):
+    with in_process(path) as running:
+        running.post("labels", [{"id": f"order-{i}", "y": 1} for i in range(50)])
+        running.post("predictions", [{"id": i, "predictions": {"a": 1}} for i in range(50)])
+    with in_process(path) as running:
+        assert "50 labels matched no" in running.get("snapshot")["warnings"]["unmatched"]
+
+
 def test_losses_named_monitors_and_metrics(path):
     with in_process(path, rule="fixed:9") as running:
         assert running.http.get("/").status_code == 200
@@ -150,6 +187,7 @@ MISTAKES = [
     ("labels", {"id": "new", "y": None}, "y", "missing"),
     ("labels", {"id": "new", "y": math.nan}, "y", "missing"),
     ("labels", {"id": "new", "y": "n/a"}, "y", "must be a number"),
+    ("labels", {"id": "new", "y": 1, "version": 1.5}, "version", "whole number"),
     ("labels", {"id": "second", "y": 10**400}, "y", "finite"),
     ("losses", {"losses": {"a": {"x": 1}}}, "losses", "must be a number"),
     ("losses", {"losses": {"a": 1}, "t": START * 1000}, "t", "seconds since 1970"),
@@ -207,7 +245,7 @@ def test_an_early_label_that_does_not_fit_leaves_its_prediction_waiting(path, ca
         running.post("labels", [{"id": 1, "y": 3}, {"id": 2, "y": 1}])
         running.post("predictions", [{"id": i, "predictions": {"a": 0.5}} for i in (1, 2)])
         assert running.get("ledger").items() >= {"refused": 1, "scored": 1, "pending": 1}.items()
-        assert "the label of '1' was dropped" in caplog.text
+        assert "the label of '1' does not fit" in caplog.text
         running.post("labels", [{"id": 1, "y": 0}])
         assert running.get("ledger")["scored"] == 2
 

@@ -32,28 +32,59 @@ _KNOWN = (*_PLAIN, *_TEXTS, *_CONTAINERS.values())
 
 def ledger_as_json(fields: dict[str, Any]) -> dict[str, Any]:
     rosters: dict[tuple[int, ...], int] = {}  # each list of serials is written once
-    pending = [
-        [
-            _encoded_id(sample_id),
-            rosters.setdefault(serials, len(rosters)),
-            _encoded(predictions, "the prediction"),
-            *rest,
-        ]
-        for sample_id, serials, predictions, *rest in fields["pending"]
-    ]
-    labelled = [_encoded_id(sample_id) for sample_id in fields["labelled"]]
-    return fields | {"pending": pending, "rosters": list(rosters), "labelled": labelled}
+
+    def predicted(serials: tuple[int, ...], predictions: list[Any]) -> list[Any]:
+        return [rosters.setdefault(serials, len(rosters)), _encoded(predictions, "the prediction")]
+
+    def scored(serials: Any, predictions: Any, losses: Any, w: float, y: Any, *rest: Any) -> Any:
+        try:
+            numbers = _encoded(list(map(float, losses)), "")
+            return [*predicted(serials, predictions), numbers, w, _encoded(y, ""), *rest]
+        except TypeError:  # then only its id is remembered
+            return None
+
+    written = {
+        "pending": [
+            [_encoded_id(sample_id), *predicted(serials, predictions), *rest]
+            for sample_id, serials, predictions, *rest in fields["pending"]
+        ],
+        "early": [
+            [_encoded_id(sample_id), _encoded(y, "the label"), *rest]
+            for sample_id, y, *rest in fields["early"]
+        ],
+        "scored": [sample and scored(*sample) for sample in fields["scored"]],
+        **{name: list(map(_encoded_id, fields[name])) for name in ("labelled", "expired")},
+    }
+    return fields | written | {"rosters": list(rosters)}
 
 
 def ledger_from_json(fields: dict[str, Any]) -> dict[str, Any]:
-    rosters, pending = [tuple(map(int, serials)) for serials in fields["rosters"]], []
-    for sample_id, roster, written, weight, *rest in fields["pending"]:
-        serials, row = rosters[roster], _decoded(written)
-        if len(row) != len(serials):
+    """Of any format. Those before 6 have no early labels, scored samples or expired ids."""
+    rosters = [tuple(map(int, serials)) for serials in fields["rosters"]]
+
+    def predicted(roster: int, written: Any) -> tuple[tuple[int, ...], list[Any]]:
+        if len(row := _decoded(written)) != len(rosters[roster]):
             raise ValueError("predictions do not fit their models")
-        rest = [*map(int, rest[:5]), *map(segment_from_json, rest[5:])]
-        pending.append((_decoded(sample_id), serials, row, as_weight(weight), *rest))
-    return fields | {"pending": pending, "labelled": list(map(_decoded, fields["labelled"]))}
+        return rosters[roster], row
+
+    def entry(sample_id: Any, roster: int, row: Any, weight: float, *rest: Any) -> Any:
+        rest = *map(int, rest[:5]), *map(segment_from_json, rest[5:])
+        return _decoded(sample_id), *predicted(roster, row), as_weight(weight), *rest
+
+    def label(sample_id: Any, y: Any, time: int, w: Any, segment: Any, *rest: Any) -> Any:
+        rest = int(time), w and as_weight(w), segment_from_json(segment), *map(int, rest)
+        return _decoded(sample_id), _decoded(y), *rest
+
+    def scored(roster: int, row: Any, losses: Any, w: float, y: Any, *rest: Any) -> Any:
+        rest = int(rest[0]), segment_from_json(rest[1]), *map(int, rest[2:])
+        return *predicted(roster, row), _decoded(losses), as_weight(w), _decoded(y), *rest
+
+    return fields | {
+        "pending": [entry(*each) for each in fields["pending"]],
+        "early": [label(*each) for each in fields.get("early", ())],
+        "scored": [each and scored(*each) for each in fields.get("scored", ())],
+        **{name: list(map(_decoded, fields.get(name, ()))) for name in ("labelled", "expired")},
+    }
 
 
 def pickled_fields(state: tuple[Any, ...] | dict[str, Any]) -> dict[str, Any]:

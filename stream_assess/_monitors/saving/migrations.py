@@ -6,7 +6,7 @@ and does not change once released.
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -294,8 +294,13 @@ def _logs_have_one_encoding_and_scorer(fields: dict[str, Any], arrays: dict[str,
         watch["learnt"] = learnt | {"scorer": scorer, "lacks_positive": lacks_positive}
 
 
-def _classes_can_be_given(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+def _classes_are_given_and_labels_revised(
+    fields: dict[str, Any], arrays: dict[str, Records]
+) -> None:
     fields["learnt"], fields["classes"] = {"classes": fields["classes"]}, None
+    fields.update(remembered=0, early=[], expired=[], shortfall=[0.0, 0.0, 0.0])
+    fields["scored"] = [None] * len(fields["labelled"])  # whose ids alone were kept
+    fields["counts"] = Counter(fields["counts"], scored=len(fields["labelled"]))
 
 
 # By the kind of state and the format that they start from. Where there is none, nothing changed.
@@ -312,7 +317,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any], dict[str, Records]], Non
     ("watch", 5): _logs_have_one_encoding_and_scorer,
     ("core", 5): _parts_own_their_state,
     ("tracker", 5): _trackers_take_the_same_names,
-    ("backlog", 5): _classes_can_be_given,
+    ("backlog", 5): _classes_are_given_and_labels_revised,
 }
 
 

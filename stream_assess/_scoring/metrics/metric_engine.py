@@ -9,9 +9,9 @@ import numpy as np
 
 from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
-from ..._engine.engine import Engine
-from ..._kernels.layout import Records
-from ..._kernels.state import REVIEW, TRANSLATE, State, with_measures
+from ..._engine.engine import Engine, Labelled
+from ..._kernels.layout import Integers, Records
+from ..._kernels.state import REVIEW, STALE, TRANSLATE, State, with_measures
 from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Event, Snapshot
@@ -20,6 +20,7 @@ from .formulas import Metric
 from .influence import NO_INFLUENCE, evaluated
 from .metric_state import MetricState, folded, redated, translated
 from .reviews import LONG, Past, reviewed
+from .revisions import revised
 from .samples import MetricScorer
 
 
@@ -67,6 +68,18 @@ class MetricEngine(Engine):
         unclosed, aside = int(self.state.header[0]["open_key"]), [held.key for held in self.aside]
         self.metric_state = redated(self.metric_state, key, unclosed, aside)
         super().go_back(key, time)
+
+    def revise_metric(self, keys: Integers, old: Labelled | None, new: Labelled) -> set[int]:
+        aside = [held.key for held in self.aside]
+        self.metric_state, spoilt = revised(self.metric_state, self.state, aside, keys, old, new)
+        return spoilt
+
+    def reconsider(self) -> None:
+        if self.state.header[0]["blocks"]:
+            self.state.series["freshness"], aside = STALE, [held.key for held in self.aside]
+            reading.estimates(self.state, self.names)  # whose windows the review goes by
+            self.metric_state = reviewed(self.metric_state, self.state, aside)
+        super().reconsider()
 
     def _run_errand(self) -> None:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]

@@ -60,7 +60,7 @@ class MetricState(NamedTuple):
         return sum(array.nbytes for part in (*self.sums, *self.fresh) for array in part)
 
 
-def _terms(metric_state: MetricState, samples: Fresh) -> Floats:
+def terms_of(metric_state: MetricState, samples: Fresh) -> Floats:
     metric, threshold, model = metric_state[:3]
     _, y, scores, weights = samples
     guess = scores if threshold is None else (scores >= threshold).astype(float)
@@ -78,7 +78,7 @@ def folded(metric_state: MetricState) -> MetricState:
     if not metric_state.fresh:
         return metric_state
     new = joined_samples(metric_state.fresh)
-    sums = with_samples(metric_state.sums, _terms(metric_state, new), new.keys, new.weights)
+    sums = with_samples(metric_state.sums, terms_of(metric_state, new), new.keys, new.weights)
     return metric_state._replace(sums=sums, fresh=(), waiting=0)
 
 
@@ -133,7 +133,7 @@ def translated(
         metric_state = metric_state._replace(origin=float(np.median(samples.labels)))
     fresh, waiting = (*metric_state.fresh, samples), metric_state.waiting + rows
     metric_state = metric_state._replace(fresh=fresh, waiting=waiting)
-    influences, terms = list(metric_state.influences), _terms(metric_state, samples)
+    influences, terms = list(metric_state.influences), terms_of(metric_state, samples)
     values = sample_values(metric, influences, terms)
     if waiting >= MOST_FRESH:
         metric_state = tidied(metric_state, state, aside)
