@@ -36,6 +36,8 @@ class Guard:
                     if callable(handler := _signal.getsignal(number)):
                         self._handlers.append((number, handler))
                         _signal.signal(number, partial(self._receive, handler))
+                        if not self._handlers:  # its handler has just used this guard, to save
+                            self._handlers.append((number, handler))
             except BaseException:  # from a handler that had not been replaced yet
                 self._let_through()
                 raise
