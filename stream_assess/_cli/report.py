@@ -19,6 +19,7 @@ from .options import Outputs, log_options
 @log_options
 @click.option("--labels", metavar="FILE", multiple=True, help="A second log that holds --target.")
 @click.option("--on", metavar="A,B,...", multiple=True, help="The ids that both logs have.")
+@click.option("--label-time", metavar="COLUMN", help="Says which of an id's labels is the newest.")
 @click.option("--blend", is_flag=True, help="Also weigh the predictions, and score their blend.")
 @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 @click.option("--skip-bad-rows", is_flag=True, help="Count rows with a bad cell, and go on.")

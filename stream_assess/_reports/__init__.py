@@ -35,6 +35,7 @@ def report(
     unique_ids: bool = False,
     labels: Any = None,
     on: str | Iterable[str] = (),
+    label_time: str | None = None,
     rule: Rule | str | None = None,
     timezone: str | dt.tzinfo = "UTC",
     higher_is_better: bool = False,

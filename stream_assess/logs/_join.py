@@ -18,7 +18,7 @@ from .._kernels.layout import NO_TIME
 from .._values.names import counted
 from ._blocks import Cells, Choose, Source
 from ._cells.columns import ColumnRoles, RowMask
-from ._cells.conventions import DECIMAL, Convention
+from ._cells.conventions import DATE_ORDER, DECIMAL, Convention
 from ._cells.names import SampleKeys, as_id, distinct, matches
 from ._cells.numbers import as_mask, parse_numbers, unmistakable
 from ._cells.times import TimeReader
@@ -36,45 +36,42 @@ _UNLABELLED = {
 # A label is kept as a number where it is one, since the two logs may spell numbers apart. Rows of
 # the log that share an id are repeats only if they are also of one part; a null part never repeats.
 _TABLES = """
-    CREATE TABLE labels (key UHUGEINT, place BIGINT, number DOUBLE, word VARCHAR);
+    CREATE TABLE labels (key UHUGEINT, place BIGINT, time BIGINT, number DOUBLE, word VARCHAR);
     CREATE TABLE log (key UHUGEINT, place BIGINT, part VARCHAR)
 """
 _DIGESTED = "* REPLACE (md5_number(key) AS key)"  # which is smaller than most ids, and quicker
 _JOIN = """
     CREATE TABLE repeated_labels AS
-    SELECT place, first
-    FROM labels JOIN (
-        SELECT key, min(place) AS first FROM labels GROUP BY key HAVING count(*) > 1
-    ) USING (key)
-    WHERE place > first;
+    SELECT place, first(place) OVER (PARTITION BY key ORDER BY time DESC, place DESC) AS newest
+    FROM labels WHERE key IN (SELECT key FROM labels GROUP BY key HAVING count(*) > 1)
+    QUALIFY place != newest;
 
-    CREATE VIEW first_labels AS FROM labels ANTI JOIN repeated_labels USING (place);
+    CREATE VIEW newest_labels AS FROM labels ANTI JOIN repeated_labels USING (place);
 
     CREATE TABLE repeated_rows AS
     SELECT key, part, min(place) AS first
     FROM log WHERE part IS NOT NULL GROUP BY key, part HAVING count(*) > 1;
 
     CREATE TABLE joined AS
-    SELECT log.place, first_labels.place AS label, number, word, log.key IS NULL AS no_id,
-        log.place > first AS repeated, first_labels.place IS NULL AS no_label
-    FROM log LEFT JOIN repeated_rows USING (key, part) LEFT JOIN first_labels USING (key)
+    SELECT log.place, newest_labels.place AS label, number, word, log.key IS NULL AS no_id,
+        log.place > first AS repeated, newest_labels.place IS NULL AS no_label
+    FROM log LEFT JOIN repeated_rows USING (key, part) LEFT JOIN newest_labels USING (key)
     ORDER BY log.place
 """
 _BETWEEN = "FROM joined WHERE place BETWEEN ? AND ?"
 # For each kind of label that was not used: how many there are, and the place of the first.
 _UNUSED = """
     SELECT 'matched no prediction' AS kind, count(*), min(place)
-    FROM first_labels ANTI JOIN joined ON first_labels.place = joined.label
+    FROM newest_labels ANTI JOIN joined ON newest_labels.place = joined.label
     GROUP BY kind
     UNION ALL
     SELECT
-        CASE WHEN (later.number, later.word) IS NOT DISTINCT FROM (earlier.number, earlier.word)
+        CASE WHEN (old.number, old.word) IS NOT DISTINCT FROM (new.number, new.word)
             THEN 'repeated an id and its value'
-            ELSE 'repeated an id with another value, and the first stands'
+            ELSE 'gave way to a newer one with another value'
         END AS kind,
-        count(*), min(later.place)
-    FROM repeated_labels JOIN labels later USING (place)
-        JOIN labels earlier ON earlier.place = first
+        count(*), min(old.place)
+    FROM repeated_labels JOIN labels old USING (place) JOIN labels new ON new.place = newest
     GROUP BY kind
     ORDER BY kind
 """
@@ -82,9 +79,9 @@ _UNUSED = """
 
 def request_for_labels(request: Request) -> Request:
     """Of the log's options, those that can hold for a file that is of another kind."""
-    shared = ("target", "on", "zone", "decimal", "encoding", "sheet", "missing", "skip_bad_rows")
-    given = {name: getattr(request, name) for name in shared}
-    return Request(**given, models=(str(request.target),))
+    shared = ("target", "on", "zone", "decimal", "encoding", "sheet", "missing", "date_order")
+    given = {name: getattr(request, name) for name in (*shared, "skip_bad_rows")}
+    return Request(**given, time=request.label_time, models=(str(request.target),))
 
 
 @contextlib.contextmanager
@@ -144,15 +141,19 @@ class _Side:
 
     def labels(self, *, classes: bool) -> Iterator[pa.Table]:
         target, found = str(self._request.target), False
-        needed, columns = [*self._request.on, target], self._columns
+        needed, columns, time = [*self._request.on, target], self._columns, self._request.time
+        needed += [time] if time else []
 
         def spelled(cells: Cells) -> list[pa.Array]:
             return [] if cells.style == "typed" else [columns.values_in(target, cells)]
 
         as_text = functools.partial(self._choose, needed)
-        mark = Convention(
-            DECIMAL, self._request.decimal, self._tally, self._sources, as_text, spelled
+        log = self._tally, self._sources, as_text
+        mark = Convention(DECIMAL, self._request.decimal, *log, spelled)
+        order = Convention(
+            DATE_ORDER, self._request.date_order, *log, lambda c: [columns.get(time, c)]
         )
+        reader = TimeReader(self._request.zone, None, needs_dates=False, name=time or "")
         for mask, key in self._blocks(needed, as_text):
             column = columns.values_in(target, mask.cells)
             mask.decimal = mark.answer(mask.source, mask.cells)
@@ -162,11 +163,12 @@ class _Side:
             texts, codes = distinct(pc.if_else(is_word, column, None))
             words = pa.array([text or None for text in texts], pa.string()).take(codes)
             mask.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
+            times = mask.times(time, reader, order)  # a label with none is the oldest
             mask.report()
             found |= bool(mask.kept.any())
             numbers = pa.array(numbers, mask=is_word)
-            rows = {"key": key, "place": mask.places, "number": numbers, "word": words}
-            yield pa.table(rows).filter(mask.kept)
+            rows = {"key": key, "place": mask.places, "time": times, "number": numbers}
+            yield pa.table(rows | {"word": words}).filter(mask.kept)
         if not found:
             raise LogError(f"no row of the labels has both an id and {quoted(target)}")
 

@@ -193,6 +193,7 @@ def read(
     unique_ids: bool = False,
     labels: Any = None,
     on: str | Iterable[str] = (),
+    label_time: str | None = None,
     timezone: str | dt.tzinfo = "UTC",
     time_format: str | None = None,
     date_order: str | None = None,

@@ -43,6 +43,7 @@ class Request:
     id_columns: tuple[str, ...] = ()
     unique_ids: bool = False
     on: tuple[str, ...] = ()  # the columns by which a second log gives the target
+    label_time: str | None = None  # its column that says which of an id's labels is the newest
     zone: dt.tzinfo = dt.UTC
     time_format: str | None = None
     date_order: str | None = None
@@ -229,7 +230,7 @@ def as_request(
     given = {f.name: options[f.name] for f in fields(Request) if options.get(f.name) is not None}
     for name in given.keys() & {"models", "by", "id_columns", "on", "missing", "metric"}:
         given[name] = _as_texts(given[name])
-    for name in given.keys() & {*_SINGLE_COLUMNS, "positive"}:
+    for name in given.keys() & {*_SINGLE_COLUMNS, "positive", "label_time"}:
         if isinstance(given[name], list):
             raise TypeError(f"{name} takes one name, not {given[name]!r}")
         given[name] = str(given[name])
@@ -242,6 +243,8 @@ def as_request(
         raise log_error(
             "{labels=} and {on=} go together: the labels, and the ids that both logs have"
         )
+    if "label_time" in given and not given.get("on"):
+        raise log_error("{label_time=} goes with {labels=}, and names one of their columns")
     if given.get("on") and "target" not in given:
         raise log_error("{labels=} needs {target=}, the column of theirs that holds the true value")
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))

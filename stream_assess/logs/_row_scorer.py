@@ -30,7 +30,7 @@ from ._cells.names import (
     matches,
     suggestions,
 )
-from ._cells.numbers import as_mask, is_text, parse_number, parse_numbers
+from ._cells.numbers import as_mask, is_text, parse_number
 from ._cells.times import TimeReader
 from ._predictions import PredictionReader
 from ._request import Request
@@ -117,15 +117,9 @@ class RowScorer:
             mask.skip(unlabelled, reason)
 
     def _times(self, mask: RowMask) -> Integers:
-        if (name := self._request.time) is None:
-            return np.full(len(mask.kept), NO_TIME)
-        micros, bad, hint = self.times.read(
-            mask.column(name),
-            functools.partial(parse_numbers, decimal=mask.decimal, or_point=True),
-            lambda: self._date_order.answer(mask.source, mask.cells),
-        )
-        mask.reject(bad, name, "a step's number" if self.times.stepped else "a date or time", hint)
-        mask.skip(micros == NO_TIME, "no time")
+        micros = mask.times(self._request.time, self.times, self._date_order)
+        if self._request.time is not None:
+            mask.skip(micros == NO_TIME, "no time")
         return micros
 
     def _keys(self, times: Integers, mask: RowMask) -> pa.Array:

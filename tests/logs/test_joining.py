@@ -79,13 +79,28 @@ def test_repeats_gaps_and_spellings_of_ids(tmp_path):
         "Exported today\n\nID,y\nx,\n7.0,0\n8,0\n8,0\nx,1\nx,2\n,3\nz,4\n"
     )
     log = logs.read(tmp_path / "p.csv", labels=tmp_path / "l.csv", on="id", target="y")
-    assert losses_of(log).ravel().tolist() == [1, 4, 9]
+    assert losses_of(log).ravel().tolist() == [1, 4, 4]
     assert [reason[:13] for reason in log.skipped] == ["a repeated id", "no id", "no label for "]
     notes = "\n".join(log.notes)
     assert "1 label repeated an id and its value" in notes
-    assert "1 label repeated an id with another value" in notes
-    for place in ("l.csv, row 9", "l.csv, row 11", "(no id)", "(no target)"):
+    assert "1 label gave way to a newer one" in notes
+    for place in ("l.csv, row 8", "l.csv, row 11", "(no id)", "(no target)"):
         assert place in notes
+
+
+@pytest.mark.parametrize(
+    ("stamps", "right"),
+    [
+        (None, [30, 50]),
+        (["13/05/2025", "01/06/2025", "02/05/2025", "02/05/2025", ""], [20, 40]),
+        ([2, 10, 9, 1, 1], [20, 50]),
+    ],
+)
+def test_the_newest_label_stands(stamps, right):
+    labels = {"id": [1, 1, 1, 2, 2], "y": [10, 20, 30, 40, 50], "as_of": stamps or [0] * 5}
+    options = {"on": "id", "target": "y", "loss": "absolute", "label_time": stamps and "as_of"}
+    log = logs.read({"id": [1, 2], "a": [0.0, 0.0]}, labels=labels, **options)
+    assert losses_of(log).ravel().tolist() == right
 
 
 def test_several_columns_with_dates_and_one_label_for_many_rows():
@@ -121,6 +136,9 @@ def test_a_long_log_over_many_blocks():
         ({"on": "y"}, "the frame has no column 'y'"),
         ({"labels": {"order": ["x"], "y": [1]}}, "such as '1000000000000', .* such as 'x'"),
         ({"labels": {"order": [1, 2], "y": ["1", "x"]}}, "labels, row 1, column 'y': 'x' is not"),
+        ({"label_time": "as_of"}, "the frame of labels has no column 'as_of'"),
+        ({"labels": LABELS.assign(t="soon"), "label_time": "t"}, "'soon' is not a date or time"),
+        ({"labels": None, "on": (), "label_time": "t"}, "label_time= goes with labels="),
         ({"labels": LABELS[:0]}, "no row of the labels"),
     ],
 )

@@ -1,6 +1,7 @@
 """Which of a table's columns play which part, and reading them from a block of rows."""
 
 import collections
+import functools
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
@@ -9,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._kernels.layout import Floats, Integers
+from ..._kernels.layout import NO_TIME, Floats, Integers
 from ..._scoring.encoder import TRUTH, class_key
 from ..._values.checks import Message
 from ..._values.names import folded, printable
 from .._blocks import Cells
 from .._request import Request
 from .._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
+from .conventions import Convention
 from .names import listing, matches, suggestions
 from .numbers import (
     Parsed,
@@ -29,6 +31,7 @@ from .numbers import (
     unpacked,
     without_missing,
 )
+from .times import TimeReader
 
 CLOCK = "a clock"
 # A cross-validation, as statsforecast, mlforecast and neuralforecast return it. Each cutoff has the
@@ -424,6 +427,18 @@ class RowMask:
         numbers, others = self.parsed(self._columns.values_in(name, self.cells))
         self.reject(others, name, "a number")
         return numbers
+
+    def times(self, name: str | None, reader: TimeReader, order: Convention) -> Integers:
+        """Of a column that may hold nothing else; NO_TIME where there is none."""
+        if name is None:
+            return np.full(len(self.kept), NO_TIME)
+        micros, bad, hint = reader.read(
+            self.column(name),
+            functools.partial(parse_numbers, decimal=self.decimal, or_point=True),
+            lambda: order.answer(self.source, self.cells),
+        )
+        self.reject(bad, name, "a step's number" if reader.stepped else "a date or time", hint)
+        return micros
 
     def skip(self, rows: NDArray[np.bool_], reason: str) -> None:
         if len(found := self._take(rows)):
