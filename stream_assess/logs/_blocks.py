@@ -32,6 +32,7 @@ class Cells(NamedTuple):
     whole_header: bool = True  # in JSON, or under another header, other rows may have more names
     only_if_named: tuple[str, ...] = ()  # columns that are never models by default
     unlabelled: Mapping[str, NDArray[np.bool_]] = {}  # rows that a join gave no label, by reason
+    samples: Integers | None = None  # where rows share ids: the place of the first with each one's
 
 
 class Source(NamedTuple):

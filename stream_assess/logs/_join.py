@@ -7,7 +7,7 @@ as any other, with those labels as one more column.
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import duckdb
 import numpy as np
@@ -16,25 +16,22 @@ import pyarrow.compute as pc
 
 from .._kernels.layout import NO_TIME
 from .._values.names import counted
-from ._blocks import Cells, Choose, Source
+from ._blocks import Cells, Choose, Source, column
 from ._cells.columns import ColumnRoles, RowMask
 from ._cells.conventions import DATE_ORDER, DECIMAL, Convention
 from ._cells.names import SampleKeys, as_id, distinct, matches
 from ._cells.numbers import as_mask, parse_numbers, unmistakable
 from ._cells.times import TimeReader
-from ._database import spilling_database
+from ._database import Spool, spilling_database
 from ._request import Request
-from ._tally import ROW_BITS, LogError, Tally, log_error, quoted
+from ._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
 
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
-_UNLABELLED = {
-    "no id": "no_id",
-    "a repeated id (a column in --on or --by would tell them apart)": "repeated",
-    "no label for its id": "no_label",
-}
+_UNLABELLED = {"no id": "no_id", "no label for its id": "no_label"}
+_REPEATED = "a repeated id (a column in --on or --by would tell them apart)"
 
 # A label is kept as a number where it is one, since the two logs may spell numbers apart. Rows of
-# the log that share an id are repeats only if they are also of one part; a null part never repeats.
+# the log that share an id are one sample if they are also of one part; a null part stands alone.
 _TABLES = """
     CREATE TABLE labels (key UHUGEINT, place BIGINT, time BIGINT, number DOUBLE, word VARCHAR);
     CREATE TABLE log (key UHUGEINT, place BIGINT, part VARCHAR)
@@ -54,7 +51,7 @@ _JOIN = """
 
     CREATE TABLE joined AS
     SELECT log.place, newest_labels.place AS label, number, word, log.key IS NULL AS no_id,
-        log.place > first AS repeated, newest_labels.place IS NULL AS no_label
+        coalesce(first, log.place) AS sample, newest_labels.place IS NULL AS no_label
     FROM log LEFT JOIN repeated_rows USING (key, part) LEFT JOIN newest_labels USING (key)
     ORDER BY log.place
 """
@@ -112,7 +109,8 @@ def with_labels(
         for reason, count in their_tally.skipped.items():
             skipped = f"skipped {counted(count, 'row')} of the labels ({reason})"
             tally.note(f"{skipped}; the first is {their_tally.examples[reason]}")
-        read = functools.partial(_read_with_labels, database, str(request.target))
+        merges = bool(database.sql("FROM repeated_rows WHERE key IS NOT NULL LIMIT 1").fetchall())
+        read = functools.partial(_read_with_labels, database, str(request.target), merges)
         yield [s._replace(read=functools.partial(read, s, i)) for i, s in enumerate(sources)]
 
 
@@ -128,12 +126,9 @@ class _Side:
 
     def predictions(self) -> Iterator[pa.Table]:
         on, parting = self._request.on, [*self._request.by, *self._request.where]
-        headers: dict[frozenset[str], int] = {}  # files with other columns are other models'
         for mask, key in self._blocks(on, functools.partial(self._choose, [*on, *parting])):
-            header = frozenset(mask.cells.names if mask.cells.whole_header else ())
-            number = pa.repeat(str(headers.setdefault(header, len(headers))), len(key))
             parts = (as_id(mask.column(name)) for name in parting)
-            part = pc.binary_join_element_wise(number, *parts, "\0")
+            part = pc.binary_join_element_wise(pa.repeat("", len(key)), *parts, "\0")
             if self._request.long:  # which has its own way with rows that come twice
                 part = pa.nulls(len(key), pa.string())
             key = pc.if_else(mask.kept, key, None)
@@ -155,12 +150,12 @@ class _Side:
         )
         reader = TimeReader(self._request.zone, None, needs_dates=False, name=time or "")
         for mask, key in self._blocks(needed, as_text):
-            column = columns.values_in(target, mask.cells)
+            values = columns.values_in(target, mask.cells)
             mask.decimal = mark.answer(mask.source, mask.cells)
-            numbers, is_word = mask.parsed(column, classes=classes)
+            numbers, is_word = mask.parsed(values, classes=classes)
             if not classes:
                 mask.reject(is_word, target, "a number")
-            texts, codes = distinct(pc.if_else(is_word, column, None))
+            texts, codes = distinct(pc.if_else(is_word, values, None))
             words = pa.array([text or None for text in texts], pa.string()).take(codes)
             mask.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
             times = mask.times(time, reader, order)  # a label with none is the oldest
@@ -203,7 +198,12 @@ class _Side:
 
 
 def _read_with_labels(
-    database: duckdb.DuckDBPyConnection, target: str, source: Source, index: int, choose: Choose
+    database: duckdb.DuckDBPyConnection,
+    target: str,
+    merges: bool,
+    source: Source,
+    index: int,
+    choose: Choose,
 ) -> Iterator[Cells]:
     for cells in source.read(choose):
         places = cells.rows + (index << ROW_BITS)
@@ -219,4 +219,40 @@ def _read_with_labels(
             names=[*cells.names, target][: max(at + 1, len(cells.names))],
             columns={**cells.columns, at: labels},
             unlabelled={reason: as_mask(found[name]) for reason, name in _UNLABELLED.items()},
+            samples=found["sample"].fill_null(-1).to_numpy() if merges else None,
         )
+
+
+def merged_by_id(batches: Iterable[pa.RecordBatch], tally: Tally) -> Iterator[pa.RecordBatch]:
+    """One row for each `sample`, if the rows have that column. Others pass as they are."""
+    spool, rest = Spool(), None
+    for rows in batches:
+        if "sample" in rows.schema.names:
+            spool.add(rows)
+        else:
+            yield rows
+    for rows in spool.sorted_by(["sample", "place"]):
+        rows = pa.concat_batches([*([rest] if rest else []), rows])
+        samples = column(rows, "sample")
+        cut = samples.searchsorted(samples[-1])  # the last sample may have more rows to come
+        if cut:
+            yield _merged(rows[:cut], tally).drop_columns("sample")
+        rest = _merged(rows[cut:], tally)
+    if rest:
+        yield rest.drop_columns("sample")
+
+
+def _merged(rows: pa.RecordBatch, tally: Tally) -> pa.RecordBatch:
+    """Each sample's first row, with each model's first value. Rows that add none are repeats."""
+    starts = np.flatnonzero(np.diff(column(rows, "sample"), prepend=-1))
+    merged, used = rows.take(starts), np.zeros(len(rows) + 1, bool)
+    used[starts] = used[-1] = True  # past the last row is where a model with no value finds NaN
+    for index, name in enumerate(rows.schema.names):
+        if name.startswith("loss"):
+            values = column(rows, name)
+            places = np.where(np.isnan(values), len(rows), np.arange(len(rows)))
+            used[firsts := np.minimum.reduceat(places, starts)] = True
+            merged = merged.set_column(index, name, pa.array(np.append(values, np.nan)[firsts]))
+    if len(repeats := column(rows, "place")[~used[:-1]]):
+        tally.add(Remark("skipped", _REPEATED, len(repeats), repeats.min()))
+    return merged

@@ -24,7 +24,7 @@ from ._database import Spool
 from ._formats.columnar import Frame, as_frame
 from ._formats.paths import describe_merge, expand, several_files
 from ._formats.sources import Logs, open_sources
-from ._join import request_for_labels, with_labels
+from ._join import merged_by_id, request_for_labels, with_labels
 from ._long_rows import ScatteredError, sorted_by_sample, whole_samples
 from ._request import Request, as_request
 from ._row_scorer import RowScorer
@@ -75,7 +75,7 @@ class ScoredLog:
         while True:
             tally.rewind(notes)
             row_scorer = RowScorer(request, sources, tally, **implied)
-            rows = self._scored(sources, row_scorer)
+            rows = merged_by_id(self._scored(sources, row_scorer), tally)
             if scattered := request.long and not by_time:
                 rows = sorted_by_sample(rows, request, self._progress)
             if request.long:

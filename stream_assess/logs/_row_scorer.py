@@ -84,6 +84,8 @@ class RowScorer:
         self._skip_unwanted(mask)
 
         rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
+        if cells.samples is not None:
+            rows["sample"] = cells.samples
         if request.weight is not None:
             rows["weight"] = _weights(request.weight, mask)
         labels, losses = self.predictions.read(mask)

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import stream_assess as sa
 from stream_assess import logs
 from stream_assess._cli import main
+from tests.released.recorded import assert_says
 
 RNG = np.random.default_rng(0)
 PREDICTIONS = pd.DataFrame(
@@ -80,7 +81,7 @@ def test_repeats_gaps_and_spellings_of_ids(tmp_path):
     )
     log = logs.read(tmp_path / "p.csv", labels=tmp_path / "l.csv", on="id", target="y")
     assert losses_of(log).ravel().tolist() == [1, 4, 4]
-    assert [reason[:13] for reason in log.skipped] == ["a repeated id", "no id", "no label for "]
+    assert [reason[:13] for reason in log.skipped] == ["no id", "no label for ", "a repeated id"]
     notes = "\n".join(log.notes)
     assert "1 label repeated an id and its value" in notes
     assert "1 label gave way to a newer one" in notes
@@ -101,6 +102,18 @@ def test_the_newest_label_stands(stamps, right):
     options = {"on": "id", "target": "y", "loss": "absolute", "label_time": stamps and "as_of"}
     log = logs.read({"id": [1, 2], "a": [0.0, 0.0]}, labels=labels, **options)
     assert losses_of(log).ravel().tolist() == right
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "lines.jsonl.gz", "floats.parquet"])
+@pytest.mark.parametrize("options", [{}, {"metric": "wape", "by": "region"}])
+def test_each_deployments_rows_of_an_id_are_one_sample(tmp_path, name, options):
+    ours, theirs = PREDICTIONS.drop(columns="b"), PREDICTIONS.drop(columns="a")[::-1]
+    theirs = theirs.assign(when=theirs.when + pd.Timedelta("1s"))
+    files = [saved(frame, tmp_path / str(n), name) for n, frame in enumerate([ours, theirs])]
+    options = options | {"labels": LABELS, "on": "order", "target": "y", "time": "when"}
+    right = sa.report(PREDICTIONS, **options).to_dict()
+    for log in (files, pd.concat([ours, theirs, theirs.assign(b=9.0)], ignore_index=True)):
+        assert_says(sa.report(log, **options).to_dict(), right | {"skipped": {}, "notes": []})
 
 
 def test_several_columns_with_dates_and_one_label_for_many_rows():

@@ -109,7 +109,7 @@ def describe_merge(
     pairs = itertools.pairwise(sorted(spans[name] for name in names))
     overlap = any(later[0] < earlier[1] or later[0] == earlier[0] for earlier, later in pairs)
     kept_apart = request.long or any(folded(by) in ("filename", "folder") for by in request.by)
-    if kept_apart or not overlap or (request.time is None and len(models) > 1):
+    if kept_apart or not overlap or ((request.time is None or request.on) and len(models) > 1):
         return None
     return Message(
         "the rows of {:,} files were merged under {}; if each is a model's, compare them with "
