@@ -119,8 +119,11 @@ class Service:
             newcomers = [] if field == "y" else self._newcomers(stored, rows, field)
             with self._changing(ledger):
                 taken = _VERBS[field](ledger, rows)
-            for model in newcomers if stored else ():  # a monitor's first are no news
-                _log.warning("rows name a new model, %r; if it is misspelt, remove it", model)
+            if stored:
+                for model in newcomers:
+                    _log.warning("rows name a new model, %r; if it is misspelt, remove it", model)
+            elif ledger.stored and self.config.champion and not ledger.stored.core.engine.incumbent:
+                _log.warning("it has no incumbent, as no row has named %r", self.config.champion)
         return {"taken": taken, "ignored": len(rows.ids) - taken}
 
     def _newcomers(self, stored: StoredMonitor | None, rows: Posted, field: str) -> list[str]:

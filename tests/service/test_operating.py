@@ -126,7 +126,7 @@ def test_a_successor_is_no_misspelling(path, old, new, warned):
         assert ("misspelt" in running.get("snapshot")["warnings"]) == warned
 
 
-def test_the_champion_is_deployed_only_in_monitors_whose_rows_name_it(path):
+def test_the_champion_is_deployed_only_in_monitors_whose_rows_name_it(path, caplog):
     def standing(monitor):
         snapshot = running.get("snapshot", monitor)
         return list(snapshot["models"]), snapshot["champion"], snapshot["incumbent"]
@@ -139,6 +139,8 @@ def test_the_champion_is_deployed_only_in_monitors_whose_rows_name_it(path):
     with in_process(path) as running:
         assert standing("first") == standing("apart") == (["new", "live"], "live", True)
         assert standing("second") == (["x", "y"], "y", False)
+        assert "'second': it has no incumbent, as no row has named 'live'" in caplog.text
+        assert "'first': it has no incumbent" not in caplog.text
         running.post("champion", {"model": "x"}, 404, monitor="first")
         for body in ["x", {"model": ["x"]}, {"model": "x", "monitor": "second"}]:
             running.post("champion", body, 400, monitor="second")
