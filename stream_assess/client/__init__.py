@@ -48,6 +48,7 @@ class Client:
             raise TypeError(f"monitor must be a name, as text, not {monitor!r}")
         name = "default" if monitor is None else monitor
         self._inherited = BatchSender(url, token, name, whole_number("max_queued", max_queued))
+        self._version = 0  # the last that it gave a label
         weakref.finalize(self, self._inherited.stop, TIME_TO_FINISH)
 
     @property
@@ -70,9 +71,24 @@ class Client:
         }
         self._sender.put(self._sender.predictions, _with_options(row, t, w, segment))
 
-    def label(self, sample_id: Any, y: Any, *, t: Any = None, w: float | None = None) -> None:
-        """As `Ledger.label`, but a label that comes before its predictions waits for them."""
-        row = {"id": _plain_id(sample_id), "y": _unwrapped(_plain(y, "a label"))}
+    def label(
+        self,
+        sample_id: Any,
+        y: Any,
+        *,
+        t: Any = None,
+        w: float | None = None,
+        version: int | None = None,
+    ) -> None:
+        """As `Ledger.label`. `version` defaults to now, in microseconds since 1970, so that a
+        label that is sent again undoes no later correction."""
+        if version is None:
+            version = self._version = max(time.time_ns() // 1000, self._version + 1)
+        row = {
+            "id": _plain_id(sample_id),
+            "y": _unwrapped(_plain(y, "a label")),
+            "version": _plain(version, "version"),
+        }
         if t is not None or w is not None:
             row["t"], row["w"] = _plain(t, "t"), _plain(w, "w")
         self._sender.put(self._sender.labels, row)

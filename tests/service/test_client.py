@@ -3,9 +3,11 @@ import datetime as dt
 import decimal
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
+import time
 import uuid
 
 import numpy as np
@@ -60,6 +62,41 @@ def test_a_series_of_one_is_a_batch_of_one_and_its_index_is_no_class(tmp_path):
         assert client.flush()
         assert (running.get("ledger")["scored"], client.dropped) == (3, 0)
         assert values(running) == pytest.approx({"a": -np.log(0.9)})
+
+
+def test_a_label_whose_answer_is_lost_undoes_no_correction(running, monkeypatch):
+    relayed = []
+
+    def lose_the_answer(request, body):
+        if body:
+            relayed.append(running.http.post(request.path, content=body).json())
+        return 502, {}
+
+    running.post("predictions", [{"id": 1, "predictions": {"a": 0}}])
+    with mock_site(lose_the_answer) as url, Client(running.url) as later:
+        earlier = Client(url)
+        earlier.label(1, 2500)
+        eventually(lambda: relayed)
+        moment = time.time_ns()
+        monkeypatch.setattr(time, "time_ns", lambda: moment)  # as a coarse clock stands still
+        later.label(1, 250)
+        later.label(1, 25)
+        later.label(1, 7, version=np.int64(3))
+        assert later.flush()
+        sent = len(relayed)
+        eventually(lambda: relayed[sent + 1 :])
+        earlier.close(0)
+    assert (values(running), later.dropped) == ({"a": pytest.approx(25)}, 0)
+
+
+def test_full_batches_pass_where_sqlite_allows_999_variables(running):
+    running.service.store.database.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+    with Client(running.url) as client:
+        for i in range(3000):
+            client.record(i, {"a": 1.0})
+            client.label(i, 0)
+            client.update({"a": 1.0})
+    assert (running.get("snapshot")["samples"], client.dropped) == (6000, 0)
 
 
 def test_a_reader_follows_the_service(running):
