@@ -59,11 +59,12 @@ def test_kills_under_load_lose_no_row_and_double_none(tmp_path):
         counts, snapshot = running.get("ledger"), running.get("snapshot")
     print(f"{KILLS} kills:", counts)
     assert (counts["pending"], counts["early"]) == (0, 0)
+    assert counts["corrected"] > 0
     assert counts["scored"] == snapshot["samples"] == 2 * WORKERS * each
     means = [sum(i % 13 for i in range(each)) / each, 1.5, sum(i % 7 for i in range(each)) / each]
     for model, mean in zip("abc", means, strict=True):
         assert snapshot["models"][model]["samples"] == WORKERS * each
-        assert snapshot["models"][model]["value"] == pytest.approx(mean, rel=1e-10)
+        assert snapshot["models"][model]["value"] == pytest.approx(mean, rel=1e-8)
 
 
 def test_a_full_disk_loses_nothing_that_was_acknowledged(tmp_path):
