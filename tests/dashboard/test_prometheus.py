@@ -323,6 +323,17 @@ def test_a_model_added_after_a_load_counts_from_zero_under_an_old_name(tmp_path)
     assert (series["samples_total", "default", None], monitor.snapshot().samples) == (2, 7)
 
 
+def test_no_counter_falls_when_a_missing_prediction_comes_after_all():
+    ledger = sa.Ledger(sa.Monitor(["a", "b"]))
+    registry, seen = registry_of(MonitorCollector(ledger.monitor)), []
+    for ids, model in [(range(10), "a"), (range(8), "b"), (range(10, 13), "a")]:
+        for i in ids:
+            ledger.record(i, {model: 1.0})
+            ledger.label(i, 0.0)
+        seen.append(scrape(registry)["unscored_samples_total", "default", "b"])
+    assert (seen, ledger.monitor.snapshot().unscored["b"]) == ([10, 10, 13], 5)
+
+
 def test_a_real_prometheus_scrapes_it(start, tmp_path):
     monitor = monitor_of({name: index / 3 for index, name in enumerate(ODD_NAMES)})
     server, _ = start(monitor, token="secret")
