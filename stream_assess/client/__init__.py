@@ -69,7 +69,8 @@ class Client:
             "id": _plain_id(sample_id),
             "predictions": _plain_by_model(predictions, "predictions"),
         }
-        self._sender.put(self._sender.predictions, _with_options(row, t, w, segment))
+        sender = self._sender
+        sender.put(sender.predictions, _with_options(row, t, w, segment))
 
     def label(
         self,
@@ -91,12 +92,14 @@ class Client:
         }
         if t is not None or w is not None:
             row["t"], row["w"] = _plain(t, "t"), _plain(w, "w")
-        self._sender.put(self._sender.labels, row)
+        sender = self._sender
+        sender.put(sender.labels, row)
 
     def update(self, losses: Any, *, t: Any = None, w: float = 1.0, segment: Any = None) -> None:
         """As `Monitor.update`, with a mapping from models to losses. `t` defaults to now."""
-        row = {"id": next(self._sender.ids), "losses": _plain_by_model(losses, "losses")}
-        self._sender.put(self._sender.losses, _with_options(row, t, w, segment))
+        sender = self._sender
+        row = {"id": next(sender.ids), "losses": _plain_by_model(losses, "losses")}
+        sender.put(sender.losses, _with_options(row, t, w, segment))
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Wait until all rows so far are taken or refused, and `best` and `champion` are fresh.
