@@ -213,7 +213,8 @@ class LedgerCore(Generic[_Store]):
         changes.new[sample_id] = entry, time
         weight = entry.weight if label.weight is None else label.weight
         segment = label.segment if entry.segment is None else entry.segment
-        return Scored(serials, row, losses, weight, label.y, label.version, segment, 0, 0)
+        fields = serials, row, losses, weight, label.y, label.version, segment, 0, 0
+        return tuple.__new__(Scored, fields)
 
     def commit(self, changes: Changes) -> None:
         """Make them, or raise and make none."""
@@ -221,7 +222,7 @@ class LedgerCore(Generic[_Store]):
         revised = [
             (old, new)
             for sample_id, old in before.items()
-            if isinstance(old, Scored) and isinstance(new := after.get(sample_id), Scored)
+            if type(old) is Scored and type(new := after.get(sample_id)) is Scored
             if new.losses is not old.losses
         ]
         with self.core.guard:
@@ -256,7 +257,7 @@ class LedgerCore(Generic[_Store]):
         watermark = pace.latest_time if core.timed else None
         self.deliver(ScoredRows(rows[:, :-1], rows[:, -1], times, segments, watermark, pace.delay))
         for sample_id, sample, key, closed in zip(changes.new, samples, keys, closes, strict=True):
-            changes.after[sample_id] = Scored._make((*sample[:-2], key, closed))
+            changes.after[sample_id] = tuple.__new__(Scored, (*sample[:-2], key, closed))
         self.counts["scored"] += len(samples)
 
     def _revise(self, old: Sequence[Scored] | None, new: Sequence[Scored]) -> None:

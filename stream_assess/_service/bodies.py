@@ -44,7 +44,8 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
     rows = _rows_of(body)
     known = "id", field, "t", "w", "segment", *(["version"] if field == "y" else [])
     for_each("", _check_object, rows)
-    if odd := [place for place, row in enumerate(rows) if row.keys() - known]:
+    if (given := set[str]().union(*rows)).difference(known):
+        odd = [place for place, row in enumerate(rows) if row.keys() - known]
         name = next(name for name in rows[odd[0]] if name not in known)[:60]
         raise BadRowsError(name, odd, f"there is no such field; {expected(name, known)}")
 
@@ -56,7 +57,7 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
                 raise ValueError("it is missing")
             return absent if cell is None else check(cell)
 
-        return for_each(name, read, rows)
+        return for_each(name, read, rows) if required or name in given else [absent] * len(rows)
 
     return Posted(
         column("id", _as_id, required=field != "losses"),
@@ -64,7 +65,7 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
         column("t", lambda t: as_micros(_scalar(t), zone), NO_TIME),
         column("w", lambda w: as_weight(_scalar(w)), None if field == "y" else 1.0),
         column("segment", _as_segment),
-        column("version", as_version, as_version(None)) if field == "y" else [],
+        column("version", as_version, as_version(None)),
     )
 
 
@@ -103,6 +104,8 @@ def _scalar(cell: Any) -> Any:
 
 def _as_id(cell: Any) -> str:
     """7 and "7" are one id, since predictions and labels come from different systems."""
+    if type(cell) is str and 0 < len(cell) <= LONGEST_NAME and cell.isascii():
+        return cell
     if type(cell) is int or (type(cell) is float and cell.is_integer() and abs(cell) < 2**53):
         cell = str(int(cell))
     if type(cell) is not str or not cell:
@@ -120,6 +123,8 @@ def _as_segment(cell: Any) -> SegmentName | None:
 def _by_model(cell: Any) -> dict[str, Any]:
     if type(cell) is not dict:
         raise TypeError(f'expected values by model, such as {{"a": 0.2}}, not {_shown(cell)}')
+    if _NUMBERS.issuperset(map(type, cell.values())):
+        return cell
     for model, value in cell.items():
         if type(value) is not dict and type(value) is not list:
             _scalar(value)

@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import math
+import struct
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -76,7 +77,7 @@ def ledger_from_json(fields: dict[str, Any]) -> dict[str, Any]:
         return _decoded(sample_id), _decoded(y), *rest
 
     def scored(roster: int, row: Any, losses: Any, w: float, y: Any, *rest: Any) -> Any:
-        rest = int(rest[0]), segment_from_json(rest[1]), *map(int, rest[2:])
+        rest = int(rest[0]), rest[1] and segment_from_json(rest[1]), *map(int, rest[2:])
         return *predicted(roster, row), _decoded(losses), as_weight(w), _decoded(y), *rest
 
     return fields | {
@@ -117,6 +118,8 @@ def _encoded(value: Any, role: str, *, exact: bool = True) -> Any:
     kind = type(value)
     if kind in _PLAIN or (kind is float and math.isfinite(value)):
         return value
+    if kind is list and set(map(type, value)) == {float}:  # the bulk, and quick
+        return ["floats", struct.pack(f"<{len(value)}d", *value).hex()]
     if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in _ARRAY_KINDS:
         data = value.tobytes().hex()
         return ["array" if kind is np.ndarray else "scalar", value.dtype.str, [*value.shape], data]
@@ -137,6 +140,8 @@ def _decoded(written: Any) -> Any:
     if not isinstance(written, list):
         return written
     tag, *parts = written
+    if tag == "floats":
+        return np.frombuffer(bytes.fromhex(*parts), "<f8").tolist()
     if tag in _CONTAINERS:
         return _CONTAINERS[tag](map(_decoded, parts))
     if tag in _READERS:
