@@ -122,10 +122,15 @@ def _recount(state: State, old: Floats, new: Floats, keys: Integers) -> None:
 
 
 def _reconsider(engine: Engine) -> None:
-    """What a series learnt from losses far larger than any that it has left is unlearnt."""
+    """Work the answer out again, and keep the default rule's track record honest."""
     series, extent = engine.state.series, engine.state.series["extent"]
-    before = extent["high"] - extent["low"]
+    before, value = extent["high"] - extent["low"], series["estimate"]["value"]
+    awaited = (series["late"]["count"] > 0) & (series["estimate"]["samples"] > 0)
+    foretold = series["forecasts"] + value[:, None]
     engine.reconsider()
+    # The next close judges forecasts by late samples, which they must not have seen.
+    series["forecasts"][awaited] = (foretold - value[:, None])[awaited]
+    # What was learnt from losses far larger than any that are left is unlearnt.
     if (calmed := before > _DWARFED * (extent["high"] - extent["low"])).any():
         for field in ("scales", "expert_weights", "spikes", "standing"):
             series[field][calmed] = 0

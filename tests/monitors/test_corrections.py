@@ -183,6 +183,16 @@ def test_a_challenger_that_always_answers_after_the_label_is_promoted(metric, pe
     assert snapshot.coverage["a"] > 0.95
 
 
+def test_predictions_that_follow_their_labels_do_not_shorten_the_window():
+    (y, p), ledger = prices(600), sa.Ledger(new_monitor())
+    for i in range(600):
+        ledger.record(i, {"b": p[i, 1]})
+        ledger.label(i, y[i])
+        ledger.record(i, {"a": p[i, 0]})
+    found = ledger.monitor.estimate("a")
+    assert (found.window > 100, found.value) == (True, pytest.approx(1, abs=0.2))
+
+
 @pytest.mark.parametrize("waiting", [False, True])
 def test_a_label_that_is_sent_again_never_undoes_a_later_one(waiting):
     ledger = sa.Ledger(new_monitor(models="a"), loss="absolute")

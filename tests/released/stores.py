@@ -1,6 +1,6 @@
 """Stores as a kill leaves them. To add a format: python -m tests.released.stores tests/data/storeN
 
-Each has a checkpoint, a journal after it, pending predictions, early labels and unsent events.
+Each has a checkpoint, a journal with corrections, pending predictions, early labels and unsent events.
 """
 
 import json
@@ -49,6 +49,7 @@ def write_all(folder):
         with in_process(folder / name, posting=True, crash=True) as running:
             feed(running, 400, 700)
             running.post("labels", LABELS[800:820])
+            running.post("labels", [row | {"y": 1 - row["y"]} for row in LABELS[501:510]])
             if "metric" not in terms:
                 running.post("losses", LOSSES[:200], monitor="other")
             store = running.service.store
