@@ -158,7 +158,10 @@ class _Side:
             texts, codes = distinct(pc.if_else(is_word, values, None))
             words = pa.array([text or None for text in texts], pa.string()).take(codes)
             mask.skip(np.isnan(numbers) & as_mask(words.is_null()), "no target")
-            times = mask.times(time, reader, order)  # a label with none is the oldest
+            times = mask.times(time, reader, order)
+            if time and len(undated := mask.places[mask.kept & (times == NO_TIME)]):
+                reason = f"no {quoted(time)}, whose labels count as the oldest"
+                self._tally.add(Remark("odd", reason, len(undated), undated[0]))
             mask.report()
             found |= bool(mask.kept.any())
             numbers = pa.array(numbers, mask=is_word)

@@ -102,6 +102,7 @@ def test_the_newest_label_stands(stamps, right):
     options = {"on": "id", "target": "y", "loss": "absolute", "label_time": stamps and "as_of"}
     log = logs.read({"id": [1, 2], "a": [0.0, 0.0]}, labels=labels, **options)
     assert losses_of(log).ravel().tolist() == right
+    assert any("1 row with no 'as_of'" in note for note in log.notes) == ("" in (stamps or ()))
 
 
 @pytest.mark.parametrize("name", ["plain.csv", "lines.jsonl.gz", "floats.parquet"])

@@ -1,6 +1,7 @@
 """Stores as a kill leaves them. To add a format: python -m tests.released.stores tests/data/storeN
 
-Each has a checkpoint, a journal with corrections, pending predictions, early labels and unsent events.
+Each has a checkpoint, a journal after it, pending predictions, early labels and unsent events.
+From format 2, the journal holds corrections too.
 """
 
 import json
