@@ -63,6 +63,7 @@ class Engine:
     segment: SegmentName | None = None
     whole: "Engine | None" = None  # that it is a segment of
     horizon = 1
+    revisions = 0  # changes to its answer that brought no new sample
     most_rows = history.MOST_ROWS  # of its history, if the budget allows
     lent = 0  # bytes of its share that are for segments, and so not for its history
 

@@ -87,14 +87,12 @@ def _remake(engine: Engine, rows: Floats, keys: Integers) -> None:
 def _replace(engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Floats) -> set[Span]:
     state, was, now = engine.state, _staged(engine, old), _staged(engine, new)
     shown, spoilt = keys < state.header[0]["open_key"], set[Span]()
+    kernels = revision_kernels()
     doubted = engine.revise_metric(keys, (was, old[:, -2]), (now, new[:, -2]))
     for span, block, own in _blocks(engine, keys):
         news = state.series["late"] if shown[own[0]] else np.zeros_like(block)
-        stages = was[..., own], now[..., own]
-        if (
-            revision_kernels().replace(state.comparisons, block, news, *stages)
-            or span[0] in doubted
-        ):
+        spoils = kernels.replace(state.comparisons, block, news, was[..., own], now[..., own])
+        if spoils or span[0] in doubted:
             spoilt.add(span)
     _recount(state, old[:, : len(engine.names)], new[:, : len(engine.names)], keys)
     if shown.any():
@@ -102,7 +100,7 @@ def _replace(engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Flo
         promotions = (each.period for each in reversed(engine.recent) if each.kind == "promotion")
         reign = engine.periods - next(promotions, 0)
         parts = state.header, state.models, state.comparisons, state.series
-        revision_kernels().move_evidence(parts, was[..., shown], now[..., shown], periods, reign)
+        kernels.move_evidence(parts, was[..., shown], now[..., shown], periods, reign)
         _reconsider(engine)
     return spoilt
 
@@ -128,6 +126,7 @@ def _reconsider(engine: Engine) -> None:
     awaited = (series["late"]["count"] > 0) & (series["estimate"]["samples"] > 0)
     foretold = series["forecasts"] + value[:, None]
     engine.reconsider()
+    engine.revisions += 1
     # The next close judges forecasts by late samples, which they must not have seen.
     series["forecasts"][awaited] = (foretold - value[:, None])[awaited]
     # What was learnt from losses far larger than any that are left is unlearnt.

@@ -105,6 +105,7 @@ class _Memory:
         self.palette = Palette()
         self.serials: tuple[int, ...] = ()
         self.segments: dict[Any, Snapshot] = {}  # those read longest ago first
+        self.revisions: dict[Any, int] = {}  # of their engines, by then
 
     def renew(self, monitor: BaseMonitor, texts: Mapping[Any, str]) -> int:
         """Read the segments that have changed, as time allows. Returns how many are left."""
@@ -116,10 +117,15 @@ class _Memory:
             kept[name] = segments[name].snapshot()
         deadline, left = time.thread_time() + _RENEWAL, 0
         for name, snapshot in list(kept.items()):
-            if engine_of(segments[name]).state.header[0]["samples"] == snapshot.samples:
+            engine, seen = (
+                engine_of(segments[name]),
+                (snapshot.samples, self.revisions.get(name, 0)),
+            )
+            if (engine.state.header[0]["samples"], engine.revisions) == seen:
                 continue
             if time.thread_time() < deadline:
                 del kept[name]
+                self.revisions[name] = engine.revisions
                 kept[name] = segments[name].snapshot()
             else:
                 left += 1

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import stream_assess as sa
 from stream_assess._monitors.base import core_of
 from stream_assess._views.page import report_page
-from stream_assess.dashboard._messages import pause_after
+from stream_assess.dashboard._messages import LivePage, pause_after
 from tests.dashboard.support import (
     ODD_NAMES,
     PATIENCE,
@@ -191,3 +191,12 @@ def test_behind_nginx_under_a_prefix(page, start, tmp_path):
         assert page.url.endswith("/team/models/?token=x%23y&segment=eu")
         page.goto("about:blank")
     page.faults[:] = [fault for fault in page.faults if "401" not in fault]
+
+
+def test_the_overview_shows_a_correction_that_brings_no_sample():
+    ledger = sa.Ledger(sa.Monitor(["a", "b"]), loss="absolute")
+    ledger.record(0, [0, 1], segment="eu")
+    ledger.label(0, 0)
+    (page := LivePage(ledger.monitor)).message(None, None, None)
+    ledger.label(0, 1)
+    assert page.message(None, None, None) == LivePage(ledger.monitor).message(None, None, None)
