@@ -71,9 +71,11 @@ def bare(store: str) -> None:
 
 
 @contextlib.contextmanager
-def started(command: list[str]) -> Iterator[tuple[subprocess.Popen, int]]:
+def started(
+    command: list[str], folder: str | None = None
+) -> Iterator[tuple[subprocess.Popen, int]]:
     """A server, which is killed at the end, and its port."""
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         try:
             found = (re.search(r"http://[\d.]+:(\d+)", line) for line in process.stderr)
             yield process, int(next(filter(None, found))[1])
@@ -110,24 +112,28 @@ def traffic(samples: int, random_ids: bool) -> list[tuple[str, bytes]]:
 @main.command()
 @click.option("--samples", default=100_000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
-def throughput(samples: int, repeats: int) -> None:
+@click.option("--beside", metavar="FOLDER", help="Take another checkout's service for the peer.")
+def throughput(samples: int, repeats: int, beside: str | None) -> None:
     """Labelled samples a second, from one connection, in batches of 500."""
     table = {}
     for random_ids, kind in [(True, "UUIDs"), (False, "Rising ids")]:
-        requests, commands = traffic(samples, random_ids), {"bare": BARE}
-        commands |= {period: [*SERVE, "--period", period] for period in ("100", "1min", "1")}
+        periods = ["100"] if beside else ["100", "1min", "1"]
+        requests = traffic(samples, random_ids)
+        commands = {period: [*SERVE, "--period", period] for period in periods}
+        commands["peer"] = commands["100"] if beside else BARE
         best = dict.fromkeys(commands, 0.0)
         for name in [*commands] * repeats:
+            checkout = beside if name == "peer" else None
             with (
                 tempfile.TemporaryDirectory() as folder,
-                started([*commands[name], f"{folder}/db"]) as (_, port),
+                started([*commands[name], f"{folder}/db"], checkout) as (_, port),
             ):
                 best[name] = max(best[name], samples / post_all(port, iter(requests)))
-        peer = best.pop("bare")
+        peer = best.pop("peer")
         for period, rate in best.items():
             cells = [f"{round(rate, -2):,.0f}", f"{round(peer, -2):,.0f}", f"{rate / peer:.2f}"]
             table[f"{kind}, `--period {period}`"] = cells
-    print_table("Samples a second", ["The service", "The bare route", "Ratio"], table)
+    print_table("Samples a second", ["The service", beside or "The bare route", "Ratio"], table)
 
 
 @main.command()
