@@ -9,7 +9,7 @@ import math
 
 from .attendance import is_barred
 from .comparisons import is_gap, series_index
-from .estimates import estimate_of, value_of
+from .estimates import advantage, estimate_of, value_of
 from .interval import block_back, least_variance
 from .jit import inlined, kernel
 from .knockout import decide, is_seeded_before
@@ -64,27 +64,15 @@ def _is_unfit(state: State, model: int) -> bool:
 
 
 @inlined
-def _hand_over(state: State, model: int) -> None:
-    """Challenges were of the old champion. That of the new one goes on, if it is still to pass."""
-    header = state.header[0]
-    if model == header["champion"]:
-        return
-    for index in range(len(state.models)):
-        if index != model or header["champion"] != header["announced"]:
-            restart(state.models[index]["challenge"])
-    header["champion"] = model
-
-
-@inlined
 def _crown(state: State, kind: int, model: int, previous: int, evidence: float) -> None:
     header = state.header[0]
     _announce(state, kind, model, previous, evidence)
     if kind == PROMOTION and model != header["champion"]:
         for index in range(len(state.series)):
             store(state.series[index]["standing"], nothing())
-    _hand_over(state, model)
-    restart(state.models[model]["challenge"])
-    header["announced"] = model
+    header["champion"] = header["announced"] = model
+    for index in range(len(state.models)):
+        restart(state.models[index]["challenge"])
 
 
 @inlined
@@ -128,7 +116,9 @@ def _follow_standings(state: State) -> None:
             beaten |= _clear_lead(state, rival, model) > 0
         if not beaten:
             leader, most = model, lead
-    _hand_over(state, leader)
+    if leader != champion:
+        restart(state.models[state.header[0]["announced"]]["challenge"])
+        state.header[0]["champion"] = leader
 
 
 @kernel
@@ -171,7 +161,7 @@ def review_champion(state: State) -> None:
         _note_standings(state)
     if header["announced"] == UNSETTLED:
         decide(state)
-        _hand_over(state, header["best"])
+        header["champion"] = header["best"]
         if own_series(state, header["champion"])["variance"]["periods"] >= WARM_UP:
             header["announced"] = header["champion"]
     elif _is_unfit(state, header["champion"]):
@@ -188,12 +178,13 @@ def review_champion(state: State) -> None:
 
 @inlined
 def _hold_challenges(state: State) -> None:
+    """Models challenge the announced champion, and it challenges one that has quietly passed it."""
     header, models = state.header[0], state.models
     champion, margin = header["champion"], tracked_margin(state)
     needed = (len(models) - 1) / FALSE_ALARMS
     successor, previous, its_evidence = -1, champion, 0.0
     for model in range(len(models)):
-        rival = header["announced"] if model == champion else champion
+        rival = champion if model == header["announced"] else header["announced"]
         if model == rival:
             continue
         direction, index = _towards(state, model, rival), series_index(model, rival)
@@ -202,6 +193,8 @@ def _hold_challenges(state: State) -> None:
             continue
         # Evidence may be about the past, so the rule must agree that the lead holds now.
         if not leads_now(state, model, rival, direction):
+            continue
+        if model != champion and not advantage(state, model, champion) > 0:
             continue
         if successor < 0 or is_seeded_before(state, model, successor):
             successor, previous, its_evidence = model, rival, found

@@ -10,15 +10,18 @@ from typing import NamedTuple
 
 from .jit import inlined, kernel
 from .layout import Record, record_of
-from .long_run_variance import LASTING, variance_ratio
+from .long_run_variance import variance_ratio
 from .stats import Stats
 
 WINDOWS = 41  # all since the start, and two for each doubling of length
 WARM_UP = 6  # periods, before which the noise is not known
 FALSE_ALARMS = 0.05
 CAUTION = 2.0  # posterior deviations that are added to the variance
-OWN_MEAN = 0.4  # of a window's squared mean counts as variance, since it may be one long shock
-CHARGE = 0.35  # for each look; below 1, as is the normal tail's factor before its exponential
+# A lead may be one long shock, so its square counts as variance too.
+SHOCK = 2.0  # times over
+LARGEST_SHOCK = 6.0  # times the variance of a sample
+LONGEST_SHOCK = 12.0  # periods
+CHARGE = 0.11  # for each look; below 1, as is the normal tail's factor before its exponential
 MOST_EVIDENCE = 1e12
 
 PROMOTION_TEST = record_of(
@@ -89,7 +92,7 @@ def add_period(test: Record, period: Stats, lead: float) -> None:
 @inlined
 def is_promising(test: Record, needed: float) -> bool:
     """A quick check, which all that `evidence` would find to be enough passes."""
-    bar, promising = 2 * OWN_MEAN * math.log(needed), False
+    bar, promising = 2 * math.log(needed), False
     for window in range(WINDOWS):
         total = test["totals"][window]
         promising |= (total > 0) & (total * total >= bar * test["squares"][window])
@@ -101,14 +104,17 @@ def odds(window: Window, variance: Record, least: Least) -> float:
     """Against chance, for one window."""
     periods, weight, weight_squares, total, squares = window
     life = variance["periods"]
-    if life < WARM_UP or total <= 0 or total * total < 2 * squares:
+    if life < WARM_UP or total <= 0 or total * total < -2 * math.log(FALSE_ALARMS) * squares:
         return 0.0
     own = (total / weight) ** 2 * weight_squares
     ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
-    noise = max(squares - own, least.variance * max(weight_squares, least.weight * weight)) * ratio
-    noise += OWN_MEAN * own * min(ratio, LASTING)
+    noise = max(squares - own, least.variance * max(weight_squares, least.weight * weight))
+    shock = 1 / (1 / own + 1 / (LARGEST_SHOCK * noise)) if noise else 0.0
+    noise = noise * ratio + SHOCK * shock * min(ratio, LONGEST_SHOCK)
     looks = CHARGE * max(life / periods, 1.0) * math.log2(life) ** 2
-    return min(math.exp(min(total / noise * total / 2, 100.0)) / looks, MOST_EVIDENCE)
+    surprise = total / noise * total / 2 - math.log(looks) if noise else math.inf
+    # However steady a lead is, a few samples can all favour one side by chance.
+    return min(math.exp(min(surprise, total / squares * total / 2, 100.0)), MOST_EVIDENCE)
 
 
 @kernel
