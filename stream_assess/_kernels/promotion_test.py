@@ -21,6 +21,7 @@ CAUTION = 2.0  # posterior deviations that are added to the variance
 SHOCK = 2.0  # times over
 LARGEST_SHOCK = 6.0  # times the variance of a sample
 LONGEST_SHOCK = 12.0  # periods
+LUCKY_RUN = 32  # periods that one side is taken to win by a single chance
 CHARGE = 0.11  # for each look; below 1, as is the normal tail's factor before its exponential
 MOST_EVIDENCE = 1e12
 
@@ -32,6 +33,7 @@ PROMOTION_TEST = record_of(
     weight_squares=("f8", WINDOWS),
     totals=("f8", WINDOWS),
     squares=("f8", WINDOWS),  # of weight × value
+    deficits=("f8", WINDOWS),  # the totals of the periods that were lost
 )
 
 
@@ -61,7 +63,7 @@ def window_of(samples: Stats, periods: float, lead: float) -> Window:
 @inlined
 def _clear(test: Record, window: int) -> None:
     test["periods"][window] = test["weights"][window] = test["weight_squares"][window] = 0.0
-    test["totals"][window] = test["squares"][window] = 0.0
+    test["totals"][window] = test["squares"][window] = test["deficits"][window] = 0.0
 
 
 @inlined
@@ -87,6 +89,7 @@ def add_period(test: Record, period: Stats, lead: float) -> None:
         test["weight_squares"][window] += period.weight_squares
         test["totals"][window] += total
         test["squares"][window] += squares
+        test["deficits"][window] += max(-total, 0.0)
 
 
 @inlined
@@ -99,6 +102,15 @@ def is_promising(test: Record, needed: float) -> bool:
     return promising
 
 
+@inlined
+def _charged(window: Window, life: float, surprise: float) -> float:
+    """The odds against chance, from the logarithm of those of one look."""
+    looks = CHARGE * max(life / window.periods, 1.0) * math.log2(life) ** 2
+    # However steady a lead is, a few samples can all favour one side by chance.
+    of_signs = window.total / window.squares * window.total / 2
+    return min(math.exp(min(surprise - math.log(looks), of_signs, 100.0)), MOST_EVIDENCE)
+
+
 @kernel
 def odds(window: Window, variance: Record, least: Least) -> float:
     """Against chance, for one window."""
@@ -109,12 +121,24 @@ def odds(window: Window, variance: Record, least: Least) -> float:
     own = (total / weight) ** 2 * weight_squares
     ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
     noise = max(squares - own, least.variance * max(weight_squares, least.weight * weight))
-    shock = 1 / (1 / own + 1 / (LARGEST_SHOCK * noise)) if noise else 0.0
+    if noise == 0:
+        return _charged(window, life, math.inf)
+    shock = 1 / (1 / own + 1 / (LARGEST_SHOCK * noise))
     noise = noise * ratio + SHOCK * shock * min(ratio, LONGEST_SHOCK)
-    looks = CHARGE * max(life / periods, 1.0) * math.log2(life) ** 2
-    surprise = total / noise * total / 2 - math.log(looks) if noise else math.inf
-    # However steady a lead is, a few samples can all favour one side by chance.
-    return min(math.exp(min(surprise, total / squares * total / 2, 100.0)), MOST_EVIDENCE)
+    return _charged(window, life, total / noise * total / 2)
+
+
+@inlined
+def _odds_of_one_side(window: Window, deficit: float, life: float) -> float:
+    """A lead whose size wanders has a large variance, however seldom it is lost.
+
+    So a window of at least half the life also gets a sign test, in which periods count by size.
+    """
+    if 2 * window.periods < life or window.periods < LUCKY_RUN or window.total <= 0:
+        return 0.0
+    lost = deficit / (window.total + 2 * deficit)
+    divergence = math.log(2 * lost**lost * (1 - lost) ** (1 - lost))
+    return _charged(window, life, window.periods / LUCKY_RUN * divergence)
 
 
 @kernel
@@ -128,5 +152,6 @@ def evidence(test: Record, variance: Record, least: Least) -> float:
             test["totals"][index],
             test["squares"][index],
         )
-        most = max(most, odds(window, variance, least))
+        one_sided = _odds_of_one_side(window, test["deficits"][index], variance["periods"])
+        most = max(most, odds(window, variance, least), one_sided)
     return most

@@ -216,3 +216,17 @@ def test_a_change_of_leader_is_found_once_the_labels_are_in(latest):
         ledger.monitor.close_period()
         promoted += [event.model for event in ledger.monitor.events] == ["b"]
     assert promoted >= 8
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("size", "season", "wait"), [(300, 12, 60), (1, 365, 400), (5, 2000, 400)])
+def test_a_lead_whose_size_follows_the_season_is_promoted(seed, size, season, wait):
+    scale = 1 + 20 * np.sin(np.arange(wait).repeat(size) * np.pi / season) ** 2
+    new, excess = np.random.default_rng(seed).exponential(size=(2, len(scale)))
+    assert watched(np.c_[new + scale * excess, new], period=size).champion == "b"
+
+
+@pytest.mark.parametrize("tolerance", [None, 1])
+def test_a_long_life_brings_no_false_alarm(tolerance):
+    losses = np.random.default_rng(0).exponential(size=(3_000_000, 2))
+    assert not watched(losses, period=100, tolerance=tolerance).events

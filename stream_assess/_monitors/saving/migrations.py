@@ -232,7 +232,7 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     header["longest_gap"] = (blocks["first_key"][1:] - blocks["last_key"][:-1]).max(initial=0)
     header = _with_values(header, announced=header["champion"], incumbent=np.ones(1, "<i8"))
     arrays["header"] = _with_fields(header, least_range="<f8")
-    test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares", 41)]
+    test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares deficits", 41)]
     counts = dict.fromkeys(["recent_failed", "recent_absent", "clean", "longest_clean"], "<f8")
     models = _with_fields(_with_absences(arrays), failing="<i8", **counts)
     blank = np.zeros(models.shape, test)

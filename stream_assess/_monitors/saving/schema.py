@@ -21,7 +21,9 @@ def _rows(names: str, *shape: int) -> dict[str, Any]:
 
 
 _STATS = _record("count weight weight_squares mean squares low high")
-_TEST = _record(integers="age", **_rows("periods weights weight_squares totals squares", 41))
+_TEST = _record(
+    integers="age", **_rows("periods weights weight_squares totals squares deficits", 41)
+)
 _VARIANCE = _record(
     "size within within_periods lowest highest",
     "periods",
