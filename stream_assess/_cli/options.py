@@ -93,7 +93,7 @@ _OPTIONS = (
         "--period",
         "PERIOD",
         "A number of samples, or a duration such as 15min, 1h, 1d, 1w or 1mo. "
-        "Default: each distinct time, or each row.",
+        "Default: each distinct time, or each row; a report on thousands takes a round period.",
     ),
     _option(
         "--by",

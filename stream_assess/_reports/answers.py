@@ -113,7 +113,9 @@ def _event_lines(title: str, events: Sequence[Event], by: Sequence[str] = ()) ->
 def _event_sections(findings: Findings) -> Iterator[list[str]]:
     whole = own_events(findings.monitor)
     of_segments = [event for event in all_events(findings.monitor) if event.segment is not None]
-    for title, crossing in (("Changes of champion", False), ("Crossings of the tolerance", True)):
+    proved = "" if findings.monitor.snapshot().incumbent else " that proved lasting"
+    changes = f"Changes of champion{proved}"
+    for title, crossing in ((changes, False), ("Crossings of the tolerance", True)):
         if not crossing or findings.config.tolerance is not None:
             yield _event_lines(title, [e for e in whole if (e.previous is None) == crossing])
         if some := [e for e in of_segments if (e.previous is None) == crossing]:

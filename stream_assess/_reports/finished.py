@@ -23,6 +23,7 @@ from ..logs._log import ScoredLog
 from ..logs._monitoring import Assessment, TraceWriter, as_rows, is_parquet
 from ..logs._request import Request
 from . import answers
+from .plans import with_round_period
 
 MOST_KEPT = 500  # closes, evenly spaced, besides the last
 
@@ -36,6 +37,8 @@ def assessed(
     progress: Progress = lambda stage, share: None,
 ) -> answers.Findings:
     log = ScoredLog(logs, request, labels, progress)
+    if request.default_period:
+        config = with_round_period(config, log)
     following = Following(
         log.models, config.horizon or 1, higher_is_better=bool(config.higher_is_better)
     )

@@ -1,14 +1,21 @@
 """Flags or keywords, as what to read and how to assess it."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .._values.checks import Message, OptionError
 from .._values.config import MonitorConfig
-from .._values.times import MICROSECOND
+from .._values.rules import DefaultRule
+from .._values.times import MICROSECOND, as_clock
+from ..logs._log import ScoredLog
 from ..logs._monitoring import SUFFIXES
 from ..logs._request import Request, as_request
+
+_TOO_MANY, _ENOUGH = 2000, 1000  # periods
+_ROUND_DURATIONS = "1ms 5ms 20ms 100ms 500ms 1s 5s 15s 1min 5min 15min 1h 6h 1d 1w 1mo 3mo 1y 10y"
+_ROUND_SIZES = [digit * 10**zeros for zeros in range(16) for digit in (1, 2, 5)]
 
 
 def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
@@ -24,6 +31,7 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
     )
     needs_dates = period is not None and config.clock.timed
     request = as_request(options, config.clock.zone, needs_dates=needs_dates)
+    request = dataclasses.replace(request, default_period=period is None)
     if scores and request.loss_name:
         raise OptionError(
             Message("{higher_is_better=:True} is for scores; it cannot go with a loss")
@@ -35,6 +43,32 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
     if options["trace"] and Path(options["trace"]).suffix.lower() not in SUFFIXES:
         raise OptionError(Message("{trace=} must name a {} file", " or ".join(SUFFIXES)))
     return request, config
+
+
+def with_round_period(config: MonitorConfig, log: ScoredLog) -> MonitorConfig:
+    """For a log that was given no period: some hundreds of them, where it would have thousands.
+
+    A fixed window, a horizon and the paper's rule count periods, so those stay as they are.
+    """
+    timed = config.clock.timed
+    periods = log.count_periods(config.clock, _TOO_MANY) if timed else log.length
+    if periods < _TOO_MANY or (config.horizon or 1) > 1 or config.rule != DefaultRule():
+        return config
+    period: int | str
+    if timed and not log.stepped:
+        clocks = {each: as_clock(each, config.timezone) for each in _ROUND_DURATIONS.split()}
+        few = (each for each in clocks if log.count_periods(clocks[each], _ENOUGH) < _ENOUGH)
+        period = next(few, "10y")
+    else:
+        period = next(size for size in _ROUND_SIZES if log.length < size * _ENOUGH)
+    log.tally.note(
+        Message(
+            "a period is {}, since each {} would give thousands; pass {period=} for another",
+            period if isinstance(period, str) else f"{period:,} samples",
+            "distinct time" if timed else "row",
+        )
+    )
+    return dataclasses.replace(config, period=period)
 
 
 def check_destinations(destinations: Iterable[Path | None], logs: Iterable[Path]) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME
 from .._values.names import counted
-from .._values.times import as_zone, latest_believable
+from .._values.times import Clock, as_zone, latest_believable
 from ._blocks import Progress, Samples, Source, as_samples, column, in_order, without_leaps
 from ._cells.names import Label
 from ._cells.times import as_numbers
@@ -66,6 +66,15 @@ class ScoredLog:
             believed = np.searchsorted(column(rows, "time"), self._newest, "right")
             if believed:
                 yield as_samples(rows[:believed])
+
+    def count_periods(self, clock: Clock, most: int) -> int:
+        """How many hold a sample. Counting stops once there are so many."""
+        keys: set[int] = set()
+        for rows in self._spool:
+            keys.update(np.unique(clock.keys(column(rows, "time")))[:most].tolist())
+            if len(keys) >= most:
+                break
+        return len(keys)
 
     def _read(self, sources: Sequence[Source]) -> RowScorer:
         """One pass does for most logs. It takes another to act on what only the whole can show."""

@@ -53,6 +53,7 @@ class Request:
     sheet: str | None = None
     missing: tuple[str, ...] | None = None  # None for the usual spellings
     skip_bad_rows: bool = False
+    default_period: bool = False  # which a finished log may then choose
     needs_dates: bool = False  # because periods are durations
 
     def __post_init__(self) -> None:

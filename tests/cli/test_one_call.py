@@ -189,3 +189,31 @@ def test_reports_that_a_release_pickled_open_whole():
         for opened in (old, pickle.loads(pickle.dumps(old))):
             assert_says(opened.to_dict(), fields)
             assert repr(opened).startswith(text.partition(",")[0])
+
+
+YEAR = pd.date_range("2025-01-01", "2025-12-31 23:00", periods=9000)
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "period", "periods"),
+    [
+        (YEAR, {}, "1d", 365),
+        (YEAR[::-1].where(np.arange(9000) > 0, pd.Timestamp("1970-06-01")), {}, "1d", 366),
+        (pd.date_range("2025-01-01", periods=9000, freq="s"), {}, "15s", 600),
+        (pd.date_range("2001-01-01", periods=9000, freq="D"), {}, "1mo", 296),
+        (np.arange(9000), {}, "10 samples", 900),
+        (None, {}, "10 samples", 900),
+        (YEAR.floor("6h"), {}, None, 1460),
+        (YEAR, {"horizon": 3}, None, 9000),
+        (None, {"rule": "fixed:9"}, None, 9000),
+        (None, {"period": 1}, None, 9000),
+    ],
+)
+def test_thousands_of_times_or_rows_get_a_round_period(times, options, period, periods):
+    frame = pd.DataFrame(np.random.default_rng(0).random((9000, 2)), columns=["a", "b"])
+    if times is not None:
+        frame, options = frame.assign(when=times), options | {"time": "when"}
+    found = sa.report(frame, **options)
+    assert (found.snapshot.periods, found.snapshot.samples) == (periods, 9000)
+    said = [note.partition(",")[0] for note in found.notes if note.startswith("a period is")]
+    assert said == ([f"a period is {period}"] if period else [])
