@@ -1,23 +1,32 @@
-"""`stream-assess demo`: five pollsters as five models of an average of polls."""
+"""`stream-assess demo`: a deployed model goes stale, and a challenger replaces it."""
 
 import collections
 import contextlib
 import datetime as dt
-import itertools
 import signal
 import time
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import click
+import numpy as np
 
-from .._monitors.batch import replay
-from .._monitors.following import Costs, Following
+from .._monitors.base import core_of
+from .._monitors.following import Following
 from .._monitors.monitor import Monitor
 from .._values.names import number
-from .._values.rules import PaperRule, Rule
+from .._views.accounts import event_sentence
 from .serving import Serving, refuse_without_serve, serve_options
+
+_FIRST_DAYS, _RECENT_DAYS = 180, 30  # that the two regressions are fitted to
+_DEPLOYED = "fitted once"
+_ABOUT = (
+    "Four models estimate FiveThirtyEight's daily average of Trump's approval rating from five "
+    "pollsters' figures (river's TrumpApproval data). The loss is the absolute error, in "
+    "percentage points, and a period is a week. The model "
+    f"deployed at the start, {_DEPLOYED}, is a regression on the first {_FIRST_DAYS} days; "
+    f"refitted daily is one on the last {_RECENT_DAYS}."
+)
 
 
 class _Day(NamedTuple):
@@ -36,24 +45,50 @@ class _Day(NamedTuple):
     help="Days that the dashboard replays each second.",
 )
 def demo(serving: Serving | None, speed: int) -> None:
-    """Watch five pollsters track FiveThirtyEight's approval average."""
+    """Watch a deployed model go stale, on three years of real polls."""
     if not serving:
         refuse_without_serve("speed")
-    click.echo(
-        "Five pollsters as models of FiveThirtyEight's average of Trump's approval rating\n"
-        "(river's TrumpApproval data). The loss is squared error, and a period is a "
-        f"{'month' if serving else 'day'}.\n"
-    )
+    click.echo(click.wrap_text(_ABOUT, 100) + "\n")
     days = list(_days())
+    monitor = Monitor(days[0].losses, period="1w", champion=_DEPLOYED)
     if serving:
-        _replay_live(days, serving, speed)
+        _replay_live(monitor, days, serving, speed)
     else:
-        _summarise(days)
+        _summarise(monitor, days)
 
 
-def _replay_live(days: list[_Day], serving: Serving, speed: int) -> None:
-    # By the day the lead changes too often for a chart of three years to be read.
-    monitor = Monitor(days[0].losses, period="1mo")
+def _days() -> Iterator[_Day]:
+    from river.datasets import TrumpApproval  # river takes a second to load
+
+    figures, averages = zip(*TrumpApproval(), strict=True)
+    dates = [dt.date.fromordinal(each.pop("ordinal_date")) for each in figures]
+    x, y = np.array([[1, *each.values()] for each in figures]), np.array(averages)
+    once = np.linalg.lstsq(x[:_FIRST_DAYS], y[:_FIRST_DAYS], rcond=None)[0]
+    for day in range(_FIRST_DAYS, len(y)):
+        recent = slice(day - _RECENT_DAYS, day)
+        estimates = {
+            _DEPLOYED: x[day] @ once,
+            "refitted daily": x[day] @ np.linalg.lstsq(x[recent], y[recent], rcond=None)[0],
+            "mean of polls": x[day, 1:].mean(),
+            "one pollster": figures[day]["morning_consult"],
+        }
+        yield _Day(dates[day], {name: abs(each - y[day]) for name, each in estimates.items()})
+
+
+def _saving(monitor: Monitor) -> tuple[str, list[tuple[str, float]]]:
+    """What following the champion saved, and the mean loss of each way to choose."""
+    following = Following(monitor.models)
+    following.add(monitor.history())  # which is too short to have been thinned
+    costs = following.costs()
+    kept = costs.models[_DEPLOYED].loss
+    choices = [("the best model", costs.best.loss), ("the champion", costs.champion.loss)]
+    choices += [(f"always {name}", cost.loss) for name, cost in costs.models.items()]
+    saved = 1 - costs.champion.loss / kept
+    return f"Following the champion saved {saved:.0%} of the error of {_DEPLOYED}.", choices
+
+
+def _replay_live(monitor: Monitor, days: list[_Day], serving: Serving, speed: int) -> None:
+    core_of(monitor).about = _ABOUT
     with contextlib.suppress(KeyboardInterrupt), serving({"TrumpApproval": monitor}):
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.default_int_handler)
@@ -61,55 +96,26 @@ def _replay_live(days: list[_Day], serving: Serving, speed: int) -> None:
         for day in days:
             monitor.update(day.losses, t=day.date)
             time.sleep(1 / speed)
-        monitor.close_period()
-        click.echo(f"\n{monitor}\n\nThe replay is over. The dashboard stays up until Ctrl-C.")
+        with core_of(monitor).lock:  # so that the page's last change shows both
+            monitor.close_period()
+            saved, _ = _saving(monitor)
+            core_of(monitor).about = f"{_ABOUT} {saved}"
+        click.echo(f"\n{monitor}\n\n{saved}\nThe dashboard stays up until Ctrl-C.")
         while True:
             time.sleep(1)
 
 
-def _summarise(days: list[_Day]) -> None:
-    monitor = Monitor(days[0].losses, period=1)
-    leaders = []
-    for day in days:
-        monitor.update(day.losses, t=day.date)
-        leaders.append(monitor.best)
-
-    click.echo(f"{monitor}\n\nWho led on the most days")
-    for _, run in itertools.groupby(zip(days, leaders, strict=True), lambda pair: _half(pair[0])):
-        span, names = zip(*run, strict=True)
-        ((leader, count),) = collections.Counter(names).most_common(1)
-        click.echo(f"  {span[0].date} to {span[-1].date}  {leader:<16}{count:>4} of {len(span)}")
-    click.echo("\nMean loss of serving, each day, the pollster named best the day before")
-    for label, loss in _costs(days):
-        click.echo(f"  {label:<52}{number(loss):>7}")
-
-
-def _half(day: _Day) -> tuple[int, bool]:
-    return day.date.year, day.date.month > 6
-
-
-def _days() -> Iterator[_Day]:
-    from river.datasets import TrumpApproval  # river takes a second to load
-
-    for polls, average in TrumpApproval():
-        date = dt.date.fromordinal(polls.pop("ordinal_date"))
-        yield _Day(date, {name: (poll - average) ** 2 for name, poll in polls.items()})
-
-
-def _costs(days: list[_Day]) -> Iterator[tuple[str, float]]:
-    costs = _following(days, None)
-    yield "default rule", costs.best.loss
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the label says it
-        paper = _following(days, PaperRule())
-    yield "paper's rule (one sample a day makes its window 1)", paper.best.loss
-    for k, cost in costs.windows.items():
-        yield f"fixed window of {k}", cost.loss
-    pollster, cost = min(costs.models.items(), key=lambda single: single[1].loss)
-    yield f"best single pollster in hindsight ({pollster})", cost.loss
-
-
-def _following(days: list[_Day], rule: Rule | None) -> Costs:
-    trace = replay([day.losses for day in days], rule=rule)
-    following = Following(trace.models)
-    following.add(trace)
-    return following.costs()
+def _summarise(monitor: Monitor, days: list[_Day]) -> None:
+    monitor.update_many([day.losses for day in days], t=[day.date for day in days])
+    monitor.close_period()
+    click.echo(f"{monitor}\n\nWeeks in the lead")
+    for position, weeks in collections.Counter(monitor.history().best.tolist()).most_common():
+        click.echo(f"  {monitor.models[position]:<24}{weeks:>7}")
+    click.echo("\nChanges of champion")
+    for event in monitor.events:
+        click.echo(f"  {event.time:%Y-%m-%d}  {event_sentence(event)}")
+    saved, choices = _saving(monitor)
+    click.echo("\nMean loss of following each choice, made a week ahead")
+    for label, loss in choices:
+        click.echo(f"  {label:<24}{number(loss):>7}")
+    click.echo(f"\n{saved}")

@@ -45,6 +45,7 @@ class Subject(NamedTuple):
     focus: Focus | None
     serials: Mapping[Name, int]
     zone: dt.tzinfo
+    about: str
 
 
 def subject_of(
@@ -56,7 +57,7 @@ def subject_of(
         focus = Focus(explained, engine_of(part).curve(core.position(explained)))
     told = part.snapshot(), part.history(), all_events(part), dated_verdict(core, part)
     serials = dict(zip(part.models, core.serials, strict=True))
-    return Subject(*told, segment, focus, serials, core.clock.zone)
+    return Subject(*told, segment, focus, serials, core.clock.zone, core.about)
 
 
 def looks_of(subject: Subject, palette: Palette) -> Looks:
@@ -80,11 +81,12 @@ def view(
 
     A figure is JSON text of its own, so that a page can tell at once whether it has changed.
     """
-    snapshot, trace, events, verdict, segment, focus, _, zone = subject
+    snapshot, trace, events, verdict, segment, focus, _, zone, about = subject
     quantity, others = quantity_of(snapshot), segments if segment is None else {}
     better = "Higher" if snapshot.higher_is_better else "Lower"
     panels = {
         "scope": "",
+        "about": joined([about]),
         "tiles": tiles(snapshot, [e for e in events if e.segment not in others], looks),
         "quantity": joined([quantity if snapshot.metric else quantity.capitalize()]),
         "better": f"{better} is better.",

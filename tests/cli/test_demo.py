@@ -7,32 +7,42 @@ import sys
 from unittest.mock import Mock, patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from river.datasets import TrumpApproval
+from sklearn.linear_model import LinearRegression
 
 from stream_assess._cli import main
 from tests.dashboard.support import PATIENCE, client_of, eventually
 
 
-def test_the_demo_reports_what_the_data_holds():
+def test_the_demo_tells_of_a_promotion_and_what_it_saved():
     result = CliRunner().invoke(main, ["demo"])
     assert result.exit_code == 0, result.output
-    assert "1,001 periods, 1,001 samples, up to 2019-11-26" in result.output
-    leads = dict(re.findall(r"^  (\S+) to \S+  \w+ +\d+ of (\d+)$", result.output, re.M))
-    assert (len(leads), sum(map(int, leads.values())), leads["2018-07-01"]) == (6, 1001, "184")
+    assert "118 periods, 821 samples, up to 2019-11-26" in result.output
+    assert re.search(r"^one pollster .* 0$", result.output, re.M)  # not tied
+    leads = re.findall(r"^  \D+ (\d+)$", result.output, re.M)
+    assert sum(map(int, leads)) == 118 > max(map(int, leads))
+    promoted = re.search(r"^  (\S+)  refitted daily replaced fitted once", result.output, re.M)[1]
 
     def cost(label):
         return float(re.search(rf"^  {re.escape(label)} +([\d.]+)$", result.output, re.M)[1])
 
-    days = list(TrumpApproval())
-    names = [name for name in days[0][0] if name != "ordinal_date"]
-    losses = np.array([[(polls[name] - truth) ** 2 for name in names] for polls, truth in days])
-    singles, yesterdays = losses[1:].mean(axis=0), losses[np.arange(1, 1001), losses[:-1].argmin(1)]
-    hindsight = cost(f"best single pollster in hindsight ({names[singles.argmin()]})")
-    assert hindsight == pytest.approx(singles.min(), rel=1e-3)
-    assert cost("fixed window of 1") == pytest.approx(yesterdays.mean(), rel=1e-3)
-    assert cost("default rule") < hindsight
+    x, y = pd.DataFrame(x for x, _ in TrumpApproval()), np.array([y for _, y in TrumpApproval()])
+    before = x.pop("ordinal_date") <= pd.Timestamp(promoted).toordinal()
+    once, x = abs(LinearRegression().fit(x[:180], y[:180]).predict(x) - y), x.to_numpy()
+    served = [
+        once[day]
+        if before[day]
+        else abs(
+            LinearRegression().fit(x[day - 30 : day], y[day - 30 : day]).predict(x)[day] - y[day]
+        )
+        for day in range(185, 1001)
+    ]
+    assert cost("always fitted once") == pytest.approx(once[185:].mean(), rel=1e-3)
+    assert cost("the champion") == pytest.approx(np.mean(served), rel=1e-2)
+    assert f"saved {1 - cost('the champion') / cost('always fitted once'):.0%}" in result.output
 
 
 def test_the_served_demo_replays_every_day_and_stops_cleanly():
@@ -49,7 +59,7 @@ def test_the_served_demo_replays_every_day_and_stops_cleanly():
             with client_of(url) as client:
                 assert client.get("/").status_code == 401
                 route = "/api/snapshot?monitor=TrumpApproval&token=secret"
-                eventually(lambda: client.get(route).json()["samples"] == 1001)
+                eventually(lambda: client.get(route).json()["samples"] == 821)
                 with client.stream("GET", "/api/stream?token=secret"):
                     demo.send_signal(signal.SIGTERM)
                     assert demo.wait(PATIENCE) == 0
