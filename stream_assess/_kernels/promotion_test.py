@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from .jit import inlined, kernel
-from .layout import Record, record_of
+from .layout import HANDFUL, Record, record_of
 from .long_run_variance import variance_ratio
 from .stats import Stats
 
@@ -19,9 +19,10 @@ FALSE_ALARMS = 0.05
 CAUTION = 2.0  # posterior deviations that are added to the variance
 # A lead may be one long shock, so its square counts as variance too.
 SHOCK = 2.0  # times over
-LARGEST_SHOCK = 6.0  # times the variance of a sample
+LARGEST_SHOCK = 7.5  # times the variance of a sample
 LONGEST_SHOCK = 12.0  # periods
-LUCKY_RUN = 32  # periods that one side is taken to win by a single chance
+TOSS = 6  # periods that one side may win by a single chance, as it may a handful of samples
+HARDLY_EVER = 0.05  # the share of a lead that may be given back
 CHARGE = 0.11  # for each look; below 1, as is the normal tail's factor before its exponential
 MOST_EVIDENCE = 1e12
 
@@ -134,11 +135,11 @@ def _odds_of_one_side(window: Window, deficit: float, life: float) -> float:
 
     So a window of at least half the life also gets a sign test, in which periods count by size.
     """
-    if 2 * window.periods < life or window.periods < LUCKY_RUN or window.total <= 0:
+    if 2 * window.periods < life or life < WARM_UP or window.total <= 0:
         return 0.0
+    tosses = min(window.periods / TOSS, window.total / window.squares * window.total / HANDFUL)
     lost = deficit / (window.total + 2 * deficit)
-    divergence = math.log(2 * lost**lost * (1 - lost) ** (1 - lost))
-    return _charged(window, life, window.periods / LUCKY_RUN * divergence)
+    return _charged(window, life, tosses * math.log(2) * (1 - lost / HARDLY_EVER))
 
 
 @kernel

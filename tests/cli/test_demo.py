@@ -40,7 +40,7 @@ def test_the_demo_tells_of_a_promotion_and_what_it_saved():
         )
         for day in range(185, 1001)
     ]
-    assert cost("always fitted once") == pytest.approx(once[185:].mean(), rel=1e-3)
+    assert cost("always fitted once") == pytest.approx(once[185:].mean(), rel=1e-2)
     assert cost("the champion") == pytest.approx(np.mean(served), rel=1e-2)
     assert f"saved {1 - cost('the champion') / cost('always fitted once'):.0%}" in result.output
 

@@ -81,7 +81,7 @@ def test_the_verdict_never_says_keep():
 
 
 def test_a_forgotten_spike_leaves_the_standings():
-    losses = noise(3, 3000, a=0, b=np.repeat([1, -0.1], [20, 2980]))
+    losses = noise(3, 3000, a=0, b=np.repeat([1, -0.08], [20, 2980]))
     losses["b"][50] = 1e12
     assert fed(losses, period=5).champion == "b"
     assert fed(losses, period=5, incumbent=True).champion == "a"  # so no promotion did it
