@@ -75,8 +75,12 @@ class Segments:
         numbers[used] = self._admit([names[code] for code in used])
         return numbers[codes]
 
+    @property
+    def overgrown(self) -> bool:
+        return self._bytes > self.whole.budget and bool(self.engines)
+
     def check_budget(self) -> None:
-        if self._bytes > self.whole.budget and self.engines:
+        if self.overgrown:
             raise over_budget(
                 f"{len(self.engines):,} segments take {self._bytes:,} bytes, over the memory "
                 f"budget of {self.whole.budget:,}; keep fewer periods"

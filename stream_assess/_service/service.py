@@ -34,8 +34,7 @@ _VERBS: dict[str, Callable[[StoredLedger, Posted], int]] = {
 }
 _MOST_DEBT = 2.0  # seconds that a restart may spend on the journal
 _PAUSE = 5.0  # seconds before chores that failed are tried again
-# What a full disk, or a monitor at its memory budget, raises.
-FAILURES = (sqlite3.Error, MemoryError, OSError, ValueError)
+FAILURES = (sqlite3.Error, MemoryError, OSError, ValueError)  # of a full or damaged disk
 _log = logging.getLogger("stream_assess")
 _at_work_on = contextvars.ContextVar[str | None]("monitor", default=None)
 
@@ -154,15 +153,16 @@ class Service:
     @contextlib.contextmanager
     def _changing(self, *ledgers: StoredLedger) -> Iterator[None]:
         """Memory changes first, so that events are committed with their cause."""
+        models = [ledger.models for ledger in ledgers]
         try:
             with self.store.transaction():
                 yield
                 for ledger in ledgers:
                     ledger.save()
                     self._keep_events(ledger)
-        except BadRowsError:
-            raise
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, BadRowsError) and models == [each.models for each in ledgers]:
+                raise
             stale = [ledger.name for ledger in ledgers if ledger.name in self._ledgers]
             self._ledgers |= dict.fromkeys(stale)  # memory may be ahead of the store
             for name in stale:

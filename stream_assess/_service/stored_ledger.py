@@ -1,16 +1,19 @@
 """One named monitor's ledger, with its ids on disk."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .._kernels.layout import NO_TIME
-from .._monitors.ledger_core import RECORDED_AGAIN, LedgerCore, ScoredRows
+from .._monitors.ledger_core import RECORDED_AGAIN, Changes, LedgerCore, ScoredRows
 from .._monitors.pace import Pace, Shortfall, as_age
 from .._monitors.pending import Label
-from .._values.checks import for_each
+from .._values.checks import BadRowsError, Message, for_each
+from .._values.config import OverBudgetError
 from .._values.inputs import as_row, as_segments
 from .._values.results import Event
 from .bodies import Posted, models_with
@@ -20,7 +23,7 @@ from .store import Store, StoredMonitor
 
 
 class StoredLedger:
-    """Each verb runs in a transaction. It raises `BadRowsError` only before it changes anything."""
+    """Each verb runs in a transaction. Before a `BadRowsError` it changes only its `models`."""
 
     _ledger: LedgerCore[SqliteStore]
 
@@ -62,6 +65,10 @@ class StoredLedger:
             fields |= {"pace": dataclasses.asdict(ledger.pace), "learnt": ledger.scorer.findings()}
         self._store.keep_ledger(self._number, self.name, fields)
 
+    @property
+    def models(self) -> tuple[Any, ...]:
+        return self.stored.core.engine.names if self.stored else ()
+
     def tally(self) -> dict[str, int]:
         return self._ledger.tally()
 
@@ -82,13 +89,29 @@ class StoredLedger:
         changes = ledger.recording(rows.ids, serials, predictions, *rows[2:5])
         self._adopt(stored, ledger)
         stored.set_models(list(positions))
-        stored.core.transact(ledger.commit, changes)
-        return len(rows.ids) - changes.ignored
+        return self._commit("predictions", rows, changes)
 
     def label(self, rows: Posted) -> int:
         changes, _ = self._ledger.labelling(rows.ids, list(map(Label, *rows[1:])))
-        self._ledger.core.transact(self._ledger.commit, changes)
+        return self._commit("y", rows, changes)
+
+    def _commit(self, field: str, rows: Posted, changes: Changes) -> int:
+        after: Any = changes.after
+        new = ((at, after[each].segment) for at, each in enumerate(rows.ids) if each in changes.new)
+        with self._within_budget(field, new):
+            self._ledger.core.transact(self._ledger.commit, changes)
         return len(rows.ids) - changes.ignored
+
+    @contextlib.contextmanager
+    def _within_budget(self, field: str, new: Iterable[tuple[int, Any]]) -> Iterator[None]:
+        """A full monitor stays full, so rows that add samples are bad. Each has its segment."""
+        try:
+            yield
+        except OverBudgetError as error:
+            segments = dict(new)
+            crowding = [place for place, segment in segments.items() if segment is not None]
+            bad = crowding if crowding and self._ledger.core.segments.overgrown else list(segments)
+            raise BadRowsError(field, bad, Message("the monitor is full: {}", error)) from None
 
     def update(self, rows: Posted) -> int:
         stored, ledger, positions = self._with_models(rows, "losses")
@@ -103,7 +126,8 @@ class StoredLedger:
         if count := sum(fresh):
             table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
             segments = as_segments(list(compress(rows.segments, fresh)), count)
-            stored.add(ScoredRows(table, weights, moments, segments))
+            with self._within_budget("losses", compress(enumerate(rows.segments), fresh)):
+                stored.add(ScoredRows(table, weights, moments, segments))
             self._ids.remember_losses(filter(None, compress(rows.ids, fresh)))
             ledger.counts["scored"] += count
         repeats = [each for each, new in zip(rows.ids, fresh, strict=True) if not new]
@@ -116,7 +140,7 @@ class StoredLedger:
     ) -> tuple[StoredMonitor, LedgerCore[SqliteStore], dict[Any, int]]:
         """The monitor and ledger, or new ones, and the positions that the models will have."""
         stored, ledger = self.stored, self._ledger
-        known = stored.core.engine.names if stored else self._config.first_models
+        known = self.models or self._config.first_models
         models = models_with(known, rows, field)
         if stored is None:
             stored = StoredMonitor(self._store, self._number, self._config, models)

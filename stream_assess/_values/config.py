@@ -75,5 +75,9 @@ class MonitorConfig:
 OPTIONS = tuple(field.name for field in fields(MonitorConfig))
 
 
-def over_budget(cause_and_remedy: str) -> ValueError:
-    return ValueError(Message("{} or raise {memory_budget}", cause_and_remedy))
+class OverBudgetError(ValueError):
+    """A change was refused, for want of room, before any of it was made."""
+
+
+def over_budget(cause_and_remedy: str) -> OverBudgetError:
+    return OverBudgetError(Message("{} or raise {memory_budget}", cause_and_remedy))

@@ -232,6 +232,38 @@ def test_a_model_that_does_not_fit_the_budget_costs_only_its_own_rows(path, capl
     assert "no room for the model 'c'" in caplog.text
 
 
+def test_a_full_monitor_refuses_new_samples_for_good_and_takes_all_else(path, caplog):
+    with in_process(path, rule="paper", period=2, memory_budget=2**18, crash=True) as running:
+        running.post("predictions", [{"id": i, "predictions": {"a": 1}} for i in range(10_000)])
+        monitor = running.service.monitors["default"]
+        running.post("labels", [{"id": 0, "y": 5}])
+        with Client(running.url) as client:
+            for i in range(1, 10_000):
+                client.label(i, 1)
+            client.label(0, 1)
+            client.record("next", {"a": 1})
+        counts = running.get("ledger")
+        assert (counts["corrected"], counts["pending"]) == (1, client.dropped + 1)
+        assert counts["scored"] == 10_000 - client.dropped < 10_000
+        assert running.service.monitors["default"] is monitor
+        assert running.http.get("/healthz").text == "ok"
+        assert scrape(running)["ledger_rejected_total"] == client.dropped
+    assert "the monitor is full" in caplog.text
+    with in_process(path, memory_budget=2**24) as running:
+        running.post("labels", [{"id": i, "y": 1} for i in range(10_000)])
+        found = running.get("snapshot")
+        assert (found["samples"], found["models"]["a"]["value"]) == (10_000, 0)
+
+
+def test_segments_that_outgrow_the_budget_cost_only_their_own_rows(path):
+    rows = [{"losses": {"a": 1}, "segment": i % 5 or None} for i in range(100)]
+    with in_process(path, rule="paper", period=2, memory_budget=2**19) as running:
+        replies = (running.http.post("/api/losses", json=rows) for _ in range(100))
+        refusal = next(reply for reply in replies if reply.status_code != 200)
+        assert refusal.json()["bad_rows"] == [i for i in range(100) if i % 5]
+        assert running.post("losses", rows[::5])["taken"] == 20
+
+
 @pytest.mark.parametrize("metric", [["f1"], ["f1", "accuracy"]])
 def test_labels_that_begin_as_minus_one_and_go_on_as_zero(path, metric):
     rng = np.random.default_rng(0)

@@ -404,7 +404,7 @@ def test_a_monitor_at_its_budget_takes_nothing_and_loses_nothing(path):
     with in_process(path, rule="paper", period=2, memory_budget=2**19) as running:
         running.post("losses", [{"losses": {"a": 1, "b": 2}}] * 10)
         rows = [{"id": i, "losses": {"a": 1, "c": 0}} for i in range(10_000)]
-        assert "--memory-budget" in running.post("losses", rows, 503)["error"]
+        assert "--memory-budget" in running.post("losses", rows, 422)["error"]
         snapshot = running.get("snapshot")
         assert (snapshot["samples"], list(snapshot["models"])) == (10, ["a", "b"])
         assert running.post("losses", rows[:5])["taken"] == 5
