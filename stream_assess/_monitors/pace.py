@@ -26,7 +26,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 _LEAP = 7 * DAY  # past max_age, beyond which one time alone is not believed
 _TRUE_GAP, _TRUE_RETURN = 2, 10  # times in a row that far ahead, or too old, that are believed
 _RECENT_ROWS, _RECENT_PERIODS = 10_000, 10  # whichever is more
-_SMALL_SHARE, _FEW_ROWS = 0.02, 5  # that may be lost without a warning
+_SMALL_SHARE, _FEW_ROWS = 0.02, 5
 
 
 @dataclass(slots=True)
@@ -128,7 +128,7 @@ class Shortfall:
 
     def warnings(self, tally: dict[str, int], size: float) -> list[Caution]:
         expired, unmatched, _, rows = self._now(tally, size)
-        most, labels = max(_SMALL_SHARE * rows, _FEW_ROWS), tally["unmatched"] + tally["early"]
+        most, labels = negligible(rows), tally["unmatched"] + tally["early"]
         found = []
         if expired > most:
             said = f"{counted(tally['expired'], 'prediction')} expired with no label"
@@ -137,6 +137,11 @@ class Shortfall:
             said = f"{counted(labels, 'label')} matched no prediction"
             found.append(Caution("unmatched", f"{said}; check their ids, and the ledger's bounds."))
         return found
+
+
+def negligible(rows: float) -> float:
+    """How many of these rows may be lost without a warning."""
+    return max(_SMALL_SHARE * rows, _FEW_ROWS)
 
 
 def as_age(age: Age, name: str = "max_age") -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._engine.tracker_engine import are_wild, tracker_core
 from .._kernels.layout import LARGEST_LOSS, Integers
+from .._monitors.base import core_of
 from .._monitors.following import Cost, Following
 from .._scoring.losses import Loss
 from .._scoring.predictions import shares_of
@@ -51,6 +52,8 @@ def assessed(
     if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
         assessment.recorders.append(follow)
     assessment.prepare(log.models)
+    core = core_of(assessment.overall)
+    core.doubts = [*core.doubts, *log.tally.doubts]
     blending = Blending(log.models, config, Loss(str(request.loss_name))) if request.blend else None
     with contextlib.ExitStack() as stack:
         if trace_file:

@@ -14,7 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._engine.cautions import Caution
 from .._kernels.layout import NO_TIME
+from .._monitors.pace import negligible
 from .._values.names import counted
 from ._blocks import Cells, Choose, Source, column
 from ._cells.columns import ColumnRoles, RowMask
@@ -56,9 +58,10 @@ _JOIN = """
     ORDER BY log.place
 """
 _BETWEEN = "FROM joined WHERE place BETWEEN ? AND ?"
+_UNMATCHED = "matched no prediction"
 # For each kind of label that was not used: how many there are, and the place of the first.
-_UNUSED = """
-    SELECT 'matched no prediction' AS kind, count(*), min(place)
+_UNUSED = f"""
+    SELECT '{_UNMATCHED}' AS kind, count(*), min(place)
     FROM newest_labels ANTI JOIN joined ON newest_labels.place = joined.label
     GROUP BY kind
     UNION ALL
@@ -72,6 +75,7 @@ _UNUSED = """
     GROUP BY kind
     ORDER BY kind
 """
+_COUNTS = "SELECT count(*), count(*) FILTER (no_label) FROM joined WHERE sample = place"
 
 
 def request_for_labels(request: Request) -> Request:
@@ -104,8 +108,14 @@ def with_labels(
                 labels.example,
             )
         tally.asides += their_tally.notes
+        [(samples, unlabelled)] = database.sql(_COUNTS).fetchall()
         for kind, count, first in database.sql(_UNUSED).fetchall():
-            tally.note(f"{counted(count, 'label')} {kind}; the first is {their_tally.where(first)}")
+            said = f"{counted(count, 'label')} {kind}"
+            tally.note(f"{said}; the first is {their_tally.where(first)}")
+            # Spare labels alone may be of other days. Beside unlabelled rows, they may be lost.
+            if kind == _UNMATCHED and min(count, unlabelled) > negligible(samples):
+                both = f"{said}, and {counted(unlabelled, 'prediction')} no label"
+                tally.doubts.append(Caution("unmatched", f"{both}; check their ids."))
         for reason, count in their_tally.skipped.items():
             skipped = f"skipped {counted(count, 'row')} of the labels ({reason})"
             tally.note(f"{skipped}; the first is {their_tally.examples[reason]}")

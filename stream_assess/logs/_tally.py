@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .._engine.cautions import Caution
 from .._values.checks import Message, flagged
 from .._values.names import counted, printable
 
@@ -58,6 +59,7 @@ class Tally:
     examples: dict[str, str] = field(default_factory=dict)
     asides: list[str] = field(default_factory=list)
     plain_choices: list[str] = field(default_factory=list)  # which only the commands tell of
+    doubts: list[Caution] = field(default_factory=list)  # which belong in the answer
 
     def where(self, place: int) -> str:
         source, row = divmod(int(place), 1 << ROW_BITS)

@@ -23,7 +23,7 @@ PREDICTIONS = pd.DataFrame(
         "b": RNG.random(300).round(3),
     }
 )
-LABELS = pd.DataFrame({"order": 10**12 + RNG.permutation(320)[:250], "y": RNG.random(250).round(3)})
+LABELS = pd.DataFrame({"order": 10**12 + RNG.permutation(305)[:250], "y": RNG.random(250).round(3)})
 WRITERS = {
     "plain.csv": lambda frame, path: frame.to_csv(path, index=False),
     "european.csv": lambda frame, path: frame.to_csv(path, sep=";", decimal=",", index=False),
@@ -72,6 +72,16 @@ def test_the_command_and_the_call_say_what_they_say_of_the_merged_log(tmp_path, 
         assert found["skipped"]
         for key in expected.keys() - {"skipped", "notes"}:
             assert found[key] == expected[key]
+
+
+@pytest.mark.parametrize(
+    ("ids", "warned"), [(range(600), False), (range(200), False), (range(100, 400), True)]
+)
+def test_labels_and_predictions_that_miss_each_other_are_warned_of(ids, warned):
+    log = pd.DataFrame({"id": range(300), "a": PREDICTIONS["a"], "b": PREDICTIONS["b"] + 1})
+    found = sa.report(log, labels=pd.DataFrame({"id": ids, "y": 0}), on="id", target="y").snapshot
+    assert list(found.warnings) == ["unmatched"] * warned
+    assert ("The lead is real" in found.verdict) != warned
 
 
 def test_repeats_gaps_and_spellings_of_ids(tmp_path):
