@@ -109,7 +109,12 @@ class Engine:
         header = self.state.header[0]
         header["champion"] = header["announced"] = self.positions[model]
         header["incumbent"], self.state.models["challenge"] = 1, 0
+        deployed = self.state.models[self.positions[model]]  # whatever ailed it may be mended
+        deployed["silent"] = deployed["missed_periods"] = header["decided"] = 0
+        deployed["failing"] = deployed["recent_failed"] = 0
         self._rank_models()
+        if self.periods:
+            self.settle()
         for follower in self.followers:
             follower.deploy(model)
 

@@ -21,6 +21,7 @@ from .._kernels.state import (
     RECOVERED,
     REPLACEMENT,
     STALE,
+    UNSETTLED,
     State,
 )
 from .._values.names import Name
@@ -136,7 +137,8 @@ def snapshot(
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
-    context = Context(since, warm_up, float(header["margin"]))
+    unproved = header["announced"] not in (UNSETTLED, header["champion"])
+    context = Context(since, warm_up, float(header["margin"]), unproved)
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 

@@ -8,12 +8,12 @@ until it, too, has passed the test.
 import math
 
 from .attendance import is_barred
-from .comparisons import is_gap, series_index
-from .estimates import advantage, estimate_of, value_of
+from .comparisons import series_index
+from .estimates import estimate_of, value_of
 from .interval import block_back, least_variance
 from .jit import inlined, kernel
 from .knockout import decide, is_seeded_before
-from .layout import Record
+from .layout import HANDFUL, Record
 from .long_run_variance import recent_variance
 from .metrics import as_tracked, has_forfeited, is_news, leads_now, tracked_margin
 from .promotion_test import (
@@ -27,6 +27,7 @@ from .promotion_test import (
     restart,
     window_of,
 )
+from .reported import reported
 from .state import (
     EXCEEDED,
     PROMOTION,
@@ -40,6 +41,7 @@ from .state import (
 from .stats import Stats, load, merge, merge_into, nothing, store
 
 CLEARLY_AHEAD = 2.0  # standard errors, as if the samples were independent
+SEASONED = 1 / 8  # of the champion's record, that a rival needs to take its place without the test
 
 
 @inlined
@@ -79,7 +81,7 @@ def _crown(state: State, kind: int, model: int, previous: int, evidence: float) 
 def _note_standings(state: State) -> None:
     for index in range(len(state.series)):
         series = state.series[index]
-        if is_gap(state.comparisons[index]) and is_news(state, index):
+        if is_news(state, index):
             merge_into(series["standing"], load(series["news"]))
             if state.header[0]["pooled"] and series["seen_weight"] < series["standing"]["weight"]:
                 store(series["standing"], _seen(series))  # a spike has been forgotten
@@ -95,11 +97,21 @@ def _seen(series: Record) -> Stats:
 def _clear_lead(state: State, model: int, other: int) -> float:
     """A model's summed lead in the standings, or 0 unless it is clearly ahead."""
     standing = load(series_of(state, model, other)["standing"])
-    if standing.count == 0 or _is_unfit(state, model):
+    if model == other or standing.count == 0 or _is_unfit(state, model):
         return 0.0
     lead = _towards(state, model, other) * standing.mean - tracked_margin(state)
     window = window_of(standing, 1.0, lead)
     return window.total if window.total > CLEARLY_AHEAD * math.sqrt(window.squares) else 0.0
+
+
+@inlined
+def _is_seasoned(state: State, model: int) -> bool:
+    """A newcomer's few samples may lack the rare large losses that it is worse by."""
+    champion, own = state.header[0]["champion"], own_series(state, model)
+    life = own_series(state, champion)["variance"]["periods"]
+    samples = min(SEASONED * own_series(state, champion)["standing"]["count"], HANDFUL)
+    seasoned = own["variance"]["periods"] >= SEASONED * life and own["standing"]["count"] >= samples
+    return bool(seasoned or _is_unfit(state, champion))
 
 
 @kernel
@@ -108,7 +120,7 @@ def _follow_standings(state: State) -> None:
     most = 0.0
     for model in range(len(state.models)):
         lead = _clear_lead(state, model, champion)
-        if lead == 0 or lead < most:
+        if lead == 0 or lead < most or not _is_seasoned(state, model):
             continue
         # Pairs that were scored on different samples can beat each other in a circle.
         beaten = lead == most and state.models[leader]["rank"] < state.models[model]["rank"]
@@ -161,7 +173,8 @@ def review_champion(state: State) -> None:
         _note_standings(state)
     if header["announced"] == UNSETTLED:
         decide(state)
-        header["champion"] = header["best"]
+        if _is_seasoned(state, header["best"]):
+            header["champion"] = header["best"]
         if own_series(state, header["champion"])["variance"]["periods"] >= WARM_UP:
             header["announced"] = header["champion"]
     elif _is_unfit(state, header["champion"]):
@@ -194,12 +207,19 @@ def _hold_challenges(state: State) -> None:
         # Evidence may be about the past, so the rule must agree that the lead holds now.
         if not leads_now(state, model, rival, direction):
             continue
-        if model != champion and not advantage(state, model, champion) > 0:
+        if model != champion and rival != champion and not _beats_now(state, model, champion):
             continue
         if successor < 0 or is_seeded_before(state, model, successor):
             successor, previous, its_evidence = model, rival, found
     if successor >= 0:
         _crown(state, PROMOTION, successor, previous, its_evidence)
+
+
+@inlined
+def _beats_now(state: State, model: int, other: int) -> bool:
+    decide(state)
+    gap = reported(state, other, model)
+    return bool(gap.low > 0 if state.header[0]["sign"] > 0 else gap.high < 0)
 
 
 @inlined

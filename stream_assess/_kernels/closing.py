@@ -37,8 +37,7 @@ def close(state: State) -> None:
     header["reviewing"] = 0
     if is_decided_at_every_close(state):
         decide(state)
-    if len(state.models) > 1:
-        review_champion(state)
+    review_champion(state)
     if not math.isnan(header["tolerance"]):
         review_tolerance(state)
     record_close(state)

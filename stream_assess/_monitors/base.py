@@ -105,7 +105,7 @@ class Readable:
 
     @property
     def champion(self) -> Name:
-        """The model to deploy. Unlike `best`, it changes only on evidence."""
+        """The model to deploy. Unlike `best`, it stays put among models that are about equal."""
         with self._core.lock:
             return self._engine.champion
 

@@ -14,6 +14,7 @@ from ..logs._monitoring import SUFFIXES
 from ..logs._request import Request, as_request
 
 _TOO_MANY, _ENOUGH = 2000, 1000  # periods
+_FULLEST = 0.03  # the share of a log that one period may hold
 _ROUND_DURATIONS = "1ms 5ms 20ms 100ms 500ms 1s 5s 15s 1min 5min 15min 1h 6h 1d 1w 1mo 3mo 1y 10y"
 _ROUND_SIZES = [digit * 10**zeros for zeros in range(16) for digit in (1, 2, 5)]
 
@@ -51,16 +52,11 @@ def with_round_period(config: MonitorConfig, log: ScoredLog) -> MonitorConfig:
     A fixed window, a horizon and the paper's rule count periods, so those stay as they are.
     """
     timed = config.clock.timed
-    periods = log.count_periods(config.clock, _TOO_MANY) if timed else log.length
+    periods = len(log.period_sizes(config.clock, _TOO_MANY)) if timed else log.length
     if periods < _TOO_MANY or (config.horizon or 1) > 1 or config.rule != DefaultRule():
         return config
-    period: int | str
-    if timed and not log.stepped:
-        clocks = {each: as_clock(each, config.timezone) for each in _ROUND_DURATIONS.split()}
-        few = (each for each in clocks if log.count_periods(clocks[each], _ENOUGH) < _ENOUGH)
-        period = next(few, "10y")
-    else:
-        period = next(size for size in _ROUND_SIZES if log.length < size * _ENOUGH)
+    duration = _round_duration(config, log) if timed and not log.stepped else None
+    period = duration or next(size for size in _ROUND_SIZES if log.length < size * _ENOUGH)
     log.tally.note(
         Message(
             "a period is {}, since each {} would give thousands; pass {period=} for another",
@@ -69,6 +65,15 @@ def with_round_period(config: MonitorConfig, log: ScoredLog) -> MonitorConfig:
         )
     )
     return dataclasses.replace(config, period=period)
+
+
+def _round_duration(config: MonitorConfig, log: ScoredLog) -> str | None:
+    """None if the samples come in bursts, since a change within one period cannot be seen."""
+    for duration in _ROUND_DURATIONS.split():
+        sizes = log.period_sizes(as_clock(duration, config.timezone), _ENOUGH)
+        if len(sizes) < _ENOUGH:
+            return duration if max(sizes) <= _FULLEST * log.length else None
+    return None
 
 
 def check_destinations(destinations: Iterable[Path | None], logs: Iterable[Path]) -> None:

@@ -41,6 +41,7 @@ class Context(NamedTuple):
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
+    unproved: bool  # whether the champion is one that no event has told of
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
@@ -90,7 +91,7 @@ def _doubt(snapshot: Snapshot, context: Context, rival: Name) -> str:
     if not tied and is_undermined(snapshot):
         return "The lead cannot be trusted"
     if not tied:
-        unproved = abs(snapshot.gaps[snapshot.champion].value) > context.margin
+        unproved = context.unproved or abs(snapshot.gaps[snapshot.champion].value) > context.margin
         return "The lead is real" + (" for now, but has not proved lasting" if unproved else "")
     if all(context.warm_up[name] for name in tied):
         return f"There is too little data yet to tell it from {some(tied, 'or')}"
@@ -102,12 +103,13 @@ def _advice(snapshot: Snapshot, context: Context) -> str:
     champion, gap = printable(snapshot.champion), snapshot.gaps[snapshot.champion].value
     if snapshot.champion == snapshot.best:
         advice = f"deploy {champion}, the champion"
+    elif 0 < abs(gap) <= context.margin:
+        verb = "keep" if snapshot.incumbent else "deploy"
+        advice = f"{verb} {champion}, the champion, which is within the margin"
     elif not snapshot.incumbent:
-        advice = f"deploy {champion}, the champion, as none has done clearly better in the long run"
+        advice = f"deploy {champion}, the champion, until another's lead has lasted longer"
     elif math.isnan(gap):
         advice = f"keep {champion}, the champion, until the two can be compared"
-    elif 0 < abs(gap) <= context.margin:
-        advice = f"keep {champion}, the champion, which is within the margin"
     elif left := context.warm_up[snapshot.champion]:
         wait = counted(left, "more period")
         advice = f"keep {champion}, the champion, which cannot change for {wait}"

@@ -1,5 +1,6 @@
 """`read`, and the pass through a finished log that checks, scores and sorts its rows."""
 
+import collections
 import datetime as dt
 import os
 import tempfile
@@ -67,14 +68,15 @@ class ScoredLog:
             if believed:
                 yield as_samples(rows[:believed])
 
-    def count_periods(self, clock: Clock, most: int) -> int:
-        """How many hold a sample. Counting stops once there are so many."""
-        keys: set[int] = set()
+    def period_sizes(self, clock: Clock, most: int) -> list[int]:
+        """The samples in each period that has any. Counting stops once there are so many."""
+        sizes = collections.Counter[int]()
         for rows in self._spool:
-            keys.update(np.unique(clock.keys(column(rows, "time")))[:most].tolist())
-            if len(keys) >= most:
+            keys, counts = np.unique(clock.keys(column(rows, "time")), return_counts=True)
+            sizes.update(dict(zip(keys[:most].tolist(), counts[:most].tolist(), strict=True)))
+            if len(sizes) >= most:
                 break
-        return len(keys)
+        return list(sizes.values())
 
     def _read(self, sources: Sequence[Source]) -> RowScorer:
         """One pass does for most logs. It takes another to act on what only the whole can show."""

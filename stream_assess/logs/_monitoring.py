@@ -84,13 +84,16 @@ class Assessment:
         for model in models[len(self.overall.models) :]:
             self.overall.add(model)
 
+    def champion_among(self, models: Sequence[Any]) -> str | None:
+        if (champion := self.config.champion) is None:
+            return None
+        if not (found := matches(str(champion), models)):
+            advice = suggestions(str(champion), models)
+            raise LogError(f"the champion {quoted(champion)} is not among the models; {advice}")
+        return str(models[found[0]])
+
     def _new_core(self, models: Sequence[str]) -> Core:
-        config = self.config
-        if (champion := config.champion) is not None:
-            if not (found := matches(str(champion), models)):
-                advice = suggestions(str(champion), models)
-                raise LogError(f"the champion {quoted(champion)} is not among the models; {advice}")
-            config = dataclasses.replace(config, champion=models[found[0]])
+        config = dataclasses.replace(self.config, champion=self.champion_among(models))
         for metric in self._scorer.metrics if self._scorer else ():
             if metric.baseline is not None and metric.baseline not in models:
                 raise log_error(

@@ -63,7 +63,7 @@ class TournamentForecaster(Selector, time_series.base.Forecaster):
         models: A mapping from names to forecasters, or a list, whose names are 0, 1, ...
         metric: A river metric that is a mean, such as MAE or RMSE; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
-        serve: "best", or "champion" to change model only on evidence.
+        serve: "best", or "champion" to change model seldom.
         horizon: As for `Monitor`, in periods. None takes it from the forecasts that are asked for.
         period, rule, champion, margin, tolerance, timezone, on_event: As for `Monitor`.
     """

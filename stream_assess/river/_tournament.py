@@ -338,7 +338,7 @@ class TournamentRegressor(Tournament, ModelSelectionRegressor, base.MiniBatchReg
         models: A mapping from names to models, or a list, whose names are 0, 1, ...
         metric: A river metric, or the name of a `MetricMonitor`'s; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
-        serve: "best"; "champion" to change model only on evidence; or "blend" for a `Blend` of all.
+        serve: "best"; "champion" to change model seldom; or "blend" for a `Blend` of all.
         period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
         moment: The feature that holds a sample's time, or a function of `x` that gives it.

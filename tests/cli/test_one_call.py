@@ -201,6 +201,7 @@ YEAR = pd.date_range("2025-01-01", "2025-12-31 23:00", periods=9000)
         (YEAR[::-1].where(np.arange(9000) > 0, pd.Timestamp("1970-06-01")), {}, "1d", 366),
         (pd.date_range("2025-01-01", periods=9000, freq="s"), {}, "15s", 600),
         (pd.date_range("2001-01-01", periods=9000, freq="D"), {}, "1mo", 296),
+        (YEAR[:1000].append(pd.date_range("2030", periods=8000, freq="s")), {}, "10 samples", 900),
         (np.arange(9000), {}, "10 samples", 900),
         (None, {}, "10 samples", 900),
         (YEAR.floor("6h"), {}, None, 1460),

@@ -103,6 +103,17 @@ def test_a_released_state_of_a_windows_1252_log_goes_on(tmp_path):
     assert (samples, found["skipped"]) == ({"NA": 13, "North": 14, "Süd": 13}, {})
 
 
+def test_a_restart_deploys_a_champion_that_is_newly_named(tmp_path):
+    rows = [[*row[:3], row[2] + 1, row[2] + 9 + n % 3] for n, row in enumerate(make_rows(400))]
+    log, flags = write(tmp_path, as_csv(rows[:3])), ("--period", "1", "--state", tmp_path / "state")
+    assert not caught_up(log, *flags)["incumbent"]
+    assert caught_up(log, *flags, "--champion", "b")["champion"] == "b"
+    with log.open("ab") as file:
+        file.write(as_csv(rows).encode()[log.stat().st_size :])
+    for _ in range(2):  # the same name undoes no promotion
+        assert caught_up(log, *flags, "--champion", "b")["champion"] == "a"
+
+
 def test_every_row_counts_once_however_often_it_is_killed(tmp_path):
     rows = make_rows(1502)
     content, log = as_csv(rows).encode(), write(tmp_path, "")

@@ -93,11 +93,37 @@ def test_models_that_beat_each_other_in_a_circle_do_not_pass_the_title_round():
     assert np.count_nonzero(np.diff(trace.champion[6:])) <= 2
 
 
-def test_an_untested_canary_is_not_champion():
-    monitor = sa.Monitor(["canary", "live"], incumbent=False)
-    monitor.update_many({"live": noise(0, 100, live=1)["live"]})
-    monitor.update({"canary": 0.0, "live": 1.0})
+@pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.parametrize(("period", "before", "rows"), [(1, 2000, 5), (500, 1000, 5), (1, 100, 1)])
+def test_an_untested_canary_is_not_champion(alone, period, before, rows):
+    monitor = sa.Monitor(["live"] if alone else ["canary", "live"], incumbent=False, period=period)
+    monitor.update_many(noise(0, before, live=1))
+    if alone:
+        monitor.add("canary")
+    for loss in noise(1, rows, live=1)["live"]:
+        monitor.update({"canary": loss - 0.001, "live": loss})
+    monitor.close_period()
     assert monitor.champion == "live"
+
+
+def test_a_champion_that_no_event_has_told_of_is_not_called_lasting():
+    losses = noise(1, 700, a=np.repeat([-2, 0.3], [10, 690]), b=0)
+    monitor, said = sa.Monitor(losses, incumbent=False), set()
+    for row in zip(*losses.values(), strict=True):
+        monitor.update(row)
+        if monitor.best == monitor.champion == "b" and not monitor.snapshot().tied:
+            said.add((bool(monitor.events), "not proved lasting" in monitor.snapshot().verdict))
+    assert said == {(False, True), (True, False)}
+
+
+def test_a_silent_model_that_is_deployed_gets_time_to_come_back():
+    monitor = fed(noise(0, 100, a=0, b=0))
+    monitor.update_many(noise(1, 500, a=0))
+    assert monitor.snapshot().silent == ("b",)
+    monitor.deploy("b")
+    monitor.update_many(noise(2, 5, a=0))
+    assert (monitor.champion, monitor.snapshot().silent) == ("b", ())
+    assert "stale" in monitor.snapshot().warnings
 
 
 def test_deploy_names_the_incumbent_everywhere_and_the_evidence_starts_afresh():

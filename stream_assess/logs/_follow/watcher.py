@@ -69,9 +69,20 @@ class Watcher:
         self.ended = False
         if request.models and not assessment.started:
             assessment.prepare(request.models)
+        self._name_champion()
         # Last, so that no error here leaves the log open.
         self._feed = self._open(resumed=saved is not None)
         self._beginning = self._feed.trail
+
+    def _name_champion(self) -> None:
+        """A restart deploys a champion that is newly named. The same name undoes no promotion."""
+        named, before = self.assessment.config.champion, self.bookmarks.get("champion")
+        if named is not None and self.assessment.started:
+            monitor = self.assessment.overall
+            unchanged = monitor.snapshot().incumbent and before in (None, named)
+            if not unchanged and (champion := self.assessment.champion_among(monitor.models)):
+                monitor.deploy(champion)
+        self.bookmarks["champion"] = "" if named is None else named
 
     def _open(self, *, resumed: bool) -> FileFeed | PipeFeed:
         path, place = self._path, self._place
