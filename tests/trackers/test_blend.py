@@ -318,5 +318,7 @@ def test_wild_predictions_cost_a_report_nothing_and_do_not_widen_intervals():
     assert np.abs(said - y).max() < 12
     assert blend.interval([50, 50], level=0.99)[1] < 60
     frame = pd.DataFrame({"y": y, "a": predictions[:, 0], "b": predictions[:, 1]})
-    cost = sa.report(frame, target="y", blend=True).to_dict()["following"]["blend"]["loss"]
+    cost = sa.report(frame, target="y", blend=True, period=1).to_dict()["following"]["blend"][
+        "loss"
+    ]
     assert cost == pytest.approx(np.mean((said - y)[1:] ** 2))
