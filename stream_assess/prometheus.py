@@ -98,6 +98,8 @@ _OF_LEDGER = {
     "ledger_rejected_total": "Bad rows, for which a request was refused.",
     "ledger_writes_failing": "1 if the store has lately failed to take a change.",
 }
+# Each one's totals at the last scrape, and the counters that were given for them.
+_scraped = weakref.WeakKeyDictionary[Engine, tuple[Counts, Counts]]()
 
 
 class MonitorCollector:
@@ -128,8 +130,6 @@ class MonitorCollector:
                 f"namespace must be a letter, then letters, digits or _, not {namespace!r}"
             )
         self._monitors, self._namespace = monitors, namespace
-        # Each one's totals at the last scrape, and the counters that were given for them.
-        self._scraped = weakref.WeakKeyDictionary[Engine, tuple[Counts, Counts]]()
 
     def describe(self) -> "list[Metric]":
         """The metrics without their series, by which a registry notices a clash of names."""
@@ -140,11 +140,11 @@ class MonitorCollector:
         snapshots = []
         for name, (_, monitor, _, part) in targets(self._monitors).items():
             core = core_of(monitor)
-            snapshots.append(({"monitor": name}, self._snapshot(core, part)))
+            snapshots.append(({"monitor": name}, _since_load(core, part)))
             if not isinstance(self._monitors, ServedLog):  # whose segments pass for monitors
                 for segment, text in segment_texts(monitor).items():
                     labels = {"monitor": name, "segment": text}
-                    snapshots.append((labels, self._snapshot(core, monitor.segments[segment])))
+                    snapshots.append((labels, _since_load(core, monitor.segments[segment])))
         return [*self._families(snapshots), *self._ledger_families()]
 
     def _family(self, metric: str, description: str) -> "Metric":
@@ -171,26 +171,27 @@ class MonitorCollector:
                         family.add_sample(name, owner | labels, float(value))
             yield family
 
-    def _snapshot(self, core: Core, monitor: Readable) -> Snapshot:
-        """One whose counts are what they have grown by, from scrape to scrape, since a load.
 
-        Prometheus takes any fall for a reset to 0, and so would count all that is left as new.
-        Totals do fall: a save is older than the last scrape, and a ledger can mend a sample.
-        """
-        engine = engine_of(monitor)
-        with core.lock:
-            snapshot, counts = monitor.snapshot(), core.counts(engine)
-            serials = dict(zip(monitor.models, core.serials, strict=True))
-            last, old = self._scraped.get(engine, (core.loaded_counts.get(engine.segment, {}), {}))
-            new = {key: old.get(key, 0) + max(counts[key] - last.get(key, 0), 0) for key in counts}
-            self._scraped[engine] = counts, new
-        return dataclasses.replace(
-            snapshot,
-            periods=new["periods", None],
-            samples=new["samples", None],
-            unscored={model: new["unscored", serial] for model, serial in serials.items()},
-            failed={model: new["failed", serial] for model, serial in serials.items()},
-        )
+def _since_load(core: Core, monitor: Readable) -> Snapshot:
+    """A snapshot whose counts are what they have grown by, from scrape to scrape, since a load.
+
+    Prometheus takes any fall for a reset to 0, and so would count all that is left as new.
+    Totals do fall: a save is older than the last scrape, and a ledger can mend a sample.
+    """
+    engine = engine_of(monitor)
+    with core.lock:
+        snapshot, counts = monitor.snapshot(), core.counts(engine)
+        serials = dict(zip(monitor.models, core.serials, strict=True))
+        last, old = _scraped.get(engine, (core.loaded_counts.get(engine.segment, {}), {}))
+        new = {key: old.get(key, 0) + max(counts[key] - last.get(key, 0), 0) for key in counts}
+        _scraped[engine] = counts, new
+    return dataclasses.replace(
+        snapshot,
+        periods=new["periods", None],
+        samples=new["samples", None],
+        unscored={model: new["unscored", serial] for model, serial in serials.items()},
+        failed={model: new["failed", serial] for model, serial in serials.items()},
+    )
 
 
 def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:
