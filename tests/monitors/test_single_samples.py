@@ -29,7 +29,8 @@ def test_a_ledger_counts_repeats_and_keeps_its_limit():
     assert not ledger.label(0, 0.0)
     with pytest.raises(ValueError, match="label"):
         ledger.label(529, math.nan)
-    assert repr(ledger) == "Ledger(pending=10, expired=20, repeated=1000, unknown=1)"
+    counts = "pending=10, early=1, corrected=0, expired=20, repeated=1000, unknown=0"
+    assert repr(ledger) == f"Ledger({counts})"
     assert ledger.monitor.snapshot().models["a"].value == 1.0
 
 
