@@ -23,7 +23,7 @@ LARGEST_SHOCK = 7.5  # times the variance of a sample
 LONGEST_SHOCK = 12.0  # periods
 TOSS = 6  # periods that one side may win by a single chance, as it may a handful of samples
 HARDLY_EVER = 0.05  # the share of a lead that may be given back
-CHARGE = 0.11  # for each look; below 1, as is the normal tail's factor before its exponential
+CHARGE = 0.042  # for each look; below 1, as is the normal tail's factor before its exponential
 MOST_EVIDENCE = 1e12
 
 PROMOTION_TEST = record_of(
@@ -106,7 +106,7 @@ def is_promising(test: Record, needed: float) -> bool:
 @inlined
 def _charged(window: Window, life: float, surprise: float) -> float:
     """The odds against chance, from the logarithm of those of one look."""
-    looks = CHARGE * max(life / window.periods, 1.0) * math.log2(life) ** 2
+    looks = CHARGE * max(life / window.periods, 1.0) * math.log2(life) ** 2.5
     # However steady a lead is, a few samples can all favour one side by chance.
     of_signs = window.total / window.squares * window.total / 2
     return min(math.exp(min(surprise - math.log(looks), of_signs, 100.0)), MOST_EVIDENCE)
