@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import stream_assess as sa
-from stream_assess._reports import finished
+from stream_assess._reports import blending
 from stream_assess.logs import LogError
 from stream_assess.logs._formats import columnar
 from tests.cli.test_report import answer, report
@@ -145,7 +145,7 @@ def test_two_classes_may_have_names(loss, classes):
 def test_a_long_history_is_thinned_evenly(monkeypatch):
     options = ROLES | {"period": 1, "time": None, "models": MODELS}
     whole = sa.report(make_frame(), **options).to_dict()["blend"]["history"]
-    monkeypatch.setattr(finished, "MOST_KEPT", 30)
+    monkeypatch.setattr(blending, "MOST_KEPT", 30)
     thinned = sa.report(make_frame(), **options).to_dict()["blend"]["history"]
     assert thinned == [*whole[::16], whole[-1]]
     assert thinned[0]["time"] is None
