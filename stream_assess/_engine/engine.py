@@ -58,7 +58,7 @@ class Engine:
     """Runs the kernels over a state. It is not safe to share between threads."""
 
     kernels: Callable[[], Compiled] = staticmethod(compiled)
-    labelled = False  # whether a row ends with a label
+    labelled = 0  # columns that end a row: its label, and in a blend its series' number
     followers: Sequence["Engine"] = ()  # get the same rows
     segment: SegmentName | None = None
     whole: "Engine | None" = None  # that it is a segment of

@@ -4,14 +4,14 @@ import dataclasses
 import datetime as dt
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.layout import LARGEST_LOSS, STAGE_ROWS, UNLIMITED, Floats, Records
-from .._kernels.stepping import WAIT
+from .._kernels.layout import LARGEST_LOSS, STAGE_ROWS, UNLIMITED, Floats, Integers, Records
+from .._kernels.stepping import DRAIN, WAIT
 from .._kernels.tracking.entries import REFIT, quantile_at, tracker_kernels
-from .._kernels.tracking.mixing import WILD
 from .._kernels.tracking.state import (
     ANCHORS,
     BLENDED,
@@ -20,10 +20,13 @@ from .._kernels.tracking.state import (
     PACES,
     RECENT_SHAPE,
     RESERVE,
+    WILD,
     TrackerState,
     blank_tracker,
 )
-from .._values.names import Name
+from .._values.checks import Notices
+from .._values.inputs import Segmented
+from .._values.names import Name, SegmentName
 from .._values.rules import DefaultRule, PaperRule, Rule, registration_of
 from .._values.times import Clock
 from .aside import Held, restore_open_period
@@ -31,8 +34,11 @@ from .capacity import NO_BUDGET
 from .core import Core
 from .engine import NO_ROWS, Engine, Rows
 from .headers import header_for
+from .segments import MOST_SEGMENTS
 
 MOST_BLENDED = 256  # models, since a close can cost the cube of their number
+_SERIES_BYTES = 2**28  # for all of a blend's series
+OF_SERIES = "panel", "parts", "part_products", "part_mixes"
 _SETTLED_SPAN = 4  # of 162 periods
 _LEAST_RESERVE = 1e-6  # that of a model which errs about 30 times as much as the best
 
@@ -40,9 +46,9 @@ _LEAST_RESERVE = 1e-6  # that of a model which errs about 30 times as much as th
 class TrackerEngine(Engine):
     """A late sample counts in the open period, except under a rule that keeps every value.
 
-    A blend's rows are predictions, then the label. Its trace (`Core.record`) has the weights after
-    each close as `value`, the reserve weights as `weight`, the plausible range as `low` and
-    `high`, and `period` and `time`.
+    A blend's rows are predictions, then the label and the series' number. Its trace (`Core.record`)
+    has the weights after each close as `value`, the reserve weights as `weight`, the plausible
+    range as `low` and `high`, and `period` and `time`.
     """
 
     kernels = staticmethod(tracker_kernels)
@@ -52,7 +58,26 @@ class TrackerEngine(Engine):
         self, names: tuple[Name, ...], state: TrackerState, zone: dt.tzinfo, rule: Rule
     ) -> None:
         super().__init__(names, state, NO_BUDGET, zone)
-        self.rule, self.labelled = rule, bool(len(state.mixer))
+        self.rule, self.labelled = rule, 2 * len(state.mixer)
+        self.numbers: dict[SegmentName | None, int] = {None: 0}  # of a blend's series
+        self._notices = Notices()
+
+    def admit(self, names: Sequence[SegmentName | None]) -> None:
+        """Give each new series a number, while there is room. No row may be in the intake."""
+        new, most = [name for name in names if name not in self.numbers], _most(len(self.names))
+        room = max(most + 1 - len(self.numbers), 0)
+        if len(new) > room:
+            message = "the segment %r counts as none, since this blend has room for only %d"
+            self._notices.note("full", message, new[room], most)
+        if not (new := new[:room]):
+            return
+        if (needed := len(self.numbers) + len(new)) > len(self.state.parts):
+            self.run(NO_ROWS, 0, DRAIN)
+            self.state = _with_series(self.state, min(needed + needed // 4, most + 1))
+        self.numbers.update({name: number for number, name in enumerate(new, len(self.numbers))})
+
+    def numbers_of(self, names: Sequence[SegmentName | None], unknown: int) -> Integers:
+        return np.array([self.numbers.get(name, unknown) for name in names], np.int64)
 
     def reserve(self, periods: int) -> None:
         self.room = UNLIMITED
@@ -97,9 +122,11 @@ class TrackerEngine(Engine):
 
     def check_models(self, names: Sequence[Name]) -> None:
         _refuse_too_many(len(names))
+        if (series := len(self.numbers) - 1) > _most(len(names)):
+            raise ValueError(f"a blend has no room for {series:,} series of {len(names)} models")
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
-        self._adopt(names, _blending(self.state, origins))
+        self._adopt(names, _blending(self.state, origins, len(self.numbers)))
         self.run(NO_ROWS, 0, REFIT)
 
 
@@ -108,11 +135,30 @@ def _refuse_too_many(models: int) -> None:
         raise ValueError(f"a blend takes at most {MOST_BLENDED} models, not {models:,}")
 
 
-def _blending(old: TrackerState, origins: Sequence[int]) -> TrackerState:
+def _most(models: int) -> int:
+    """Series, each of which has four tables of products and its sets of weights."""
+    return min(_SERIES_BYTES // (32 * models * (models + 4)), MOST_SEGMENTS)
+
+
+def _with_series(old: TrackerState, series: int) -> TrackerState:
+    """With room for so many. From the first on, errors are scaled, so their quantiles restart."""
+    blank = blank_tracker(len(old.members), blend=True, series=series)
+    new = {name: getattr(blank, name) for name in OF_SERIES}
+    for name, array in new.items():
+        array[: len(getattr(old, name))] = getattr(old, name)
+    if not len(old.parts):
+        new |= {"track": blank.track, "digests": blank.digests, "outlooks": blank.outlooks}
+        blank.panel["square"] = old.mixer["usual"]
+        blank.panel["negatives"] = old.mixer["label_range"][:, 0] < 0
+    return dataclasses.replace(old, **new)
+
+
+def _blending(old: TrackerState, origins: Sequence[int], series: int) -> TrackerState:
     """For models that were at `origins`. A new one, at −1, is taken to have erred as the blend."""
-    new, staying = blank_tracker(len(origins), blend=True), np.array(origins) >= 0
+    series = min(series, len(old.parts))
+    new, staying = blank_tracker(len(origins), blend=True, series=series), np.array(origins) >= 0
     places = np.array(origins)[staying]
-    for name in ("header", "track", "digests", "outlooks", "mixer"):
+    for name in ("header", "track", "digests", "outlooks", "mixer", "panel"):
         getattr(new, name)[:] = getattr(old, name)
     new.models[staying], new.members[staying] = old.models[places], old.members[places]
     for span in range(BLENDED + 1):  # the last is the open period, and what is served in it
@@ -123,6 +169,13 @@ def _blending(old: TrackerState, origins: Sequence[int]) -> TrackerState:
         mixes[:, RESERVE] = mixes[:, RESERVE].clip(1e-100)
         mixes = np.where(mixes.any(axis=2, keepdims=True), mixes, mixes[:, RESERVE:])
         new.mixes[:] = mixes / mixes.sum(axis=2, keepdims=True)
+    new.parts[:] = old.parts[:series]
+    makeup = np.vstack([np.eye(len(old.models)), old.mixes[0, BLENDED]])[origins]
+    new.part_products[:] = makeup @ old.part_products[:series] @ makeup.T
+    # In a series' own weights, the share of a model that has left goes to the overall ones.
+    own = np.where(staying, old.part_mixes[:series, :, :, origins], 0.0)
+    freed = (1 - own.sum(axis=-1, keepdims=True)).clip(0)
+    new.part_mixes[:] = own + freed * new.mixes[:, BLENDED, None]
     return new
 
 
@@ -137,6 +190,22 @@ def tracker_core(names: tuple[Name, ...], clock: Clock, rule: Rule | None) -> Co
     core = Core(engine, engine.rule, clock, header)
     core.cautions.active = False  # they are about a monitor's windows
     return core
+
+
+def admit_series(core: Any, names: Sequence[SegmentName | None]) -> None:
+    if any(name not in core.engine.numbers for name in names):
+        with core.guard:
+            core.intake.flush()
+            core.engine.admit(names)
+
+
+def add_blended(core: Any, rows: Rows, segmented: Segmented | None) -> None:
+    """Fold in checked rows of predictions and a label, each with its series' number."""
+    numbers = np.zeros(len(rows.keys), np.int64)
+    if segmented is not None and len(numbers):
+        admit_series(core, segmented.names)
+        numbers = core.engine.numbers_of([*segmented.names, None], 0)[segmented.codes]
+    core.add_rows(rows._replace(losses=np.column_stack([rows.losses, numbers])))
 
 
 def default_level(state: TrackerState, q: float) -> float:
@@ -170,12 +239,16 @@ def are_wild(predictions: Floats, plausible: Floats, reserve: Floats) -> NDArray
     return np.asarray(beyond > WILD * median)
 
 
-def added_error(state: TrackerState, shares: Floats) -> float:
-    """The mean square that a blend is expected to lose by these weights in place of its own."""
+def added_error(state: TrackerState, shares: Floats, own: Floats, number: int) -> float:
+    """The mean square that a series is expected to lose by these weights in place of its own."""
     if shares[state.members["weight"] == 0].any():  # they have never been scored
         return math.inf
-    weight, own = state.mixer[0]["weights"][_SETTLED_SPAN], state.mixes[0, BLENDED]
-    products = state.products[_SETTLED_SPAN] / (weight or 1.0)
+    weight, products = state.mixer[0]["weights"][_SETTLED_SPAN], state.products[_SETTLED_SPAN]
+    if len(state.parts):  # over its longest span, and back on its own scale
+        part = state.parts[number]
+        weight = part["weights"][-1] * state.panel[0]["square"]
+        products = state.part_products[number, -2] * part["shown_square"]
+    products = products / (weight or 1.0)
     return max(float(shares @ products @ shares - own @ products @ own), 0.0)
 
 

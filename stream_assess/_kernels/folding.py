@@ -19,7 +19,7 @@ from .comparisons import (
 )
 from .estimates import describe
 from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
-from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, Floats, Record, Records
+from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, STAGE_ROWS, Floats, Record, Records
 from .state import State, has_metric
 from .stats import Stats, centred, load, merge_into, nothing, one_sample, store
 
@@ -50,8 +50,10 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
         if irregular:
             header["irregular"] = 1
             _weigh_line(state.models[index], line, line_weights, row_weights)
-    for row in range(rows if len(state.labels) else 0):  # a last column
-        state.labels[offset + row] = losses[start + row, len(state.models)]
+    for extra in range(len(state.labels) // STAGE_ROWS):  # the columns after the models'
+        first, index = extra * STAGE_ROWS + offset, len(state.models) + extra
+        for row in range(rows):
+            state.labels[first + row] = losses[start + row, index]
     header["staged"] += rows
 
 

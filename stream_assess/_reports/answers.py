@@ -1,5 +1,6 @@
 """An assessment as text, as JSON and as a page, and as the object that `report` returns."""
 
+import dataclasses
 import datetime as dt
 import functools
 import importlib.util
@@ -157,6 +158,17 @@ def _weight_lines(blend: Blended, zone: dt.tzinfo) -> list[str]:
     return ["Weights of the blend", *_indented(rows, "<" + ">" * len(closes))]
 
 
+def _series_lines(blend: Blended, by: Sequence[str]) -> list[str]:
+    order = blend.heaviest_first
+    rows = [[*map(printable, [*by, *(blend.models[m] for m in order)]), "90% interval", "covered"]]
+    for name, (weights, reach, coverage, intervals) in sorted(blend.series.items()):
+        held = f"{coverage:.1%} of {intervals:,}" if intervals else "-"
+        shares = (f"{weights[model]:.1%}" for model in order)
+        interval = f"±{number(reach)}" if reach < math.inf else "-"
+        rows.append([*_parts(name), *shares, interval, held])
+    return ["The blend by segment", *_indented(rows, "<" * len(by) + ">" * (len(order) + 2))]
+
+
 def skipped_rows(tally: Tally) -> list[tuple[int, str]]:
     """Counts, each with its reason."""
     return [(n, f"{why}; the first is {tally.examples[why]}") for why, n in tally.skipped.items()]
@@ -171,12 +183,16 @@ def _skipped_lines(tally: Tally) -> list[str]:
 def as_report(findings: Findings) -> str:
     snapshot = findings.monitor.snapshot()
     verdict = dated_verdict(core_of(findings.monitor), findings.monitor)
+    if findings.blend:
+        verdict[0] = findings.blend.verdict(verdict[0])
     sections: list[Iterable[str]] = [[" ".join(verdict)], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
     sections += _event_sections(findings)
     if findings.blend:
         sections.append(_weight_lines(findings.blend, findings.config.clock.zone))
+        if findings.blend.series:
+            sections.append(_series_lines(findings.blend, findings.by))
     if costs := findings.comparison(snapshot):
         sections.append([costs.title, *_indented(costs.rows, "<><")])
     sections.append(_skipped_lines(findings.tally))
@@ -207,6 +223,16 @@ def _blend_fields(blend: Blended, zone: dt.tzinfo) -> dict[str, Any]:
     return {"weights": dict(history[-1]["weights"]), "history": history}
 
 
+def _series_fields(blend: Blended | None, name: Any) -> dict[str, Any]:
+    if not blend or name not in blend.series:
+        return {}
+    weights, *figures, intervals = blend.series[name]
+    reach, coverage = (each if math.isfinite(each) else None for each in figures)
+    shares = dict(zip(blend.models, weights, strict=True))
+    fields = {"weights": shares, "reach": reach, "coverage": coverage, "intervals": intervals}
+    return {"blend": fields}
+
+
 def as_fields(findings: Findings) -> dict[str, Any]:
     fields = _monitor_fields(findings, findings.monitor)
     fields["skipped"] = dict(findings.tally.skipped)
@@ -219,12 +245,14 @@ def as_fields(findings: Findings) -> dict[str, Any]:
         }
     if blend := findings.blend:
         fields["following"]["blend"] = _cost_fields(blend.cost)
+        fields["verdict"] = blend.verdict(fields["verdict"])
         fields["blend"] = _blend_fields(blend, findings.config.clock.zone)
     if findings.by:
         segments = findings.segments
         texts = texts_of([name for name, _ in segments])
         fields["segments"] = {
             text: _monitor_fields(findings, segment)
+            | _series_fields(blend, name)
             | ({"segment": list(name)} if len(findings.by) > 1 else {})
             for text, (name, segment) in zip(texts, segments, strict=True)
         }
@@ -319,6 +347,9 @@ class Report(Standing):
     def __init__(self, findings: Findings, logs: list[Path]) -> None:
         super().__init__(findings.monitor)
         self._findings, self._logs = findings, logs
+        if blend := findings.blend:
+            verdict = blend.verdict(self.snapshot.verdict)
+            self.snapshot = dataclasses.replace(self.snapshot, verdict=verdict)
         self.segments: Mapping[Any, Standing] = _Segments(
             (name, Standing(segment)) for name, segment in findings.segments
         )

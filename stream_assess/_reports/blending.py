@@ -1,22 +1,29 @@
 """A blend of a log's models, as it would have been served."""
 
+import collections
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .._engine.tracker_engine import are_wild, tracker_core
-from .._kernels.layout import LARGEST_LOSS, Integers
+from .._engine.engine import Rows
+from .._engine.segments import MOST_SEGMENTS
+from .._engine.tracker_engine import add_blended, tracker_core
+from .._kernels.layout import LARGEST_LOSS, Floats, Integers
+from .._kernels.tracking.entries import series_at
+from .._monitors.blend import averages
 from .._monitors.following import Cost
 from .._scoring.losses import Loss
-from .._scoring.predictions import shares_of
 from .._values.config import MonitorConfig
-from .._values.inputs import as_weights
+from .._values.inputs import Segmented, as_weights
 from .._values.trace import Trace
-from .._views.accounts import Blended
+from .._views.accounts import Blended, SeriesBlend
 from ..logs._blocks import Samples
 from ..logs._monitoring import as_rows
 
 MOST_KEPT = 500  # closes, evenly spaced, besides the last
+_LEAST_LEAD = 1e-4  # less may be rounding, and is not worth a word
 
 
 class Blending:
@@ -24,7 +31,7 @@ class Blending:
 
     def __init__(self, models: tuple[str, ...], config: MonitorConfig, loss: Loss) -> None:
         self._models, self._horizon, self._loss = models, config.horizon or 1, loss
-        self._core = tracker_core(models, config.clock, None)
+        self._core: Any = tracker_core(models, config.clock, None)
         self._core.fix_horizon(config.horizon or 1)
         self._core.record(self._note)
         fields = [("period", "i8"), ("time", "M8[us]"), ("weights", "f8", (len(models),))]
@@ -33,6 +40,9 @@ class Blending:
         self._recent = [np.zeros((0, 4, len(models)))]
         self._closes = 0  # so far
         self._total = self._weight = 0.0  # of the losses served
+        self._paired = np.zeros((2, len(models)))  # each model's, and the blend's on its samples
+        self._series = collections.deque[Floats](maxlen=self._horizon + 1)  # after the last closes
+        self._held = np.zeros((MOST_SEGMENTS + 1, 2), np.int64)  # labels held, and finite intervals
 
     def add(self, samples: Samples, *, stepped: bool) -> Samples:
         """Takes predictions and labels, and returns the same samples as the models' losses."""
@@ -41,33 +51,61 @@ class Blending:
         # A model that failed, as with a probability above 1, counts as absent.
         usable = np.maximum(abs(losses), abs(predictions)) <= LARGEST_LOSS
         sound = samples._replace(losses=np.where(usable, predictions, np.nan))
-        rows = as_rows(self._core, sound, stepped=stepped)
-        periodizer = self._core.periodizer
-        before, closed = periodizer.position, self._closes
-        self._core.transact(self._core.add_rows, rows)
-        first_key, _, open_keys = periodizer.retrace(rows.keys, before)
-        periods = closed + 1 + np.cumsum(np.diff(open_keys, prepend=first_key) > 0)
-        self._serve(sound, periods - self._horizon)
+        rows, periodizer = as_rows(self._core, sound, stepped=stepped), self._core.periodizer
+        first_key, _, open_keys = periodizer.retrace(rows.keys, periodizer.position)
+        opens = np.diff(open_keys, prepend=first_key) > 0
+        closes = self._closes + 1 + np.cumsum(opens) - self._horizon
+        # A trace has no room for series, so they are read after each close, a period at a time.
+        cuts = [] if samples.segments is None else np.flatnonzero(opens).tolist()
+        for part in map(slice, [0, *cuts], [*cuts, None]):
+            some = sound.take(part)
+            named = None if some.segments is None else self._named(some.segments)
+            fed = Rows._make(column[part] for column in rows)
+            self._core.transact(add_blended, self._core, fed, named)
+            self._serve(some, losses[part], closes[part])
         return samples._replace(losses=losses, labels=None)
 
-    def _serve(self, samples: Samples, closes: Integers) -> None:
+    def _named(self, codes: Integers) -> Segmented:
+        """The blend knows a series by its place among the log's segments."""
+        names, places = np.unique(codes, return_inverse=True)
+        known = names >= 0
+        return Segmented(names[known].tolist(), places - np.count_nonzero(~known))
+
+    def _serve(self, samples: Samples, singly: Floats, closes: Integers) -> None:
         """Score each sample under the weights after that close, if there had been one."""
-        recent, present = np.concatenate(self._recent), ~np.isnan(samples.losses)
+        recent = np.concatenate(self._recent)
         self._recent = [recent[-self._horizon :]]
-        served = np.flatnonzero((closes > 0) & present.any(axis=1))
-        samples = samples.take(served)
-        then = recent[closes[served] - self._closes - 1]  # counted back from the newest
-        wild = are_wild(samples.losses, then[:, 2:, 0], then[:, 1])
-        shares = shares_of(present[served] & ~wild, then[:, 0], then[:, 1])
-        averages = (shares * np.nan_to_num(samples.losses)).sum(axis=1)
-        losses = self._loss.column(averages, samples.labels)
+        served = np.flatnonzero((closes > 0) & ~np.isnan(samples.losses).all(axis=1))
+        if not len(served):
+            return
+        samples, back = samples.take(served), closes[served] - self._closes - 1  # from the newest
+        (weights, reserve), plausible = recent[back, :2].swapaxes(0, 1), recent[back, 2:, 0]
+        if samples.segments is not None:
+            table = self._series[back[0]]  # whose last row is for a series that was unknown then
+            numbers = self._core.engine.numbers_of(samples.segments.tolist(), 0)
+            theirs = table[numbers.clip(max=len(table) - 1)]
+            weights = theirs[:, :-2]
+        blended = averages(samples.losses, weights, reserve, plausible)
+        losses = self._loss.column(blended, samples.labels)
         importance = as_weights(samples.weights, len(losses))
         self._total += float(losses @ importance)
         self._weight += float(importance.sum())
+        scored = ~np.isnan(samples.losses)
+        self._paired += importance @ np.where(scored, [singly[served], scored * losses[:, None]], 0)
+        if samples.segments is not None:
+            reach, floor = theirs[:, -2:].T
+            low, high = np.maximum([blended - reach, blended + reach], floor)
+            finite = np.isfinite(reach)
+            held = finite & (low <= samples.labels) & (samples.labels <= high)
+            np.add.at(self._held, numbers, np.column_stack([held, finite]))
 
     def _note(self, segment: object, trace: Trace) -> None:
         self._recent.append(np.stack([trace.value, trace.weight, trace.low, trace.high], axis=1))
-        self._closes = int(trace.period[-1])
+        self._closes, engine = int(trace.period[-1]), self._core.engine
+        if len(engine.state.parts):
+            self._series.append(series_at(engine.state, np.r_[: len(engine.numbers), -1]))
+        else:
+            self._series.append(np.r_[trace.value[-1], np.inf, -np.inf][None])
         while self._closes > MOST_KEPT * self._stride:
             self._stride *= 2
         new = np.zeros(len(trace), self._kept.dtype)
@@ -76,9 +114,25 @@ class Blending:
         on_stride = (kept["period"] - 1) % self._stride == 0
         self._kept = kept[on_stride | (kept["period"] == self._closes)]
 
-    def close(self) -> Blended:
+    def close(self, segments: Sequence[Any], rival: Cost) -> Blended:
+        """The `rival` is the cost of following the best model."""
         self._core.transact(self._core.close_period)
         # It serves every sample that any model scored, which is all that coverage counts.
         cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)
-        kept = self._kept
-        return Blended(self._models, kept["period"], kept["time"], kept["weights"], cost)
+        series, kept = {}, self._kept
+        for code, number in list(self._core.engine.numbers.items())[1:]:
+            *weights, reach, _ = self._series[-1][number].tolist()
+            held, intervals = self._held[number].tolist()
+            coverage = held / intervals if intervals else math.nan
+            series[segments[code]] = SeriesBlend(weights, reach, coverage, intervals)
+        lead = self._lead() if cost.loss < rival.loss else None
+        return Blended(
+            self._models, kept["period"], kept["time"], kept["weights"], cost, series, lead
+        )
+
+    def _lead(self) -> tuple[str, float] | None:
+        """If it beat each model on that one's samples: the nearest, and the share that it saved."""
+        pairs = zip(self._models, *self._paired.tolist(), strict=True)
+        saved = {name: 1 - ours / own if own else 0.0 for name, own, ours in pairs if own or ours}
+        nearest = min(saved.items(), key=lambda item: item[1], default=None)
+        return nearest if nearest and nearest[1] > _LEAST_LEAD else None

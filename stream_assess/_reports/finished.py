@@ -63,7 +63,7 @@ def assessed(
             progress("Assessing", (done := done + len(samples.losses)) / log.length)
         assessment.close()
     costs = None if request.metric else following.costs(weight)
-    blend = blending.close() if blending else None
+    blend = blending.close(log.segments, costs.best) if blending and costs else None
     return answers.Findings(
         assessment.overall, config, log.tally, request.by, _title(logs), costs, blend
     )

@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from .._values.names import counted, number, printable
 from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment, without_warnings
+
+_WORTH_SERVING = 0.01  # the share of the best model's loss that a blend must save
 
 
 def best_since(core: Core, part: Readable) -> Moment | None:
@@ -63,6 +66,15 @@ def event_sentence(event: Event) -> str:
     return "".join(event_words(event, printable))
 
 
+class SeriesBlend(NamedTuple):
+    """One series' weights now, and its 90% intervals."""
+
+    weights: list[float]
+    reach: float  # to each side, now
+    coverage: float  # the share of labels held
+    intervals: int  # that were served, and finite
+
+
 class Blended(NamedTuple):
     """A blend's weights after some closes, of which the last is the newest, and what it cost."""
 
@@ -71,6 +83,20 @@ class Blended(NamedTuple):
     time: NDArray[np.datetime64]
     weights: Floats  # closes by models
     cost: Cost
+    series: Mapping[Any, SeriesBlend] = {}
+    lead: tuple[str, float] | None = None  # the best single model, and the share saved against it
+
+    def verdict(self, of_models: str) -> str:
+        """A verdict on the models, with the blend's lead over them all, if it has one."""
+        if self.lead is None:
+            return of_models
+        rival, saved = printable(self.lead[0]), self.lead[1]
+        share = f"{math.floor(saved * 100)}%" if saved >= 0.1 else f"{saved * 100:.2g}%"
+        lead = f"would have cost {share} less than {rival}, the best single model"
+        if saved < _WORTH_SERVING:
+            return f"The blend {lead}, which is too little to count on. {of_models}"
+        unadvised = re.sub(r"; (deploy|keep) .*?, the champion[^.]*", "", of_models, count=1)
+        return f"Serve the blend, which {lead}. {re.sub('^Best', 'Best model', unadvised)}"
 
     @property
     def heaviest_first(self) -> list[int]:

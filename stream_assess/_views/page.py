@@ -64,6 +64,8 @@ def report_page(
     core, texts, palette = core_of(monitor), segment_texts(monitor), Palette()
     shown = functools.partial(view, segments=texts, by=by, most_events=_MOST_EVENTS)
     whole = subject_of(core, monitor)
+    if blend:
+        whole = whole._replace(verdict=[blend.verdict(whole.verdict[0]), *whole.verdict[1:]])
     looks = looks_of(whole, palette)
     content = shown(whole, looks, rows=MOST_DRAWN)
     content["panels"] |= {

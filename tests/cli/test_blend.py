@@ -86,6 +86,7 @@ def test_weights_and_cost_are_those_of_a_loop(monkeypatch, period, loss, horizon
     )
     plain = sa.report(frame, **options | {"blend": False}).to_dict()
     for fields in (found, plain):  # whose last digits depend on the batches
+        del fields["verdict"]
         fields["following"] = pd.json_normalize(fields["following"]).round(12).to_dict()
     assert found == plain
 
@@ -117,7 +118,6 @@ def test_every_shape_of_log_gives_one_blend():
         return found["blend"]["weights"] | found["following"]["blend"]
 
     expected = pytest.approx(outcome(frame, wide))
-    assert outcome(frame, wide | {"by": "part"}) == expected
     assert outcome(long, tall) == expected
     assert outcome(frame.drop(columns="actual"), wide | labels) == expected
     assert outcome(long.drop(columns="actual"), tall | labels) == expected
@@ -209,3 +209,60 @@ def test_a_sample_with_two_targets_is_refused():
     frame = pd.DataFrame({"when": 1, "actual": [0, 1], "model": ["a", "b"], "value": 0.5})
     with pytest.raises(LogError, match="row 1: this sample has another target"):
         sa.report(frame, **ROLES, model_column="model")
+
+
+def series_frame():
+    """Shops of three sizes, each with a best model of its own. The last opens late."""
+    rng, shop = np.random.default_rng(1), np.tile([0, 1, 2], 120)
+    size = 20.0**shop
+    errors = rng.normal(size=(360, 3)) * (2 - 1.5 * np.eye(3)[shop]) * size[:, None]
+    frame = pd.DataFrame(10 * size[:, None] + errors, columns=MODELS)
+    frame = frame.assign(when=frame.index // 3, shop=shop.astype(str), actual=10 * size)
+    return frame.query("shop != '2' or when > 30").reset_index(drop=True)
+
+
+@pytest.mark.parametrize(("period", "horizon"), [(None, 1), (None, 6), (7, 2), (1, 1)])
+def test_each_series_is_served_as_by_a_loop(monkeypatch, period, horizon):
+    monkeypatch.setattr(columnar, "BLOCK_ROWS", 50)
+    frame, blend = series_frame(), sa.Blend(MODELS, period=None, horizon=horizon)
+    periods = [rows for _, rows in frame.groupby(frame.index // period if period else frame.when)]
+    squares, held = [], {shop: [] for shop in "012"}
+    for index, rows in enumerate(periods):
+        blend.update_many(rows.actual, rows[MODELS], segment=rows.shop)
+        blend.close_period()
+        for due in periods[index + horizon : index + horizon + 1]:
+            squares += list((blend.predict_many(due[MODELS], due.shop) - due.actual) ** 2)
+            for row in due.itertuples():
+                low, high = blend.interval([row.a, row.b, row.c], segment=row.shop)
+                held[row.shop] += [low <= row.actual <= high] * (high < math.inf)
+
+    found = sa.report(frame, **ROLES, by="shop", period=period, horizon=horizon)
+    fields = json.loads(json.dumps(found.to_dict(), allow_nan=False))
+    assert fields["following"]["blend"]["loss"] == pytest.approx(np.mean(squares))
+    for shop, hits in held.items():
+        theirs = fields["segments"][shop]["blend"]
+        assert (theirs["coverage"], theirs["intervals"]) == (np.mean(hits), len(hits))
+        assert theirs["reach"] == pytest.approx(blend.interval([0, 0, 0], segment=shop)[1])
+        assert list(theirs["weights"].values()) == pytest.approx(
+            blend.predict_many(np.eye(3), shop)
+        )
+        assert f"{np.mean(hits):.1%} of {len(hits)}" in repr(found)
+
+
+def test_the_verdict_says_to_serve_a_blend_that_beats_every_model(tmp_path):
+    found = sa.report(make_frame().dropna(), **ROLES, period=10)
+    costs = found.to_dict()["following"]
+    rival, cost = min(costs["models"].items(), key=lambda item: item[1]["loss"])
+    saved = math.floor(100 * (1 - costs["blend"]["loss"] / cost["loss"]))
+    said = f"Serve the blend, which would have cost {saved}% less than {rival}, the best single"
+    for text in (repr(found), found.to_dict()["verdict"], found.snapshot.verdict):
+        assert text.startswith(said)
+        assert "deploy" not in text
+    found.to_html(tmp_path / "page.html")
+    assert said in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("others", ["a", "a + 10 * (a - actual)"])
+def test_the_verdict_is_silent_on_a_blend_that_gains_nothing(others):
+    frame = make_frame().dropna().eval(f"b = {others}\nc = {others}")
+    assert "blend" not in sa.report(frame, **ROLES, period=10).snapshot.verdict

@@ -12,10 +12,11 @@ from ..jit import inlined, kernel
 from ..layout import Floats, Integers, Record
 from ..stepping import OWN_ORDERS, Outcome, step_through
 from .mixing import choose_weights, show_errors, take_errors
+from .panel import keep_series, read_series
 from .quantiles import read_level, show_values, take_any_value
 from .state import BLENDED, RESERVE, TrackerState, blank_tracker
 
-_READ, REFIT = OWN_ORDERS, OWN_ORDERS + 1
+_READ, _READ_SERIES, REFIT = range(OWN_ORDERS, OWN_ORDERS + 3)
 _NO_KEYS = np.zeros(0, np.int64)
 
 
@@ -53,6 +54,8 @@ def _keep(state: TrackerState, place: int) -> None:
     for kind in range(RESERVE + 1):
         for model in range(len(state.members)):
             state.mixes[place, kind, model] = state.mixes[0, kind, model]
+    if len(state.parts):
+        keep_series(state, place)
 
 
 @kernel
@@ -99,6 +102,9 @@ def advance_tracker(
     row, collect = stop, False
     if order == _READ:
         read_level(state, weights, rows[0])
+    elif order == _READ_SERIES:
+        for index in range(len(keys)):
+            read_series(state, keys[index], weights[0], rows[index])
     elif order == REFIT:
         choose_weights(state)
     else:
@@ -118,3 +124,11 @@ def quantile_at(state: TrackerState, level: float) -> float:
     kernels, out = tracker_kernels(), np.array([[level], [level]])
     kernels.advance(kernels.pinned(state), out, out[1], _NO_KEYS, _NO_KEYS, 0, 0, _READ)
     return float(out[0, 0])
+
+
+def series_at(state: TrackerState, numbers: Integers, level: float = 0.9) -> Floats:
+    """A row for each, as `read_series` says. The state must have series."""
+    kernels, out = tracker_kernels(), np.zeros((len(numbers), len(state.members) + 2))
+    pin = kernels.pinned(state)
+    kernels.advance(pin, out, np.array([level]), numbers, _NO_KEYS, 0, 0, _READ_SERIES)
+    return out

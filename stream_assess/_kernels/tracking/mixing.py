@@ -4,34 +4,18 @@ import math
 
 from ..attendance import note_reach
 from ..jit import inlined, kernel
-from ..layout import HANDFUL, LARGEST_LOSS, Floats
+from ..layout import HANDFUL, LARGEST_LOSS, STAGE_ROWS, Floats
+from .panel import add_products, serve_series, show_series
 from .quantiles import take_value
-from .state import BLENDED, RESERVE, SPANS, TrackerState
+from .simplex import fit, served_error
+from .state import BLENDED, RESERVE, SPANS, WILD, TrackerState
 
-_RIDGE = 0.7  # samples' worth of pull toward weights in inverse proportion to squared error
-_LEAST_RIDGE, _LEAST_SQUARE = 1e-9, 1e-18  # shares of a model's own, and of all models'
 _USUAL_FADE, _OWN_FADE = 0.98, 0.98
-WILD = 100.0  # times both the usual error and the sample's smallest
 _BENCHED = 8  # closes
 # A sample with one prediction says nothing of how errors go together, and every blend would serve
 # it alike. So that the better models lead under split traffic, it counts for this much of each
 # model's own mean square.
 _UNSHARED = 0.01
-
-
-_TOLERANCE = 1e-9
-
-
-@inlined
-def _served_error(mixes: Floats, errors: Floats, present: Floats) -> float:
-    total = weight = reserve_total = reserve_weight = 0.0
-    for model in range(len(errors)):
-        if present[model] > 0:
-            total += mixes[BLENDED, model] * errors[model]
-            weight += mixes[BLENDED, model]
-            reserve_total += mixes[RESERVE, model] * errors[model]
-            reserve_weight += mixes[RESERVE, model]
-    return total / weight if weight > 0 else reserve_total / reserve_weight
 
 
 @inlined
@@ -46,7 +30,7 @@ def _note_unshared(state: TrackerState, weight: float, error: float) -> None:
 def take_errors(state: TrackerState, due: int) -> None:
     """Add the staged rows to the open period. `due` is the set of weights that was served."""
     mixer, products, errors = state.mixer[0], state.products[BLENDED], state.vectors[0]
-    models, usual = len(errors), math.sqrt(mixer["usual"])
+    models, usual, then = len(errors), math.sqrt(mixer["usual"]), state.mixes[max(due, 0)]
     for row in range(state.header[0]["staged"]):
         label, present, used = state.labels[row], state.vectors[1], state.vectors[2]
         weight, least, most, count = 0.0, math.inf, 0.0, 0
@@ -58,6 +42,9 @@ def take_errors(state: TrackerState, due: int) -> None:
                 least, most, count = min(least, size), max(most, size), count + 1
         if weight == 0:
             continue
+        number = int(state.labels[STAGE_ROWS + row])
+        if len(state.parts):
+            usual = math.sqrt(state.parts[number]["square"])
         # An error in a probability is never wild, however rare. Nor is any before there is a usual.
         probability = most <= 1 and (label == 0 or label == 1)
         tame = probability or usual == 0
@@ -69,11 +56,14 @@ def take_errors(state: TrackerState, due: int) -> None:
         for model in range(models):
             plausible = mixer["plausible"][0] <= state.stage[0, model, row] <= mixer["plausible"][1]
             used[model] = present[model] if plausible or abs(errors[model]) <= limit else 0.0
-        served = _served_error(state.mixes[max(due, 0)], errors, used)
-        take_value(state, min(abs(served), LARGEST_LOSS))
-        served = min(max(served, -limit), limit)
-        # Where all are wild the label is to blame, and the sample counts as a large one would.
-        weight *= 1.0 if tame or least <= WILD * usual else (WILD * usual / least) ** 2
+        if len(state.parts):  # its errors come back bounded, so one series benches no model
+            served, limit = serve_series(state, number, due, label, weight), math.inf
+        else:
+            served = served_error(then[BLENDED], then[RESERVE], errors, used)
+            take_value(state, min(abs(served), LARGEST_LOSS))
+            served = min(max(served, -limit), limit)
+            # Where all are wild the label is to blame, and the sample counts as a large one would.
+            weight *= 1.0 if tame or least <= WILD * usual else (WILD * usual / least) ** 2
         for model in range(models):
             member = state.members[model]
             if present[model] == 0:  # its weight went to the others, so it erred as they did
@@ -84,9 +74,9 @@ def take_errors(state: TrackerState, due: int) -> None:
                 errors[model], member["benched"] = math.copysign(limit, errors[model]), _BENCHED + 1
             member["squares"] += weight * errors[model] ** 2
             member["weight"] += weight
-        for first in range(models):
-            for second in range(models):
-                products[first, second] += weight * errors[first] * errors[second]
+        add_products(products, errors, weight)
+        if len(state.parts):
+            add_products(state.part_products[number, -1], errors, weight)
         if count == 1:
             _note_unshared(state, weight, served)
         mixer["weight"] += weight
@@ -152,6 +142,9 @@ def show_errors(state: TrackerState, due: int) -> None:
             news[model, other] = 0.0
     mixer["weight"] = mixer["weight_squares"] = mixer["squares"] = 0.0
     choose_weights(state)
+    if len(state.parts):
+        _allow(state, math.inf, state.vectors[2])
+        show_series(state, state.vectors[2])
 
 
 @inlined
@@ -167,22 +160,6 @@ def _allow(state: TrackerState, span: float, allowed: Floats) -> bool:
     for index in range(len(allowed)):
         allowed[index] = allowed[index] == highest
     return highest > 0
-
-
-@inlined
-def _fit_span(state: TrackerState, span: int, allowed: Floats) -> None:
-    mixer, products, ridged = state.mixer[0], state.products[span], state.products[-1]
-    samples = mixer["weights"][span] ** 2 / mixer["weights_squared"][span]
-    ridge = _RIDGE * math.sqrt(state.header[0]["horizon"]) / samples + _LEAST_RIDGE
-    largest = 1e-250
-    for model in range(len(allowed)):
-        largest = max(largest, products[model, model] * allowed[model])
-    scale = 1 / largest
-    for first in range(len(allowed)):
-        for second in range(len(allowed)):
-            ridged[first, second] = products[first, second] * scale
-        ridged[first, first] = ridged[first, first] * (1 + ridge) + _LEAST_SQUARE
-    _least_squares(ridged, allowed, state.mixes[0, span], state.products[-2], state.vectors)
 
 
 @inlined
@@ -208,7 +185,8 @@ def choose_weights(state: TrackerState) -> None:
         blended[model] = even[model] = 0.0
     for span in range(BLENDED):
         if _allow(state, SPANS[span], allowed) and mixer["weights_squared"][span] > 0:
-            _fit_span(state, span, allowed)
+            samples = mixer["weights"][span] ** 2 / mixer["weights_squared"][span]
+            fit(state, state.products[span], samples, allowed, now[span])
         say = max(mixer["regret"][span], 0.0) / (mixer["regret_squares"][span] + 1e-290)
         says += say
         for model in range(len(blended)):
@@ -216,78 +194,3 @@ def choose_weights(state: TrackerState) -> None:
             even[model] += now[span, model] / BLENDED
     for model in range(len(blended)):
         blended[model] = blended[model] / says if says > 0 else even[model]
-
-
-@inlined
-def _solve_among(products: Floats, chosen: Floats, count: int, lower: Floats, out: Floats) -> None:
-    """Solve G·out = 1 among the chosen models. `lower` takes G's factors L·D·L'."""
-    for row in range(count):
-        line, remainder = products[int(chosen[row])], 1.0
-        for column in range(row + 1):
-            entry = line[int(chosen[column])]
-            for earlier in range(column):
-                entry -= lower[earlier, row] * lower[column, earlier]
-            if column < row:  # L·D goes above the diagonal, L below it, and 1/D on it
-                lower[column, row], lower[row, column] = entry, entry * lower[column, column]
-                remainder -= lower[row, column] * out[column]
-            else:
-                lower[row, row] = 1 / max(entry, _TOLERANCE * line[int(chosen[row])] / 2)
-        out[row] = remainder
-    for row in range(count - 1, -1, -1):
-        out[row] *= lower[row, row]
-        for later in range(row + 1, count):
-            out[row] -= lower[later, row] * out[later]
-
-
-@inlined
-def _step_toward(target: Floats, chosen: Floats, count: int, weights: Floats) -> int:
-    """Go as far as no weight falls below 0, and return how many models are still chosen."""
-    reach, blocking = 1.0, -1
-    for place in range(count):
-        weight = weights[int(chosen[place])]
-        if target[place] <= 0 and weight <= reach * (weight - target[place]):
-            reach, blocking = weight / (weight - target[place]) if weight else 0.0, place
-    for place in range(count):
-        weight = weights[int(chosen[place])]
-        moved = target[place] if blocking < 0 else weight + reach * (target[place] - weight)
-        weights[int(chosen[place])] = 0.0 if place == blocking else max(moved, 0.0)
-    if blocking >= 0:
-        chosen[blocking] = chosen[count - 1]
-    return count - (blocking >= 0)
-
-
-@kernel
-def _least_squares(
-    products: Floats, allowed: Floats, weights: Floats, lower: Floats, vectors: Floats
-) -> None:
-    """Move `weights` to the best ones among the `allowed` models, of which there must be one.
-
-    With G the products of the errors, they are v / Σv for the v ≥ 0 that minimises ½v'Gv − Σv. That
-    is found by Lawson and Hanson's active sets, from the last answer, which seldom moves far.
-    """
-    chosen, target, count, models = vectors[0], vectors[1], 0, len(weights)
-    for model in range(models):
-        weights[model] *= allowed[model]
-        chosen[count] = model
-        count += weights[model] > 0
-    for _ in range(4 * models):  # rounding could make it cycle
-        _solve_among(products, chosen, count, lower, target)
-        before, count = count, _step_toward(target, chosen, count, weights)
-        if count < before:
-            continue
-        steepest, entrant = _TOLERANCE, -1
-        for model in range(models):
-            if allowed[model] and weights[model] == 0:
-                slope = 1.0
-                for other in range(models):
-                    slope -= products[model, other] * weights[other]
-                if slope > steepest:
-                    steepest, entrant = slope, model
-        if entrant < 0 or count == models:
-            break
-        chosen[count], count = entrant, count + 1
-    total = 0.0
-    for model in range(models):
-        total += weights[model]
-    for model in range(models):
-        weights[model] /= total

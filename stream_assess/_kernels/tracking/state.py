@@ -32,6 +32,13 @@ _PRIOR_IN_TREND = 0.03
 SPANS = np.array([2.0, 6.0, 18.0, 54.0, 162.0, 486.0, 1458.0, np.inf])  # of a blend, in periods
 BLENDED = len(SPANS)  # the place of what is served, after that of each span
 RESERVE = BLENDED + 1  # and of the weights to use when no model that has any is present
+WILD = 100.0  # times both the usual error and the sample's smallest
+
+# A series fits weights of its own over these spans, in the periods that it has samples in. A policy
+# goes from the overall weights toward those of one span, half way at so much evidence. The last
+# policy stays with the overall weights.
+OWN_SPANS, HALF_WAY = np.array([8.0, 48.0, 288.0]), np.array([2.0, 16.0, 128.0])
+POLICIES = len(OWN_SPANS) * len(HALF_WAY) + 1
 
 DIGEST = record_of(
     settled="i8",  # points that are in order; the rest wait behind them
@@ -108,6 +115,39 @@ MEMBER = record_of(
     weight="f8",
 )
 
+PART = record_of(
+    square="f8",  # the fading mean square of its models' errors
+    square_count="f8",
+    # Since the last close.
+    new_count="f8",
+    new_weight="f8",
+    new_weight_squares="f8",
+    new_size="f8",  # the sum of the sizes of the errors as served
+    new_negatives="f8",  # labels below 0
+    new_ranks=("f8", ANCHOR_COUNT + 1),
+    # At the last close.
+    count="f8",
+    negatives="f8",
+    shown_square="f8",
+    size="f8",  # a fading mean
+    size_count="f8",
+    ranks=("f8", ANCHOR_COUNT + 1),  # its scaled errors, counted between the anchors of all series'
+    weights=("f8", len(OWN_SPANS)),
+    weights_squared=("f8", len(OWN_SPANS)),
+    # By sets like `outlooks`.
+    scale=("f8", 1 + KEPT),  # of its intervals; 0 until it has erred
+    evidence=("f8", (1 + KEPT, len(OWN_SPANS))),  # that its own weights are the better
+)
+
+PANEL = record_of(
+    square="f8",  # that every series' errors are scaled to
+    negatives="f8",
+    products=("f8", (POLICIES, POLICIES)),  # of the policies' errors in all series, fading
+    new_count="f8",
+    policies=("f8", (1 + KEPT, POLICIES)),  # their weights, by sets like `outlooks`
+    work=("f8", (3, POLICIES, POLICIES)),
+)
+
 KEYED = record_of(key="i8", value="f8")
 
 
@@ -123,11 +163,16 @@ class TrackerState(State):
     products: Floats  # of the models' errors: each span's, the open period's, and two to work in
     mixes: Floats  # weights, by sets like `outlooks`, by span, BLENDED and RESERVE, by model
     vectors: Floats  # to work in
+    # Of a blend of several series; otherwise empty. Number 0 has the samples that name none.
+    panel: Records  # one PANEL
+    parts: Records  # a PART for each series, and room for more
+    part_products: Floats  # by series: each of its spans', and the open period's
+    part_mixes: Floats  # its own weights, by series, by sets like `outlooks`, by span, by model
 
 
-def blank_tracker(models: int, *, blend: bool) -> TrackerState:
+def blank_tracker(models: int, *, blend: bool, series: int = 0) -> TrackerState:
     members, plain = models if blend else 0, blank_state(models, 0, compared=False)
-    plain.labels = np.zeros(STAGE_ROWS if blend else 0)
+    plain.labels = np.zeros(2 * STAGE_ROWS if blend else 0)  # and then the series' numbers
     track = blank_records(1, TRACK)
     track["paces"] = track["leeway"] = track["centre_noise"] = track["spread_noise"] = 1
     track["centre_experts"][0, :2], track["spread_experts"][0, 0] = (1, _PRIOR_IN_TREND), 1
@@ -135,6 +180,8 @@ def blank_tracker(models: int, *, blend: bool) -> TrackerState:
     track["expert_weights"] = _PRIOR / _PRIOR.sum()
     mixer = blank_records(int(blend), MIXER)
     mixer["label_range"], mixer["plausible"] = (np.inf, -np.inf), (-np.inf, np.inf)
+    panel = blank_records(min(series, 1), PANEL)
+    panel["policies"][..., -1] = 1
     return TrackerState(  # type: ignore[misc]
         *plain.arrays,
         track=track,
@@ -146,4 +193,8 @@ def blank_tracker(models: int, *, blend: bool) -> TrackerState:
         products=np.zeros((BLENDED + 3, members, members)),
         mixes=np.full((1 + KEPT, RESERVE + 1, members), 1 / models),
         vectors=np.zeros((4, members)),
+        panel=panel,
+        parts=blank_records(series, PART),
+        part_products=np.zeros((series, len(OWN_SPANS) + 1, members, members)),
+        part_mixes=np.zeros((series, 1 + KEPT, len(OWN_SPANS), members)),
     )

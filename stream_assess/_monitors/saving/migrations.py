@@ -281,6 +281,7 @@ def _trackers_take_the_same_names(fields: dict[str, Any], arrays: dict[str, Reco
     arrays["track"] = _with_values(arrays["track"], **{k: np.zeros(v) for k, v in counts.items()})
     anything = np.tile([-np.inf, np.inf], (len(arrays["mixer"]), 1))
     arrays["mixer"] = _with_values(arrays["mixer"], label_range=-anything, plausible=anything)
+    fields["segments"], arrays["numbers"] = [], np.zeros_like(arrays["labels"])
 
 
 def _logs_have_one_encoding_and_scorer(fields: dict[str, Any], arrays: dict[str, Records]) -> None:

@@ -148,6 +148,20 @@ TRACKER_SCHEMA = {
     "members": _record("squares weight", "benched"),
     "products": np.dtype("<f8"),
     "mixes": np.dtype("<f8"),
+    "numbers": np.dtype("<f8"),  # of the staged rows' series
+    "panel": _record(
+        "square negatives new_count", products=("<f8", (10, 10)), policies=("<f8", (5, 10))
+    ),
+    "parts": _record(
+        "square square_count new_count new_weight new_weight_squares new_size new_negatives "
+        "count negatives shown_square size size_count",
+        **_rows("new_ranks ranks", 12),
+        **_rows("weights weights_squared", 3),
+        scale=("<f8", 5),
+        evidence=("<f8", (5, 3)),
+    ),
+    "part_products": np.dtype("<f8"),
+    "part_mixes": np.dtype("<f8"),
 }
 
 
