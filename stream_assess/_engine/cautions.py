@@ -25,6 +25,7 @@ _log = logging.getLogger("stream_assess")
 class Caution(NamedTuple):
     kind: str
     sentence: str
+    of_segments: bool = True  # whether one about the whole stream bears on each segment too
 
 
 def warnings_of(state: State, names: Sequence[Name], apart: Sequence[int]) -> list[Caution]:

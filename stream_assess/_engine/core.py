@@ -55,6 +55,7 @@ class Core:
         self.cautions = Cautions(rule, clock)
         self.doubts: Sequence[Caution] = ()  # from whoever feeds it; they are not saved
         self.shortfalls: Callable[[], list[Caution]] = list  # a ledger's, asked for at each read
+        self.beside: dict[str, Core] = {}  # a report's further scores of these samples; not saved
         self.about = ""  # likewise: what the values are, for a page to say
         self.loaded_counts: dict[SegmentName | None, Counts] = {}  # what `counts` began at
         self.riders: Any = None  # what `watch` saved beside this state, to be saved again

@@ -42,6 +42,7 @@ def new_header(
     margin: float = 0.0,
     tolerance: float | None = None,
     most_stride: int = 1,
+    overlap: int = 0,
 ) -> Records:
     """An array of one header, which is shared and must be copied."""
     (kernel, limit, options), headers = registration_of(rule), np.zeros(1, HEADER)
@@ -51,7 +52,7 @@ def new_header(
     header["pooled"] = getattr(RULES[kernel], "POOLED", False)
     header["limit"] = limit(rule) or UNLIMITED
     header["options"][: len(options(rule))] = options(rule)
-    header["timed"], header["period_size"] = timed, period_size
+    header["timed"], header["period_size"], header["overlap"] = timed, period_size, overlap
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin
     header["dense_periods"], header["most_stride"] = history.MOST_ROWS // 4, most_stride
     header["tolerance"] = math.nan if tolerance is None else tolerance

@@ -57,6 +57,7 @@ def _archive(state: State) -> None:
         news = merge(load(series["open"]), load(series["late"]))
         store(series["news"], news)
         if is_news(state, index):
+            series["variance"]["overlap"] = header["overlap"]
             learn(series["variance"], news)
         store(series["open"], nothing())
         store(series["late"], nothing())

@@ -143,6 +143,8 @@ def set_interval(state: State, index: int) -> None:
     if seen.count > 1:
         least = least_variance(state, index)
         size = estimate["size"] * (max(total_over_fine(noise, periods), 1.0) if pooled else 1.0)
+        if noise["overlap"] > 1 and not pooled:
+            size /= max(variance_ratio(noise, float(periods), CAUTION), 1.0)
         error = max(variance(seen), least) / size
         errors = STANDARD_ERRORS if pooled else OF_ONE_WINDOW
         low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), errors)

@@ -24,9 +24,12 @@ CHANGES = 3  # at each level, that may be put down to drift and not to noise
 CHANGE = 7.0  # times the usual ratio, for the first of those; the next must be three times that
 LASTING = 16  # periods; noise is taken to grow at most as many times over past batches this long
 NO_SHOCKS = 2.5  # for periods that vary just as their own samples say, the log of the odds gained
+KNOWN_OVERLAP = 1.5  # the log of the odds lost by a kind of noise, for each e-fold that it is off
+OVERLAP_CAUTION = 0.6  # further deviations, as overlapping periods show little of their noise
 
 LONG_RUN_VARIANCE = record_of(
     periods="i8",  # that brought samples
+    overlap="i8",  # how many in a row are known to share their noise
     size="f8",  # of a usual period
     within="f8",  # the variance within periods, as a share of the fine variance
     within_periods="f8",
@@ -176,13 +179,17 @@ def _fit(variance: Record) -> None:
     counts, ratios = variance["counts"], variance["ratios"]
     means, squares = variance["log_ratio"], variance["log_error"]
     within, freedom = variance["published"][1], variance["published"][2]
-    count, top, weights = 0.0, -math.inf, 0.0
+    count, top, weights, overlap = 0.0, -math.inf, 0.0, variance["overlap"]
     for level in range(LEVELS):
         count += counts[level]
     for level in range(LEVELS + 1):
         means[level] = squares[level] = 0.0
     for kind in range(len(_LOG_PRIORS)):
         total, shape = 1e-100, _LOG_PRIORS[kind]
+        if overlap > 1:
+            # A moving sum of k periods has a long-run variance of k² times its Allan variance.
+            growth = _LOG_RATIOS[kind, level_of(4.0 * overlap)] - _LOG_ALLAN[kind, 0]
+            shape -= KNOWN_OVERLAP * abs(growth - 2 * math.log(overlap))
         for level in range(LEVELS):
             total += counts[level] * ratios[level] / _ALLAN[kind, level]
             shape -= counts[level] * _LOG_ALLAN[kind, level] / 2
@@ -227,14 +234,18 @@ def total_over_fine(variance: Record, periods: float) -> float:
 @kernel
 def variance_ratio(variance: Record, periods: float, caution: float) -> float:
     """For a mean of so many periods, raised by `caution` deviations of the posterior."""
+    repeats = min(periods, float(variance["overlap"]))  # of each date that is forecast
     if variance["ratios"][0] == 0:  # nothing has varied yet
-        return 1.0
+        return max(repeats, 1.0)
     if not variance["fitted"]:
         _fit(variance)
-    level = level_of(periods)
+    level, caution = level_of(periods), caution + OVERLAP_CAUTION * (variance["overlap"] > 1)
     low = variance["log_ratio"][level] + caution * variance["log_error"][level]
     high = variance["log_ratio"][level + 1] + caution * variance["log_error"][level + 1]
     ratio = math.exp(low + (high - low) * min(math.log2(periods) - level, 1.0))
+    if repeats > 1:  # periods that overlap count as one
+        one = variance["log_ratio"][0] + caution * variance["log_error"][0]
+        return max(ratio, repeats * math.exp(max(one, 0.0)))
     if variance["periods"] < LASTING * LASTING:
         return ratio
     # Large shifts that last for hundreds of periods are changes, however many there have been.

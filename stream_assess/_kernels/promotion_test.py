@@ -130,14 +130,15 @@ def odds(window: Window, variance: Record, least: Least) -> float:
 
 
 @inlined
-def _odds_of_one_side(window: Window, deficit: float, life: float) -> float:
+def _odds_of_one_side(window: Window, deficit: float, variance: Record) -> float:
     """A lead whose size wanders has a large variance, however seldom it is lost.
 
     So a window of at least half the life also gets a sign test, in which periods count by size.
     """
+    life, toss = variance["periods"], max(TOSS, 2 * variance["overlap"])
     if 2 * window.periods < life or life < WARM_UP or window.total <= 0:
         return 0.0
-    tosses = min(window.periods / TOSS, window.total / window.squares * window.total / HANDFUL)
+    tosses = min(window.periods / toss, window.total / window.squares * window.total / HANDFUL)
     lost = deficit / (window.total + 2 * deficit)
     return _charged(window, life, tosses * math.log(2) * (1 - lost / HARDLY_EVER))
 
@@ -153,6 +154,6 @@ def evidence(test: Record, variance: Record, least: Least) -> float:
             test["totals"][index],
             test["squares"][index],
         )
-        one_sided = _odds_of_one_side(window, test["deficits"][index], variance["periods"])
+        one_sided = _odds_of_one_side(window, test["deficits"][index], variance)
         most = max(most, odds(window, variance, least), one_sided)
     return most

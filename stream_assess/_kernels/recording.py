@@ -47,7 +47,8 @@ def _write_points(state: State, points: Records, brief: bool) -> None:
             found = reported(state, model, model)
             point["value"], point["window"] = found.value, found.window
             point["low"], point["high"] = found.low, found.high
-        point["mean"] = news["mean"] if news["count"] and not has_metric(state) else math.nan
+        has_mean = news["count"] > 0 and (header["mean_error"] != 0 or not has_metric(state))
+        point["mean"] = news["mean"] ** (0.5 if header["root"] else 1.0) if has_mean else math.nan
         point["weight"] = news["weight"]
         point["best"], point["champion"] = header["best"], header["champion"]
         point["time"], point["period"] = header["last_time"], header["periods"]

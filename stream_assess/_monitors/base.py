@@ -1,5 +1,6 @@
 """What monitors, blends and quantiles share: a core, its reads, its models and saving."""
 
+import dataclasses
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from .._scoring.metrics.samples import MetricScorer
 from .._values.checks import Message
 from .._values.config import MonitorConfig
 from .._values.names import Name, SegmentName, as_name, as_names, expected
-from .._values.results import Estimate, Event, Snapshot, as_html
+from .._values.results import ByModel, Estimate, Event, Snapshot, as_html
 from .._values.trace import Trace
 from .saving import storage
 from .saving.cores import capture_whole, restore_whole
@@ -128,8 +129,17 @@ class Readable:
 
     def snapshot(self) -> Snapshot:
         """Everything known at the last close, as one consistent whole."""
-        with self._core.lock:
-            return self._engine.snapshot(doubts=[*self._core.doubts, *self._core.shortfalls()])
+        core, segment = self._core, self._engine.segment
+        with core.lock:
+            doubts = [each for each in core.doubts if each.of_segments or segment is None]
+            found = self._engine.snapshot(doubts=[*doubts, *core.shortfalls()])
+        for name, other in core.beside.items():
+            engine = other.engine if segment is None else other.segments.engines[segment]
+            theirs = Readable(other, engine).snapshot()
+            also = ByModel[Any]({**found.also, name: theirs.models})
+            undefined = ByModel[Any]({**found.undefined, **theirs.undefined})
+            found = dataclasses.replace(found, also=also, undefined=undefined)
+        return found
 
     def history(self) -> Trace:
         """What was said over the monitor's whole life, in rows that are coarser with age.
@@ -229,9 +239,12 @@ class BaseMonitor(Readable, ModelHolder):
 
 
 def new_core(
-    models: Iterable[Name], config: MonitorConfig, scorer: MetricScorer | None = None
+    models: Iterable[Name],
+    config: MonitorConfig,
+    scorer: MetricScorer | None = None,
+    overlap: int = 0,
 ) -> Core:
-    """An empty core, of losses or of a scorer's metrics."""
+    """An empty core, of losses or of metrics. `overlap` periods in a row forecast one date."""
     names, clock, budget = as_names(models), config.clock, config.memory_budget
     first, deployed = scorer.metrics[0] if scorer else None, config.deployed_among(names)
     if first and config.higher_is_better not in (None, first.higher_is_better):
@@ -244,6 +257,7 @@ def new_core(
         higher_is_better=config.higher_is_better,
         margin=config.margin,
         tolerance=config.tolerance,
+        overlap=overlap,
     )
     engines = len(scorer.metrics) if scorer else 1
     states = [state_with(header, len(names), budget // engines) for _ in range(engines)]

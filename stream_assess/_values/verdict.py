@@ -32,7 +32,8 @@ def runner_up(snapshot: Snapshot) -> tuple[Name, float] | None:
 
 def is_undermined(snapshot: Snapshot) -> bool:
     """Whether a warning bears on the lead. Those of what has been left out do not."""
-    return not snapshot.warnings.keys() <= {"failing", "failures", "silent", "set_aside"}
+    left_out = {"failing", "failures", "silent", "set_aside", "unscaled"}
+    return not snapshot.warnings.keys() <= left_out
 
 
 class Context(NamedTuple):

@@ -221,7 +221,7 @@ def _long_run_variance(series: Records, size: float) -> Records:
     variance["ratios"], variance["published"] = series["swings"][:, :12], (size, 1, 0)
     variance["totals"] = steps * variance["ratios"]
     variance["lowest"], variance["highest"] = series["regime"]["low"], series["regime"]["high"]
-    return variance
+    return _with_fields(variance, overlap="<i8")
 
 
 def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:

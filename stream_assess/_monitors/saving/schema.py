@@ -26,7 +26,7 @@ _TEST = _record(
 )
 _VARIANCE = _record(
     "size within within_periods lowest highest",
-    "periods",
+    "periods overlap",
     **_rows("sizes means squares steps totals rising counts ratios", 12),
     **_rows("run_steps run_totals", 12, 4),
     **_rows("published", 3),
