@@ -38,8 +38,8 @@ _OF_METRICS = (
         "--metric",
         "NAME,...",
         "In place of a loss: accuracy, precision, recall, f1, fbeta:B, balanced_accuracy, mcc, "
-        "roc_auc, average_precision, calibration, macro_f1, mae, rmse, mape, wape, r2 or "
-        "rmae:MODEL. The first decides, and the others are shown. May be repeated.",
+        "roc_auc, average_precision, calibration, macro_f1, mae, rmse, mape, smape, wape, mase, "
+        "rmsse, r2 or rmae:MODEL. The first decides; the others are shown. May be repeated.",
         multiple=True,
     ),
     _option(
@@ -79,8 +79,8 @@ _OPTIONS = (
     _option(
         "--loss",
         "LOSS",
-        "squared (the default with --target), absolute, zero-one, log, brier or pinball:Q. "
-        "Given without --target, it makes the values errors: prediction minus truth.",
+        "squared (the default with --target), absolute, zero-one, log, brier, pinball:Q or "
+        "quantile. Given without --target, it makes the values errors: prediction minus truth.",
     ),
     *_OF_METRICS,
     _option(
@@ -116,9 +116,9 @@ _OPTIONS = (
     _option(
         "--horizon",
         "PERIODS",
-        "How far ahead of its newest labels a choice is served. [1]",
+        "How far ahead of its newest labels a choice is served. Default: 1, or in a report "
+        "as far as the columns ds and cutoff show.",
         type=click.IntRange(1, 10**9),
-        default=1,
     ),
     _flag("--json", "Print JSON in place of the table.", "as_json"),
     _option("--trace", "FILE", "Write every period's results: .csv or .parquet.", type=OUTPUT_FILE),
@@ -156,8 +156,8 @@ def log_options(command: Callable[..., None]) -> Callable[..., None]:
         with plain_messages():
             for name in options.keys() & {"models", "id_columns", "missing", "on", "classes"}:
                 options[name] = listed_names(options[name]) if options[name] else None
-            if "labels" in options:
-                options["labels"] = options["labels"] or None
+            for name in options.keys() & {"labels", "history"}:
+                options[name] = options[name] or None
             options["where"] = _conditions(options["where"])
             options["memory_budget"] <<= 20
             request, config = planned(options)

@@ -20,12 +20,16 @@ from .options import Outputs, log_options
 @click.option("--labels", metavar="FILE", multiple=True, help="A second log that holds --target.")
 @click.option("--on", metavar="A,B,...", multiple=True, help="The ids that both logs have.")
 @click.option("--label-time", metavar="COLUMN", help="Says which of an id's labels is the newest.")
+@click.option("--history", metavar="FILE", multiple=True, help="The past, for mase and rmsse.")
+@click.option("--season", metavar="STEPS", type=int, help="The lag of their naive forecast. [1]")
+@click.option("--quantile-column", metavar="COLUMN", help="For a long log: each row's level.")
 @click.option("--blend", is_flag=True, help="Also weigh the predictions, and score their blend.")
 @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read.")
 @click.option("--skip-bad-rows", is_flag=True, help="Count rows with a bad cell, and go on.")
 def _command(
     logs: tuple[str, ...],
     labels: tuple[str, ...] | None,
+    history: tuple[str, ...] | None,
     request: Request,
     config: MonitorConfig,
     outputs: Outputs,
@@ -42,9 +46,10 @@ def _command(
     if not logs and sys.stdin.isatty():
         raise click.UsageError("name a log, or pipe one in")
     files, theirs = expand(logs or ["-"]), expand(labels) if labels else None
-    check_destinations([outputs.trace, outputs.html], [*files, *(theirs or ())])
+    past = expand(history) if history else None
+    check_destinations([outputs.trace, outputs.html], [*files, *(theirs or ()), *(past or ())])
     with messages.progress() as progress:
-        findings = assessed(files, request, config, outputs.trace, theirs, progress)
+        findings = assessed(files, request, config, outputs.trace, theirs, past, progress)
     for note in findings.notes:
         messages.note(note)
     if outputs.html:

@@ -67,6 +67,8 @@ def watch(
     Example:
       stream-assess watch log.csv --time when --target actual --period 1h --state log.state
     """
+    if request.scaled or request.scores_quantiles:
+        raise click.UsageError("mase, rmsse and the quantile loss need a finished log; use report")
     path = None if log == "-" else Path(log)
     check_destinations([outputs.trace, outputs.html, state], [path] if path else [])
     if state and outputs.trace and is_parquet(outputs.trace):

@@ -24,6 +24,7 @@ class Costs(NamedTuple):
     champion: Cost
     windows: dict[int, Cost]  # the model with the best mean over so many periods
     models: dict[Name, Cost]
+    by_segment: Cost | None = None  # each segment's own best model
 
 
 def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
@@ -40,11 +41,20 @@ def _window_choices(mean: Floats, weight: Floats, sign: int) -> list[Integers]:
 
 
 class Following:
-    """Adds up `Costs` over a trace that comes some periods at a time."""
+    """Adds up `Costs` over a trace that comes some periods at a time.
+
+    With `root`, the trace's means and the costs are roots of mean squares.
+    """
 
     def __init__(
-        self, models: tuple[Name, ...], horizon: int = 1, *, higher_is_better: bool = False
+        self,
+        models: tuple[Name, ...],
+        horizon: int = 1,
+        *,
+        higher_is_better: bool = False,
+        root: bool = False,
     ) -> None:
+        self._power = 2 if root else 1
         self._models, self._horizon, self._sign = models, horizon, -1 if higher_is_better else 1
         self._mean, self._weight = np.zeros((2, 0, len(models)))  # of the last periods
         self._unserved = np.zeros((2 + len(FIXED_WINDOWS), 0), np.int64)  # the last choices
@@ -52,7 +62,7 @@ class Following:
         self._all_weight = self._widest = 0.0  # of the periods served, and of all
 
     def add(self, trace: Trace) -> None:
-        mean = np.concatenate([self._mean, trace.mean])
+        mean = np.concatenate([self._mean, trace.mean**self._power])
         weight = np.concatenate([self._weight, trace.weight])
         by_window = [each[len(self._mean) :] for each in _window_choices(mean, weight, self._sign)]
         choices = np.hstack([self._unserved, [trace.best, trace.champion, *by_window]])
@@ -65,15 +75,18 @@ class Following:
         self._widest += trace.weight.max(axis=1).sum()
         self._mean, self._weight = mean[-max(FIXED_WINDOWS) :], weight[-max(FIXED_WINDOWS) :]
 
+    def cost(self, total: float, weight: float, whole: float) -> Cost:
+        """From the sums of what was served, and the weight of all that could have been."""
+        if not weight:
+            return Cost(math.nan, 0)
+        return Cost(float(total / weight) ** (1 / self._power), float(weight / whole))
+
     def costs(self, total_weight: float | None = None) -> Costs:
         """Give the weight of all samples if there may be periods in which no model scored all."""
         whole = self._all_weight
         if total_weight and self._widest and not math.isclose(total_weight, self._widest):
             whole *= total_weight / self._widest
-        best, champion, *others = (
-            Cost(total / weight, weight / float(whole)) if weight else Cost(math.nan, 0)
-            for total, weight in self._totals.tolist()
-        )
+        best, champion, *others = (self.cost(a, b, whole) for a, b in self._totals.tolist())
         windows = dict(zip(FIXED_WINDOWS, others, strict=False))
         models = dict(zip(self._models, others[len(windows) :], strict=True))
         return Costs(best, champion, windows, models)

@@ -68,7 +68,7 @@ class MetricMonitor(BaseMonitor):
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
         names = [metric, *([also] if isinstance(also, str) else also)]
-        scorer = MetricScorer(names, threshold, positive, classes=classes)
+        scorer = MetricScorer(names, threshold, positive, classes=classes).check_unscaled()
         self._adopt(new_core(models, MonitorConfig.of(locals()), scorer), on_event)
 
     def update(

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +20,20 @@ def report(
     time: str | None = None,
     target: str | None = None,
     models: str | Iterable[str] = (),
-    loss: str | None = None,
+    loss: str | Callable[[Any, Any], float] | None = None,
     metric: str | Iterable[str] = (),
     threshold: float | None = None,
     positive: object = None,
     classes: Sequence[object] | None = None,
+    season: int | None = None,
+    history: Any = None,
     period: Period = None,
     by: str | Iterable[str] | None = None,
     where: Mapping[str, object] | None = None,
     weight: str | None = None,
     model_column: str | None = None,
     value_column: str | None = None,
+    quantile_column: str | None = None,
     id_columns: str | Iterable[str] = (),
     unique_ids: bool = False,
     labels: Any = None,
@@ -42,7 +45,7 @@ def report(
     champion: str | None = None,
     margin: float = 0.0,
     tolerance: float | None = None,
-    horizon: int = 1,
+    horizon: int | None = None,
     blend: bool = False,
     trace: str | os.PathLike[str] | None = None,
     date_order: str | None = None,
@@ -57,13 +60,14 @@ def report(
 ) -> "Report":
     """Say which model is best now, by how much, and since when, as `stream-assess report` does.
 
-    `logs` is a pandas, polars or Arrow frame, or files, folders or globs, and so are `labels`. The
-    keywords are the command's flags, but lists stand for names between commas, `where` maps a
-    column to a value or a list of them, and `memory_budget` is in bytes. `time` defaults to pandas'
-    index of times, and a cross-validation frame from statsforecast needs no keywords.
+    `logs` is a pandas, polars or Arrow frame, or files, folders or globs, and so are `labels` and
+    `history`. The keywords are the command's flags, but lists stand for names between commas,
+    `where` maps a column to a value or a list of them, `loss` may be a function of one true number
+    and one prediction, and `memory_budget` is in bytes. `time` defaults to pandas' index of times,
+    and a cross-validation frame from statsforecast or its kin needs no keywords.
 
-    The result has `snapshot`, `trace`, `events`, `segments`, `skipped`, `notes`, `to_dict()` and
-    `to_html(path)`, and shows itself in a notebook.
+    The result has `snapshot`, `trace`, `events`, `segments`, `skipped`, `notes`, `to_frame()`,
+    `to_dict()` and `to_html(path)`, and shows itself in a notebook.
 
     >>> import pyarrow as pa
     >>> import stream_assess as sa
@@ -82,8 +86,8 @@ def report(
 
     found = find_logs(options.pop("logs"), options)
     request, config = planned(options)
-    theirs = find_labels(labels)
-    files = [file for side in (found, theirs) if isinstance(side, list) for file in side]
+    theirs, past = find_labels(labels), find_labels(history, "the history")
+    files = [file for side in (found, theirs, past) if isinstance(side, list) for file in side]
     trace_file = None if trace is None else Path(trace).expanduser()
     check_destinations([trace_file], files)
-    return Report(assessed(found, request, config, trace_file, theirs), files)
+    return Report(assessed(found, request, config, trace_file, theirs, past), files)

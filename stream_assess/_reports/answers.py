@@ -19,7 +19,7 @@ from .._engine.segments import MOST_SEGMENTS
 from .._monitors.base import BaseMonitor, Readable, core_of
 from .._monitors.following import Cost, Costs
 from .._monitors.saving.files import replacing
-from .._values.checks import Message
+from .._values.checks import Message, require
 from .._values.config import MonitorConfig
 from .._values.names import aligned, counted, expected, number, printable, texts_of
 from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
@@ -53,6 +53,7 @@ class Findings(NamedTuple):
     title: str
     costs: Costs | None = None
     blend: Blended | None = None
+    beside: tuple[tuple[str, BaseMonitor], ...] = ()  # further scores, by name
 
     @property
     def notes(self) -> list[str]:
@@ -86,6 +87,10 @@ class Findings(NamedTuple):
 
     def comparison(self, snapshot: Snapshot) -> Comparison | None:
         return comparison(self.costs, self.blend, snapshot, self.config.horizon or 1)
+
+    def attach_beside(self) -> None:
+        """Have the monitor's snapshots show the further scores."""
+        core_of(self.monitor).beside = {name: core_of(other) for name, other in self.beside}
 
     def lead(self, part: Readable) -> Moment | None:
         return best_since(core_of(self.monitor), part)
@@ -243,6 +248,8 @@ def as_fields(findings: Findings) -> dict[str, Any]:
             "windows": {str(k): _cost_fields(cost) for k, cost in costs.windows.items()},
             "models": {name: _cost_fields(cost) for name, cost in costs.models.items()},
         }
+        if costs.by_segment:
+            fields["following"]["by_segment"] = _cost_fields(costs.by_segment)
     if blend := findings.blend:
         fields["following"]["blend"] = _cost_fields(blend.cost)
         fields["verdict"] = blend.verdict(fields["verdict"])
@@ -347,6 +354,7 @@ class Report(Standing):
     def __init__(self, findings: Findings, logs: list[Path]) -> None:
         super().__init__(findings.monitor)
         self._findings, self._logs = findings, logs
+        findings.attach_beside()  # which no monitor pickles
         if blend := findings.blend:
             verdict = blend.verdict(self.snapshot.verdict)
             self.snapshot = dataclasses.replace(self.snapshot, verdict=verdict)
@@ -362,6 +370,18 @@ class Report(Standing):
 
     def __setstate__(self, doubts: Sequence[Caution]) -> None:
         core_of(self._findings.monitor).doubts = doubts
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each model, in each segment if there are any.
+
+        It has the columns of `by`, as text, then `model` and those of `Snapshot.to_frame()`.
+        """
+        whole = self.snapshot.to_frame().reset_index()
+        if not self.segments:
+            return whole
+        by = [f"segment_{name}" if name in whole else name for name in self._findings.by]
+        frames = {name: segment.snapshot.to_frame() for name, segment in self.segments.items()}
+        return require("pandas", "to_frame()").concat(frames, names=by).reset_index()
 
     def to_dict(self) -> dict[str, Any]:
         """What `stream-assess report --json` prints."""

@@ -115,7 +115,7 @@ class Blending:
         self._kept = kept[on_stride | (kept["period"] == self._closes)]
 
     def close(self, segments: Sequence[Any], rival: Cost) -> Blended:
-        """The `rival` is the cost of following the best model."""
+        """The `rival` is the cost of following the best model, overall or in each segment."""
         self._core.transact(self._core.close_period)
         # It serves every sample that any model scored, which is all that coverage counts.
         cost = Cost(self._total / self._weight, 1.0) if self._weight else Cost(math.nan, 0)

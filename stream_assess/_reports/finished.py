@@ -1,16 +1,11 @@
 """Assessing a finished log."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 
-import numpy as np
-
 from .._monitors.base import core_of
-from .._monitors.following import Following
-from .._scoring.losses import Loss
 from .._values.config import MonitorConfig
-from .._values.inputs import as_weights
-from .._values.trace import Trace
 from ..logs._blocks import Progress
 from ..logs._formats.columnar import Frame
 from ..logs._formats.paths import STANDARD_INPUT, several_files
@@ -20,6 +15,8 @@ from ..logs._monitoring import Assessment, TraceWriter, is_parquet
 from ..logs._request import Request
 from . import answers
 from .blending import Blending
+from .costs import Costing
+from .forecasts import in_periods, reach_of, scores_of, with_horizon
 from .plans import with_round_period
 
 
@@ -29,44 +26,50 @@ def assessed(
     config: MonitorConfig,
     trace_file: Path | None,
     labels: Logs | None,
+    history: Logs | None,
     progress: Progress = lambda stage, share: None,
 ) -> answers.Findings:
-    log = ScoredLog(logs, request, labels, progress)
-    if request.default_period:
+    log = ScoredLog(logs, request, labels, progress, history)
+    config = with_horizon(config, reach := reach_of(log, config.clock), log)
+    if request.default_period and reach <= 1:
         config = with_round_period(config, log)
-    following = Following(
-        log.models, config.horizon or 1, higher_is_better=bool(config.higher_is_better)
-    )
-
-    def follow(segment: object, trace: Trace) -> None:
-        if segment is None:
-            following.add(trace)
-
-    assessment = Assessment(config, request, brief=not trace_file)
-    if not request.metric:  # what a choice cost is a mean over periods, which a metric is not
-        assessment.recorders.append(follow)
-    assessment.prepare(log.models)
+    first, *others = scores = scores_of(request, log)
+    share = dataclasses.replace(config, memory_budget=config.memory_budget // len(scores))
+    assessment, *beside = assessments = [
+        Assessment(share, score.request, brief=score is not first or not trace_file, overlap=reach)
+        for score in scores
+    ]
+    for each in assessments:
+        each.prepare(log.models)
+    costing = Costing(log, request, config)
+    assessment.recorders.append(costing.record)
     core = core_of(assessment.overall)
     core.doubts = [*core.doubts, *log.tally.doubts]
-    blending = Blending(log.models, config, Loss(str(request.loss_name))) if request.blend else None
+    blending = Blending(log.models, config, request.plain_loss) if request.blend else None
     with contextlib.ExitStack() as stack:
         if trace_file:
             file = stack.enter_context(answers.output_file(trace_file))
             writer = TraceWriter(file, parquet=is_parquet(trace_file), by=request.by)
             assessment.recorders.append(stack.enter_context(contextlib.closing(writer)))
-        done, weight = 0, 0.0  # samples, and the weight of those that any model scored
-        for given in log.samples():
+        done = 0
+        for given, periods in in_periods(log, config.clock):
             samples = blending.add(given, stepped=log.stepped) if blending else given
-            assessment.feed(samples, log.segments, stepped=log.stepped)
-            scored = np.isfinite(samples.losses).any(axis=1)
-            weight += float(as_weights(samples.weights, len(samples.losses))[scored].sum())
-            progress("Assessing", (done := done + len(samples.losses)) / log.length)
-        assessment.close()
-    costs = None if request.metric else following.costs(weight)
-    blend = blending.close(log.segments, costs.best) if blending and costs else None
-    return answers.Findings(
-        assessment.overall, config, log.tally, request.by, _title(logs), costs, blend
+            for score, each in zip(scores, assessments, strict=True):
+                each.feed(score.of(samples), log.segments, stepped=log.stepped)
+            costing.note(samples, periods)
+            progress("Assessing", (done := done + len(periods)) / log.length)
+        for each in assessments:
+            each.close()
+    costs = costing.costs((first.of(given), at) for given, at in in_periods(log, config.clock))
+    blend = None
+    if blending and costs:
+        blend = blending.close(log.segments, min(costs.best, costs.by_segment or costs.best))
+    further = tuple((score.name, each.overall) for score, each in zip(others, beside, strict=True))
+    findings = answers.Findings(
+        assessment.overall, config, log.tally, request.by, _title(logs), costs, blend, further
     )
+    findings.attach_beside()
+    return findings
 
 
 def _title(logs: Logs) -> str:

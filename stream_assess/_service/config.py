@@ -70,7 +70,8 @@ class ServiceConfig(MonitorConfig):
     def _metric_scorer(self) -> MetricScorer | None:
         if not self.metric:
             return None
-        return MetricScorer(self.metric, self.threshold, self.positive, classes=self.classes)
+        scorer = MetricScorer(self.metric, self.threshold, self.positive, classes=self.classes)
+        return scorer.check_unscaled()
 
     @property
     def classes_of_loss(self) -> list[str] | None:

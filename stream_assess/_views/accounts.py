@@ -117,6 +117,7 @@ def comparison(
     if not costs or snapshot.periods <= horizon or len(snapshot.models) < 2:
         return None
     choices = [("the blend", blend.cost)] if blend else []
+    choices += [("each segment's best model", costs.by_segment)] if costs.by_segment else []
     choices += [("the best model", costs.best), ("the champion", costs.champion)]
     choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
     choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]

@@ -12,6 +12,7 @@ from .._values.times import latest_believable
 from ._tally import Remark, Tally
 
 BLOCK_ROWS = 2**16
+SCALES = ("mase", "rmsse")  # the columns of a series' scales, named for their metrics
 
 # From a table's column names, the positions to read, and whether each holds plain numbers.
 Choose: TypeAlias = Callable[[Sequence[str]], Mapping[int, bool]]
@@ -47,6 +48,9 @@ class Samples(NamedTuple):
     segments: Integers | None
     places: Integers
     labels: Floats | None  # for a metric or a blend
+    dates: Integers | None = None  # of forecasts: when each was made, and when it was due
+    scales: Floats | None = None  # samples by SCALES
+    covered: Floats | None = None  # samples by models by intervals: whether it holds the label
 
     def take(self, rows: slice | Integers) -> "Samples":
         return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
@@ -69,7 +73,12 @@ def as_samples(rows: pa.RecordBatch) -> Samples:
         column(rows, name) if name in names else None for name in ("weight", "segment", "label")
     )
     segments = None if segments is None else segments.clip(-1)  # all past the limit have none
-    return Samples(table, column(rows, "time"), weights, segments, column(rows, "place"), labels)
+    dates, scales = (
+        np.column_stack([column(rows, name) for name in pair]) if pair[0] in names else None
+        for pair in (("made", "due"), SCALES)
+    )
+    times, places = column(rows, "time"), column(rows, "place")
+    return Samples(table, times, weights, segments, places, labels, dates, scales)
 
 
 def in_order(numbers: Integers) -> bool:

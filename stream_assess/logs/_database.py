@@ -94,13 +94,20 @@ class Spool:
                 rows = rows.append_column(name, pa.array(np.full(len(rows), np.nan)))
             yield rows.select(self._schema.names)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._schema.names)
+
+    def copy_to(self, database: duckdb.DuckDBPyConnection, table: str) -> None:
+        database.from_arrow(self._schema.empty_table()).create(table)
+        for batch in self:  # one by one, since DuckDB takes Ctrl-C in a reader for an error
+            database.from_arrow(batch).insert_into(table)
+
     def sorted_by(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         if not self._batches:
             return
         row_bytes = max(8 * len(self._schema), self._file.seek(0, os.SEEK_END) // self.rows)
         with spilling_database(row_bytes) as database:
-            database.from_arrow(self._schema.empty_table()).create("spooled")
-            for batch in self:  # one by one, since DuckDB takes Ctrl-C in a reader for an error
-                database.from_arrow(batch).insert_into("spooled")
+            self.copy_to(database, "spooled")
             rows = database.table("spooled").order(", ".join(columns))
             yield from rows.to_arrow_reader(_CELLS_AT_A_TIME // len(self._schema))

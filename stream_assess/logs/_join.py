@@ -25,7 +25,7 @@ from ._cells.names import SampleKeys, as_id, distinct, matches
 from ._cells.numbers import as_mask, parse_numbers, unmistakable
 from ._cells.times import TimeReader
 from ._database import Spool, spilling_database
-from ._request import Request
+from ._request import DATES, Request
 from ._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
 
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
@@ -136,8 +136,12 @@ class _Side:
 
     def predictions(self) -> Iterator[pa.Table]:
         on, parting = self._request.on, [*self._request.by, *self._request.where]
-        for mask, key in self._blocks(on, functools.partial(self._choose, [*on, *parting])):
-            parts = (as_id(mask.column(name)) for name in parting)
+        times = [self._request.time] if self._request.time else []
+        choose = functools.partial(self._choose, [*on, *parting, *times])
+        for mask, key in self._blocks(on, choose):
+            # The label of a date serves every forecast of it, whenever that was made.
+            dated = any(name == DATES[1] or _are_dates(as_id(mask.column(name))) for name in on)
+            parts = (as_id(mask.column(name)) for name in [*parting, *times * dated])
             part = pc.binary_join_element_wise(pa.repeat("", len(key)), *parts, "\0")
             if self._request.long:  # which has its own way with rows that come twice
                 part = pa.nulls(len(key), pa.string())
@@ -202,12 +206,16 @@ class _Side:
 
     def _with_times_alike(self, ids: pa.Array) -> pa.Array:
         """2025-03-01, 2025-03-01T00:00Z and Parquet's own timestamp are one id."""
-        if not any(re.match(_ISO_DATE, text) for text in ids[:100].to_pylist()):
+        if not _are_dates(ids):
             return ids
         dates = pc.if_else(pc.match_substring_regex(ids, _ISO_DATE), ids, None)
         reader = TimeReader(self._request.zone, None, needs_dates=False)
         micros, _, _ = reader.read(dates, lambda cells: parse_numbers(cells, "."), lambda: "ymd")
         return pc.if_else(micros == NO_TIME, ids, pa.array(micros).cast(pa.string()))
+
+
+def _are_dates(ids: pa.Array) -> bool:
+    return any(re.match(_ISO_DATE, text) for text in ids[:100].to_pylist())
 
 
 def _read_with_labels(

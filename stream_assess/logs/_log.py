@@ -1,13 +1,13 @@
 """`read`, and the pass through a finished log that checks, scores and sorts its rows."""
 
 import collections
+import dataclasses
 import datetime as dt
 import os
 import tempfile
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME
+from .._scoring.losses import LossFunction
+from .._values.checks import Message
 from .._values.names import counted
 from .._values.times import Clock, as_zone, latest_believable
 from ._blocks import Progress, Samples, Source, as_samples, column, in_order, without_leaps
 from ._cells.names import Label
+from ._cells.quantiles import QuantileLoss
 from ._cells.times import as_numbers
 from ._database import Spool
 from ._formats.columnar import Frame, as_frame
@@ -27,13 +30,17 @@ from ._formats.paths import describe_merge, expand, several_files
 from ._formats.sources import Logs, open_sources
 from ._join import merged_by_id, request_for_labels, with_labels
 from ._long_rows import ScatteredError, sorted_by_sample, whole_samples
-from ._request import Request, as_request
+from ._request import DATES, Request, as_request
 from ._row_scorer import RowScorer
-from ._tally import LogError, Tally
+from ._scales import with_scales
+from ._tally import LogError, Tally, log_error
 
 
 class ScoredLog:
     """Reads a whole log, and keeps its scored rows on disk. `Log` shows users part of it."""
+
+    spool: Spool
+    _newest: int
 
     def __init__(
         self,
@@ -41,7 +48,9 @@ class ScoredLog:
         request: Request,
         labels: Logs | None,
         progress: Progress = lambda stage, share: None,
+        history: Logs | None = None,
     ) -> None:
+        request = dataclasses.replace(request, finished=True)
         self._request, self._progress = request, progress
         self.tally = tally = Tally([], lenient=request.skip_bad_rows)
         with tempfile.TemporaryDirectory(prefix="stream-assess-") as scratch, ExitStack() as stack:
@@ -54,7 +63,15 @@ class ScoredLog:
                 sources = stack.enter_context(with_labels(sources, theirs, request, tally))
             row_scorer = self._read(sources)
         self.models, self.segments = tuple(row_scorer.models), row_scorer.segments.labels
-        self.stepped, self.length = row_scorer.times.stepped, self._spool.rows
+        self.stepped, self.dated = row_scorer.times.stepped, bool(row_scorer.dated)
+        self.quantiles: QuantileLoss | None = None
+        if request.scores_quantiles and self.spool.rows:
+            self.quantiles = QuantileLoss(self.models, request.models, tally.note)
+            self.models = self.quantiles.models
+        if request.scaled and self.spool.rows:
+            past = None if history is None else self._history(history, row_scorer.series).spool
+            self.spool, self._sorted = with_scales(self.spool, past, request.season, tally), True
+        self.length = self.spool.rows
         if self._newest > latest_believable(NO_TIME) and not self.stepped:
             self._leave_out_leaps()
         if self.length == 0:
@@ -63,15 +80,36 @@ class ScoredLog:
 
     def samples(self) -> Iterator[Samples]:
         """By time, and then by place."""
-        for rows in self._spool if self._sorted else self._spool.sorted_by(["time", "place"]):
+        for rows in self.spool if self._sorted else self.spool.sorted_by(["time", "place"]):
             believed = np.searchsorted(column(rows, "time"), self._newest, "right")
             if believed:
-                yield as_samples(rows[:believed])
+                samples = as_samples(rows[:believed])
+                yield self.quantiles.scored(samples) if self.quantiles else samples
+
+    def _history(self, logs: Logs, series: tuple[str, ...] | None) -> "ScoredLog":
+        """Read as a log whose one model is the target."""
+        own, time = self._request, DATES[1] if self.dated else self._request.time
+        request = dataclasses.replace(
+            request_for_labels(own),
+            time=time,
+            time_format=own.time_format,
+            series=series,
+            target=None,
+            on=(),
+        )
+        history = ScoredLog(logs, request, None)
+        if history.stepped != self.stepped:
+            raise log_error("of the log and its {history=}, one has dates and the other steps")
+        for note in history.tally.notes:
+            self.tally.note(Message("in the history, {}", note))
+        for reason, count in history.tally.skipped.items():
+            self.tally.note(f"skipped {counted(count, 'row')} of the history ({reason})")
+        return history
 
     def period_sizes(self, clock: Clock, most: int) -> list[int]:
         """The samples in each period that has any. Counting stops once there are so many."""
         sizes = collections.Counter[int]()
-        for rows in self._spool:
+        for rows in self.spool:
             keys, counts = np.unique(clock.keys(column(rows, "time")), return_counts=True)
             sizes.update(dict(zip(keys[:most].tolist(), counts[:most].tolist(), strict=True)))
             if len(sizes) >= most:
@@ -91,13 +129,13 @@ class ScoredLog:
                 rows = sorted_by_sample(rows, request, self._progress)
             if request.long:
                 rows = whole_samples(rows, request, row_scorer.models, tally, by_time=by_time)
-            self._spool, self._newest, self._sorted = Spool(), NO_TIME, not scattered
+            self.spool, self._newest, self._sorted = Spool(), NO_TIME, not scattered
             try:
                 for batch in filter(len, rows):
                     times = column(batch, "time")
                     self._sorted &= times[0] >= self._newest and in_order(times)
                     self._newest = int(times.max(initial=self._newest))
-                    self._spool.add(batch)
+                    self.spool.add(batch)
             except ScatteredError:  # which most such logs show within their first rows
                 by_time = False
                 continue
@@ -137,7 +175,7 @@ class ScoredLog:
         self._newest = newest
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Batch:
     """Some consecutive samples of a log, as `Monitor.update_many` takes them.
 
@@ -193,13 +231,14 @@ def read(
     time: str | None = None,
     target: str | None = None,
     models: str | Iterable[str] = (),
-    loss: str | None = None,
+    loss: str | LossFunction | None = None,
     classes: Sequence[object] | None = None,
     weight: str | None = None,
     by: str | Iterable[str] | None = None,
     where: Mapping[str, object] | None = None,
     model_column: str | None = None,
     value_column: str | None = None,
+    quantile_column: str | None = None,
     id_columns: str | Iterable[str] = (),
     unique_ids: bool = False,
     labels: Any = None,
@@ -257,8 +296,8 @@ def find_logs(given: Any, options: dict[str, Any]) -> Logs:
     return expand([os.fspath(path) for path in paths])
 
 
-def find_labels(given: Any) -> Logs | None:
+def find_labels(given: Any, name: str = "the frame of labels") -> Logs | None:
     if given is None:
         return None
     found = find_logs(given, {"time": "", "target": ""})  # they imply no option
-    return found._replace(name="the frame of labels") if isinstance(found, Frame) else found
+    return found._replace(name=name) if isinstance(found, Frame) else found

@@ -91,7 +91,8 @@ def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Collection[str]) -
     firsts = _firsts(samples)
     losses = np.full((len(models), len(firsts)), np.nan)
     losses[column(rows, "model"), samples] = column(rows, "loss")
-    shared = {"place", "weight", "segment", "label"}.intersection(rows.schema.names)
+    shared = {"place", "weight", "segment", "label", "made", "due", "series"}
+    shared.intersection_update(rows.schema.names)
     wide = {name: column(rows, name)[firsts] for name in sorted(shared)}
     wide["time"] = _start_times(rows, samples)
     return pa.record_batch(wide | {f"loss{model}": each for model, each in enumerate(losses)})

@@ -49,11 +49,13 @@ class Assessment:
 
     overall: BaseMonitor  # once it has started
 
-    def __init__(self, config: MonitorConfig, request: Request, *, brief: bool = False) -> None:
-        """`brief` says that no recorder reads the estimates."""
+    def __init__(
+        self, config: MonitorConfig, request: Request, *, brief: bool = False, overlap: int = 0
+    ) -> None:
+        """`brief` says that no recorder reads the estimates. `overlap` is as for `new_core`."""
         self.config, self._brief, self.started = config, brief, False
         self._scorer = request.metric_scorer  # names the metrics; samples come coded already
-        self._request = request
+        self._request, self._overlap = request, overlap
         self.recorders: list[SegmentRecorder] = []
 
     def adopt(self, core: Core) -> None:
@@ -102,7 +104,7 @@ class Assessment:
                     quoted(metric.baseline),
                     suggestions(metric.baseline, models),
                 )
-        return new_core(models, config, self._scorer)
+        return new_core(models, config, self._scorer, self._overlap)
 
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:
         core = core_of(self.overall)

@@ -59,7 +59,7 @@ class PredictionReader:
         if request.metric:
             why = f"a label must lie within ±{LARGEST_LOSS:g}"
             mask.refuse(np.abs(labels) > LARGEST_LOSS, str(target), "--metric", why)
-        elif scorer and not request.blend:
+        elif scorer and not request.keeps_predictions:
             values = [scorer.column(column, labels, 0) for column in values]
         return labels, values
 

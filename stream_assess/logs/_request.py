@@ -4,22 +4,25 @@ import codecs
 import csv
 import datetime as dt
 import functools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._scoring.losses import Loss
+from .._scoring.losses import Loss, LossFunction
 from .._scoring.metrics.formulas import named_metric
 from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._scoring.predictions import Takes
-from .._values.checks import Message, real_number
+from .._values.checks import Message, real_number, whole_number
 from .._values.names import folded
 from ._cells.times import UNITS
 from ._tally import LogError, log_error, quoted
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
-_SINGLE_COLUMNS = ("time", "target", "weight", "model_column", "value_column")
+_SINGLE_COLUMNS = ("time", "target", "weight", "model_column", "value_column", "quantile_column")
+# A cross-validation, as statsforecast, mlforecast and neuralforecast return it.
+SERIES, DATES = "unique_id", ("cutoff", "ds")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +32,7 @@ class Request:
     time: str | None = None
     target: str | None = None
     models: tuple[str, ...] = ()
-    loss: str | None = None
+    loss: str | LossFunction | None = None
     metric: tuple[str, ...] = ()  # the first decides
     threshold: float | None = None
     positive: str | None = None
@@ -40,6 +43,10 @@ class Request:
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     model_column: str | None = None
     value_column: str | None = None
+    quantile_column: str | None = None
+    season: int = 1
+    series: tuple[str, ...] | None = None  # the columns that tell a history's series apart
+    finished: bool = False  # whether the whole log is there, so that its dates can be used
     id_columns: tuple[str, ...] = ()
     unique_ids: bool = False
     on: tuple[str, ...] = ()  # the columns by which a second log gives the target
@@ -67,6 +74,11 @@ class Request:
             raise log_error("{loss=:{}} needs {target=}", self.loss_name)
         if self.blend:
             self._check_blend()
+        if self.quantile_column and not (self.long and self.scores_quantiles):
+            raise log_error("{quantile_column=} goes with {model_column=} and {loss=:quantile}")
+        if self.scaled and self.time is None:
+            raise log_error("mase and rmsse need {time=}, to tell what a series' past is")
+        whole_number("season", self.season)
 
     def _check_blend(self) -> None:
         if self.metric:
@@ -75,6 +87,8 @@ class Request:
                 "choice is worked out; use a {loss=}: squared or absolute for numbers, "
                 "brier or log for probabilities"
             )
+        if self.scores_quantiles:
+            raise log_error("{blend=:True} averages one prediction of each model, not quantiles")
         if self.loss_name is None:
             raise log_error(
                 "{blend=:True} needs predictions, since a blend's loss cannot be told from "
@@ -164,7 +178,27 @@ class Request:
     @property
     def keeps_predictions(self) -> bool:
         """Whether samples hold labels and predictions, in place of losses."""
-        return bool(self.metric) or self.blend
+        return bool(self.metric) or self.blend or self.scores_quantiles
+
+    @property
+    def scores_quantiles(self) -> bool:
+        return self.loss_name == "quantile"
+
+    @property
+    def pinball_level(self) -> float | None:
+        name, _, level = (self.loss_name or "").partition(":")
+        return float(level) if name == "pinball" else None
+
+    @functools.cached_property
+    def scaled(self) -> bool:
+        """Whether a metric divides each series' errors by that series' scale."""
+        return any(named_metric(name).scaled for name in self.metric)
+
+    @property
+    def forecast_columns(self) -> tuple[str, ...]:
+        """Those that are read if the log has them, though no option names them."""
+        dated = self.finished and folded(self.time or "") in DATES
+        return (*DATES * dated, *[SERIES] * self.scaled)
 
     @property
     def samples_share_time(self) -> bool:
@@ -173,6 +207,8 @@ class Request:
 
     @property
     def loss_name(self) -> str | None:
+        if self.loss is not None and not isinstance(self.loss, str):
+            return "function"
         default = None if self.target is None or self.metric else "squared"
         return self.loss.strip().lower() if self.loss else default
 
@@ -183,7 +219,14 @@ class Request:
             return MetricScorer(
                 self.metric, threshold, self.positive, classes=self.classes, **options
             )
-        return Loss(self.loss_name, classes=self.classes, **options) if self.loss_name else None
+        # Quantiles are read as any one of them would be, and are scored once all are known.
+        spec = "pinball:0.5" if self.scores_quantiles else self.loss or self.loss_name
+        return Loss(spec, classes=self.classes, **options) if spec else None
+
+    @property
+    def plain_loss(self) -> Loss:
+        """For the numbers that a blend's samples hold, whatever the classes were."""
+        return Loss(self.loss or str(self.loss_name))
 
     @property
     def metric_scorer(self) -> MetricScorer | None:
@@ -203,8 +246,8 @@ class Request:
     @property
     def roles(self) -> list[str]:
         """The columns that say something about a sample, and are not models."""
-        single = self.time, self.target, self.weight, self.model_column
-        many = *self.by, *self.id_columns, *self.where, *self.on
+        single = self.time, self.target, self.weight, self.model_column, self.quantile_column
+        many = *self.by, *self.id_columns, *self.where, *self.on, *(self.series or ())
         return [name for name in (*single, *many) if name is not None]
 
     @property
@@ -216,7 +259,7 @@ class Request:
         """The columns of predictions or losses, where the user has named them."""
         if self.long:
             return () if self.value_column is None else (self.value_column,)
-        return self.models
+        return () if self.scores_quantiles else self.models
 
     @functools.cached_property
     def header_names(self) -> frozenset[str]:
@@ -249,9 +292,23 @@ def as_request(
     if given.get("on") and "target" not in given:
         raise log_error("{labels=} needs {target=}, the column of theirs that holds the true value")
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
+    if callable(given.get("loss")):
+        given["loss"] = _for_each_sample(given["loss"])
     if given.get("delimiter") in ("tab", r"\t"):
         given["delimiter"] = "\t"
-    return Request(**given, zone=zone, needs_dates=needs_dates)
+    request = Request(**given, zone=zone, needs_dates=needs_dates)
+    if not request.metric and ("season" in given or options.get("history") is not None):
+        raise log_error("{season=} and {history=} go with {metric=:mase} or {metric=:rmsse}")
+    return request
+
+
+def _for_each_sample(loss: LossFunction) -> LossFunction:
+    """A ledger's loss, of one label and one prediction, as a function of their columns."""
+
+    def of_one(y: float, prediction: float) -> float:
+        return loss(y, prediction) if math.isfinite(prediction - y) else abs(prediction - y)
+
+    return lambda y, predictions: list(map(of_one, y.tolist(), predictions.tolist()))  # type: ignore[return-value]
 
 
 def _as_texts(values: object) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 Rows travel as Arrow batches. Each has a `place` and a `time`, and may have a `weight` and a
 `segment`. A wide log's rows then have `loss0`, `loss1`, ... for the models known so far; a long
 log's have a `model`, the `key` of their sample and one `loss`. For a metric or a blend, rows also
-have a `label`, and predictions stand where losses would.
+have a `label`, and predictions stand where losses would. Forecasts may have the times at which they
+were `made` and are `due`, and the key of their `series`.
 """
 
 import functools
@@ -20,6 +21,7 @@ from ._blocks import Cells, Choose, Source
 from ._cells.columns import ColumnRoles, RowMask
 from ._cells.conventions import DATE_ORDER, DECIMAL, Convention
 from ._cells.names import (
+    MOST_MODELS,
     SampleKeys,
     SegmentCodebook,
     as_id,
@@ -31,12 +33,14 @@ from ._cells.names import (
     suggestions,
 )
 from ._cells.numbers import as_mask, is_text, parse_number
+from ._cells.quantiles import DIGITS, quantile_of
 from ._cells.times import TimeReader
 from ._predictions import PredictionReader
-from ._request import Request
+from ._request import DATES, SERIES, Request
 from ._tally import LogError, Tally, quoted
 
 _MOST_MET = 10_000  # names of models kept for suggestions
+_MOST_QUANTILES = 5000  # of all models together
 
 
 class RowScorer:
@@ -50,7 +54,10 @@ class RowScorer:
         self.predictions = PredictionReader(request, self.columns, tally, implied)
         self._sample_keys = SampleKeys(tally)
         self.models: dict[str, int] = {}  # numbered in the order that they first appear
-        encode_models(request.models, self.models)
+        self._most = _MOST_QUANTILES if request.scores_quantiles else MOST_MODELS
+        encode_models(() if request.scores_quantiles else request.models, self.models)
+        self.dated: bool | None = None  # whether rows have DATES; the first rows settle it
+        self.series = request.series
         self.segments = SegmentCodebook(tally)
         self.times = TimeReader(
             request.zone, request.time_format, request.needs_dates, request.time or ""
@@ -58,17 +65,20 @@ class RowScorer:
         self._models_met: dict[str, None] = {}
         log = tally, sources, functools.partial(self.columns.choose, plain_numbers=False)
         self._decimal = Convention(DECIMAL, request.decimal, *log, self._number_columns)
-        self._date_order = Convention(
-            DATE_ORDER, request.date_order, *log, lambda c: [self.columns.get(request.time, c)]
-        )
+        self._date_order = Convention(DATE_ORDER, request.date_order, *log, self._time_columns)
 
     def chooser(self, source: int) -> Choose:
         return lambda names: self.columns.choose(
             names, plain_numbers=self._decimal.settled(source) == "."
         )
 
+    def _time_columns(self, cells: Cells) -> list[pa.Array]:
+        names = DATES if self.dated else [self._request.time]
+        return [self.columns.get(name, cells) for name in names]
+
     def _number_columns(self, cells: Cells) -> list[pa.Array]:
-        names = (*self.columns.values, self._request.target, self._request.weight)
+        request = self._request
+        names = (*self.columns.values, request.target, request.weight, request.quantile_column)
         columns = [self.columns.get(name, cells) for name in names]
         if cells.style == "typed":  # where real numbers say nothing about those kept as text
             columns = [column for column in columns if is_text(column)]
@@ -78,12 +88,26 @@ class RowScorer:
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
         request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
         self.columns.inspect(cells, source)
-        if not request.long:
-            encode_models(self.columns.values, self.models)
+        for name in () if request.long else self.columns.values[len(self.models) :]:
+            model, level = quantile_of(name)
+            is_model = level and level == request.pinball_level and model not in self.models
+            encode_models([model if is_model else name], self.models, self._most)
+        if self.dated is None and len(cells.rows):
+            found = {name for name in request.forecast_columns if matches(name, cells.names)}
+            self.dated = found.issuperset(DATES)
+            if request.scaled:
+                ids = [name for name in request.id_columns if folded(name) not in DATES]
+                self.series = (SERIES,) if SERIES in found else (*request.by, *ids)
         mask.decimal = self._decimal.answer(source, cells)
         self._skip_unwanted(mask)
 
         rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
+        if self.dated:
+            rows["made"], rows["due"] = (self._dates(name, mask) for name in DATES)
+        if self.series is not None:
+            ids = [as_id(mask.column(name)) for name in self.series]
+            ids = ids or [pa.repeat("", len(mask.kept))]
+            rows["series"] = pc.binary_join_element_wise(*ids, "\0")
         if cells.samples is not None:
             rows["sample"] = cells.samples
         if request.weight is not None:
@@ -124,6 +148,14 @@ class RowScorer:
             mask.skip(micros == NO_TIME, "no time")
         return micros
 
+    def _dates(self, name: str, mask: RowMask) -> Integers:
+        """The horizon can do without those that cannot be read, but a scale cannot."""
+        if not self._request.scaled:
+            mask = RowMask(mask.cells, mask.source, self.columns, self._tally)  # never reported
+        micros = mask.times(name, self.times, self._date_order)
+        mask.skip(micros == NO_TIME, f"no {quoted(name)}")
+        return micros
+
     def _keys(self, times: Integers, mask: RowMask) -> pa.Array:
         request = self._request
         ids = [as_id(mask.column(name)) for name in request.id_columns]
@@ -140,9 +172,17 @@ class RowScorer:
         mask.skip(np.array([not text for text in texts], bool)[codes], "no model")
         if named := self._request.models:
             texts = [named[(matches(text, named) or [0])[0]] for text in texts]
+        if name := self._request.quantile_column:  # each is then a column, named as in a wide log
+            levels = mask.numbers(name).round(DIGITS)
+            mask.skip(np.isnan(levels), "no quantile")
+            mask.reject((levels <= 0) | (levels >= 1), name, "a level between 0 and 1")
+            levels, which = np.unique(levels, return_inverse=True)
+            pairs, codes = np.unique(codes * len(levels) + which, return_inverse=True)
+            met = zip(*divmod(pairs, len(levels)), strict=True)
+            texts = [f"{texts[model]}_ql{levels[level]:.{DIGITS}f}" for model, level in met]
         used = pc.unique(pa.array(codes[mask.kept])).to_numpy()  # in order of appearance
         numbers = np.zeros(len(texts), np.int64)
-        numbers[used] = encode_models((texts[code] for code in used), self.models)
+        numbers[used] = encode_models((texts[code] for code in used), self.models, self._most)
         return numbers.take(codes)
 
     def finish(self) -> None:

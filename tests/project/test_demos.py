@@ -17,6 +17,11 @@ CLAIMS = {
         names["squares"]["blend"] < min(names["squares"][name] for name in names["POLLSTERS"])
         and 0.08 < names["missed"] / names["days"] < 0.12
     ),
+    "forecasts_by_series": lambda names: (
+        list(names["serve"].model[["resort 200", "town 200"]]) == ["SeasonalNaive", "Naive"]
+        and (costs := names["report"].to_dict()["following"])["by_segment"]["loss"]
+        < costs["best"]["loss"]
+    ),
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
     "accuracy_or_f1": lambda names: (
         names["by_accuracy"].monitor.best != names["by_f1"].monitor.best == "naive Bayes"

@@ -147,6 +147,11 @@ class Metric(NamedTuple):
     mixes_badly: bool = False  # since samples are compared with each other, or cancel
     shares_window: bool = False  # or models would be held against the labels of different times
     baseline: str | None = None
+    scaled: bool = False  # whether its samples must first be divided by their series' scale
+
+    @property
+    def is_mean_error(self) -> bool:
+        return self.is_mean and self.of == "numbers"
 
     @property
     def flags(self) -> bool:
@@ -190,6 +195,11 @@ def _percentage_terms(cases: Cases) -> list[Term]:
     return [(0, np.where(cases.y == 0, 0, cases.error / np.abs(cases.y)), cases.y != 0)]
 
 
+def _symmetric_terms(cases: Cases) -> list[Term]:
+    size = np.abs(cases.y) + np.abs(cases.guess)
+    return [(0, cases.error / np.where(size == 0, 1, size), 1)]
+
+
 def _relative_terms(cases: Cases) -> list[Term]:
     shared = ~np.isnan(cases.baseline)
     return [(0, cases.error * shared, np.where(shared, cases.baseline, 0))]
@@ -211,6 +221,8 @@ _ranking = functools.partial(
     cells="scores",
     mixes_badly=True,
 )
+_MAE = _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True)
+_RMSE = _error("rmse", terms=lambda c: [(0, c.error**2, 1)], is_mean=True, root=True)
 
 _METRICS = {
     metric.name: metric
@@ -247,8 +259,11 @@ _METRICS = {
             higher_is_better=False,
             mixes_badly=True,
         ),
-        _error("mae", terms=lambda c: [(0, c.error, 1)], is_mean=True),
-        _error("rmse", terms=lambda c: [(0, c.error**2, 1)], is_mean=True, root=True),
+        _MAE,
+        _RMSE,
+        _MAE._replace(name="mase", scaled=True),
+        _RMSE._replace(name="rmsse", scaled=True),
+        _error("smape", terms=_symmetric_terms, is_mean=True, most=1.0),
         _error("mape", terms=_percentage_terms, support=_bottoms, undefined="every label is 0"),
         _error(
             "wape",

@@ -44,6 +44,7 @@ class MetricEngine(Engine):
         if metric is not scorer.metrics[0]:
             header["tolerance"] = math.nan
         header["least"], header["most"], header["root"] = metric.least, metric.most, metric.root
+        header["mean_error"] = metric.is_mean_error
         super().__init__(names, with_measures(state), budget, zone)
         self.scorer, self.metric = scorer, metric
         blank = (NO_SUMS,) * len(names), (NO_INFLUENCE,) * len(names)

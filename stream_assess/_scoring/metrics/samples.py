@@ -87,6 +87,15 @@ class MetricScorer:
         self._unsure: dict[Hashable, int] = {}  # how often each gave a float that may be a class
         self._codes: set[float] = set()
 
+    def check_unscaled(self) -> Self:
+        """For those who score samples as they come, and so know no series' past."""
+        if scaled := [metric.name for metric in self.metrics if metric.scaled]:
+            raise ValueError(
+                f"{scaled[0]} needs each series' past, which only a report has; divide the labels "
+                "and the predictions by your scale, and use mae or rmse"
+            )
+        return self
+
     def _settle(self, scoring: Iterable[Hashable] | None) -> None:
         self._yes = self.encoder.key(1 if self.positive is None else self.positive)
         self._scoring = None if scoring is None else list(scoring)

@@ -15,7 +15,7 @@ from ..._scoring.encoder import TRUTH, class_key
 from ..._values.checks import Message
 from ..._values.names import folded, printable
 from .._blocks import Cells
-from .._request import Request
+from .._request import DATES, SERIES, Request
 from .._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
 from .conventions import Convention
 from .names import listing, matches, suggestions
@@ -31,12 +31,12 @@ from .numbers import (
     unpacked,
     without_missing,
 )
+from .quantiles import BOUND, forecast_objection, quantile_of
 from .times import TimeReader
 
 CLOCK = "a clock"
-# A cross-validation, as statsforecast, mlforecast and neuralforecast return it. Each cutoff has the
-# same mix of lead times, whereas the newest `ds` has only the longest.
-BACKTEST_COLUMNS = frozenset({"unique_id", "ds", "cutoff", "y"})
+# Each cutoff has the same mix of lead times, whereas the newest `ds` has only the longest.
+BACKTEST_COLUMNS = frozenset({SERIES, *DATES, "y"})
 BACKTEST_ROLES = {"time": "cutoff", "target": "y"}
 # Patterns are of a name's words, in lower case with single spaces. This one admits words before.
 _ENDING = r"(.* )?"
@@ -49,7 +49,7 @@ _SCORE = re.compile(
 )
 _LOSS = re.compile(r"\b(loss|err|error|r?ms(l?e)|mae|s?mape|nll|neg|minus|regret)\b")
 _ANY_NUMBERS = {
-    "a forecast's bound": (
+    BOUND: (
         rf"{_ENDING}(lower|upper|lwr|upr|lo|hi|lcl|ucl)( (bound|limit|ci|pi))?( ?\d+)*",
         r"(lower|upper) (bound|limit|ci|pi) .*|.*\b(ci|pi|conf) ?\d* (low|high|min|max)",
         r".+ (ql|quantile) ?\d+( \d+)?|.+ q ?(\d\d+|0 \d+)|.+ (std|stderr)",
@@ -57,7 +57,7 @@ _ANY_NUMBERS = {
     ),
     CLOCK: (
         rf"{_ENDING}(time|timestamp|runtime|walltime|elapsed|duration|latency)( (n|m|u)?s)?",
-        rf"{_ENDING}(date|datetime|ms|secs?|seconds)|ts|.+ at|time .+|elapsed .+",
+        rf"{_ENDING}(date|datetime|ms|secs?|seconds)|ts|.+ at|elapsed .+",
         r"cutoff|ds|year|quarter|month|week|weekday|day|hour|minute|day of \w+",
     ),
     "a rate": (rf"{_ENDING}(learning ?rate|throughput|fps|per (s|sec|second))", r"mfu|(it|tok) s"),
@@ -75,6 +75,7 @@ _COUNTER = re.compile(
     rf"{_ENDING}((time)?steps?|it|iters?|iterations?|batch(es)?|rounds?|episodes?|updates?|tokens"
     r"|samples|examples|count|seen|size|horizon)( total)?|(n|num) .+|[nih]|lead"
 )
+_TIME_MODEL = re.compile(r"time (mixer|xer|gpt|gen|llm|mo ?e|grad|series|net|bridge|kan)")
 _EPOCH = re.compile(rf"{_ENDING}epochs?")
 _LEARNING_RATE = re.compile(rf"{_ENDING}lr( (pg ?\d|group ?\d|adam\w*|sgd|rmsprop).*)?")
 _PERCENTILE = re.compile(r"(|.+[-_ .])([pq])(0?[15]|10|20|25|75|80|90|95|99)", re.IGNORECASE)
@@ -134,7 +135,7 @@ class ColumnRoles:
         numeric = plain.get(request.takes, ())
         labels = [name for name in request.roles if name not in (request.target, request.weight)]
         chosen = dict.fromkeys(self._candidates(names), False)
-        for name in (*self.values, *request.roles, *labels):
+        for name in (*request.forecast_columns, *self.values, *request.roles, *labels):
             if (position := self.position(name, names)) is not None:
                 is_numeric = name in (*numeric, request.weight) and name not in labels
                 chosen[position] = plain_numbers and is_numeric
@@ -174,6 +175,7 @@ class ColumnRoles:
             return
         if cells.whole_header and not (found or self.values):  # then timings are what is compared
             found = [name for name, why in objections.items() if why == CLOCK]
+            found = [name for name in found if name not in DATES]
         # The keys of a model's probabilities are classes, though each is also a column.
         objects = [name for name in (*self.values, *found) if _holds_others(name, cells)]
         found = [name for name in found if not _is_inside(name, objects)]
@@ -208,7 +210,11 @@ class ColumnRoles:
             numbers = parse_numbers(pa.array(texts), ".").values
             numbers = numbers[np.isfinite(numbers)]
             predictions = request.target is not None
-            if kind := bookkeeping(name, numbers, self._seen, predictions=predictions):
+            forecasts = (predictions or request.loss_name) and not request.long
+            objection = forecast_objection(name, self._seen, request) if forecasts else None
+            if forecasts and quantile_of(name)[1]:
+                return objection
+            if kind := bookkeeping(name, numbers, self._seen, predictions=predictions) or objection:
                 return kind
             whole = not (numbers % 1).any()
             if whole and predictions and not request.long and self._is_feature(name, cells):
@@ -351,10 +357,12 @@ def bookkeeping(
     for kind, patterns in (_ANY_NUMBERS | (_WHOLE_NUMBERS if whole else {})).items():
         if re.fullmatch("|".join(patterns), words):
             return kind
+    if words.startswith("time ") and not (_TIME_MODEL.match(words) or {*DATES} <= {*names}):
+        return CLOCK
     if _is_component(name, names):
         return "a part of Prophet's forecast"
     if _is_bound(name, names, predictions=predictions):
-        return "a forecast's bound"
+        return BOUND
     if words.endswith(" ts") and (values > _EPOCH_SECONDS).all():  # AutoTS is a model
         return CLOCK
     if _MEASURE.search(words):

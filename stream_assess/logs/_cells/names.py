@@ -19,7 +19,7 @@ from ..._values.names import folded, tidy
 from .._tally import Tally, log_error, quoted
 from .numbers import factorised
 
-_MOST_MODELS = 500
+MOST_MODELS = 500
 _MOST_LISTED = 12
 
 Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
@@ -58,14 +58,16 @@ def distinct(cells: pa.Array) -> tuple[list[str], Integers]:
     return [tidy(text) for text in texts], codes
 
 
-def encode_models(names: Iterable[str], models: dict[str, int]) -> list[int]:
+def encode_models(
+    names: Iterable[str], models: dict[str, int], most: int = MOST_MODELS
+) -> list[int]:
     """Their numbers among `models`, which takes on those that are new."""
     codes = [models.setdefault(name, len(models)) for name in names]
-    if len(models) > _MOST_MODELS:
+    if len(models) > most:
         raise log_error(
             "there are more than {} models, which is the limit: {}. Choose among them with "
             "{models=}",
-            _MOST_MODELS,
+            most,
             listing(models),
         )
     return codes

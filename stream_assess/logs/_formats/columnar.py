@@ -99,7 +99,7 @@ def _keys(name: str, maps: pa.Array, request: Request) -> list[tuple[str, pa.Sca
 def _may_matter(name: str, request: Request) -> bool:
     """Whether a column, or one that is nested in it, could be needed."""
     named = (f"{wanted}.".startswith(f"{folded(name)}.") for wanted in request.header_names)
-    return not request.value_columns or any(named)
+    return not request.value_columns or any(named) or folded(name) in request.forecast_columns
 
 
 def _holds_map(kind: pa.DataType) -> bool:
