@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels.blocks import COARSENESS
 from .._kernels.comparisons import COMPARISON
+from .._kernels.following import SPARE_SLOTS
 from .._kernels.layout import STAGE_ROWS, STATS, UNLIMITED, Record
 from .._kernels.state import BLOCK, FORECASTS, POINT, SERIES, State
 from .._values.config import over_budget
@@ -15,7 +16,6 @@ from .history import FEWEST_ROWS
 NO_BUDGET = 2**62
 _MOST_POINTS = 2**19  # in a history
 _LIFETIME = 2 * 10**6  # periods that a coarsened history must have room for from the start
-_SPARE = 2  # slots for the period being added, and for late rows still on the stage
 
 
 @functools.cache
@@ -29,18 +29,18 @@ def _spans() -> list[int]:
 
 @functools.lru_cache(maxsize=256)
 def _coarsened_slots(periods: int) -> int:
-    return 2 * next(pairs for pairs, span in enumerate(_spans()) if span >= periods) + _SPARE
+    return 2 * next(pairs for pairs, span in enumerate(_spans()) if span >= periods) + SPARE_SLOTS
 
 
 def room(state: State) -> int:
     """How many more periods the state is sure to hold."""
     header, slots = state.header[0], len(state.blocks)
     if header["coarsened"]:
-        held = _spans()[(slots - _SPARE) // 2] if slots >= _SPARE else 0
+        held = _spans()[(slots - SPARE_SLOTS) // 2] if slots >= SPARE_SLOTS else 0
         return held - int(header["periods"]) - int(header["late_periods"]) - 1
     if slots > header["limit"]:
         return UNLIMITED  # old periods make way for new ones
-    return slots - int(header["blocks"]) - _SPARE
+    return slots - int(header["blocks"]) - SPARE_SLOTS
 
 
 def _bytes_needed(models: int, slots: int) -> int:
@@ -99,7 +99,7 @@ def slots_for(header: Record, models: int, periods: int, budget: int, slots: int
             wanted = max(least, _coarsened_slots(min(4 * life + 64, _LIFETIME)))
     else:
         limit = int(header["limit"])
-        least = min(int(header["blocks"]) + periods + _SPARE, limit + 1)
+        least = min(int(header["blocks"]) + periods + SPARE_SLOTS, limit + 1)
         # Doubling, and slack past the limit, keep the cost of a period constant on average.
         wanted = max(least, 2 * slots)
         if wanted > limit:

@@ -178,9 +178,7 @@ class Core:
 
     def flush(self) -> None:
         """Give the engines every row that waits, as before a save."""
-        with self.guard:
-            self.intake.flush()
-            self.segments.flush()
+        self.intake.flush()
 
     def serials_of(self, names: Iterable[Name]) -> tuple[int, ...]:
         """Theirs, or for new models those that they would get."""

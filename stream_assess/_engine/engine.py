@@ -62,8 +62,8 @@ class Engine:
     followers: Sequence["Engine"] = ()  # get the same rows
     segment: SegmentName | None = None
     whole: "Engine | None" = None  # that it is a segment of
+    number = 0  # of its seat, once there are segments
     horizon = 1
-    revisions = 0  # changes to its answer that brought no new sample
     most_rows = history.MOST_ROWS  # of its history, if the budget allows
     lent = 0  # bytes of its share that are for segments, and so not for its history
 
@@ -82,11 +82,18 @@ class Engine:
         self._adopt(names, state)
 
     def _adopt(self, names: tuple[Name, ...], state: State) -> None:
-        self.names, self.state = names, state
+        self.names = names
+        self.move_to(state)
         self.positions = {name: position for position, name in enumerate(names)}
         self.best: Name = names[int(state.header[0]["best"])]
         self.periods, self._timed = int(state.header[0]["periods"]), bool(state.header[0]["timed"])
         self._rank_models()
+
+    def move_to(self, state: State) -> None:
+        """The one way to replace the state, since other engines' kernels may point to it."""
+        self.state = state
+        if len(state.seats):
+            state.seats[self.number]["pin"] = self.kernels().address(state)
 
     def _rank_models(self) -> None:
         """Where no model is deployed, their order must not matter, so ties go by name."""
@@ -121,7 +128,14 @@ class Engine:
     def snapshot(self, **known: Any) -> Snapshot:
         whole = self.whole.state if self.whole else None
         doubts = [*known.pop("doubts", ()), *warnings_of_time(self.state, whole, self.zone)]
+        known["peers"] = self.peers()
         return reading.snapshot(self.state, self.names, self.zone, doubts, **known)
+
+    def peers(self) -> int:
+        """The segments that its lead must allow for, if that lead is not the whole's."""
+        if not (self.whole and self.state.header[0]["borrows"]) or self.best == self.whole.best:
+            return 1
+        return int(self.whole.state.header[0]["segments"])
 
     def curve(self, model: int) -> Records:
         return reading.curve(self.state, model)
@@ -140,12 +154,13 @@ class Engine:
 
     def keep_history(self) -> None:
         """Begin it, or make room in it for another row."""
-        self.state = history.with_room(self.state, self._history_rows())
+        self.move_to(history.with_room(self.state, self._history_rows()))
 
     @property
     def nbytes(self) -> int:
-        """The trace's buffer is left out, since only what is used takes memory."""
-        return sum(array.nbytes for array in self.state.arrays) - self.state.trace.nbytes
+        """Without the trace's buffer, of which little is used, and the seats, which are shared."""
+        state = self.state
+        return sum(array.nbytes for array in state.arrays) - state.trace.nbytes - state.seats.nbytes
 
     def around(self, states: list[State]) -> "Engine":
         """An engine of this kind, with a state for itself and for each follower."""
@@ -155,13 +170,13 @@ class Engine:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
         self._recorder = recorder
         shape = (max(1, _TRACE_POINTS // len(self.names)), len(self.names))
-        self.state = dataclasses.replace(self.state, trace=np.zeros(shape, POINT))
+        self.move_to(dataclasses.replace(self.state, trace=np.zeros(shape, POINT)))
 
     def set_horizon(self, horizon: int) -> None:
         header = self.state.header[0]
         header["horizon"] = horizon
         if horizon > 1 and not len(self.state.kept) and header["sees_closes"]:
-            self.state = keeping_forecasts(self.state)
+            self.move_to(keeping_forecasts(self.state))
         for follower in self.followers:
             follower.set_horizon(horizon)
         self.horizon = horizon
@@ -171,37 +186,39 @@ class Engine:
         for follower in self.followers:
             follower.reserve(periods)
         if capacity.room(self.state) < periods + len(self.aside):
-            self.state = capacity.grown(self.state, periods + len(self.aside), self.share)
+            self.move_to(capacity.grown(self.state, periods + len(self.aside), self.share))
             self.trim_history()
         self.room = capacity.room(self.state) - len(self.aside)
-
-    def feed(self, rows: Rows, start: int, stop: int, order: int) -> int:
-        """`run`, in this engine and in its followers."""
-        row = self.run(rows, stop, order, start)
-        for follower in self.followers:
-            follower.run(rows, row, order if row == stop else WAIT, start)
-        return row
 
     def run(self, rows: Rows, stop: int, order: int = WAIT, start: int = 0) -> int:
         """Fold in rows, then carry out `order`. Kernels check no bounds, so `reserve` first.
 
         It gives the row that it got to, which is short of `stop` if a turn is due there.
         """
-        kernels, row = self.kernels(), start
-        while True:
-            pin = self.state.pin or kernels.pinned(self.state)
-            row, collect, best, periods = kernels.advance(pin, *rows, row, stop, order)
-            self.room -= periods - self.periods
-            self.best, self.periods = self.names[best], periods
-            if collect:
-                self._collect()
-            if collect and self.state.header[0]["errand"]:
-                self._run_errand()
-            elif row == stop or self.state.header[0]["turn"]:
-                break
+        row, going = start, True
+        while going:
+            row, going = self.advance(rows, stop, order, row)
+        return row
+
+    def advance(self, rows: Rows, stop: int, order: int, start: int) -> tuple[int, bool]:
+        """One leg of `run`, which segments cut short at a close. Gives whether more is due."""
+        kernels = self.kernels()
+        pin = self.state.pin or kernels.pinned(self.state)
+        row, collect, best, periods = kernels.advance(pin, *rows, start, stop, order)
+        self.room -= periods - self.periods
         if self._timed:
             self.room -= row - start  # each row may have begun a past period
-        return row
+        self.best, self.periods = self.names[best], periods
+        if collect and self.attend():
+            return row, True
+        return row, row < stop and not self.state.header[0]["turn"]
+
+    def attend(self) -> bool:
+        """Do what the kernels came back for. Gives whether they have yet to go on."""
+        self._collect()
+        if errand := bool(self.state.header[0]["errand"]):
+            self._run_errand()
+        return errand
 
     def hold(self, periods: Iterable[Held]) -> None:
         """Keep these periods aside, in place of any others."""
@@ -247,7 +264,7 @@ class Engine:
         redate(self.state, key, time)
 
     def _run_errand(self) -> None:
-        """Do what the kernels came back for, since they cannot allocate."""
+        """Kernels cannot allocate."""
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if errand == MAKE_ROOM:
             self.keep_history()

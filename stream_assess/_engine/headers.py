@@ -8,13 +8,13 @@ import numpy as np
 
 from .._kernels.layout import NO_TIME, UNLIMITED, Records
 from .._kernels.rules import RULES
-from .._kernels.state import HEADER, UNSETTLED, State, blank_state
+from .._kernels.state import HEADER, OFFSETS, UNSETTLED, State, blank_state
 from .._values.rules import Rule, registration_of
 from .._values.times import SECOND, Clock
 from . import capacity, history
 
 NEVER = 2**63 - 1
-_MOST_STRIDE, _SEGMENT_STRIDE = 32, 8  # periods from one row of a history to the next
+_MOST_STRIDE, _SEGMENT_STRIDE = 32, 16  # periods from one row of a history to the next
 
 
 def state_with(header: Records, models: int, budget: int, periods: int = 0) -> State:
@@ -59,7 +59,7 @@ def new_header(
     header["announced"], header["horizon"], header["stride"] = UNSETTLED, 1, 1
     header["last_time"] = header["newest_time"] = header["best_since_time"] = NO_TIME
     header["ledger_watermark"] = header["opening_time"] = NO_TIME
-    header["due_key"] = NEVER
+    header["due_key"], header["offset_weights"] = NEVER, 1 / OFFSETS
     header["open_key"] = header["stage_key"] = -UNLIMITED
     return headers
 
@@ -68,6 +68,7 @@ def segment_header(whole: Records) -> Records:
     """The header of a segment's empty state, whose periods are keyed by the whole's."""
     header = whole.copy()
     header["timed"], header["period_size"], header["led"] = 1, 0, 1
+    header["borrows"] = header["pooled"]
     header["dense_periods"] = history.MOST_SEGMENT_ROWS // 4
     header["most_stride"] = _SEGMENT_STRIDE
     return header

@@ -17,6 +17,7 @@ from .._kernels.state import (
     EXCEEDED,
     MODEL,
     NO_MEASURES,
+    NO_SEATS,
     PROMOTION,
     RECOVERED,
     REPLACEMENT,
@@ -25,7 +26,7 @@ from .._kernels.state import (
     State,
 )
 from .._values.names import Name
-from .._values.results import ByModel, Estimate, Event, Match, Snapshot
+from .._values.results import ByModel, Estimate, Event, Match, Snapshot, is_clear
 from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Context, Moment, verdict
@@ -79,7 +80,12 @@ def gap(state: State, first: int, second: int) -> Estimate:
 
 
 def snapshot(
-    state: State, names: Names, zone: dt.tzinfo, doubts: Sequence[Caution] = (), **known: Any
+    state: State,
+    names: Names,
+    zone: dt.tzinfo,
+    doubts: Sequence[Caution] = (),
+    peers: int = 1,
+    **known: Any,
 ) -> Snapshot:
     """`doubts` are warnings, and `known` are fields, that the state does not hold."""
     header, models = state.header[0], range(len(names))
@@ -96,7 +102,7 @@ def snapshot(
         return ByModel(zip(names, values, strict=True))
 
     sign, recent = header["sign"], state.models[["recent_scored", "recent_unscored"]].tolist()
-    behind = [each.low > 0 if sign > 0 else each.high < 0 for each in gaps]
+    behind = [is_clear(each, sign < 0, peers, len(names)) for each in gaps]
     barred = state.models["silent"] | state.models["failing"]
     rivals = [m for m in np.flatnonzero(barred == 0).tolist() if m != best]
     if len(state.measures):
@@ -128,6 +134,7 @@ def snapshot(
         tied=tuple(names[model] for model in rivals if not behind[model] or model in apart),
         coverage=by_model([done / (done + left) if left else 1.0 for done, left in recent]),
         incumbent=bool(header["incumbent"]),
+        borrowed=float(header["borrowed"]),
         misdated=int(header["misdated"]),
         warnings=ByModel({each.kind: each.sentence for each in warnings}),
         **known,
@@ -144,8 +151,10 @@ def snapshot(
 
 def lead(state: State, zone: dt.tzinfo) -> Moment | None:
     """Since when the best model has been best, if that is known."""
-    period, micros = state.header[["best_since", "best_since_time"]].item()
-    return Moment(period, as_datetime(micros, zone)) if period > 0 else None
+    period, micros, best, leader = state.header[
+        ["best_since", "best_since_time", "best", "leader"]
+    ].item()
+    return Moment(period, as_datetime(micros, zone)) if period > 0 and best == leader else None
 
 
 def event(
@@ -178,6 +187,7 @@ def curve(state: State, model: int) -> Records:
         state,
         models=np.zeros(1, MODEL),
         measures=NO_MEASURES,
+        seats=NO_SEATS,
         comparisons=comparisons_of(1),
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),

@@ -59,6 +59,7 @@ class Sums(NamedTuple):
 def with_models(state: State, origins: Sequence[int]) -> State:
     """A drained state with models added or left out; those that stay keep their order."""
     changed = blank_state(len(origins), len(state.blocks))
+    changed.seats = state.seats
     kept, source, _ = _sources(origins)
     if len(state.history):
         changed = dataclasses.replace(changed, history=for_models(state.history, origins))
@@ -81,9 +82,9 @@ def with_models(state: State, origins: Sequence[int]) -> State:
             recent = state.models["recent_scored"] + state.models["recent_unscored"]
             changed.models["recent_absent"][position] = recent.max()
     header = changed.header[0]
-    if header["best"] not in origins:
+    if header["leader"] not in origins:
         header["best_since"] = 0
-    for role in ("best", "champion", "announced"):
+    for role in ("best", "leader", "champion", "announced"):
         if header[role] != UNSETTLED:
             header[role] = origins.index(header[role]) if header[role] in origins else 0
     header["decided"] = 0

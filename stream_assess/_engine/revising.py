@@ -126,13 +126,13 @@ def _reconsider(engine: Engine) -> None:
     awaited = (series["late"]["count"] > 0) & (series["estimate"]["samples"] > 0)
     foretold = series["forecasts"] + value[:, None]
     engine.reconsider()
-    engine.revisions += 1
     # The next close judges forecasts by late samples, which they must not have seen.
     series["forecasts"][awaited] = (foretold - value[:, None])[awaited]
     # What was learnt from losses far larger than any that are left is unlearnt.
     if (calmed := before > _DWARFED * (extent["high"] - extent["low"])).any():
         for field in ("scales", "expert_weights", "spikes", "standing"):
             series[field][calmed] = 0
+        engine.state.models["offset"] = 0
         for forecasts in engine.state.kept:
             forecasts["scales"][calmed] = 0
         engine.reconsider()

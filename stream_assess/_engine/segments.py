@@ -1,37 +1,30 @@
 """Parts of the stream, each with an engine of its own that closes its periods with the whole's.
 
-A segment is given its own rows in the order that they came, keyed by the whole's periods. They
-wait here until the whole closes, so that a segment costs one call for each period that it is in.
+The whole stops at each close. One call then hands its rows out to their segments, keyed by the
+whole's periods, and another closes those that had any. So a segment sees the whole as it then was.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._kernels.layout import Floats, Integers, Records
+from .._kernels.entries import CLOSE_SEATS, HAND_OUT, compiled
+from .._kernels.layout import Integers, Records
+from .._kernels.state import SEAT
 from .._kernels.stepping import CLOSE, LOOK, WAIT
 from .._values.checks import Notices
 from .._values.config import over_budget
 from .._values.inputs import Segmented
 from .._values.names import Name, SegmentName, as_segment
 from . import capacity, history
-from .engine import Engine, Recorder, Rows, summarised
+from .engine import NO_ROWS, Engine, Recorder, Rows, summarised
 from .headers import segment_header, state_with
 from .periodizer import Periodizer
 from .rearranging import Sums
 
 MOST_SEGMENTS = 10_000
-_MOST_WAITING = 2**19  # losses
-
-
-class _Waiting(NamedTuple):
-    losses: Floats
-    weights: Floats
-    keys: Integers
-    times: Integers
-    numbers: Integers  # of their segments
-    epochs: Integers  # the key that the whole had open when each came
 
 
 class Segments:
@@ -45,10 +38,10 @@ class Segments:
         self.recorder_for: Callable[[SegmentName], Recorder] | None = None
         self._numbers: dict[SegmentName, int] = {}
         self._numbered: list[Engine] = [whole]
-        self._waiting: list[_Waiting] = []
-        self._open: set[int] = set()  # those that hold rows not yet shown
-        self._seen = periodizer.position  # where the whole was when they last followed it
-        self._unweighed = self._bytes = 0  # periods given out since the bytes were counted
+        # The whole and its segments, and then the same for each of their followers.
+        self._tiers = [self._numbered, *([follower] for follower in whole.followers)]
+        self._shown = 0  # the whole's samples when they last closed
+        self._unweighed = self._bytes = 0  # chances to grow since the bytes were counted
         self._most_rows = history.FEWEST_ROWS
         self._notices = Notices()
 
@@ -122,31 +115,73 @@ class Segments:
 
     def adopt(self, name: SegmentName, engine: Engine) -> None:
         """Take on an engine, which is new or has been loaded."""
-        whole, header, number = self.whole, engine.state.header[0], len(self._numbered)
+        whole, number = self.whole, len(self._numbered)
         if number == 1:
-            self._seen = self._periodizer.position
+            self._shown = self._periodizer.position.samples
         engine.segment, engine.unannounced, engine.told = name, whole.unannounced, whole.told
         engine.whole, engine.most_rows = whole, self._most_rows
+        for tier, member in zip(self._tiers, (engine, *engine.followers), strict=True):
+            _seat(member, tier)
+        for follower in engine.followers:
+            follower.state.header["borrows"] = 0
         if self.recorder_for:
             engine.record(self.recorder_for(name))
-        if header["open_rows"] + header["late_rows"]:
-            self._open.add(number)
-        self._numbered.append(engine)
         self._numbers[name], self.engines[name] = number, engine
         if number & (number - 1) == 0:
             self._weigh()
 
     def feed(self, rows: Rows, stop: int, numbers: Integers | None, order: int = WAIT) -> None:
         """Run rows in the whole and in their segments, taking any turns on the way."""
+        whole, row, routes = self.whole, 0, None
+        if self.engines and numbers is not None:
+            routes = np.concatenate([numbers[:stop], rows.keys[:stop]])
         while True:
-            row = self.whole.feed(rows, 0, stop, order)
+            start, going = row, False
             if self.engines:
-                self._follow(rows, row, np.zeros(row, np.int64) if numbers is None else numbers)
-            if row == stop:
+                key = whole.state.header[0]["open_key"]
+                row, going = whole.advance(rows, stop, order, start)
+            else:
+                row = whole.run(rows, stop, order, start)
+            done = row == stop and not going
+            for follower in whole.followers if done or row > start else ():
+                follower.run(rows, row, order if done else WAIT, start)
+            if routes is not None and row > start:
+                if not self._periodizer.timed:
+                    routes[stop + start : stop + row] = key
+                self._hand_out(rows, routes, start, row)
+            if self.engines:
+                self._close_with_whole()
+            if done:
                 return
-            self._take_turn(rows.keys.item(row), rows.times.item(row))
-            rows, stop = Rows._make(column[row:] for column in rows), stop - row
-            numbers = None if numbers is None else numbers[row:]
+            if not going:
+                self._take_turn(rows.keys.item(row), rows.times.item(row))
+
+    def _hand_out(self, rows: Rows, routes: Integers, start: int, stop: int) -> None:
+        for tier in self._tiers:
+            row = start
+            while (row := _ask(tier[0], HAND_OUT, rows, routes, row, stop)) < stop:
+                self._prepared(tier[routes[row]])
+
+    def _close_with_whole(self) -> None:
+        header = self.whole.state.header[0]
+        if header["samples"] == self._shown or header["reviewing"]:
+            return
+        self._shown = header["samples"]
+        for tier in self._tiers:
+            number, end = 0, len(tier)
+            while (number := _ask(tier[0], CLOSE_SEATS, NO_ROWS, NO_ROWS.keys, number, end)) < end:
+                self._prepared(tier[number]).run(NO_ROWS, 0, CLOSE)
+
+    def _prepared(self, engine: Engine) -> Engine:
+        """With its errand run, with room for a period, and with the whole's horizon."""
+        engine.reserve(2)
+        engine.attend()
+        if engine.horizon != self.whole.horizon:
+            engine.set_horizon(self.whole.horizon)
+        self._unweighed += 1
+        if self._unweighed > len(self._numbered):
+            self._weigh()
+        return engine
 
     def _take_turn(self, key: int, time: int) -> None:
         show, go_back = self._periodizer.turn_at(key, time)
@@ -155,109 +190,34 @@ class Segments:
         for engine in self._numbered if go_back else ():
             for member in (engine, *engine.followers):
                 member.go_back(key, time)
-        self._seen = self._periodizer.position
 
     def show_late(self) -> None:
         """Give the late rows a close of their own."""
-        self.flush()
         open_key = self._periodizer.position.key
-        for number in (0, *sorted(self._open)):
-            engine = self._prepared(number, 0)
-            for member in (engine, *engine.followers):
-                member.show_before(open_key)
-            if not engine.state.header[0]["open_rows"]:
-                self._open.discard(number)
-        self._seen = self._periodizer.position
-
-    def _follow(self, rows: Rows, stop: int, numbers: Integers) -> None:
-        """Follow the whole, which has just run these rows."""
-        before, self._seen = self._seen, self._periodizer.position
-        if stop == 1 == self._periodizer.count:  # the row is a period, and arrays would cost more
-            if number := numbers.item(0):
-                keyed = rows._replace(keys=np.array([before.key]))
-                self._prepared(number, 1).feed(keyed, 0, 1, CLOSE)
-            return
-        key, keys, epochs = self._periodizer.retrace(rows.keys[:stop], before)
-        new = _Waiting(rows.losses, rows.weights, keys, rows.times, numbers, epochs)
-        places = numbers[:stop].nonzero()[0]
-        if self._seen.samples > before.samples:
-            unshown = self._seen.filled + int(self.whole.state.header[0]["late_rows"])
-            shown, places = np.split(places, [places.searchsorted(stop - unshown)])
-            self._close(key, _at(new, shown))
-        if len(places):
-            self._waiting.append(_at(new, places))
-        if len(self._waiting) > 4096 or sum(w.losses.size for w in self._waiting) > _MOST_WAITING:
-            self.flush()
+        for tier in self._tiers:
+            tier[0].show_before(open_key)
+            for number in np.flatnonzero(tier[0].state.seats["open"]):
+                self._prepared(tier[number]).show_before(open_key)
+        self._shown = self._periodizer.position.samples
 
     def absorb(self, sums: Sums, key: int, time: int, number: int) -> None:
         """Fold summarised rows into the whole, and into their segment."""
-        timed = self._periodizer.timed
-        if timed and sums.samples and not self.whole.run(summarised(key, time, 1), 1, LOOK):
+        whole, timed = self.whole, self._periodizer.timed
+        if timed and sums.samples and not whole.run(summarised(key, time, 1), 1, LOOK):
             self._take_turn(key, time)
-        self.whole.absorb(sums, key, time)
-        if not self.engines:
-            return
-        before, self._seen = self._seen, self._periodizer.position
+        own_key = key if timed else self._periodizer.position.key
+        whole.absorb(sums, key, time)
         # The whole may have closed either to make way for them, or because they filled its period.
-        closed = self._seen.samples > before.samples
-        if closed and self._seen.filled:
-            self._close(0)
+        if self.engines and self._periodizer.position.filled:
+            self._close_with_whole()
         if number and sums.samples:
-            key = key if timed else before.key
-            self._prepared(number, 1).absorb(sums, key, time)
-            self._open.add(number)
-        if closed and not self._seen.filled:
-            self._close(0)
-
-    def flush(self) -> None:
-        """Hand out the rows that wait, and leave their periods open."""
-        rows, self._waiting = _by_segment(self._waiting), []
-        for number, start, stop in self._runs(rows, _changes(rows.numbers)):
-            self._numbered[number].feed(Rows(*rows[:4]), start, stop, WAIT)
-            self._open.add(number)
-
-    def _close(self, epoch: int, *newer: _Waiting) -> None:
-        """Hand out the rows that wait, which came in this epoch, and close as the whole has."""
-        waiting = [each._replace(epochs=np.full(len(each.keys), epoch)) for each in self._waiting]
-        rows = _by_segment([*waiting, *newer])
-        cuts = _changes(rows.numbers)
-        if self._periodizer.timed:
-            # A row that is on time closes the period before it, as it did in the whole.
-            late = rows.keys != rows.epochs
-            cuts |= _changes(rows.epochs) & (late | np.roll(late, 1))
-        idle = self._open.difference(rows.numbers[rows.epochs == epoch].tolist())
-        self._waiting, self._open = [], set()
-        runs, table = self._runs(rows, cuts), Rows(*rows[:4])
-        for number in sorted(idle):
-            self._prepared(number, 0).feed(table, 0, 0, CLOSE)
-        for number, start, stop in runs:
-            self._numbered[number].feed(table, start, stop, CLOSE)
-
-    def _runs(self, rows: _Waiting, cuts: Any) -> list[tuple[int, int, int]]:
-        """The number, start and stop of each run between cuts. It makes room for them all."""
-        if not len(cuts):
-            return []
-        firsts, starts = _changes(rows.numbers).nonzero()[0], cuts.nonzero()[0]
-        periods = np.add.reduceat(_changes(rows.keys) | cuts, firsts, dtype=np.int64)
-        for number, count in zip(rows.numbers[firsts].tolist(), periods.tolist(), strict=True):
-            self._prepared(number, count)
-        stops = [*starts[1:].tolist(), len(cuts)]
-        return list(zip(rows.numbers[starts].tolist(), starts.tolist(), stops, strict=True))
-
-    def _prepared(self, number: int, periods: int) -> Engine:
-        """A segment's engine, with room for so many periods and with the whole's horizon."""
-        engine = self._numbered[number]
-        if engine.room < periods:
-            engine.reserve(periods)
-        if engine.horizon != self.whole.horizon:
-            engine.set_horizon(self.whole.horizon)
-        self._unweighed += periods
-        if self._unweighed > 64 * len(self._numbered):
-            self._weigh()
-        return engine
+            self._prepared(self._numbered[number]).absorb(sums, own_key, time)
+            whole.state.seats[number]["open"] = 1
+        if self.engines:
+            self._close_with_whole()
 
     def _weigh(self) -> None:
-        """Share out what is spare among the historys, and count the bytes."""
+        """Share out what is spare among the histories, and count the bytes."""
         whole, models = self.whole, len(self.whole.names)
         members = [each for engine in self._numbered for each in (engine, *engine.followers)]
         share = whole.budget // (2 * len(members))  # they may double before the next count
@@ -291,23 +251,20 @@ class Segments:
             engine.deploy(model)
 
 
-_NONE = np.zeros(0, np.int64)
-_NOTHING = _Waiting(np.zeros((0, 0)), np.zeros(0), _NONE, _NONE, _NONE, _NONE)
+def _seat(engine: Engine, tier: list[Engine]) -> None:
+    """Add an engine to those that the first one's kernels take along."""
+    seats, engine.number, moving = tier[0].state.seats, len(tier), [engine]
+    tier.append(engine)
+    if len(seats) < len(tier):
+        seats, moving = np.append(seats, np.zeros(len(tier), SEAT)), tier
+    for each in moving:
+        each.move_to(dataclasses.replace(each.state, seats=seats))
+    header = engine.state.header[0]
+    seats[engine.number]["open"] = header["open_rows"] + header["late_rows"] > 0
 
 
-def _at(rows: _Waiting, places: Integers) -> _Waiting:
-    return _Waiting._make([column[places] for column in rows])
-
-
-def _by_segment(parts: Sequence[_Waiting]) -> _Waiting:
-    if not parts:
-        return _NOTHING
-    rows = _Waiting(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
-    return _at(rows, rows.numbers.astype(np.uint16).argsort(kind="stable"))
-
-
-def _changes(column: Integers) -> Any:
-    """Whether each differs from the one before."""
-    changed = np.ones(len(column), bool)
-    np.not_equal(column[1:], column[:-1], out=changed[1:])
-    return changed
+def _ask(whole: Engine, order: int, rows: Rows, keys: Integers, start: int, stop: int) -> int:
+    losses, weights, _, times = rows
+    kernels = compiled()
+    pin = whole.state.pin or kernels.pinned(whole.state)
+    return kernels.advance(pin, losses, weights, keys, times, start, stop, order)[0]

@@ -16,6 +16,7 @@ from .knockout import decide, is_seeded_before
 from .layout import HANDFUL, Record
 from .long_run_variance import recent_variance
 from .metrics import as_tracked, has_forfeited, is_news, leads_now, tracked_margin
+from .pinning import borrows, peers, whole_of
 from .promotion_test import (
     FALSE_ALARMS,
     WARM_UP,
@@ -101,7 +102,8 @@ def _clear_lead(state: State, model: int, other: int) -> float:
         return 0.0
     lead = _towards(state, model, other) * standing.mean - tracked_margin(state)
     window = window_of(standing, 1.0, lead)
-    return window.total if window.total > CLEARLY_AHEAD * math.sqrt(window.squares) else 0.0
+    bar = CLEARLY_AHEAD**2 + 2 * math.log(peers(state))
+    return window.total if window.total > math.sqrt(bar * window.squares) else 0.0
 
 
 @inlined
@@ -184,9 +186,24 @@ def review_champion(state: State) -> None:
     elif _is_unfit(state, header["announced"]):
         _crown(state, REPLACEMENT, header["champion"], header["announced"], math.nan)
     else:
+        if borrows(state) and not (header["incumbent"] or header["departed"]):
+            _follow_whole(state)
         _hold_challenges(state)
         if not header["incumbent"]:
             _follow_standings(state)
+        if borrows(state):
+            header["departed"] = header["champion"] != whole_of(state).header[0]["champion"]
+
+
+@inlined
+def _follow_whole(state: State) -> None:
+    """A segment has the whole's champion, until its own samples clearly say otherwise."""
+    header, theirs = state.header[0], whole_of(state).header[0]["champion"]
+    fit = own_series(state, theirs)["extent"]["count"] and not _is_unfit(state, theirs)
+    if fit and theirs != header["champion"] and not _clear_lead(state, header["champion"], theirs):
+        header["champion"] = header["announced"] = theirs
+        for index in range(len(state.models)):
+            restart(state.models[index]["challenge"])
 
 
 @inlined
@@ -194,7 +211,7 @@ def _hold_challenges(state: State) -> None:
     """Models challenge the announced champion, and it challenges one that has quietly passed it."""
     header, models = state.header[0], state.models
     champion, margin = header["champion"], tracked_margin(state)
-    needed = (len(models) - 1) / FALSE_ALARMS
+    needed = (len(models) - 1) * peers(state) / FALSE_ALARMS
     successor, previous, its_evidence = -1, champion, 0.0
     for model in range(len(models)):
         rival = champion if model == header["announced"] else header["announced"]
@@ -225,7 +242,7 @@ def _beats_now(state: State, model: int, other: int) -> bool:
 @inlined
 def review_tolerance(state: State) -> None:
     header = state.header[0]
-    needed = len(state.models) / FALSE_ALARMS
+    needed = len(state.models) * peers(state) / FALSE_ALARMS
     for index in range(len(state.models)):
         model = state.models[index]
         direction = -header["sign"] if model["exceeding"] else header["sign"]

@@ -4,14 +4,16 @@ import math
 
 from .attendance import note_attendance, note_coverage, note_failures
 from .blocks import compact, insert_period
+from .borrowing import keep_forecasts, note_residuals, weigh_offsets
 from .champion import review_champion, review_tolerance
 from .comparisons import close_stretch
 from .estimates import show_close_to_rule
 from .jit import inlined, kernel
-from .knockout import decide, is_decided_at_every_close
+from .knockout import date_lead, decide, is_decided_at_every_close
 from .layout import Record
 from .long_run_variance import learn
 from .metrics import is_news, is_review_due
+from .pinning import borrows
 from .recording import record_close
 from .state import STALE, State, own_series
 from .stats import load, merge, nothing, store
@@ -35,7 +37,14 @@ def close(state: State) -> None:
             header["reviewing"] = 1
             return
     header["reviewing"] = 0
-    if is_decided_at_every_close(state):
+    if borrows(state):
+        note_residuals(state)
+        decide(state)
+        date_lead(state)
+        keep_forecasts(state)
+    elif is_decided_at_every_close(state):
+        if header["segments"]:
+            weigh_offsets(header)
         decide(state)
     review_champion(state)
     if not math.isnan(header["tolerance"]):

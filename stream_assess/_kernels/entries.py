@@ -11,6 +11,7 @@ from .blocks import compact, insert_period
 from .closing import close
 from .estimates import evaluate
 from .folding import deposit, drain, is_usable
+from .following import close_seats, hand_out
 from .jit import compile_entry, inlined, kernel
 from .knockout import decide
 from .layout import SMALLEST_WEIGHT, Floats, Integers
@@ -18,11 +19,11 @@ from .pinning import StateType, write_table
 from .recording import record_present
 from .reported import Reported, reported
 from .rules.default import weigh_blocks
-from .state import State, blank_state
+from .state import REVIEW, TRANSLATE, State, blank_state
 from .stats import merge, nothing, one_sample, store
 from .stepping import OWN_ORDERS, Outcome, step_through
 
-_DESCRIBE, _ARCHIVE, _PRESENT, _WEIGH = range(OWN_ORDERS, OWN_ORDERS + 4)
+_DESCRIBE, _ARCHIVE, _PRESENT, _WEIGH, HAND_OUT, CLOSE_SEATS = range(OWN_ORDERS, OWN_ORDERS + 6)
 _NO_LOSSES, _NO_WEIGHTS, _NO_KEYS = np.zeros((0, 0)), np.zeros(0), np.zeros(0, np.int64)
 
 
@@ -38,7 +39,7 @@ def advance(
 ) -> Outcome:
     """Take a monitor through rows, as `step_through` says."""
     row, collect = stop, False
-    # These four are orders, since as entries each would compile its own copy of the kernels.
+    # These are orders, since as entries each would compile its own copy of the kernels.
     if order == _DESCRIBE:
         _describe_pairs(state, keys, times, losses)
     elif order == _ARCHIVE:
@@ -47,11 +48,36 @@ def advance(
         record_present(state)
     elif order == _WEIGH:
         _weigh_series(state, losses)
+    elif order == HAND_OUT:
+        row = hand_out(state, losses, weights, keys, times, start, stop, _step)
+    elif order == CLOSE_SEATS:
+        row = close_seats(state, losses, weights, keys, start, stop, _step)
     else:
-        row, collect = step_through(
-            state, losses, weights, keys, times, start, stop, order, drain, deposit, close, decide
-        )
+        row, collect = _step(state, losses, weights, keys, times, start, stop, order)
+        if state.header[0]["errand"] != TRANSLATE and state.header[0]["errand"] != REVIEW:
+            decide(state)
     return row, collect, state.header[0]["best"], state.header[0]["periods"]
+
+
+@kernel
+def _step(
+    state: State,
+    losses: Floats,
+    weights: Floats,
+    keys: Integers,
+    times: Integers,
+    start: int,
+    stop: int,
+    order: int,
+) -> tuple[int, bool]:
+    return step_through(
+        state, losses, weights, keys, times, start, stop, order, drain, deposit, close, _leave
+    )
+
+
+@inlined
+def _leave(state: State) -> None:
+    """A segment is decided only when it is read."""
 
 
 @inlined
@@ -98,6 +124,10 @@ class Compiled(NamedTuple):
             arrays, table = state.arrays, np.empty(self.table_length, np.int64)
             state.pin = self.write_table(arrays, table), table, arrays
         return state.pin
+
+    def address(self, state: State) -> int:
+        """What `state_at` takes."""
+        return id(state) if numba.config.DISABLE_JIT else int(self.pinned(state)[0])
 
 
 def compile_for(example: State, entry: Callable[..., Outcome]) -> Compiled:

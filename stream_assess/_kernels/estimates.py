@@ -6,6 +6,7 @@ from .comparisons import is_gap, series_index
 from .interval import set_interval
 from .jit import inlined, kernel
 from .layout import ROUNDING, Record
+from .pinning import borrows
 from .rules import close_by_rule, estimate_by_rule
 from .state import BOUNDED, DESCRIBED, STALE, State, has_metric
 
@@ -54,6 +55,11 @@ def value_all(state: State) -> None:
 @inlined
 def value_of(state: State, model: int) -> float:
     """A model's loss as it is reported."""
+    return float(state.models[model]["answer"]) if borrows(state) else unborrowed(state, model)
+
+
+@inlined
+def unborrowed(state: State, model: int) -> float:
     if has_metric(state):
         return float(state.measures[model]["value"])
     if state.header[0]["pooled"]:
@@ -64,10 +70,8 @@ def value_of(state: State, model: int) -> float:
 @inlined
 def advantage(state: State, first: int, second: int) -> float:
     """By how much `first` is better than `second`; NaN if they cannot be compared."""
-    if has_metric(state):
-        lead: float = state.measures[second]["value"] - state.measures[first]["value"]
-    elif state.header[0]["pooled"]:
-        lead = state.models[second]["value"] - state.models[first]["value"]
+    if has_metric(state) or state.header[0]["pooled"]:
+        lead = value_of(state, second) - value_of(state, first)
     else:
         gap = estimate_of(state, first, second)["value"]
         lead = -gap if first < second else gap

@@ -3,9 +3,11 @@
 import math
 
 from .attendance import is_barred
+from .borrowing import borrow
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
 from .layout import ROUNDING
+from .pinning import borrows, whole_of
 from .pooling import pool
 from .state import State, has_metric
 
@@ -59,11 +61,14 @@ def is_decided_at_every_close(state: State) -> bool:
 def decide(state: State) -> None:
     """Play the tournament, unless it has been played since the last close."""
     header, seeds = state.header[0], state.seeds
-    if header["decided"]:
+    lent = whole_of(state).header[0]["decisions"] if borrows(state) else header["decisions"]
+    if header["decided"] and header["decisions"] == lent:
         return
     if header["pooled"]:
         value_all(state)
         pool(state)
+    if borrows(state):
+        borrow(state)
     left = _seed(state)
     played = round_number = 0
     while left > 1:
@@ -79,9 +84,18 @@ def decide(state: State) -> None:
             played += 1
         left = bye + left // 2
     if left:  # with no entrant, the last winner stands
-        if not is_decided_at_every_close(state):
-            header["best_since"] = 0
-        elif seeds[0] != header["best"] or header["best_since"] == 0:
-            header["best_since"], header["best_since_time"] = header["periods"], header["last_time"]
         header["best"] = seeds[0]
+        if not borrows(state):
+            date_lead(state)
     header["matches"], header["decided"] = played, 1
+    header["decisions"] = lent + (not borrows(state))
+
+
+@inlined
+def date_lead(state: State) -> None:
+    header = state.header[0]
+    if not is_decided_at_every_close(state):
+        header["best_since"] = 0
+    elif header["best"] != header["leader"] or header["best_since"] == 0:
+        header["best_since"], header["best_since_time"] = header["periods"], header["last_time"]
+    header["leader"] = header["best"]

@@ -249,13 +249,18 @@ def variance_ratio(variance: Record, periods: float, caution: float) -> float:
     if variance["periods"] < LASTING * LASTING:
         return ratio
     # Large shifts that last for hundreds of periods are changes, however many there have been.
-    return min(ratio, LASTING * largest_allan_ratio(variance, level_of(LASTING)))
+    return min(ratio, LASTING * largest_allan_ratio(variance, level_of(LASTING), False))
 
 
 @kernel
-def largest_allan_ratio(variance: Record, last_level: int) -> float:
-    """Over the total variance. It is a rough stand-in for `variance_ratio` that needs no fit."""
+def largest_allan_ratio(variance: Record, last_level: int, with_changes: bool) -> float:
+    """Over the total variance. It is a rough stand-in for `variance_ratio` that needs no fit.
+
+    Steps that were put down to drift count `with_changes`: they too upset a forecast far ahead.
+    """
     largest = 0.0
     for level in range(min(last_level + 1, LEVELS)):
-        largest = max(largest, variance["ratios"][level])
+        steps = variance["steps"][level]
+        of_all = variance["totals"][level] / steps if steps > 1 else 0.0
+        largest = max(largest, of_all if with_changes else variance["ratios"][level])
     return max(largest / total_over_fine(variance, 2 << last_level), 1.0)

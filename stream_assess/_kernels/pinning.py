@@ -5,6 +5,7 @@ and every call between kernels would spell out. So they are written once, to a t
 kernel `state.series` reads from there.
 """
 
+import ctypes
 from typing import Any
 
 import numba
@@ -15,12 +16,15 @@ from numba.extending import (
     NativeValue,
     infer_getattr,
     intrinsic,
+    lower_builtin,
     lower_getattr_generic,
     models,
     register_model,
+    type_callable,
     unbox,
 )
 
+from .jit import inlined
 from .state import State, array_names
 
 
@@ -68,6 +72,35 @@ def _write(typing: Any, arrays: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.none(arrays, address), lower
+
+
+def state_at(alike: State, address: int) -> State:
+    """Another state of the same kind. With the JIT off, its address is its `id`."""
+    return ctypes.cast(int(address), ctypes.py_object).value  # type: ignore[no-any-return]
+
+
+type_callable(state_at)(lambda context: lambda alike, address: alike)
+lower_builtin(state_at, StateType, numba.int64)(
+    lambda context, builder, signature, values: builder.inttoptr(values[1], values[0].type)
+)
+
+
+@inlined
+def whole_of(segment: State) -> State:
+    return state_at(segment, segment.seats[0]["pin"])
+
+
+@inlined
+def borrows(state: State) -> bool:
+    """While models join or leave, a segment may not yet have those of the whole."""
+    seated = state.header[0]["borrows"] and len(state.seats) > 0 and state.header[0]["periods"]
+    return bool(seated and 1 < len(state.models) == len(whole_of(state).models))
+
+
+@inlined
+def peers(state: State) -> int:
+    """How many segments borrow beside it, and so share its chance of a false alarm."""
+    return max(whole_of(state).header[0]["segments"], 1) if borrows(state) else 1
 
 
 def write_table(arrays: tuple[Any, ...], table: Any) -> int:

@@ -5,11 +5,13 @@ import math
 from .jit import inlined, kernel
 from .knockout import decide
 from .layout import Records
+from .pinning import peers
 from .reported import reported
 from .state import State, has_metric, own_series
 
 # Recording a close costs more than closing does, so where periods are small the history skips some.
 AMPLE_SAMPLES = 512  # that pay for a row
+DENSE_IN_ALL = 4096  # periods that segments may have between them before their histories skip any
 
 
 @inlined
@@ -29,7 +31,8 @@ def _is_row_due(state: State) -> bool:
     periods, stride = header["periods"], header["stride"]
     if header["recorded"] == 0:
         return True
-    long_lived = periods >= stride * header["dense_periods"] and stride < header["most_stride"]
+    dense = min(header["dense_periods"], DENSE_IN_ALL // peers(state))
+    long_lived = periods >= stride * dense and stride < header["most_stride"]
     if long_lived and stride * header["samples"] < AMPLE_SAMPLES * periods:
         stride = header["stride"] = 2 * stride
     last = state.history[header["recorded"] - 1, 0]

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 from .comparisons import is_split, series_index
-from .estimates import describe
+from .estimates import describe, value_of
 from .jit import inlined, kernel
 from .metrics import slack_of
+from .pinning import borrows, whole_of
 from .state import State, has_metric, own_series, series_of
 
 CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
@@ -66,8 +67,16 @@ def _of_series(state: State, first: int, second: int) -> Reported:
     found = _unpooled(state, first, second)
     if not state.header[0]["pooled"] or found.samples == 0:
         return found
-    value = state.models[first]["value"] - (state.models[second]["value"] if first != second else 0)
+    value = _pooled(state, first) - (_pooled(state, second) if first != second else 0)
+    if first == second and borrows(state):  # a borrowed gap may lead past any loss there has been
+        extent = own_series(whole_of(state), first)["extent"]
+        value = min(max(value, extent["low"]), extent["high"])
     return _moved(state, first, second, value)
+
+
+@inlined
+def _pooled(state: State, model: int) -> float:
+    return float(state.models[model]["value"]) if has_metric(state) else value_of(state, model)
 
 
 @kernel
@@ -108,9 +117,12 @@ def _rooted(found: Reported, total: float, of_gap: bool) -> Reported:
 def _measured(state: State, first: int, second: int, found: Reported) -> Reported:
     """The metric. Its interval holds that of the samples' values, and the same around itself."""
     header, a, b = state.header[0], state.measures[first], state.measures[second]
-    value, least, most = a["value"], header["least"], header["most"]
+    least, most = header["least"], header["most"]
+    value = value_of(state, first)
+    value = least if value < least else most if value > most else value
     if first != second:
-        value, least, most = value - b["value"], least - most, most - least
+        value = value_of(state, first) - value_of(state, second)
+        least, most = least - most, most - least
         fewer = min(_samples(state, first), _samples(state, second))
         if not header["pooled"] and 2 * found.samples < fewer:  # as under split traffic
             own = _unpooled(state, first, first), _unpooled(state, second, second)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numba
 
+from .borrowing import FADES, SCALE_FADE
 from .comparisons import COMPARISON, add_stretches, is_gap, is_split, note_shared, series_index
 from .folding import staged_sample
 from .jit import compile_entry, inlined
@@ -127,6 +128,13 @@ def _move_test(test: Record, amount: float, age: float) -> None:
 
 
 @inlined
+def _move_offset(offset: Record, amount: float, age: float) -> None:
+    offset["own"] += amount * SCALE_FADE ** (age - 1)
+    for fade in range(len(FADES)):
+        offset["totals"][fade] += amount * FADES[fade] ** (age - 1)
+
+
+@inlined
 def _change_in_total(pair: Record, models: Records, old: Floats, new: Floats, row: int) -> float:
     first, second = pair["first"], pair["second"]
     was, now = staged_sample(old, first, second, row), staged_sample(new, first, second, row)
@@ -154,7 +162,7 @@ def move_evidence(
     header, (_, models, comparisons, series) = parts[0][0], parts
     for index in range(len(comparisons)):
         pair, standing = comparisons[index], series[index]["standing"]
-        first, second, champion = pair["first"], pair["second"], header["champion"]
+        first, second, announced = pair["first"], pair["second"], header["announced"]
         for row in range(len(ages)):
             change = _change_in_total(pair, models, old, new, row)
             if change == 0:
@@ -163,9 +171,10 @@ def move_evidence(
             if not is_gap(pair):
                 beyond = -worse if models[first]["exceeding"] else worse
                 _move_test(models[first]["crossing"], beyond, ages[row])
+                _move_offset(models[first]["offset"], change, ages[row])
                 continue
             for model, rival, gain in ((first, second, -worse), (second, first, worse)):
-                if rival == (header["announced"] if model == champion else champion):
+                if rival == (header["champion"] if model == announced else announced):
                     _move_test(models[model]["challenge"], gain, ages[row])
             if standing["count"] and ages[row] <= reign:
                 standing["mean"] += change / standing["weight"]

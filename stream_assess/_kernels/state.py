@@ -39,6 +39,7 @@ SCALES = 24  # time scales with a track record
 KEPT = 4  # sets of old forecasts, for a horizon over 1
 MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
 RULE_OPTIONS = 4
+OFFSETS = 18  # experts on how a segment differs from the whole
 
 
 ESTIMATE = record_of(
@@ -79,6 +80,7 @@ HEADER = record_of(
     mean_error="i8",  # whether they are of the samples' errors, whose mean the metric is
     overlap="i8",  # periods whose forecasts are of the same dates; 0 if that is not known
     led="i8",  # whether it follows another engine, whose watermark stands for both
+    borrows="i8",  # whether it is a segment that starts from the whole's answer
     dense_periods="i8",  # before the history may skip any
     most_stride="i8",
     horizon="i8",  # may change at any close, if a ledger measures it
@@ -87,7 +89,8 @@ HEADER = record_of(
     samples="i8",
     last_time="i8",
     best="i8",
-    best_since="i8",  # `periods` when it took the lead; 0 before then, and −1 if not known
+    leader="i8",  # the best at a close; a segment's may change with the whole's in between
+    best_since="i8",  # `periods` when that took the lead; 0 before then, and −1 if not known
     best_since_time="i8",
     champion="i8",
     incumbent="i8",  # whether the champion is deployed
@@ -98,6 +101,15 @@ HEADER = record_of(
     least_range="f8",  # of the models whose losses vary, leaving out forgotten spikes
     matches="i8",
     decided="i8",  # whether `best` and the bracket are up to date
+    # For borrowing.
+    segments="i8",  # of the whole, that have had a close
+    decisions="i8",  # how many the whole has made; in a segment, at its own last one
+    offset_weights=("f8", OFFSETS),
+    offset_gains=("f8", OFFSETS),  # in all segments, since the whole's last close
+    offset_scratch=("f8", OFFSETS),
+    foretold_at="i8",  # the whole's `periods` when the offsets' forecasts were kept
+    borrowed="f8",
+    departed="i8",  # whether a segment has a champion of its own
     # Since the last close.
     open_key="i8",  # keys number the periods in time order; smaller ones are late
     open_rows="i8",
@@ -131,6 +143,16 @@ HEADER = record_of(
     shown_values="i8",
 )
 
+OFFSET = record_of(
+    own="f8",  # fading sums of a model's losses in a segment
+    lent="f8",  # and of its values in the whole at the time
+    totals=("f8", 4),  # of the residuals, by fade
+    weights=("f8", 4),
+    values=("f8", OFFSETS),  # by expert
+    forecasts=("f8", OFFSETS),  # older values, that wait to be scored
+    foretold="i8",
+)
+
 MODEL = record_of(
     rank="i8",  # among models that tie exactly
     unscored="i8",
@@ -154,6 +176,8 @@ MODEL = record_of(
     recent_failed="f8",
     recent_absent="f8",  # from before it joined
     value="f8",  # pooled
+    answer="f8",  # in a segment that borrows
+    offset=OFFSET,
     exceeding="i8",
     challenge=PROMOTION_TEST,  # of whether it beats the champion
     crossing=PROMOTION_TEST,  # of whether it has crossed the tolerance
@@ -199,6 +223,7 @@ SERIES = record_of(
 FORECASTS = record_of(value="f8", scales="i8", forecasts=("f8", SCALES))
 
 BLOCK = record_of(slot="i8", periods="i8", first_key="i8", last_key="i8")
+SEAT = record_of(pin="i8", open="i8")  # where a state is, and whether it has rows to show
 MATCH = record_of(round="i8", first="i8", second="i8", winner="i8")
 EVENT = record_of(kind="i8", model="i8", previous="i8", evidence="f8")
 POINT = record_of(
@@ -264,6 +289,7 @@ class State:
     trace: Records  # POINTs that Python has yet to collect, periods by models
     history: Records  # POINTs that are kept, rows by models; empty if none are
     curve: Records  # CANDIDATEs behind the last estimate made; empty unless asked for
+    seats: Records  # the whole's SEAT and then each segment's, shared by all; or none
     pin: Any = dataclasses.field(default=None, init=False)  # what kernels take in its place
 
     @property
@@ -278,6 +304,7 @@ def array_names(kind: type[State]) -> tuple[str, ...]:
 _reader_of: Any = functools.cache(lambda kind: operator.attrgetter(*array_names(kind)))
 _NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
 _NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE), np.zeros(0)
+NO_SEATS = np.zeros(0, SEAT)
 
 
 def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
@@ -305,6 +332,7 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
         trace=_NO_TRACE,
         history=_NO_TRACE,
         curve=_NO_CURVE,
+        seats=NO_SEATS,
     )
 
 

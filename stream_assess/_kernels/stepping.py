@@ -20,7 +20,7 @@ _Kernel: TypeAlias = Callable[[Any], None]  # of a state
 
 
 @inlined
-def _run_end(keys: Integers, start: int, stop: int) -> int:
+def run_end(keys: Integers, start: int, stop: int) -> int:
     """The end of the run of equal keys that begins at `start`."""
     if keys.strides[0] == 0:
         return stop
@@ -94,7 +94,8 @@ def step_through(
                 header["errand"] = MAKE_ROOM
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
-        if row == stop or collect or work > _WORK_PER_CALL:
+        followed = closing and len(state.seats) > 0 and not header["led"]  # by segments, in step
+        if row == stop or collect or followed or work > _WORK_PER_CALL:
             decide(state)
             return row, header["events"] + header["traced"] > 0
         if closing:
@@ -120,7 +121,7 @@ def step_through(
             end = min(end, row + STAGE_ROWS - header["staged"])
             if period_size > 0:
                 end = min(end, row + period_size - header["open_rows"])
-            end = _run_end(keys, row, end)
+            end = run_end(keys, row, end)
             stage_rows(state, losses, weights, row, end)
         latest = _latest(times, row, end)
         if key == header["open_key"]:

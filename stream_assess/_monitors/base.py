@@ -157,6 +157,19 @@ class Readable:
         return as_html(self.snapshot())
 
 
+class Segment(Readable):
+    """Its answer may rest on the whole's, so it is brought up to date when it is read."""
+
+    def __init__(self, core: Core, engine: Engine) -> None:
+        self._core, self._unsettled = core, engine
+
+    @property
+    def _engine(self) -> Engine:  # type: ignore[override]
+        with self._core.lock:
+            self._unsettled.settle()
+        return self._unsettled
+
+
 class BySegment(Mapping[Any, Readable]):
     """A monitor's segments as they are now, in order of first appearance."""
 
@@ -169,7 +182,7 @@ class BySegment(Mapping[Any, Readable]):
         if engine is None:
             advice = expected(name, self) if self._engines else "no sample has had one yet"
             raise KeyError(f"no segment is named {name!r}; {advice}")
-        return Readable(self._core, engine)
+        return Segment(self._core, engine)
 
     def __contains__(self, name: object) -> bool:
         with self._core.lock:
@@ -294,4 +307,4 @@ def core_of_holder(holder: Holder) -> Core:
 
 def engine_of(readable: Readable) -> Engine:
     """The engine behind a monitor or a segment, for the rest of the package."""
-    return vars(readable)["_engine"]  # type: ignore[no-any-return]
+    return readable._engine  # noqa: SLF001  (it is private only to users)

@@ -5,6 +5,7 @@ import datetime as dt
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, Literal, TypeVar
 
 from .checks import require
@@ -154,6 +155,7 @@ class Snapshot(_Result):
         warnings: What is wrong with the stream: for each kind, one sentence. Empty if all is well.
         failing: Models that lately fail more than a rival, and so cannot be best.
         incumbent: Whether a deployed model has been named.
+        borrowed: In a segment, the share of its gaps that rests on the overall answer.
     """
 
     periods: int
@@ -179,6 +181,7 @@ class Snapshot(_Result):
     warnings: Mapping[str, str] = _NOTHING
     failing: tuple[Name, ...] = ()
     incumbent: bool = True
+    borrowed: float = 0.0
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")
@@ -216,6 +219,16 @@ def undefined_in(snapshot: Snapshot) -> Mapping[Name, str]:
 def barred_in(snapshot: Snapshot) -> tuple[Name, ...]:
     """The models that can be neither best nor champion."""
     return snapshot.silent + snapshot.failing
+
+
+def is_clear(gap: Estimate, higher_is_better: bool, segments: int, models: int) -> bool:
+    """Whether a gap to the best is beyond chance, even the largest among so many segments."""
+    value, bound = (-gap.value, -gap.high) if higher_is_better else (gap.value, gap.low)
+    if segments == 1 or models == 1:
+        return bound > 0
+    errors = NormalDist().inv_cdf
+    widening = errors(0.025 / (segments * (models - 1))) / errors(0.025)
+    return value > widening * (value - bound)
 
 
 def quantity_of(snapshot: Snapshot) -> str:

@@ -46,7 +46,10 @@ class Context(NamedTuple):
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
-    return " ".join([_standing(snapshot, context), *snapshot.warnings.values()])
+    said = _standing(snapshot, context)
+    if round(snapshot.borrowed, 2):
+        said += f" This borrows {snapshot.borrowed:.0%} from the overall answer."
+    return " ".join([said, *snapshot.warnings.values()])
 
 
 def without_warnings(snapshot: Snapshot) -> str:

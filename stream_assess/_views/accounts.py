@@ -46,8 +46,7 @@ def all_events(part: Readable) -> Sequence[Event]:
     own, told = own_events(part), part.events
     kept = sum(event.segment == engine_of(part).segment for event in told)
     events = [*own[: max(len(own) - kept, 0)], *told]
-    # Many periods that come at once are told one segment after another.
-    undated = dt.datetime.min.replace(tzinfo=dt.UTC)
+    undated = dt.datetime.min.replace(tzinfo=dt.UTC)  # within a period, they are told by segment
     return sorted(events, key=lambda event: (event.time or undated).timestamp())
 
 

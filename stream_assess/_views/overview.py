@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._values.names import Name, counted, number, printable
-from .._values.results import Snapshot, barred_in
+from .._values.results import Snapshot, barred_in, is_clear
 from .._values.styles import GREY, Html, Looks, joined, tag
 from .._values.verdict import Moment, is_undermined, runner_up
 from .panels import has_leader, model_name
 
-_MANY_SEGMENTS = 20  # among so many, chance alone is likely to pass a 95% test
 _MOST_WINNERS = 8
 
 
@@ -25,12 +24,13 @@ class _Stance(enum.IntEnum):
     NO_ANSWER = enum.auto()
 
 
-def _stance(segment: Snapshot, best: Name) -> _Stance:
+def _stance(segment: Snapshot, best: Name, segments: int) -> _Stance:
     if not has_leader(segment):
         return _Stance.NO_ANSWER
     if segment.best == best:
         return _Stance.AGREES
-    beaten = segment.gaps[best].samples and best not in (*segment.tied, *barred_in(segment))
+    clear = is_clear(segment.gaps[best], segment.higher_is_better, segments, len(segment.models))
+    beaten = clear and best not in (*segment.tied, *barred_in(segment))
     return _Stance.DISAGREES if beaten and not is_undermined(segment) else _Stance.MAY_DIFFER
 
 
@@ -45,7 +45,7 @@ def overview(
     """The rows are plain values, of which draw.js lays out only as many as the reader asks for."""
     if not segments:
         return None
-    stances = {text: _stance(segment, whole.best) for text, segment in segments.items()}
+    stances = {text: _stance(each, whole.best, len(segments)) for text, each in segments.items()}
     positions = {name: position for position, name in enumerate(whole.models)}
     rows = []
     for text in sorted(segments, key=lambda text: (stances[text], -segments[text].samples, text)):
@@ -105,10 +105,7 @@ def _dissent(counts: collections.Counter[_Stance], best: Html) -> Html:
     if unsure := counts[_Stance.MAY_DIFFER]:
         more = " more" if beaten else ""
         said.append(f" In {unsure:,}{more} another leads, but the data cannot settle it.")
-    caution = ""
-    if beaten and counts.total() >= _MANY_SEGMENTS:
-        caution = "Among so many, a few leads look clear by chance. A champion needs more evidence."
-    return joined([tag("p.dissent", *said), tag("p.hint", caution)])
+    return tag("p.dissent", *said)
 
 
 def _wins(segments: Mapping[str, Snapshot], names: Mapping[Name, Html], looks: Looks) -> Html:

@@ -105,7 +105,7 @@ class _Memory:
         self.palette = Palette()
         self.serials: tuple[int, ...] = ()
         self.segments: dict[Any, Snapshot] = {}  # those read longest ago first
-        self.revisions: dict[Any, int] = {}  # of their engines, by then
+        self.decisions: dict[Any, int] = {}  # that their answers had taken, by then
 
     def renew(self, monitor: BaseMonitor, texts: Mapping[Any, str]) -> int:
         """Read the segments that have changed, as time allows. Returns how many are left."""
@@ -114,19 +114,17 @@ class _Memory:
             self.serials = serials
             kept.clear()
         for name in [name for name in texts if name not in kept]:
+            self.decisions[name] = int(engine_of(segments[name]).state.header[0]["decisions"])
             kept[name] = segments[name].snapshot()
         deadline, left = time.thread_time() + _RENEWAL, 0
         for name, snapshot in list(kept.items()):
-            engine, seen = (
-                engine_of(segments[name]),
-                (snapshot.samples, self.revisions.get(name, 0)),
-            )
-            if (engine.state.header[0]["samples"], engine.revisions) == seen:
+            engine = engine_of(segments[name])
+            samples, decisions = engine.state.header[["samples", "decisions"]].item()
+            if (samples, decisions) == (snapshot.samples, self.decisions.get(name)):
                 continue
             if time.thread_time() < deadline:
                 del kept[name]
-                self.revisions[name] = engine.revisions
-                kept[name] = segments[name].snapshot()
+                kept[name], self.decisions[name] = segments[name].snapshot(), decisions
             else:
                 left += 1
         return left

@@ -1,4 +1,5 @@
-"""A segment says what a monitor of its rows alone would, if it closed whenever the whole does."""
+"""Under an exact rule, a segment says what a monitor of its rows alone would, if that closed
+whenever the whole does. test_borrowing.py has what the default rule adds."""
 
 import logging
 import pickle
@@ -85,10 +86,15 @@ def test_segments_are_separate_monitors_however_rows_arrive(period, late, rule):
         batched.update_many(losses[part], t=times[part], segment=[segments[i] for i in part])
     for monitor in (singly, batched, resumed):
         assert_same(monitor, whole)
-    for monitor in (singly, batched, *([] if late else [resumed])):
+    if rule == sa.DefaultRule():
+        counts = {name: said(each)[0][:2] for name, each in references.items()}
+        assert {name: said(each)[0][:2] for name, each in singly.segments.items()} == counts
+        references = singly.segments
+    for monitor in (singly, batched, resumed):
         assert_same_segments(monitor, references)
     for monitor in (singly, batched, resumed, *references.values()):
-        monitor.close_period()
+        if isinstance(monitor, sa.Monitor):
+            monitor.close_period()
     for monitor in (singly, batched, resumed):
         assert_same_segments(monitor, references)
 
@@ -109,7 +115,7 @@ def test_summaries_count_as_their_rows_would(period):
         assert_same_segments(by_sums, by_rows.segments)
 
 
-def test_a_period_too_large_to_wait_is_still_shown_only_when_it_closes():
+def test_a_large_period_is_shown_only_when_it_closes():
     monitor, losses = sa.Monitor(MODELS, period=None), np.ones((100_000, 3))
     for _ in range(3):
         monitor.update_many(losses, segment=np.arange(100_000) % 2)

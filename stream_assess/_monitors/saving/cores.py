@@ -152,6 +152,7 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         engine.recent.extend(named)
         engine.keep_history()
         segments.adopt(name, engine)
+        engine.state.header["decided"] = 0  # it may borrow from the whole
 
 
 def _joined_segments(whole: Contents) -> Iterator[tuple[Any, Contents]]:

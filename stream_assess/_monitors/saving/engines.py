@@ -121,7 +121,7 @@ def _check_indices(state: State) -> None:
     """Kernels check no bounds, so nothing they index with may be taken on trust."""
     header, models = state.header[0], len(state.models)
     matches = state.bracket[: header["matches"]]
-    entrants = [header["best"], header["champion"], header["matches"]]
+    entrants = [header["best"], header["leader"], header["champion"], header["matches"]]
     entrants += [*matches["first"], *matches["second"], *matches["winner"]]
     spans = state.blocks["periods"][: header["blocks"]]
     sound = (

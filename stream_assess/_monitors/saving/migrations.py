@@ -231,10 +231,15 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     blocks = arrays["blocks"]
     header["longest_gap"] = (blocks["first_key"][1:] - blocks["last_key"][:-1]).max(initial=0)
     header = _with_values(header, announced=header["champion"], incumbent=np.ones(1, "<i8"))
-    arrays["header"] = _with_fields(header, least_range="<f8")
+    alike, one = np.full((1, 18), 1 / 18), np.ones(1, "<i8")
+    header = _with_values(header, offset_weights=alike, offset_gains=0 * alike, departed=one)
+    header = _with_copies(header, leader="best")
+    arrays["header"] = _with_fields(header, least_range="<f8", segments="<i8", foretold_at="<i8")
+    offset = _floats("own lent", *_rows("totals weights", 4), *_rows("forecasts", 18))
+    offset.append(("foretold", "<i8"))
     test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares deficits", 41)]
     counts = dict.fromkeys(["recent_failed", "recent_absent", "clean", "longest_clean"], "<f8")
-    models = _with_fields(_with_absences(arrays), failing="<i8", **counts)
+    models = _with_fields(_with_absences(arrays), failing="<i8", offset=offset, **counts)
     blank = np.zeros(models.shape, test)
     arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
     series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")

@@ -43,14 +43,16 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced",
+        "incumbent announced leader segments foretold_at departed",
         kept_at=("<i8", 4),
+        **_rows("offset_weights offset_gains", 18),
     ),
     "models": _record(
         "recent_scored recent_unscored recent_failed recent_absent clean longest_clean value",
         f"{_ATTENDANCE} unscored failed new_unscored new_failed failing exceeding",
         challenge=_TEST,
         crossing=_TEST,
+        offset=_record("own lent", "foretold", **_rows("totals weights", 4), forecasts=("<f8", 18)),
     ),
     "series": _record(
         "seen_weight seen_weight_squares seen_mean seen_range seen_variance mean_variance",

@@ -50,7 +50,7 @@ def current_regime(
             continue
 
         if horizon > 1:  # a run of like errors foretells the next period, but not a far one
-            ratio = largest_allan_ratio(series["variance"], level_of(window["periods"]) + 2)
+            ratio = largest_allan_ratio(series["variance"], level_of(window["periods"]) + 2, True)
             chance *= min(ratio, window["count"])
         variance = plain_variance(window)
         without_step = max(regime.variance - step * step * (share / (1 - share)), 0.0)
