@@ -11,13 +11,13 @@ import math
 import numpy as np
 
 from .comparisons import series_index
-from .estimates import evaluate, unborrowed
+from .estimates import unborrowed
 from .experts import FIXED_SHARE, LARGEST_GAIN, LEARNING_RATE, reward, share_out
 from .jit import inlined, kernel
 from .layout import Floats, Record
 from .metrics import as_tracked, is_news
 from .pinning import whole_of
-from .state import DESCRIBED, OFFSETS, State, has_metric, own_series, series_of
+from .state import OFFSETS, State, has_metric, own_series, series_of
 
 FADES = np.array([0.75, 0.9, 0.97, 1.0])  # in each of the segment's own periods
 SIZES = np.array([4.0, 16.0, 64.0, 256.0])  # samples that are taken to have shown no offset
@@ -113,14 +113,9 @@ def borrow(state: State) -> None:
 
 @inlined
 def _is_distant(state: State, model: int, reference: int, scale: float, miss: float) -> bool:
-    """As at an outage, or after corrected labels, of which the experts' record knows nothing."""
-    pair = series_of(state, model, reference)
-    variance = _gap_variance(state, model, reference, scale)
-    if not miss * miss * pair["extent"]["count"] > DISTANT**2 * variance:  # which spares the rest
-        return False
-    if pair["freshness"] < DESCRIBED:
-        evaluate(state, series_index(model, reference))
-    return bool(miss * miss * pair["estimate"]["size"] > DISTANT**2 * variance)
+    """Whether the newest period alone refutes a gap, as at an outage that no record knows of."""
+    samples = max(series_of(state, model, reference)["news"]["count"], 1.0)
+    return bool(miss * miss * samples > DISTANT**2 * _gap_variance(state, model, reference, scale))
 
 
 @inlined

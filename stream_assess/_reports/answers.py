@@ -37,6 +37,7 @@ from .._views.accounts import (
     own_events,
 )
 from .._views.page import framed, report_page
+from .._views.panels import has_leader
 from ..logs._tally import Tally
 from .plans import check_destinations
 
@@ -138,8 +139,8 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
         rival, gap = runner_up(snapshot) or ("-", math.nan)
         answer = [printable(snapshot.best), number(estimate.value)]
         answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
-        answer += [f"{estimate.window:,}", printable(rival), number(gap), str(lead)]
-        answer = answer if lead else ["-"] * len(answer)
+        answer += [f"{estimate.window:,}", printable(rival), number(gap), str(lead or "-")]
+        answer = answer if has_leader(snapshot) else ["-"] * len(answer)
         answer += [printable(snapshot.champion), ", ".join(snapshot.warnings)]
         rows.append([*_parts(name), f"{snapshot.samples:,}", *answer])
     if not any(row[-1] for row in rows[1:]):

@@ -115,11 +115,12 @@ def test_metrics_borrow_too():
 def test_corrected_labels_reach_what_a_segment_has_borrowed():
     rng = np.random.default_rng(0)
     ledger = sa.Ledger(sa.Monitor(["low", "high"], period=20), loss="absolute")
-    for index in range(2000):
+    for index in range(2400):
+        if index == 2000:
+            for wrong in range(7, 2000, 20):
+                ledger.label(wrong, rng.normal(0.8, 0.3))
         ledger.record(index, [0.0, 1.0], segment=index % 20)
-        ledger.label(index, rng.normal(0.3, 0.3))
-        if index >= 40 and index % 20 == 7:
-            ledger.label(index - 40, rng.normal(0.7, 0.3))
+        ledger.label(index, rng.normal(0.8 if index >= 2000 and index % 20 == 7 else 0.3, 0.3))
     assert np.flatnonzero(bests(ledger.monitor) == "high").tolist() == [7]
 
 
