@@ -12,7 +12,7 @@ from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
 from .._kernels.revising import revision_kernels
-from .._kernels.state import MAKE_ROOM, POINT, STALE, UNSETTLED, State, keeping_forecasts
+from .._kernels.state import MAKE_ROOM, POINT, PUT_BACK, STALE, UNSETTLED, State, keeping_forecasts
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
@@ -268,7 +268,7 @@ class Engine:
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if errand == MAKE_ROOM:
             self.keep_history()
-        else:
+        elif errand == PUT_BACK:
             self._put_back()
 
     def _set_aside(self, held: Held) -> None:

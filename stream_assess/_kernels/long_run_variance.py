@@ -256,11 +256,13 @@ def variance_ratio(variance: Record, periods: float, caution: float) -> float:
 def largest_allan_ratio(variance: Record, last_level: int, with_changes: bool) -> float:
     """Over the total variance. It is a rough stand-in for `variance_ratio` that needs no fit.
 
-    Steps that were put down to drift count `with_changes`: they too upset a forecast far ahead.
+    Steps that were put down to drift count `with_changes`, up to a point: they too upset a
+    forecast far ahead.
     """
     largest = 0.0
     for level in range(min(last_level + 1, LEVELS)):
-        steps = variance["steps"][level]
-        of_all = variance["totals"][level] / steps if steps > 1 else 0.0
-        largest = max(largest, of_all if with_changes else variance["ratios"][level])
+        ratio, steps = variance["ratios"][level], variance["steps"][level]
+        if with_changes and steps > 1:
+            ratio = min(variance["totals"][level] / steps, CHANGE * ratio)
+        largest = max(largest, ratio)
     return max(largest / total_over_fine(variance, 2 << last_level), 1.0)

@@ -33,7 +33,7 @@ UNSETTLED = -1  # in place of an announced champion, while that merely follows t
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
 # What Python must do before the kernels can go on.
-PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM = range(1, 5)
+PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM, PAUSE = range(1, 6)
 
 SCALES = 24  # time scales with a track record
 KEPT = 4  # sets of old forecasts, for a horizon over 1

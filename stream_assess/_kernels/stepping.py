@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from .folding import stage_rows
 from .jit import inlined
 from .layout import STAGE_ROWS, Floats, Integers
-from .state import MAKE_ROOM, PUT_BACK, REVIEW, TRANSLATE, State, has_metric
+from .state import MAKE_ROOM, PAUSE, PUT_BACK, REVIEW, TRANSLATE, State, has_metric
 from .watermark import note_move, note_opening
 
 # What to do after the rows, or in place of them. Each entry numbers its own orders from the last.
@@ -64,6 +64,7 @@ def step_through(
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
     row, work = start, 0
+    followed = len(state.seats) > 0 and not header["led"]  # by segments, which keep in step
     while True:
         key = keys[row] if timed and row < stop else header["open_key"]
         if row < stop:
@@ -75,6 +76,9 @@ def step_through(
             moving = order == DRAIN
         if header["reviewing"]:
             closing = True
+        elif closing and followed and timed and row > start:  # late rows may close a segment first
+            header["errand"] = PAUSE
+            return row, True
         elif closing and header["open_key"] >= header["due_key"]:
             header["errand"] = PUT_BACK
             decide(state)
@@ -94,8 +98,7 @@ def step_through(
                 header["errand"] = MAKE_ROOM
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
-        followed = closing and len(state.seats) > 0 and not header["led"]  # by segments, in step
-        if row == stop or collect or followed or work > _WORK_PER_CALL:
+        if row == stop or collect or (closing and followed) or work > _WORK_PER_CALL:
             decide(state)
             return row, header["events"] + header["traced"] > 0
         if closing:

@@ -268,8 +268,8 @@ def test_regions_that_send_their_day_in_turn_all_count(rule):
     assert monitor.best == monitor.champion == "b"
     for found, expected in (monitor, in_order), (monitor.segments[3], in_order.segments[3]):
         assert found.snapshot().samples == expected.snapshot().samples
-        value = expected.estimate("a").value
-        assert found.estimate("a").value == pytest.approx(value, abs=1e-9 if rule else 0.02)
+        value = expected.estimate("b").value
+        assert found.estimate("b").value == pytest.approx(value, abs=1e-9 if rule else 0.02)
 
 
 @pytest.mark.parametrize("period", [1, 20, "1min", "1h"])

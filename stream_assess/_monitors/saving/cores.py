@@ -152,7 +152,10 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         engine.recent.extend(named)
         engine.keep_history()
         segments.adopt(name, engine)
-        engine.state.header["decided"] = 0  # it may borrow from the whole
+        header = engine.state.header[0]
+        header["decided"] = 0  # it may borrow from the whole
+        if header["periods"] and not header["foretold_at"]:  # it has always chosen alone
+            header["offset_weights"][:-1] = 0
 
 
 def _joined_segments(whole: Contents) -> Iterator[tuple[Any, Contents]]:
