@@ -20,7 +20,7 @@ from .pinning import whole_of
 from .state import OFFSETS, State, has_metric, own_series, series_of
 
 FADES = np.array([0.75, 0.9, 0.97, 1.0])  # in each of the segment's own periods
-SIZES = np.array([4.0, 16.0, 64.0, 256.0])  # samples that are taken to have shown no offset
+SIZES = np.array([8.0, 32.0, 128.0, 512.0])  # samples that are taken to have shown no offset
 SCALE_FADE = 0.9
 DISTANT = 6.0  # standard errors from the segment's own gap, beyond which nothing is borrowed
 _OWN = OFFSETS - 1
@@ -78,8 +78,8 @@ def _foretell(state: State, scale: float) -> None:
 @inlined
 def _mixed(state: State, values: Floats) -> float:
     shared, own = whole_of(state).header[0]["offset_weights"], state.header[0]["offset_weights"]
-    total = weight = 0.0
-    for expert in range(OFFSETS):
+    total, weight = 0.0, _OWN * shared[0] * own[0]  # the whole starts with half of it
+    for expert in range(1, OFFSETS):
         total += shared[expert] * own[expert] * (values[expert] - values[0])
         weight += shared[expert] * own[expert]
     return float(values[0] + total / weight)
@@ -178,6 +178,7 @@ def _score(state: State) -> None:
     header, whole = state.header[0], whole_of(state).header[0]
     reference, scale, gains = _reference(state), _scale(state), header["offset_scratch"]
     origin, scored = state.models[reference]["offset"], False
+    each_rate = LEARNING_RATE / math.sqrt(header["horizon"]) / (len(state.models) - 1)
     for expert in range(OFFSETS):
         gains[expert] = 0.0
     for model in range(len(state.models)):
@@ -187,7 +188,7 @@ def _score(state: State) -> None:
             continue
         news, variance = pair["news"], _gap_variance(state, model, reference, scale)
         gap = news["mean"] if model < reference else -news["mean"]
-        rate = LEARNING_RATE / (len(state.models) - 1) * news["weight"] / _usual_weight(pair)
+        rate = each_rate * news["weight"] / _usual_weight(pair)
         scored = True
         for expert in range(OFFSETS if variance > 0 else 0):
             miss = gap - (offset["forecasts"][expert] - origin["forecasts"][expert])

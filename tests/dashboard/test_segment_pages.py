@@ -39,7 +39,7 @@ ODD = ODD_NAMES[-1] + "&#"
 def regions():
     """The model "a" wins overall, but clearly loses in ODD and is about level in 7."""
     monitor, rng = sa.Monitor(["b", "a"], period=12), np.random.default_rng(0)
-    gaps = np.tile([1] * 8 + [-1] * 2 + [0.5, -0.6], 30)
+    gaps = np.tile([1] * 8 + [-1] * 2 + [0.7, -1.05], 30)
     shared = rng.random(len(gaps))
     losses = np.column_stack([shared + gaps * rng.uniform(0.5, 1.5, len(gaps)), shared])
     monitor.update_many(losses, segment=(["big"] * 8 + [ODD] * 2 + [7] * 2) * 30)

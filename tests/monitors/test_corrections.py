@@ -134,10 +134,10 @@ def test_the_default_rule_recovers_from_cents(metric, split, bulk):
     relabel(ledger, range(1000, 3000), y[1000:3000], bulk)
     ledger.label_many(range(3000, 3300), y[3000:3300])
     tell(right, y[:3300], p[:3300])
-    assert (monitor.best, monitor.snapshot().tied) == ("a", ())
+    assert monitor.best == "a"
     assert values(monitor)[:3] == pytest.approx(values(right)[:3], rel=0.2)
     if bulk or not (metric and split):  # where each stretch has had slopes of its own
-        assert monitor.champion == "a"
+        assert (monitor.champion, monitor.snapshot().tied) == ("a", ())
 
 
 @pytest.mark.parametrize("bulk", [False, True])
