@@ -135,7 +135,7 @@ class Readable:
             found = self._engine.snapshot(doubts=[*doubts, *core.shortfalls()])
         for name, other in core.beside.items():
             engine = other.engine if segment is None else other.segments.engines[segment]
-            theirs = Readable(other, engine).snapshot()
+            theirs = Segment(other, engine).snapshot()
             also = ByModel[Any]({**found.also, name: theirs.models})
             undefined = ByModel[Any]({**found.undefined, **theirs.undefined})
             found = dataclasses.replace(found, also=also, undefined=undefined)

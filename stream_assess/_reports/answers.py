@@ -132,20 +132,21 @@ def _event_sections(findings: Findings) -> Iterator[list[str]]:
 def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
     quantity, also, by = quantity_of(overall), list(overall.also), findings.by
     rows = [[*map(printable, by), "samples", "best", quantity, *map(printable, also), "window"]]
-    rows[0] += ["runner-up", "behind by", "best since", "champion", "warnings"]
+    rows[0] += ["runner-up", "behind by", "borrowed", "best since", "champion", "warnings"]
     for name, segment in findings.segments:
         snapshot, lead = segment.snapshot(), findings.lead(segment)
         estimate = snapshot.models[snapshot.best]
         rival, gap = runner_up(snapshot) or ("-", math.nan)
         answer = [printable(snapshot.best), number(estimate.value)]
         answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
-        answer += [f"{estimate.window:,}", printable(rival), number(gap), str(lead or "-")]
+        answer += [f"{estimate.window:,}", printable(rival), number(gap)]
+        answer += [f"{snapshot.borrowed:.0%}", str(lead or "-")]
         answer = answer if has_leader(snapshot) else ["-"] * len(answer)
         answer += [printable(snapshot.champion), ", ".join(snapshot.warnings)]
         rows.append([*_parts(name), f"{snapshot.samples:,}", *answer])
     if not any(row[-1] for row in rows[1:]):
         rows[0][-1] = ""
-    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><><<<")]
+    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><>><<<")]
 
 
 def _moments(blend: Blended, zone: dt.tzinfo) -> list[Moment]:
@@ -375,13 +376,14 @@ class Report(Standing):
     def to_frame(self) -> Any:
         """A pandas frame with a row for each model, in each segment if there are any.
 
-        It has the columns of `by`, as text, then `model` and those of `Snapshot.to_frame()`.
+        It has the columns of `by`, as text, `model`, those of `Snapshot.to_frame()`, and `borrowed`.
         """
         whole = self.snapshot.to_frame().reset_index()
         if not self.segments:
             return whole
         by = [f"segment_{name}" if name in whole else name for name in self._findings.by]
-        frames = {name: segment.snapshot.to_frame() for name, segment in self.segments.items()}
+        parts = {name: segment.snapshot for name, segment in self.segments.items()}
+        frames = {n: part.to_frame().assign(borrowed=part.borrowed) for n, part in parts.items()}
         return require("pandas", "to_frame()").concat(frames, names=by).reset_index()
 
     def to_dict(self) -> dict[str, Any]:
