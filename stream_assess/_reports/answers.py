@@ -376,7 +376,7 @@ class Report(Standing):
     def to_frame(self) -> Any:
         """A pandas frame with a row for each model, in each segment if there are any.
 
-        It has the columns of `by`, as text, `model`, those of `Snapshot.to_frame()`, and `borrowed`.
+        Its columns are `by`, as text, `model`, those of `Snapshot.to_frame()`, and `borrowed`.
         """
         whole = self.snapshot.to_frame().reset_index()
         if not self.segments:
