@@ -9,7 +9,7 @@ from .._kernels.blocks import COARSENESS
 from .._kernels.comparisons import COMPARISON
 from .._kernels.following import SPARE_SLOTS
 from .._kernels.layout import STAGE_ROWS, STATS, UNLIMITED, Record
-from .._kernels.state import BLOCK, FORECASTS, POINT, SERIES, State
+from .._kernels.state import BLOCK, CLUSTERS, FORECASTS, POINT, SERIES, State
 from .._values.config import over_budget
 from .history import FEWEST_ROWS
 
@@ -38,7 +38,7 @@ def room(state: State) -> int:
     if header["coarsened"]:
         held = _spans()[(slots - SPARE_SLOTS) // 2] if slots >= SPARE_SLOTS else 0
         return held - int(header["periods"]) - int(header["late_periods"]) - 1
-    if slots > header["limit"]:
+    if slots > header["limit"] or (header["exhaustive"] and slots > 1 + SPARE_SLOTS):
         return UNLIMITED  # old periods make way for new ones
     return slots - int(header["blocks"]) - SPARE_SLOTS
 
@@ -66,7 +66,8 @@ def lifetime_bytes(state: State, models: int) -> int:
     fixed = state.header, state.outline, state.windows, state.labels
     by_model = state.models, state.measures, state.seeds, state.bracket, state.events
     each = FEWEST_ROWS * POINT.itemsize + sum(array.itemsize for array in by_model)
-    kept = len(state.kept) * FORECASTS.itemsize * models * (models + 1) // 2
+    by_series = len(state.kept) * FORECASTS.itemsize + bool(len(state.clusters)) * CLUSTERS.itemsize
+    kept = by_series * models * (models + 1) // 2
     rest = sum(array.nbytes for array in fixed) + models * each + kept
     return _bytes_needed(models, _lifetime_slots(state)) + rest
 
@@ -97,6 +98,8 @@ def slots_for(header: Record, models: int, periods: int, budget: int, slots: int
         least = wanted = _coarsened_slots(life)
         if header["led"]:  # segments are many and young, and to grow costs several closes
             wanted = max(least, _coarsened_slots(min(4 * life + 64, _LIFETIME)))
+    elif header["exhaustive"]:
+        least = wanted = 2 + SPARE_SLOTS
     else:
         limit = int(header["limit"])
         least = min(int(header["blocks"]) + periods + SPARE_SLOTS, limit + 1)

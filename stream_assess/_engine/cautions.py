@@ -66,16 +66,17 @@ def warnings_of_time(state: State, whole: State | None, zone: dt.tzinfo) -> list
     if header["misdated"]:
         said = f"This leaves out {counted(int(header['misdated']), 'sample')} dated far ahead."
         found.append(Caution("set_aside", said))
-    if stream["timed"] and stream["streak"] >= IN_ORDER and not whole:
+    ordered = not header["exhaustive"]  # whether the order of samples matters
+    if ordered and stream["timed"] and stream["streak"] >= IN_ORDER and not whole:
         said = "Samples are arriving for past periods, so newer ones may be incomplete."
         found.append(Caution("late", said))
-    if stream["streak"] <= -IN_ORDER:
+    if ordered and stream["streak"] <= -IN_ORDER:
         said = "Samples are arriving from newest to oldest; sort them by time."
         found.append(Caution("out_of_order", said))
     if whole and 0 < header["samples"] < HANDFUL:
         said = f"This rests on only {counted(int(header['samples']), 'sample')}."
         found.append(Caution("few", said))
-    if whole and header["samples"] and (age := _age(header, whole)):
+    if ordered and whole and header["samples"] and (age := _age(header, whole)):
         time = as_datetime(int(header["last_time"]), zone)
         since = f", since {Moment(0, time)}" if time else ""
         said = f"This segment has had no sample for {age:,} periods or so{since}."

@@ -19,6 +19,7 @@ from .._values.trace import Trace
 from . import reading
 from .cautions import Caution, Cautions, warn_of_single_samples
 from .engine import Engine, Recorder, Rows
+from .extras import buckets_of, extras_of_one, with_extras
 from .guard import Guard, fork_safe_lock
 from .intake import Intake
 from .periodizer import Periodizer, oldest_first
@@ -126,16 +127,48 @@ class Core:
         samples = int(header["open_rows"] + header["late_rows"]) + len(self.intake.waiting)
         return samples, count - samples if count else None, self.periodizer.open_period_end()
 
-    def add_table(self, rows: Floats, source: Any, t: Any, w: Any, segment: Any = None) -> None:
+    def extras(self, bucket: int, measures: Any) -> list[float] | None:
+        """The end of one sample's row, for the intake. This may replace that, so call it first."""
+        extras = extras_of_one(self.engine, bucket, measures)
+        if bucket and not len(self.engine.state.clusters):
+            self._count_units()
+        return extras if bucket or self.engine.measures else None
+
+    def _count_units(self) -> None:
+        with self.guard:
+            self.flush()
+            self.segments.count_units()
+            self.intake = Intake(self.engine, self.periodizer, self.segments, self.guard)
+
+    def add_table(
+        self,
+        rows: Floats,
+        source: Any,
+        t: Any,
+        w: Any,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
+    ) -> None:
         """Fold in checked rows, with a user's options. They came from the table `source`."""
         weights, times = as_weights(w, len(rows)), self.periodizer.times_of(source, t)
+        if unit is not None or measures is not None:
+            rows = with_extras(self.engine, rows, buckets_of(unit, len(rows)), measures)
         placed = Rows(rows, weights, *self.periodizer.place_many(times, len(rows)))
         self.add_rows(*oldest_first(placed, as_segments(segment, len(rows))))
 
     def add_rows(self, rows: Rows, segmented: Segmented | None = None) -> None:
-        """Fold in rows that are checked and placed, or raise and take none."""
+        """Fold in rows that are checked and placed, or raise and take none.
+
+        They may lack the columns that `with_extras` adds.
+        """
+        engine, plain = self.engine, len(self.engine.names) + self.engine.labelled
+        if rows.losses.shape[1] == plain and engine.measures:
+            rows = rows._replace(losses=with_extras(engine, rows.losses, None, None))
         with self.guard:
             self.make_room(rows.keys, segmented)
+            if not len(engine.state.clusters) and rows.losses[:, plain : plain + 1].any():
+                self._count_units()
             numbers = self.segments.admit_many(segmented)
             self.segments.feed(rows, len(rows.keys), numbers)
             self.intake.resume()

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import datetime as dt
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name, SegmentName
-from .._values.results import Event, Snapshot
+from .._values.results import ByModel, Event, Snapshot
 from .._values.trace import Trace
 from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, lift_open_period, periods_from, redate, restore_open_period
@@ -60,6 +60,10 @@ class Engine:
     kernels: Callable[[], Compiled] = staticmethod(compiled)
     labelled = 0  # columns that end a row: its label, and in a blend its series' number
     followers: Sequence["Engine"] = ()  # get the same rows
+    quantity = ""  # that a follower tracks
+    limits: Mapping[str, float] = {}  # on some of its followers' quantities
+    measures: Sequence[str] = ()  # those that rows bring values for
+    alike: Callable[[tuple[Name, ...], list[State]], "Engine"]  # makes one for a segment
     segment: SegmentName | None = None
     whole: "Engine | None" = None  # that it is a segment of
     number = 0  # of its seat, once there are segments
@@ -128,7 +132,16 @@ class Engine:
     def snapshot(self, **known: Any) -> Snapshot:
         whole = self.whole.state if self.whole else None
         doubts = [*known.pop("doubts", ()), *warnings_of_time(self.state, whole, self.zone)]
-        known["peers"] = self.peers()
+        also, doubtful = {}, []
+        for follower in self.followers:
+            follower.settle()
+            also[name := follower.quantity] = reading.estimates(follower.state, self.names)
+            own, sign = also[name][self.best], follower.state.header[0]["sign"]
+            if sign * ((own.high if sign > 0 else own.low) - self.limits.get(name, np.nan)) > 0:
+                doubtful.append(name)
+        broken = zip(self.names, map(self._broken, range(len(self.names))), strict=True)
+        known |= {"also": ByModel(also), "barred": ByModel(each for each in broken if each[1])}
+        known |= {"limits": ByModel(self.limits), "peers": self.peers(), "doubtful": doubtful}
         return reading.snapshot(self.state, self.names, self.zone, doubts, **known)
 
     def peers(self) -> int:
@@ -162,9 +175,19 @@ class Engine:
         state = self.state
         return sum(array.nbytes for array in state.arrays) - state.trace.nbytes - state.seats.nbytes
 
-    def around(self, states: list[State]) -> "Engine":
-        """An engine of this kind, with a state for itself and for each follower."""
-        return Engine(self.names, states[0], capacity.NO_BUDGET, self.zone)
+    @property
+    def width(self) -> int:
+        """Of a row with a unit and all further measures."""
+        return len(self.names) * (1 + len(self.measures)) + self.labelled + 1
+
+    def link_followers(self) -> None:
+        """Let those with limits bar its models."""
+        for follower in self.followers:
+            follower.move_to(dataclasses.replace(follower.state, leading=self.state.models))
+
+    def _broken(self, model: int) -> tuple[str, ...]:
+        bits = int(self.state.models[model]["breaks"])
+        return tuple(name for bit, name in enumerate(self.limits) if bits >> bit & 1)
 
     def record(self, recorder: Recorder) -> None:
         """From now on, pass `recorder` the POINTs of every close, a batch at a time."""
@@ -312,7 +335,11 @@ class Engine:
             self._recorder(self.names, points)
 
     def _raise(self, event: Event) -> None:
-        event = dataclasses.replace(event, segment=self.segment)
+        if self.quantity:
+            return
+        barred = {"barred": event.model, "replacement": event.previous}.get(event.kind)
+        broken = self._broken(self.positions[barred]) if barred in self.positions else ()
+        event = dataclasses.replace(event, segment=self.segment, limits=broken)
         for events in (self.unannounced, self.recent, self.told):
             events.append(event)
 
@@ -328,6 +355,7 @@ class Engine:
             follower.set_models(names)
         self.run(NO_ROWS, 0, DRAIN)
         self._rearrange(names, [self.positions.get(name, -1) for name in names])
+        self.link_followers()
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
         """`origins` are the models' old positions, with −1 for a new one."""

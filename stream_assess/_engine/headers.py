@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.layout import NO_TIME, UNLIMITED, Records
 from .._kernels.rules import RULES
 from .._kernels.state import HEADER, OFFSETS, UNSETTLED, State, blank_state
-from .._values.rules import Rule, registration_of
+from .._values.rules import FixedWindow, Rule, registration_of
 from .._values.times import SECOND, Clock
 from . import capacity, history
 
@@ -51,6 +51,7 @@ def new_header(
     header["sees_closes"] = hasattr(RULES[kernel], "at_close")
     header["pooled"] = getattr(RULES[kernel], "POOLED", False)
     header["limit"] = limit(rule) or UNLIMITED
+    header["exhaustive"] = rule == FixedWindow(None)
     header["options"][: len(options(rule))] = options(rule)
     header["timed"], header["period_size"], header["overlap"] = timed, period_size, overlap
     header["sign"], header["margin"] = -1 if higher_is_better else 1, margin

@@ -37,6 +37,10 @@ class Intake:
         self._guard, self._timed, self._names = guard, periodizer.timed, engine.names
         self._by_name, columns = itemgetter(*engine.names), len(engine.names) + engine.labelled
         self._pack = struct.Struct(f"{columns}d").pack
+        # Its unit and further measures come last, once there can be any.
+        extras = engine.width - columns if engine.measures or len(engine.state.clusters) else 0
+        self._pack_extras, columns = struct.Struct(f"{extras}d").pack, columns + extras
+        self._no_extras = self._pack_extras(*[0.0, *[np.nan] * extras][:extras])
         self.waiting: list[bytes] = []
         self._most = 0  # rows that may wait; 0 until the engine is known to have room
         # A flush copies the packed rows into this table, of which `_rows` are the columns.
@@ -45,7 +49,7 @@ class Intake:
         self._rows = Rows(floats[:, 4:], floats[:, 0], keys, times)
         self._buffer = floats.data.cast("B")
 
-    def add(self, losses: Any, t: Any, w: Any, segment: Any) -> None:
+    def add(self, losses: Any, t: Any, w: Any, segment: Any, extras: Any = None) -> None:
         """Take one sample as a user gave it, or raise and take nothing."""
         if len(self.waiting) >= self._most:
             self._make_room()
@@ -53,6 +57,7 @@ class Intake:
             row = self._pack(*(losses if type(losses) is list else self.values_of(losses)))
         except (struct.error, OverflowError):  # a None, a huge integer, or a mistake to name
             row = self._pack(*as_row(losses, self._engine.positions))
+        row += self._pack_extras(*extras) if extras else self._no_extras
         if t is None and w is UNIT_WEIGHT and segment is None and not self._timed:
             self.waiting.append(_PLAIN_HEAD + row)
         else:
@@ -61,11 +66,13 @@ class Intake:
         if len(self.waiting) >= self._most:
             self.flush()
 
-    def prepared(self, losses: list[float], time: int, weight: float, segment: Any) -> bytes:
+    def prepared(
+        self, losses: list[float], time: int, weight: float, segment: Any, extras: Any = None
+    ) -> bytes:
         """The first half of `add`, which may refuse. Append this, and then `flush_if_due`."""
         if len(self.waiting) >= self._most:
             self._make_room()
-        row = self._pack(*losses)
+        row = self._pack(*losses) + (self._pack_extras(*extras) if extras else self._no_extras)
         if time == NO_TIME and weight == UNIT_WEIGHT and segment is None:
             return _PLAIN_HEAD + row
         return self._head(time, weight, segment) + row

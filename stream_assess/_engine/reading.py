@@ -13,9 +13,11 @@ from .._kernels.entries import describe_pairs
 from .._kernels.layout import Records
 from .._kernels.promotion_test import WARM_UP
 from .._kernels.state import (
+    BARRED,
     CANDIDATE,
     EXCEEDED,
     MODEL,
+    NO_CLUSTERS,
     NO_MEASURES,
     NO_SEATS,
     PROMOTION,
@@ -34,11 +36,12 @@ from .cautions import Caution, warnings_of
 
 Names = tuple[Name, ...]
 
-_KINDS: dict[int, Literal["promotion", "replacement", "exceeded", "recovered"]] = {
+_KINDS: dict[int, Literal["promotion", "replacement", "exceeded", "recovered", "barred"]] = {
     PROMOTION: "promotion",
     REPLACEMENT: "replacement",
     EXCEEDED: "exceeded",
     RECOVERED: "recovered",
+    BARRED: "barred",
 }
 
 
@@ -85,9 +88,13 @@ def snapshot(
     zone: dt.tzinfo,
     doubts: Sequence[Caution] = (),
     peers: int = 1,
+    doubtful: Sequence[str] = (),
     **known: Any,
 ) -> Snapshot:
-    """`doubts` are warnings, and `known` are fields, that the state does not hold."""
+    """`doubts` are warnings, and `known` are fields, that the state does not hold.
+
+    `peers` are the segments that a lead must allow for, and `doubtful` is as in `Context`.
+    """
     header, models = state.header[0], range(len(names))
     best = int(header["best"])
     played = state.bracket[: header["matches"]].tolist()
@@ -103,7 +110,7 @@ def snapshot(
 
     sign, recent = header["sign"], state.models[["recent_scored", "recent_unscored"]].tolist()
     behind = [is_clear(each, sign < 0, peers, len(names)) for each in gaps]
-    barred = state.models["silent"] | state.models["failing"]
+    barred = state.models["silent"] | state.models["failing"] | state.models["breaks"]
     rivals = [m for m in np.flatnonzero(barred == 0).tolist() if m != best]
     if len(state.measures):
         rivals = [m for m in rivals if not math.isnan(state.measures[m]["value"])]
@@ -143,9 +150,11 @@ def snapshot(
     warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
+    if header["exhaustive"] and not header["incumbent"]:
+        warm_up = dict.fromkeys(names, 0)
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
     unproved = header["announced"] not in (UNSETTLED, header["champion"])
-    context = Context(since, warm_up, float(header["margin"]), unproved)
+    context = Context(since, warm_up, float(header["margin"]), doubtful, unproved)
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 
@@ -188,6 +197,7 @@ def curve(state: State, model: int) -> Records:
         models=np.zeros(1, MODEL),
         measures=NO_MEASURES,
         seats=NO_SEATS,
+        clusters=NO_CLUSTERS,
         comparisons=comparisons_of(1),
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),

@@ -9,7 +9,14 @@ import numpy as np
 
 from .._kernels.comparisons import series_pairs
 from .._kernels.layout import Integers, Records
-from .._kernels.state import UNSETTLED, State, blank_state, keeping_forecasts, with_measures
+from .._kernels.state import (
+    UNSETTLED,
+    State,
+    blank_state,
+    keeping_forecasts,
+    with_clusters,
+    with_measures,
+)
 from .._values.names import Name, position_of
 from .history import for_models
 
@@ -66,6 +73,9 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     if len(state.kept):
         changed = keeping_forecasts(changed)
         changed.kept[:, kept] = state.kept[:, source]
+    if len(state.clusters):
+        changed = with_clusters(changed)
+        changed.clusters[kept] = state.clusters[source]
     if len(state.measures):
         changed = with_measures(changed)
         staying = np.array(origins) >= 0

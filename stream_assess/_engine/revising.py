@@ -43,7 +43,8 @@ def revise(core: Core, revision: Revision) -> set[Span]:
             core.show_late()
         ages = (whole.periods - closed) / max(whole.periods, 1)  # as a share of all history
         for leader, rows in parts:
-            for engine in (leader, *leader.followers) if leader else ():
+            members = (*leader.followers, leader) if leader else ()
+            for engine in (each for each in members if each.quantity not in whole.measures):
                 engine.run(NO_ROWS, 0, DRAIN)
                 if old is None:
                     _remake(engine, new[rows], keys[rows])

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernels.entries import CLOSE_SEATS, HAND_OUT, compiled
 from .._kernels.layout import Integers, Records
-from .._kernels.state import SEAT
+from .._kernels.state import CLUSTERS, SEAT, with_clusters
 from .._kernels.stepping import CLOSE, LOOK, WAIT
 from .._values.checks import Notices
 from .._values.config import over_budget
@@ -38,7 +38,7 @@ class Segments:
         self.recorder_for: Callable[[SegmentName], Recorder] | None = None
         self._numbers: dict[SegmentName, int] = {}
         self._numbered: list[Engine] = [whole]
-        # The whole and its segments, and then the same for each of their followers.
+        # The whole and its segments, and then likewise for each follower. Those close first.
         self._tiers = [self._numbered, *([follower] for follower in whole.followers)]
         self._shown = 0  # the whole's samples when they last closed
         self._unweighed = self._bytes = 0  # chances to grow since the bytes were counted
@@ -107,7 +107,9 @@ class Segments:
         whole = self.whole
         models, members = len(whole.names), (whole, *whole.followers)
         states = [state_with(self.header, models, capacity.NO_BUDGET) for _ in members]
-        engine = whole.around(states)
+        if len(whole.state.clusters):
+            states = list(map(with_clusters, states))
+        engine = whole.alike(whole.names, states)
         if self.first_champion is not None:
             engine.deploy(self.first_champion)
         engine.keep_history()
@@ -137,14 +139,15 @@ class Segments:
             routes = np.concatenate([numbers[:stop], rows.keys[:stop]])
         while True:
             start, going = row, False
-            if self.engines:
+            if self.engines or whole.limits:
                 key = whole.state.header[0]["open_key"]
                 row, going = whole.advance(rows, stop, order, start)
             else:
                 row = whole.run(rows, stop, order, start)
             done = row == stop and not going
-            for follower in whole.followers if done or row > start else ():
-                follower.run(rows, row, order if done else WAIT, start)
+            for follower in whole.followers:
+                closing = whole.state.header[0]["paused"]
+                follower.run(rows, row, CLOSE if closing else order if done else WAIT, start)
             if routes is not None and row > start:
                 if not self._periodizer.timed:
                     routes[stop + start : stop + row] = key
@@ -157,7 +160,7 @@ class Segments:
                 self._take_turn(rows.keys.item(row), rows.times.item(row))
 
     def _hand_out(self, rows: Rows, routes: Integers, start: int, stop: int) -> None:
-        for tier in self._tiers:
+        for tier in reversed(self._tiers):
             row = start
             while (row := _ask(tier[0], HAND_OUT, rows, routes, row, stop)) < stop:
                 self._prepared(tier[routes[row]])
@@ -167,7 +170,7 @@ class Segments:
         if header["samples"] == self._shown or header["reviewing"]:
             return
         self._shown = header["samples"]
-        for tier in self._tiers:
+        for tier in reversed(self._tiers):
             number, end = 0, len(tier)
             while (number := _ask(tier[0], CLOSE_SEATS, NO_ROWS, NO_ROWS.keys, number, end)) < end:
                 self._prepared(tier[number]).run(NO_ROWS, 0, CLOSE)
@@ -194,7 +197,7 @@ class Segments:
     def show_late(self) -> None:
         """Give the late rows a close of their own."""
         open_key = self._periodizer.position.key
-        for tier in self._tiers:
+        for tier in reversed(self._tiers):
             tier[0].show_before(open_key)
             for number in np.flatnonzero(tier[0].state.seats["open"]):
                 self._prepared(tier[number]).show_before(open_key)
@@ -206,13 +209,14 @@ class Segments:
         if timed and sums.samples and not whole.run(summarised(key, time, 1), 1, LOOK):
             self._take_turn(key, time)
         own_key = key if timed else self._periodizer.position.key
-        whole.absorb(sums, key, time)
+        _absorb(whole, sums, key, time)
         # The whole may have closed either to make way for them, or because they filled its period.
         if self.engines and self._periodizer.position.filled:
             self._close_with_whole()
         if number and sums.samples:
-            self._prepared(self._numbered[number]).absorb(sums, own_key, time)
-            whole.state.seats[number]["open"] = 1
+            _absorb(self._prepared(self._numbered[number]), sums, own_key, time)
+            for tier in self._tiers:
+                tier[0].state.seats[number]["open"] = 1
         if self.engines:
             self._close_with_whole()
 
@@ -245,10 +249,27 @@ class Segments:
             self.first_champion = self.whole.incumbent
         self._weigh()
 
+    def count_units(self) -> None:
+        """From now on, or refuse."""
+        members = [engine for tier in self._tiers for engine in tier]
+        needed = sum(each.nbytes + len(each.state.series) * CLUSTERS.itemsize for each in members)
+        if needed > self.whole.budget:
+            said = f"with units the state would take {needed:,} bytes, over the memory budget"
+            raise over_budget(f"{said} of {self.whole.budget:,}; watch fewer models or segments")
+        for engine in members:
+            engine.move_to(with_clusters(engine.state))
+
     def deploy(self, model: Name) -> None:
         self.first_champion = model
         for engine in self._numbered:
             engine.deploy(model)
+
+
+def _absorb(engine: Engine, sums: Sums, key: int, time: int) -> None:
+    """A summary has no further measures, but their periods must keep in step."""
+    for follower in engine.followers:
+        follower.absorb(sums._replace(stats=np.zeros_like(sums.stats)), key, time)
+    engine.absorb(sums, key, time)
 
 
 def _seat(engine: Engine, tier: list[Engine]) -> None:

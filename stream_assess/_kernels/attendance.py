@@ -128,6 +128,11 @@ def note_failures(models: Records) -> None:
 
 
 @inlined
+def is_out(model: Record) -> bool:
+    return bool(model["silent"] or model["failing"])
+
+
+@inlined
 def is_barred(model: Record) -> bool:
     """From being best or champion."""
-    return bool(model["silent"] or model["failing"])
+    return bool(is_out(model) or model["breaks"])

@@ -58,7 +58,7 @@ def slot_for_late(state: State, key: int) -> int:
 def compact(state: State) -> None:
     """Free the slots that the rule can do without."""
     header = state.header[0]
-    if header["coarsened"]:
+    if header["coarsened"] or header["exhaustive"]:
         _coarsen(state)
     elif header["blocks"] == len(state.blocks) and header["blocks"] > header["limit"]:
         _forget_oldest(state, header["blocks"] - header["limit"])
@@ -70,7 +70,7 @@ def _coarsen(state: State) -> None:
     age = 0
     for position in range(header["blocks"] - 1, 0, -1):
         newer, older = blocks[position], blocks[position - 1]
-        if newer["periods"] + older["periods"] > COARSENESS * age:
+        if newer["periods"] + older["periods"] > COARSENESS * age and not header["exhaustive"]:
             age += newer["periods"]
             continue
         for series in range(len(state.series)):

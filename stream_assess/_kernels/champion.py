@@ -30,6 +30,7 @@ from .promotion_test import (
 )
 from .reported import reported
 from .state import (
+    BARRED,
     EXCEEDED,
     PROMOTION,
     RECOVERED,
@@ -40,6 +41,7 @@ from .state import (
     series_of,
 )
 from .stats import Stats, load, merge, merge_into, nothing, store
+from .units import unit_variance
 
 CLEARLY_AHEAD = 2.0  # standard errors, as if the samples were independent
 SEASONED = 1 / 8  # of the champion's record, that a rival needs to take its place without the test
@@ -103,7 +105,11 @@ def _clear_lead(state: State, model: int, other: int) -> float:
     lead = _towards(state, model, other) * standing.mean - tracked_margin(state)
     window = window_of(standing, 1.0, lead)
     bar = CLEARLY_AHEAD**2 + 2 * math.log(peers(state))
-    return window.total if window.total > math.sqrt(bar * window.squares) else 0.0
+    if window.total <= math.sqrt(bar * window.squares):
+        return 0.0
+    estimate_of(state, model, other)
+    shared = window.weight**2 * unit_variance(state, series_index(model, other))
+    return window.total if window.total > math.sqrt(bar * (window.squares + shared)) else 0.0
 
 
 @inlined
@@ -152,7 +158,8 @@ def _evidence(
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
     recent = min(recent_variance(series["variance"]), series["seen_variance"])  # without spikes
     usual_weight = series["seen_weight_squares"] / (series["seen_weight"] or 1.0)
-    least = Least(max(spread * spread, recent, least_variance(state, index)), usual_weight)
+    variance = max(spread * spread, recent, least_variance(state, index))
+    least = Least(variance, usual_weight, unit_variance(state, index))
     found = evidence(test, series["variance"], least)
     # Late samples from before a change come mixed with those from after it. The blocks have them
     # in their proper order.
@@ -175,13 +182,19 @@ def review_champion(state: State) -> None:
         _note_standings(state)
     if header["announced"] == UNSETTLED:
         decide(state)
-        if _is_seasoned(state, header["best"]):
+        if header["exhaustive"] or _is_seasoned(state, header["best"]):
             header["champion"] = header["best"]
-        if own_series(state, header["champion"])["variance"]["periods"] >= WARM_UP:
+        life = own_series(state, header["champion"])["variance"]["periods"]
+        if life >= WARM_UP and not header["exhaustive"]:
             header["announced"] = header["champion"]
     elif _is_unfit(state, header["champion"]):
         decide(state)
-        if header["best"] != header["champion"]:
+        broken = (
+            state.models[header["champion"]]["breaks"] and state.models[header["best"]]["breaks"]
+        )
+        if broken and not header["all_barred"]:
+            _announce(state, BARRED, header["champion"], header["champion"], math.nan)
+        elif header["best"] != header["champion"] and not broken:
             _crown(state, REPLACEMENT, header["best"], header["champion"], math.nan)
     elif _is_unfit(state, header["announced"]):
         _crown(state, REPLACEMENT, header["champion"], header["announced"], math.nan)
@@ -193,6 +206,7 @@ def review_champion(state: State) -> None:
             _follow_standings(state)
         if borrows(state):
             header["departed"] = header["champion"] != whole_of(state).header[0]["champion"]
+    header["all_barred"] = state.models[header["champion"]]["breaks"] != 0
 
 
 @inlined

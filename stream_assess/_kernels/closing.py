@@ -11,12 +11,14 @@ from .estimates import show_close_to_rule
 from .jit import inlined, kernel
 from .knockout import date_lead, decide, is_decided_at_every_close
 from .layout import Record
+from .limits import review_limit
 from .long_run_variance import learn
 from .metrics import is_news, is_review_due
 from .pinning import borrows
 from .recording import record_close
 from .state import STALE, State, own_series
 from .stats import load, merge, nothing, store
+from .units import publish_units
 
 
 @kernel
@@ -29,9 +31,12 @@ def close(state: State) -> None:
     if not header["reviewing"]:
         if header["open_rows"] + header["late_rows"] == 0:
             return
-        note_attendance(header, state.models)
+        if not header["exhaustive"]:
+            note_attendance(header, state.models)
         _archive(state)
         _publish_counts(state)
+        if len(state.clusters):
+            publish_units(state)
         show_close_to_rule(state)
         if is_review_due(state):
             header["reviewing"] = 1
@@ -47,7 +52,9 @@ def close(state: State) -> None:
             weigh_offsets(header)
         decide(state)
     review_champion(state)
-    if not math.isnan(header["tolerance"]):
+    if header["limit_bit"]:
+        review_limit(state)
+    elif not math.isnan(header["tolerance"]):
         review_tolerance(state)
     record_close(state)
 
@@ -91,5 +98,8 @@ def publish_rows(header: Record) -> int:
 def _publish_counts(state: State) -> None:
     rows = publish_rows(state.header[0])
     for index in range(len(state.models)):
-        note_coverage(state.models[index], own_series(state, index)["news"]["count"], rows)
+        model, scored = state.models[index], own_series(state, index)["news"]["count"]
+        note_coverage(model, scored, 0 if state.header[0]["exhaustive"] else rows)
+        if state.header[0]["exhaustive"]:  # it does not matter when its failures came
+            model["clean"] = model["failing"] = 0
     note_failures(state.models)

@@ -22,6 +22,7 @@ from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
 from .layout import LARGEST_LOSS, SMALLEST_WEIGHT, STAGE_ROWS, Floats, Record, Records
 from .state import State, has_metric
 from .stats import Stats, centred, load, merge_into, nothing, one_sample, store
+from .units import note_units
 
 
 @inlined
@@ -37,8 +38,14 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
     weighted, following = False, losses[stop:]
     for row in range(rows if weights.strides[0] else 1):
         weighted |= row_weights[row] != 1
+    unit = len(state.models) + header["labelled"]
+    first_column = header["measure"] and unit + 1 + (header["measure"] - 1) * len(state.models)
+    for row in range(rows if len(state.clusters) else 0):
+        state.stage[1, -1, offset + row] = (
+            losses[start + row, unit] if unit < losses.shape[1] else 0
+        )
     for index in range(len(state.models)):
-        column = losses[start:stop, index]
+        column = losses[start:stop, first_column + index]
         line, line_weights = state.stage[0, index, offset:], state.stage[1, index, offset:]
         for row in range(rows):
             line[row] = column[row]
@@ -146,7 +153,8 @@ def _deposit(state: State, rows: int) -> None:
         for index in range(len(state.comparisons)):
             describe(state, state.comparisons[index]["first"], state.comparisons[index]["second"])
         slot = slot_for_late(state, header["stage_key"])
-    for index in range(len(incoming) if header["pooled"] or has_metric(state) else 0):
+    by_stretches = header["pooled"] or (has_metric(state) and not header["exhaustive"])
+    for index in range(len(incoming) if by_stretches else 0):
         if is_gap(state.comparisons[index]):
             _pair_up(state, index, rows, late, slot)
     for index in range(len(incoming)):
@@ -185,4 +193,6 @@ def drain(state: State) -> None:
     rows = state.header[0]["staged"]
     if rows:
         summarise_stage(state.header[0], state.stage, state.comparisons, state.incoming)
+        for index in range(len(state.clusters)):
+            note_units(state, index, rows)
         _deposit(state, rows)

@@ -13,9 +13,11 @@ from .layout import HANDFUL
 from .long_run_variance import total_over_fine, variance_ratio
 from .state import State, own_series
 from .stats import Stats, effective_size, load, merge, nothing, variance
+from .units import unit_variance
 
 STANDARD_ERRORS = 1.85  # less than 1.96, since the interval spans two of them
 OF_ONE_WINDOW = 2.5  # more, under other rules, since the window was chosen from the same samples
+NORMAL = 1.959964
 CAUTION = 0.5  # posterior deviations that are added to the variance
 AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
 WORTH_LENGTH = 2.0  # times the least squared error; beyond it, older losses were far noisier
@@ -135,6 +137,15 @@ def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
     return surest
 
 
+@inlined
+def _student(freedom: float) -> float:
+    """The 97.5% point of Student's t: exact for 1 and 2, and by Fisher's expansion from 3 on."""
+    if freedom < 2.5:
+        return 12.706205 if freedom < 1.5 else 4.302653
+    x = 1 / freedom
+    return NORMAL + x * (2.372271 + x * (2.822499 + x * (2.555850 + x * (1.589534 + x * 0.732898))))
+
+
 @kernel
 def set_interval(state: State, index: int) -> None:
     series, pooled = state.series[index], state.header[0]["pooled"]
@@ -145,13 +156,20 @@ def set_interval(state: State, index: int) -> None:
         size = estimate["size"] * (max(total_over_fine(noise, periods), 1.0) if pooled else 1.0)
         if noise["overlap"] > 1 and not pooled:
             size /= max(variance_ratio(noise, float(periods), CAUTION), 1.0)
-        error = max(variance(seen), least) / size
-        errors = STANDARD_ERRORS if pooled else OF_ONE_WINDOW
+        shared, exhaustive = unit_variance(state, index), state.header[0]["exhaustive"]
+        error = max(variance(seen), least) / size + shared
+        errors = STANDARD_ERRORS if pooled else NORMAL if exhaustive else OF_ONE_WINDOW
         low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), errors)
+        if exhaustive and error and is_gap(state.comparisons[index]):  # as a paired t-test has it
+            reach = _student(max(size - 1, 1.0)) * math.sqrt(error)
+            low, high = value - reach, value + reach
         if pooled:
-            lowest, highest = _bounds(
-                state, index, _lasting(state, index, seen, least), STANDARD_ERRORS
+            lasting = _lasting(state, index, seen, least)
+            error = max(lasting.error, lasting.error / lasting.ratio + shared)
+            lasting = Level(
+                lasting.samples, lasting.mean, error if shared else lasting.error, *lasting[3:]
             )
+            lowest, highest = _bounds(state, index, lasting, STANDARD_ERRORS)
             if noise["periods"] >= HANDFUL and noise["size"] >= 2:
                 # Shocks move a period's mean about the lasting level, so that lies among them.
                 lowest, highest = max(lowest, noise["lowest"]), min(highest, noise["highest"])

@@ -2,7 +2,7 @@
 
 import math
 
-from .attendance import is_barred
+from .attendance import is_out
 from .borrowing import borrow
 from .estimates import advantage, estimate_of, value_all
 from .jit import inlined, kernel
@@ -29,13 +29,15 @@ def is_seeded_before(state: State, model: int, other: int) -> bool:
     return _ranks_above(state, model, other)
 
 
-@inlined
-def _seed(state: State) -> int:
+@kernel
+def _seed(state: State, limited: bool) -> int:
     """List the eligible models in `seeds`, best first, and return how many there are."""
     entrants = 0
     for model in range(len(state.models)):
         own = estimate_of(state, model, model)
-        if own["samples"] == 0 or is_barred(state.models[model]):
+        if own["samples"] == 0 or is_out(state.models[model]):
+            continue
+        if limited and state.models[model]["breaks"]:
             continue
         if has_metric(state) and math.isnan(state.measures[model]["value"]):
             continue
@@ -69,7 +71,7 @@ def decide(state: State) -> None:
         pool(state)
     if borrows(state):
         borrow(state)
-    left = _seed(state)
+    left = _seed(state, True) or _seed(state, False)
     played = round_number = 0
     while left > 1:
         round_number += 1
@@ -94,7 +96,7 @@ def decide(state: State) -> None:
 @inlined
 def date_lead(state: State) -> None:
     header = state.header[0]
-    if not is_decided_at_every_close(state):
+    if header["exhaustive"] or not is_decided_at_every_close(state):
         header["best_since"] = 0
     elif header["best"] != header["leader"] or header["best_since"] == 0:
         header["best_since"], header["best_since_time"] = header["periods"], header["last_time"]

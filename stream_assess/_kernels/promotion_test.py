@@ -51,6 +51,7 @@ class Least(NamedTuple):
 
     variance: float
     weight: float
+    shared: float  # the variance that units give a mean, however many samples it has
 
 
 @inlined
@@ -104,8 +105,10 @@ def is_promising(test: Record, needed: float) -> bool:
 
 
 @inlined
-def _charged(window: Window, life: float, surprise: float) -> float:
+def _charged(window: Window, life: float, surprise: float, least: Least) -> float:
     """The odds against chance, from the logarithm of those of one look."""
+    if least.shared and surprise > 0:
+        surprise = 1 / (1 / surprise + 2 * least.shared * (window.weight / window.total) ** 2)
     looks = CHARGE * max(life / window.periods, 1.0) * math.log2(life) ** 2.5
     # However steady a lead is, a few samples can all favour one side by chance.
     of_signs = window.total / window.squares * window.total / 2
@@ -123,14 +126,14 @@ def odds(window: Window, variance: Record, least: Least) -> float:
     ratio = max(variance_ratio(variance, periods, CAUTION), 1.0)
     noise = max(squares - own, least.variance * max(weight_squares, least.weight * weight))
     if noise == 0:
-        return _charged(window, life, math.inf)
+        return _charged(window, life, math.inf, least)
     shock = 1 / (1 / own + 1 / (LARGEST_SHOCK * noise))
     noise = noise * ratio + SHOCK * shock * min(ratio, LONGEST_SHOCK)
-    return _charged(window, life, total / noise * total / 2)
+    return _charged(window, life, total / noise * total / 2, least)
 
 
 @inlined
-def _odds_of_one_side(window: Window, deficit: float, variance: Record) -> float:
+def _odds_of_one_side(window: Window, deficit: float, variance: Record, least: Least) -> float:
     """A lead whose size wanders has a large variance, however seldom it is lost.
 
     So a window of at least half the life also gets a sign test, in which periods count by size.
@@ -140,7 +143,7 @@ def _odds_of_one_side(window: Window, deficit: float, variance: Record) -> float
         return 0.0
     tosses = min(window.periods / toss, window.total / window.squares * window.total / HANDFUL)
     lost = deficit / (window.total + 2 * deficit)
-    return _charged(window, life, tosses * math.log(2) * (1 - lost / HARDLY_EVER))
+    return _charged(window, life, tosses * math.log(2) * (1 - lost / HARDLY_EVER), least)
 
 
 @kernel
@@ -154,6 +157,6 @@ def evidence(test: Record, variance: Record, least: Least) -> float:
             test["totals"][index],
             test["squares"][index],
         )
-        one_sided = _odds_of_one_side(window, test["deficits"][index], variance)
+        one_sided = _odds_of_one_side(window, test["deficits"][index], variance, least)
         most = max(most, odds(window, variance, least), one_sided)
     return most

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from .comparisons import is_split, series_index
+from .comparisons import ENOUGH_SHARED, is_split, series_index
 from .estimates import describe, value_of
 from .jit import inlined, kernel
 from .metrics import slack_of
@@ -91,6 +91,13 @@ def reported(state: State, first: int, second: int) -> Reported:
             # The noise of a far worse model grows with its loss, which only its own interval knows.
             low, high = max(found.low, a.low - b.high), min(found.high, a.high - b.low)
             found = Reported(*found[:5], low, high)
+    if first != second and state.header[0]["exhaustive"] and not has_metric(state):
+        a, b = _of_series(state, first, first), _of_series(state, second, second)
+        found = (
+            _difference(a, b)
+            if found.samples < ENOUGH_SHARED * min(a.samples, b.samples)
+            else found
+        )
     return _measured(state, first, second, found) if has_metric(state) else found
 
 

@@ -27,7 +27,7 @@ from .layout import (
 from .long_run_variance import LONG_RUN_VARIANCE
 from .promotion_test import PROMOTION_TEST
 
-PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED = range(4)
+PROMOTION, REPLACEMENT, EXCEEDED, RECOVERED, BARRED = range(5)
 UNSETTLED = -1  # in place of an announced champion, while that merely follows the best
 # How much of a series' estimate is up to date: nothing, its value, all but its interval, or all.
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
@@ -39,6 +39,7 @@ SCALES = 24  # time scales with a track record
 KEPT = 4  # sets of old forecasts, for a horizon over 1
 MOST_WINDOWS = 128  # more blocks than a coarsened history can come to hold
 RULE_OPTIONS = 4
+BUCKETS = 256  # that units are hashed into
 OFFSETS = 18  # experts on how a segment differs from the whole
 
 
@@ -69,6 +70,7 @@ HEADER = record_of(
     sees_closes="i8",  # whether it has an `at_close`
     pooled="i8",  # whether its estimates are pooled
     limit="i8",  # periods that the rule may look back
+    exhaustive="i8",  # whether all history counts alike, whatever its order
     timed="i8",  # whether rows come with the keys of their periods
     period_size="i8",  # 0 unless periods are counted
     sign="f8",  # −1 where higher is better
@@ -80,6 +82,10 @@ HEADER = record_of(
     mean_error="i8",  # whether they are of the samples' errors, whose mean the metric is
     overlap="i8",  # periods whose forecasts are of the same dates; 0 if that is not known
     led="i8",  # whether it follows another engine, whose watermark stands for both
+    labelled="i8",  # whether a label follows the models' values in a row; a unit's bucket is next
+    measure="i8",  # which of the further measures after that it tracks, from 1; or 0
+    limited="i8",  # whether any follower has a limit
+    limit_bit="i8",  # in a follower that has one, for its leader's `breaks`
     borrows="i8",  # whether it is a segment that starts from the whole's answer
     dense_periods="i8",  # before the history may skip any
     most_stride="i8",
@@ -96,6 +102,8 @@ HEADER = record_of(
     incumbent="i8",  # whether the champion is deployed
     announced="i8",  # the champion as far as events have told
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
+    all_barred="i8",  # whether an event has told that the champion is barred and has no heir
+    units_due="i8",  # `samples` when their buckets are next read
     stride="i8",  # periods from one row of the history to the next
     misdated="i8",  # samples that are set aside
     least_range="f8",  # of the models whose losses vary, leaving out forgotten spikes
@@ -126,6 +134,7 @@ HEADER = record_of(
     watermark_time="i8",  # the newest time outside the open period
     ledger_watermark="i8",  # that a ledger's predictions have reached
     errand="i8",
+    paused="i8",  # whether the close that is due has waited for segments and followers
     turn="i8",
     due_key="i8",  # of the first period that Python has set aside
     translated="i8",  # whether it has turned the staged predictions into values
@@ -169,6 +178,7 @@ MODEL = record_of(
     stale="i8",
     silent="i8",
     failing="i8",
+    breaks="i8",  # a bit for each limit
     clean="f8",  # samples scored since its last failure
     longest_clean="f8",  # of the runs that its failures have come back after
     recent_scored="f8",  # fading counts of samples
@@ -218,6 +228,18 @@ SERIES = record_of(
     # For pooling.
     extent=EXTENT,
     mean_variance="f8",  # infinite if the series has no say
+)
+
+CLUSTERS = record_of(
+    origin="f8",
+    weights=("f8", BUCKETS),
+    totals=("f8", BUCKETS),  # of the weighted residuals
+    squares="f8",  # the sums of each one's square, and of each one times its weight
+    weighted="f8",
+    weight_squares="f8",
+    strays="i8",  # the last bucket that was given to a sample with no unit
+    excess="f8",
+    across="f8",  # for a pair, the covariance of its two models' means
 )
 
 FORECASTS = record_of(value="f8", scales="i8", forecasts=("f8", SCALES))
@@ -276,7 +298,8 @@ class State:
     series: Records  # a SERIES each
     blocks: Records  # BLOCKs, oldest first; the unused tail lists the free slots
     summaries: Records  # STATS, slots by series
-    stage: Floats  # rows not yet summarised: (losses, weights) by models by STAGE_ROWS
+    stage: Floats  # rows not yet summarised: (losses, weights) by models by STAGE_ROWS.
+    # Its last line has losses of 0, and in place of weights the buckets of the rows' units.
     labels: Floats  # of those rows, which hold predictions if a metric is tracked
     incoming: Records  # STATS by series, on their way from the stage to a period
     outline: Records  # one OUTLINE of the blocks, for the default rule
@@ -289,6 +312,8 @@ class State:
     trace: Records  # POINTs that Python has yet to collect, periods by models
     history: Records  # POINTs that are kept, rows by models; empty if none are
     curve: Records  # CANDIDATEs behind the last estimate made; empty unless asked for
+    clusters: Records  # CLUSTERS by series; empty until a sample has a unit
+    leading: Records  # in a follower with a limit, its leader's `models`
     seats: Records  # the whole's SEAT and then each segment's, shared by all; or none
     pin: Any = dataclasses.field(default=None, init=False)  # what kernels take in its place
 
@@ -304,7 +329,7 @@ def array_names(kind: type[State]) -> tuple[str, ...]:
 _reader_of: Any = functools.cache(lambda kind: operator.attrgetter(*array_names(kind)))
 _NOTHING_KEPT, _NO_TRACE = np.zeros((0, 0), FORECASTS), np.zeros((0, 0), POINT)
 _NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE), np.zeros(0)
-NO_SEATS = np.zeros(0, SEAT)
+NO_SEATS, NO_CLUSTERS, _NO_MODELS = np.zeros(0, SEAT), np.zeros(0, CLUSTERS), np.zeros(0, MODEL)
 
 
 def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
@@ -332,6 +357,8 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
         trace=_NO_TRACE,
         history=_NO_TRACE,
         curve=_NO_CURVE,
+        clusters=NO_CLUSTERS,
+        leading=_NO_MODELS,
         seats=NO_SEATS,
     )
 
@@ -339,6 +366,10 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
 def keeping_forecasts(state: State) -> State:
     """The same state with room for old forecasts, of which it has none yet."""
     return dataclasses.replace(state, kept=np.zeros((KEPT, len(state.series)), FORECASTS))
+
+
+def with_clusters(state: State) -> State:
+    return dataclasses.replace(state, clusters=np.zeros(len(state.series), CLUSTERS))
 
 
 def with_measures(state: State) -> State:

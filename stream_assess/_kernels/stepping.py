@@ -76,8 +76,9 @@ def step_through(
             moving = order == DRAIN
         if header["reviewing"]:
             closing = True
-        elif closing and followed and timed and row > start:  # late rows may close a segment first
-            header["errand"] = PAUSE
+        elif closing and not header["paused"] and (header["limited"] or (followed and timed)):
+            # Followers with limits close first, and so may a segment that has late rows.
+            header["errand"], header["paused"] = PAUSE, 1
             return row, True
         elif closing and header["open_key"] >= header["due_key"]:
             header["errand"] = PUT_BACK
@@ -90,6 +91,7 @@ def step_through(
             drain(state)
         if closing:
             close(state)
+            header["paused"] = 0
             if header["reviewing"]:
                 header["errand"] = REVIEW
                 return row, True

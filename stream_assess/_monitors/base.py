@@ -10,7 +10,8 @@ from .._engine import reading
 from .._engine.core import Core
 from .._engine.engine import Engine
 from .._engine.headers import header_for, state_with
-from .._scoring.metrics.metric_engine import MetricEngine, leading_engine
+from .._scoring.metrics.formulas import is_metric, named_metric
+from .._scoring.metrics.metric_engine import MetricEngine, leading_engine, quantities_of
 from .._scoring.metrics.samples import MetricScorer
 from .._values.checks import Message
 from .._values.config import MonitorConfig
@@ -272,12 +273,16 @@ def new_core(
         tolerance=config.tolerance,
         overlap=overlap,
     )
-    engines = len(scorer.metrics) if scorer else 1
+    limits = {
+        named_metric(name).name if scorer and is_metric(name) else name: limit
+        for name, limit in config.limits
+    }
+    if first and first.name in limits:
+        said = Message("{} decides, so it can have no limit; use {tolerance=}", first.name)
+        raise ValueError(said)
+    engines = len(quantities_of(scorer, limits))
     states = [state_with(header, len(names), budget // engines) for _ in range(engines)]
-    if scorer:
-        engine: Engine = leading_engine(names, states, budget, clock.zone, scorer)
-    else:
-        engine = Engine(names, states[0], budget, clock.zone)
+    engine = leading_engine(names, states, budget, clock.zone, scorer, limits)
     if deployed is not None:
         engine.deploy(deployed)
     engine.keep_history()

@@ -1,10 +1,12 @@
 """The streaming monitor of metrics that are not means."""
 
 import datetime as dt
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .._engine.extras import bucket_of
 from .._engine.intake import UNIT_WEIGHT
+from .._scoring.metrics.formulas import is_metric
 from .._scoring.metrics.metric_engine import MetricEngine
 from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
@@ -40,6 +42,7 @@ class MetricMonitor(BaseMonitor):
         classes: Every class, in the order of lists of probabilities. Other labels are refused.
         higher_is_better: Each metric knows, so this can only agree with it.
         margin, tolerance: As for `Monitor`, in the units of `metric`.
+        limits: The worst acceptable values of further metrics, or of measures as for `Monitor`.
         period, rule, timezone, champion, incumbent, horizon, on_event, memory_budget: As for
             `Monitor`.
     """
@@ -63,13 +66,16 @@ class MetricMonitor(BaseMonitor):
         incumbent: bool = True,
         margin: float = 0.0,
         tolerance: float | None = None,
+        limits: Mapping[str, float] | None = None,
         horizon: int | None = None,
         on_event: Callable[[Event], object] | None = None,
         memory_budget: int = DEFAULT_BUDGET,
     ) -> None:
         names = [metric, *([also] if isinstance(also, str) else also)]
+        config = MonitorConfig.of(locals())
+        names += [name for name, _ in config.limits if is_metric(name)]
         scorer = MetricScorer(names, threshold, positive, classes=classes).check_unscaled()
-        self._adopt(new_core(models, MonitorConfig.of(locals()), scorer), on_event)
+        self._adopt(new_core(models, config, scorer), on_event)
 
     def update(
         self,
@@ -79,22 +85,35 @@ class MetricMonitor(BaseMonitor):
         t: Any = None,
         w: float = UNIT_WEIGHT,
         segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Add one sample's label and predictions: a mapping or sequence, or one for one model.
 
         A prediction is a number, a score for the positive class, a class, or a mapping from
         classes to probabilities. NaN, None, `{}` and absence mean that a model made none.
         """
-        self._core.transact(self._add, y, predictions, t, w, segment)
+        self._core.transact(self._add, y, predictions, t, w, segment, bucket_of(unit), measures)
 
-    def _add(self, y: Any, predictions: Any, t: Any, w: float, segment: Any) -> None:
+    def _add(
+        self, y: Any, predictions: Any, t: Any, w: float, segment: Any, bucket: int, measures: Any
+    ) -> None:
         core, scorer = self._core, self._scorer
         row = scorer.score(scorer.reader.row(predictions, core.engine.positions), y, core.serials)
         t = row_time(predictions) if t is None and core.timed else t
-        core.intake.add(row, t, w, segment)
+        extras = core.extras(bucket, measures)
+        core.intake.add(row, t, w, segment, extras)
 
     def update_many(
-        self, y: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None
+        self,
+        y: Any,
+        predictions: Any,
+        *,
+        t: Any = None,
+        w: Any = None,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Add labels, and predictions as samples by models. If any is refused, all are.
 
@@ -104,7 +123,7 @@ class MetricMonitor(BaseMonitor):
 
         def change() -> None:
             rows = self._scorer.table(y, predictions, core.engine.positions, core.serials)
-            core.add_table(rows, predictions, t, w, segment)
+            core.add_table(rows, predictions, t, w, segment, unit, measures)
 
         core.transact(change)
 

@@ -1,9 +1,10 @@
 """The streaming monitor of losses."""
 
 import datetime as dt
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .._engine.extras import bucket_of
 from .._engine.intake import UNIT_WEIGHT
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import aligned_rows, as_segments
@@ -38,6 +39,8 @@ class Monitor(BaseMonitor):
         incumbent: False if none is. The champion is then the model to prefer in the long run.
         margin: How much better a challenger must be to become champion.
         tolerance: The worst loss, or score, that raises no event.
+        limits: Further measures of each sample, such as cost, each with its highest acceptable
+            mean. A model that clearly breaks one is barred from being best or champion.
         horizon: The periods from the newest labelled one to the one being served. None means
             the delay that a ledger or tournament measures, and otherwise 1.
         on_event: Called with each `Event`. What it raises is logged, and harms nothing.
@@ -56,6 +59,7 @@ class Monitor(BaseMonitor):
         incumbent: bool = True,
         margin: float = 0.0,
         tolerance: float | None = None,
+        limits: Mapping[str, float] | None = None,
         horizon: int | None = None,
         on_event: Callable[[Event], object] | None = None,
         memory_budget: int = DEFAULT_BUDGET,
@@ -63,35 +67,56 @@ class Monitor(BaseMonitor):
         self._adopt(new_core(models, MonitorConfig.of(locals())), on_event)
 
     def update(
-        self, losses: Any, *, t: Any = None, w: float = UNIT_WEIGHT, segment: Any = None
+        self,
+        losses: Any,
+        *,
+        t: Any = None,
+        w: float = UNIT_WEIGHT,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Add one sample: a sequence or mapping of losses, or a float for one model.
 
         NaN, None and absence from a mapping mean unscored. `t` is the sample's time, which timed
         periods take to be now if it is left out, and `w` is its weight. It counts in the whole,
-        and in `segment` too: text, a whole number or a tuple of them.
+        and in `segment` too: text, a whole number or a tuple of them. Samples of one `unit`, such
+        as a user, are not taken to be independent. `measures` maps the names in `limits` to the
+        models' values.
         """
         core = self._core
         try:  # as `transact` does, whose call would add a quarter
             with core.lock:
-                core.intake.add(losses, t, w, segment)
+                if unit is None and measures is None:
+                    core.intake.add(losses, t, w, segment)
+                else:
+                    extras = core.extras(bucket_of(unit), measures)
+                    core.intake.add(losses, t, w, segment, extras)
         finally:
             if not core.intake.waiting:  # so the engine has moved on
                 core.announce()
 
     def update_many(
-        self, losses: Any, *, t: Any = None, w: Any = None, segment: Any = None
+        self,
+        losses: Any,
+        *,
+        t: Any = None,
+        w: Any = None,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Add samples by models, as `update` would one by one. If any is refused, all are.
 
-        Frames and mappings of columns are matched by name. `t`, `w` and `segment` are one value for
-        all samples, or one for each. Timed periods take pandas' index of times for `t`.
+        Frames and mappings of columns are matched by name. `t`, `w`, `segment` and `unit` are one
+        value for all samples, or one for each, and each of `measures` is a table like the losses.
+        Timed periods take pandas' index of times for `t`.
         """
         core = self._core
 
         def change() -> None:
             rows = aligned_rows(losses, core.engine.positions)
-            core.add_table(rows, losses, t, w, segment)
+            core.add_table(rows, losses, t, w, segment, unit, measures)
 
         core.transact(change)
 

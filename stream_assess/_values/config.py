@@ -12,6 +12,7 @@ from .rules import DefaultRule, Rule, as_rule, parse_rule
 from .times import Clock, Period, as_clock
 
 DEFAULT_BUDGET = 2**30
+MOST_LIMITS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class MonitorConfig:
     incumbent: bool | None = None  # without a champion, whether the first model is deployed
     margin: float = 0.0
     tolerance: float | None = None
+    limits: Any = ()  # a mapping of names to their worst acceptable values, kept as pairs
     horizon: int | None = None
     memory_budget: int = DEFAULT_BUDGET
 
@@ -44,6 +46,7 @@ class MonitorConfig:
             raise ValueError("champion names the deployed model, so leave out incumbent=False")
         if self.tolerance is not None:
             store("tolerance", real_number("tolerance", self.tolerance))
+        store("limits", _as_limits(self.limits))
         if self.horizon is not None:
             store("horizon", whole_number("horizon", self.horizon))
 
@@ -70,6 +73,19 @@ class MonitorConfig:
         if isinstance(rule, str):
             parsed["rule"] = parse_rule(rule)
         return cls.of(parsed)
+
+
+def _as_limits(limits: Any) -> tuple[tuple[str, float], ...]:
+    try:
+        pairs = dict(limits or ())
+    except (TypeError, ValueError):
+        example = "{'cost': 0.002}"
+        raise TypeError(
+            f"limits must map names to numbers, as in {example}, not {limits!r}"
+        ) from None
+    if len(pairs) > MOST_LIMITS or not all(isinstance(name, str) and name for name in pairs):
+        raise ValueError(f"there may be up to {MOST_LIMITS} limits, each named by text")
+    return tuple((name, real_number(f"the limit on {name}", pairs[name])) for name in pairs)
 
 
 OPTIONS = tuple(field.name for field in fields(MonitorConfig))

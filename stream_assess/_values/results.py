@@ -105,8 +105,9 @@ class Event(_Result):
     """A change of champion, or a crossing of the tolerance.
 
     Attributes:
-        kind: "promotion" on evidence; "replacement" of a champion that was removed, went
-            silent or is failing; "exceeded" or "recovered" for the tolerance.
+        kind: "promotion" on evidence; "replacement" of a champion that was removed, went silent,
+            is failing or is barred; "barred" if it is and so are all that could replace it;
+            "exceeded" or "recovered" for the tolerance.
         model: The new champion, or the model that crossed the tolerance.
         previous: The champion that it has beaten or replaces; None for the tolerance.
         period: How many periods had closed.
@@ -115,9 +116,10 @@ class Event(_Result):
             replacement.
         estimate: For a promotion, `model` minus `previous`; otherwise the loss of `model`.
         segment: The segment that it is about, or None for the whole stream.
+        limits: Those that the barred champion breaks.
     """
 
-    kind: Literal["promotion", "replacement", "exceeded", "recovered"]
+    kind: Literal["promotion", "replacement", "exceeded", "recovered", "barred"]
     model: Name
     previous: Name | None
     period: int
@@ -125,6 +127,7 @@ class Event(_Result):
     evidence: float | None
     estimate: Estimate
     segment: SegmentName | None = None
+    limits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -150,12 +153,14 @@ class Snapshot(_Result):
         misdated: Samples set aside because their time lay far ahead of the stream's.
         verdict: Who leads, whether the lead is real and what to deploy, in plain sentences.
         metric: The name of a `MetricMonitor`'s first metric, which `models` and `gaps` are of.
-        also: Its other metrics: by name, each model's estimate.
+        also: Its other metrics, and the measures that have limits: by name, each model's estimate.
         undefined: Why a metric is NaN, by its name and then by model.
         warnings: What is wrong with the stream: for each kind, one sentence. Empty if all is well.
         failing: Models that lately fail more than a rival, and so cannot be best.
         incumbent: Whether a deployed model has been named.
         borrowed: In a segment, the share of its gaps that rests on the overall answer.
+        limits: The worst acceptable value of some of `also`.
+        barred: The models that clearly break limits, and which. They cannot be best unless all do.
     """
 
     periods: int
@@ -182,6 +187,8 @@ class Snapshot(_Result):
     failing: tuple[Name, ...] = ()
     incumbent: bool = True
     borrowed: float = 0.0
+    limits: Mapping[str, float] = _NOTHING
+    barred: Mapping[Name, tuple[str, ...]] = _NOTHING
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, "", *table_lines(self)]).lstrip("\n")
@@ -200,6 +207,7 @@ class Snapshot(_Result):
                 "failed": self.failed[name],
                 "silent": name in self.silent,
                 "failing": name in self.failing,
+                "barred": name in self.barred,
                 "best": name == self.best,
                 "champion": name == self.champion,
                 "tied": name in self.tied,
@@ -218,7 +226,7 @@ def undefined_in(snapshot: Snapshot) -> Mapping[Name, str]:
 
 def barred_in(snapshot: Snapshot) -> tuple[Name, ...]:
     """The models that can be neither best nor champion."""
-    return snapshot.silent + snapshot.failing
+    return (*snapshot.silent, *snapshot.failing, *snapshot.barred)
 
 
 def is_clear(gap: Estimate, higher_is_better: bool, segments: int, models: int) -> bool:
@@ -277,6 +285,7 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
         "tied": snapshot.tied if snapshot.models[name].samples else (),
         "silent": snapshot.silent,
         "failing": snapshot.failing,
+        "barred": snapshot.barred,
         "undefined": undefined_in(snapshot),
         "beyond tolerance": snapshot.exceeding,
     }

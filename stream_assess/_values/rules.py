@@ -70,15 +70,18 @@ class PaperRule(Rule):
 class FixedWindow(Rule):
     """The mean of the last `k` periods: the paper's baseline A_k.
 
+    With None it is that of all samples, in any order and in constant memory, as for a test set.
+
     >>> import stream_assess as sa
     >>> sa.assess([9, 1, 2], rule=sa.FixedWindow(2)).value
     1.5
     """
 
-    k: int
+    k: int | None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "k", whole_number("k", self.k))
+        if self.k is not None:
+            object.__setattr__(self, "k", whole_number("k", self.k))
 
 
 def registration_of(rule: Rule) -> Registration:
@@ -98,16 +101,20 @@ def _spellings() -> dict[str, type[Rule]]:
 
 
 def rule_choices() -> str:
-    return " or ".join(", ".join(_spellings()).rsplit(", ", 1))
+    return " or ".join(", ".join([*_spellings(), "all"]).rsplit(", ", 1))
 
 
 def spelling_of(rule: Rule) -> str:
     """What `parse_rule` would have read it from."""
+    if rule == FixedWindow(None):
+        return "all"
     return ":".join([registration_of(rule).kernel, *(str(vars(rule)[n]) for n in _needed(rule))])
 
 
 def parse_rule(text: str) -> Rule:
     name, *numbers = text.strip().lower().split(":")
+    if name == "all" and not numbers:
+        return FixedWindow(None)
     for spelling, kind in _spellings().items():
         fits = spelling.split(":")[0] == name and spelling.count(":") == len(numbers)
         if fits and all(number.isdecimal() and int(number) > 0 for number in numbers):

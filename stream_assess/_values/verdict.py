@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .names import Name, counted, number, printable
@@ -42,14 +42,41 @@ class Context(NamedTuple):
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
+    doubtful: Sequence[str]  # the limits that the best model is not known to keep
     unproved: bool  # whether the champion is one that no event has told of
 
 
 def verdict(snapshot: Snapshot, context: Context) -> str:
-    said = _standing(snapshot, context)
+    said = [_all_barred(snapshot) or _standing(snapshot, context), *_limits(snapshot, context)]
     if round(snapshot.borrowed, 2):
-        said += f" This borrows {snapshot.borrowed:.0%} from the overall answer."
-    return " ".join([said, *snapshot.warnings.values()])
+        said.append(f"This borrows {snapshot.borrowed:.0%} from the overall answer.")
+    return " ".join([*said, *snapshot.warnings.values()])
+
+
+def _all_barred(snapshot: Snapshot) -> str:
+    best = printable(snapshot.best)
+    said = f"Every model is barred, so none can be advised, though {best} is the best of them."
+    return said if snapshot.best in snapshot.barred else ""
+
+
+def _limits(snapshot: Snapshot, context: Context) -> Iterator[str]:
+    """Why models are barred, and whether the best is known to keep the limits."""
+    best, sign = printable(snapshot.best), -1 if snapshot.higher_is_better else 1
+    for name, limit in snapshot.limits.items():
+        values, bound = snapshot.also[name], f"the limit of {number(limit)} on {printable(name)}"
+        barred = [model for model, broken in snapshot.barred.items() if name in broken]
+        barred.sort(key=lambda model: (sign * snapshot.models[model].value, str(model)))
+        if barred:
+            verb, who = ("are", printable(barred[0])) if barred[1:] else ("is", "it")
+            value = number(values[barred[0]].value)
+            yield f"{some(barred)} {verb} barred by {bound}: {who} has {value}."
+        own = values[snapshot.best]
+        if snapshot.best in barred or not snapshot.models[snapshot.best].samples:
+            continue
+        if math.isnan(own.value):
+            yield f"It is not known whether {best} keeps {bound}."
+        elif name in context.doubtful:
+            yield f"{best} may break {bound}: it has {number(own.value)}."
 
 
 def without_warnings(snapshot: Snapshot) -> str:

@@ -5,20 +5,20 @@ import copy
 import dataclasses
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._engine.capacity import NO_BUDGET
 from ..._engine.core import Core
-from ..._engine.engine import Engine
 from ..._engine.headers import header_for
 from ..._engine.history import FEWEST_ROWS
 from ..._kernels.layout import Records
-from ..._kernels.state import State
-from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine
+from ..._scoring.metrics.metric_engine import MetricEngine, leading_engine, quantities_of
 from ..._scoring.metrics.samples import MetricScorer
 from ..._values.checks import real_number, whole_number
+from ..._values.config import MonitorConfig
 from ..._values.names import as_names, segment_from_json
 from ..._values.rules import REGISTERED, Rule
 from ..._values.times import as_clock, zone_name
@@ -80,6 +80,7 @@ def _copy_of(core: Core) -> Contents:
             "higher_is_better": core.higher_is_better,
             "margin": float(header["margin"]),
             "tolerance": None if math.isnan(header["tolerance"]) else float(header["tolerance"]),
+            "limits": list(engine.limits.items()),
             "memory_budget": engine.budget,
             "bookmarks": copy.deepcopy(core.bookmarks),
             "metrics": engine.scorer.to_json() if isinstance(engine, MetricEngine) else None,
@@ -119,12 +120,11 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
     if metrics := fields["metrics"]:
         scorer = MetricScorer.from_json(metrics)
 
-    def around(states: list[State]) -> Engine:
-        if scorer:
-            return leading_engine(names, states, budget, clock.zone, scorer)
-        return Engine(names, states[0], budget, clock.zone)
-
-    engine = restored_engine(current, header, budget, len(scorer.metrics) if scorer else 1, around)
+    limits = dict(MonitorConfig(limits=fields["limits"]).limits)
+    around = partial(
+        leading_engine, names, budget=budget, zone=clock.zone, scorer=scorer, limits=limits
+    )
+    engine = restored_engine(current, header, budget, len(quantities_of(scorer, limits)), around)
     engine.most_rows = whole_number("history_rows", fields["history_rows"], least=FEWEST_ROWS)
     engine.keep_history()
     all_events = fields["all_events"] and events_from_json(fields["all_events"], clock.zone)
@@ -142,11 +142,12 @@ def restore(contents: Contents, memory_budget: int | None = None) -> Core:
 def _restore_segments(core: Core, whole: Contents) -> None:
     saved = _joined_segments(whole) if "segments" in whole.fields else segments_of_watch(whole)
     segments, members = core.segments, 1 + len(core.engine.followers)
+    around = partial(core.engine.alike, core.engine.names)
     for saved_name, contents in saved:
         name, contents = segment_from_json(saved_name), migrated("core", contents)
         if name is None or name in segments.engines:
             raise ValueError("its segments' names are not all different")
-        engine = restored_engine(contents, segments.header, NO_BUDGET, members, core.engine.around)
+        engine = restored_engine(contents, segments.header, NO_BUDGET, members, around)
         named = [dataclasses.replace(event, segment=name) for event in engine.recent]
         engine.recent.clear()
         engine.recent.extend(named)

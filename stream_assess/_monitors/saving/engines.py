@@ -13,6 +13,7 @@ from ..._engine.capacity import check_budget
 from ..._engine.engine import Engine
 from ..._kernels.layout import STATS, UNLIMITED, Records
 from ..._kernels.state import (
+    BUCKETS,
     MOST_WINDOWS,
     POINT,
     SCALES,
@@ -20,6 +21,7 @@ from ..._kernels.state import (
     State,
     blank_state,
     keeping_forecasts,
+    with_clusters,
 )
 from ..._scoring.metrics.metric_engine import MetricEngine
 from ..._values.checks import whole_number
@@ -32,7 +34,8 @@ from .schema import SCHEMA, as_saved, copy_fields
 
 def _in_use(state: State) -> dict[str, Any]:
     header = state.header[0]
-    return {name: getattr(state, name) for name in SCHEMA if name != "aside"} | {
+    return {name: getattr(state, name) for name in SCHEMA if name not in ("aside", "buckets")} | {
+        "buckets": state.stage[1, -1, : header["staged"]],
         "blocks": state.blocks[: header["blocks"]],
         "summaries": state.summaries[: header["blocks"]],
         "stage": state.stage[:, :-1, : header["staged"]],
@@ -94,6 +97,8 @@ def _state(header: Records, models: int, arrays: dict[str, Records], budget: int
     state = blank_state(models, used + 1)
     if len(arrays["kept"]):
         state = keeping_forecasts(state)
+    if len(arrays["clusters"]):
+        state = with_clusters(state)
     if rows:
         state = dataclasses.replace(state, history=np.zeros((rows + 1, models), POINT))
     state.header[:] = header
@@ -124,6 +129,7 @@ def _check_indices(state: State) -> None:
     entrants = [header["best"], header["leader"], header["champion"], header["matches"]]
     entrants += [*matches["first"], *matches["second"], *matches["winner"]]
     spans = state.blocks["periods"][: header["blocks"]]
+    buckets = state.stage[1, -1], state.clusters["strays"]
     sound = (
         all(0 <= index < models for index in entrants)
         and UNSETTLED <= header["announced"] < models
@@ -133,6 +139,7 @@ def _check_indices(state: State) -> None:
         and ((state.series["scales"] >= 0) & (state.series["scales"] <= SCALES)).all()
         and spans.sum(dtype=float) <= header["periods"] + header["late_periods"]
         and all((state.models[test]["age"] >= 0).all() for test in ("challenge", "crossing"))
+        and all(((each >= 0) & (each <= BUCKETS)).all() for each in buckets)
         and 0 < header["stride"] <= 2**20
         and all((state.history[role] < models).all() for role in ("best", "champion"))
     )
@@ -160,5 +167,6 @@ def _event(fields: dict[str, Any], zone: dt.tzinfo) -> Event:
         Event(**fields),
         time=fields["time"] and dt.datetime.fromisoformat(fields["time"]).astimezone(zone),
         estimate=Estimate(value, int(window), int(samples), *rest),
+        limits=tuple(fields.get("limits", ())),
         segment=segment_from_json(fields.get("segment")),
     )

@@ -177,6 +177,7 @@ def _with_watermark(header: Records) -> Records:
 
 
 def _parts_own_their_state(fields: dict[str, Any], arrays: dict[str, Records]) -> None:
+    fields["limits"] = []
     # Each further metric has arrays of its own, whose names end in "@1" and so on.
     for mark in [found[1] for key in arrays if (found := re.fullmatch(r"header(|@\d+)", key))]:
         own = {key.removesuffix(mark): arrays[key] for key in arrays if key.endswith(mark)}
@@ -234,12 +235,20 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     alike, one = np.full((1, 18), 1 / 18), np.ones(1, "<i8")
     header = _with_values(header, offset_weights=alike, offset_gains=0 * alike, departed=one)
     header = _with_copies(header, leader="best")
-    arrays["header"] = _with_fields(header, least_range="<f8", segments="<i8", foretold_at="<i8")
+    counters = dict.fromkeys(["segments", "foretold_at", "all_barred", "units_due"], "<i8")
+    arrays["header"] = _with_fields(header, least_range="<f8", **counters)
+    sums = "origin squares weighted weight_squares excess across"
+    arrays["clusters"] = np.zeros(
+        0, _floats(sums, ("strays", "<i8"), *_rows("weights totals", 256))
+    )
+    arrays["buckets"] = np.zeros(arrays["stage"].shape[-1])
     offset = _floats("own lent", *_rows("totals weights", 4), *_rows("forecasts", 18))
     offset.append(("foretold", "<i8"))
     test = [("age", "<i8"), *_rows("periods weights weight_squares totals squares deficits", 41)]
     counts = dict.fromkeys(["recent_failed", "recent_absent", "clean", "longest_clean"], "<f8")
-    models = _with_fields(_with_absences(arrays), failing="<i8", offset=offset, **counts)
+    models = _with_fields(
+        _with_absences(arrays), failing="<i8", breaks="<i8", offset=offset, **counts
+    )
     blank = np.zeros(models.shape, test)
     arrays["models"] = _with_values(models, challenge=blank, crossing=blank)
     series = _with_copies(series, expert_weights="trust", mean_variance="doubt", extent="regime")

@@ -43,13 +43,13 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced leader segments foretold_at departed",
+        "incumbent announced leader segments foretold_at departed all_barred units_due",
         kept_at=("<i8", 4),
         **_rows("offset_weights offset_gains", 18),
     ),
     "models": _record(
         "recent_scored recent_unscored recent_failed recent_absent clean longest_clean value",
-        f"{_ATTENDANCE} unscored failed new_unscored new_failed failing exceeding",
+        f"{_ATTENDANCE} unscored failed new_unscored new_failed failing exceeding breaks",
         challenge=_TEST,
         crossing=_TEST,
         offset=_record("own lent", "foretold", **_rows("totals weights", 4), forecasts=("<f8", 18)),
@@ -71,6 +71,12 @@ SCHEMA = {
     "comparisons": _record(
         pairing=_record("stretches size", "sharing opener", first=_STATS, second=_STATS)
     ),
+    "clusters": _record(  # by series, or empty
+        "origin squares weighted weight_squares excess across",
+        "strays",
+        **_rows("weights totals", 256),
+    ),
+    "buckets": np.dtype("<f8"),  # of the staged rows' units
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),
     "blocks": _record(integers="periods first_key last_key"),  # oldest first

@@ -284,6 +284,14 @@ _METRICS = {
 }
 
 
+def is_metric(name: str) -> bool:
+    try:
+        named_metric(name)
+    except ValueError:
+        return False
+    return True
+
+
 def named_metric(spec: str) -> Metric:
     """The metric that `spec` names, such as "f1", "fbeta:2" or "rmae:naive"."""
     if not isinstance(spec, str):

@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..._kernels.layout import Integers, Records
 from ..._kernels.state import REVIEW, STALE, TRANSLATE, State, with_measures
 from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
-from ..._values.results import ByModel, Event, Snapshot
+from ..._values.results import ByModel, Snapshot
 from .cell_sums import NO_SUMS
 from .formulas import Metric
 from .influence import NO_INFLUENCE, evaluated
@@ -28,7 +29,6 @@ class MetricEngine(Engine):
     """Tracks one metric. The first of a monitor's has the others as its followers."""
 
     labelled = True
-    followers: Sequence["MetricEngine"]
 
     def __init__(
         self,
@@ -41,8 +41,6 @@ class MetricEngine(Engine):
     ) -> None:
         header = state.header[0]
         header["sign"] = -1 if metric.higher_is_better else 1
-        if metric is not scorer.metrics[0]:
-            header["tolerance"] = math.nan
         header["least"], header["most"], header["root"] = metric.least, metric.most, metric.root
         header["mean_error"] = metric.is_mean_error
         super().__init__(names, with_measures(state), budget, zone)
@@ -53,9 +51,6 @@ class MetricEngine(Engine):
     @property
     def nbytes(self) -> int:
         return super().nbytes + self.metric_state.nbytes
-
-    def around(self, states: list[State]) -> Engine:
-        return leading_engine(self.names, states, NO_BUDGET, self.zone, self.scorer)
 
     def reserve(self, periods: int) -> None:
         if self.metric_state.nbytes > self.share:
@@ -96,10 +91,6 @@ class MetricEngine(Engine):
         else:
             super()._run_errand()
 
-    def _raise(self, event: Event) -> None:
-        if self.metric is self.scorer.metrics[0]:
-            super()._raise(event)
-
     def check_models(self, names: Sequence[Name]) -> None:
         if self.metric.baseline not in (None, *map(str, names)):
             raise ValueError(f"{self.metric.baseline!r} is the baseline of {self.metric.name}")
@@ -110,14 +101,10 @@ class MetricEngine(Engine):
         super()._rearrange(names, origins)
 
     def snapshot(self, **known: Any) -> Snapshot:
-        also = {
-            each.metric.name: reading.estimates(each.state, self.names) for each in self.followers
-        }
-        reasons = {each.metric.name: each.undefined() for each in (self, *self.followers)}
+        members = (each for each in (self, *self.followers) if isinstance(each, MetricEngine))
+        reasons = {each.metric.name: each.undefined() for each in members}
         undefined = {name: ByModel[str](why) for name, why in reasons.items() if why}
-        return super().snapshot(
-            metric=self.metric.name, also=ByModel(also), undefined=ByModel(undefined), **known
-        )
+        return super().snapshot(metric=self.metric.name, undefined=ByModel(undefined), **known)
 
     @np.errstate(all="ignore")
     def curve(self, model: int) -> Records:
@@ -140,17 +127,41 @@ class MetricEngine(Engine):
         return dict.fromkeys(reading.without_value(self.state, self.names), why)
 
 
+def quantities_of(scorer: MetricScorer | None, limits: Iterable[str]) -> list[str]:
+    """What a monitor needs an engine for: its loss or each metric, then each further measure."""
+    metrics = [metric.name for metric in scorer.metrics] if scorer else [""]
+    return [*metrics, *(name for name in limits if name not in metrics)]
+
+
 def leading_engine(
-    names: tuple[Name, ...], states: list[State], budget: int, zone: dt.tzinfo, scorer: MetricScorer
-) -> MetricEngine:
-    """That of the first metric, with a follower for each other one."""
-    first, *others = engines = [
-        MetricEngine(names, state, budget, zone, scorer, metric)
-        for state, metric in zip(states, scorer.metrics, strict=True)
+    names: tuple[Name, ...],
+    states: list[State],
+    budget: int,
+    zone: dt.tzinfo,
+    scorer: MetricScorer | None,
+    limits: Mapping[str, float],
+) -> Engine:
+    """That of the first quantity, with a follower for each other one."""
+    metrics, quantities = scorer.metrics if scorer else (), quantities_of(scorer, limits)
+    first, *followers = engines = [
+        MetricEngine(names, state, budget, zone, scorer, metrics[at])
+        if scorer and at < len(metrics)
+        else Engine(names, state, budget, zone)
+        for at, state in enumerate(states)
     ]
-    first.followers = others
+    first.followers, first.limits = followers, limits
+    first.measures = quantities[max(len(metrics), 1) :]
+    first.alike = partial(leading_engine, budget=NO_BUDGET, zone=zone, scorer=scorer, limits=limits)
+    first.state.header["limited"] = bool(limits)
     for engine in engines:
-        engine.share = budget // len(engines)
+        engine.share, engine.state.header["labelled"] = budget // len(engines), first.labelled
+    for follower, name in zip(followers, quantities[1:], strict=True):
+        follower.quantity, header = name, follower.state.header[0]
+        header["tolerance"] = limits.get(name, math.nan)
+        header["limit_bit"] = 1 << list(limits).index(name) if name in limits else 0
+        if name in first.measures:
+            header["measure"], header["sign"] = 1 + first.measures.index(name), 1
+    first.link_followers()
     return first
 
 
