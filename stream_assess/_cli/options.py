@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from .._reports.plans import planned
 from .._values.checks import require
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.rules import rule_choices
+from ..logs._cells.numbers import parse_number
 from ..logs._request import DATE_ORDERS, DECIMAL_MARKS, Request, listed_names
 from .messages import plain_messages
 from .serving import with_all
@@ -31,6 +33,19 @@ def _option(flag: str, metavar: str, help: str, **settings: Any) -> Any:
 
 def _flag(flag: str, help: str, *name: str) -> Any:
     return click.option(flag, *name, is_flag=True, help=help)
+
+
+def _limits(_context: object, _option: object, texts: Sequence[str]) -> dict[str, float]:
+    limits: dict[str, float] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if name in limits:
+            raise click.BadParameter(f"{name!r} has two limits")
+        limit = parse_number(value, ".")
+        if not name or limit is None or not math.isfinite(limit) or "," in value:
+            raise click.BadParameter(f"it must be NAME=VALUE, as in cost=0.002, not {text!r}")
+        limits[name] = limit
+    return limits
 
 
 _OF_METRICS = (
@@ -58,6 +73,15 @@ _OF_MONITORS = (
     _option("--margin", "X", "How much better a new champion must be.", default=0.0),
     _option(
         "--tolerance", "X", "Report models whose loss or metric is worse than this.", type=float
+    ),
+    click.option(
+        "--limit",
+        "limits",
+        metavar="NAME=VALUE",
+        help="Bar the models whose mean of a further measure, such as cost, is clearly above "
+        "this, or whose further metric is worse. May be repeated.",
+        multiple=True,
+        callback=_limits,
     ),
     _option(
         "--memory-budget",
