@@ -3,6 +3,8 @@
 An expert is judged by what it said `horizon` periods ago, so a few old forecasts are kept.
 """
 
+import math
+
 from .jit import inlined
 from .layout import Floats, Record
 from .state import KEPT
@@ -12,6 +14,12 @@ LEARNING_RATE = 0.4  # 0.5 would be Bayes' rule for normal losses
 LARGEST_GAIN = 3.0  # for one period, in nats
 FIXED_SHARE = 1e-5  # trust shared out afresh each period, so that no scale is written off
 HANDED_ON = 0.9  # of the longest scale's trust, to a new and longer one
+
+
+@inlined
+def learning_rate(header: Record) -> float:
+    """Forecasts far ahead miss alike, and more so those of the same dates, so each teaches less."""
+    return LEARNING_RATE / math.sqrt(header["horizon"] * max(header["overlap"], 1))
 
 
 @inlined

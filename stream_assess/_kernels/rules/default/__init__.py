@@ -10,6 +10,7 @@ from ...experts import (
     HANDED_ON,
     LEARNING_RATE,
     due_forecasts,
+    learning_rate,
     reward,
     share_out,
     take_kept_place,
@@ -59,7 +60,7 @@ def at_close(state: State) -> None:
         if due >= 0:
             value, forecasts = state.kept[due, index]["value"], state.kept[due, index]["forecasts"]
         if horizon == 1 or (due >= 0 and state.kept[due, index]["scales"]):
-            _score_forecasts(series, value, forecasts, horizon)
+            _score_forecasts(series, value, forecasts, header)
     # A trace or the history will want these in full, and need not blend them again.
     recorded = len(state.history) > 0 and header["periods"] % header["stride"] == 0
     if recorded or (len(state.trace) and not header["brief"]):
@@ -191,7 +192,7 @@ def weigh_blocks(state: State, index: int, out: Floats) -> None:
 
 
 @inlined
-def _score_forecasts(series: Record, value: float, forecasts: Floats, horizon: int) -> None:
+def _score_forecasts(series: Record, value: float, forecasts: Floats, header: Record) -> None:
     """Move weight to the scales whose forecasts, given less `value`, were nearest to the news."""
     narrow_vectors()
     news, estimate, scales = load(series["news"]), series["estimate"], series["scales"]
@@ -202,11 +203,10 @@ def _score_forecasts(series: Record, value: float, forecasts: Floats, horizon: i
     weight = series["seen_weight"] + news.weight
     weight_squares = series["seen_weight_squares"] + news.weight_squares
     size = news.weight * weight / weight_squares  # in typical samples
-    # Overlapping forecasts miss alike, so each teaches less.
-    rate = min(LEARNING_RATE / math.sqrt(horizon) * size / variance, 1e300)
+    rate = min(learning_rate(header) * size / variance, 1e300)
     # Far ahead, a passing error has partly faded, and a mix of scales beats any one. Halving the
     # charge for straying from the blend lets them settle on that mix.
-    straying = 1.0 if horizon == 1 else 0.5
+    straying = 1.0 if header["horizon"] == 1 else 0.5
     if variance > 0:
         for scale in range(scales):
             gain = rate * (forecasts[scale] * (2 * miss - straying * forecasts[scale]))

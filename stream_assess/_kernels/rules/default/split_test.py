@@ -49,7 +49,9 @@ def current_regime(
         if share >= 1 or step * step <= WORTH_A_LOOK**2 * regime.variance * chance:
             continue
 
-        if horizon > 1:  # a run of like errors foretells the next period, but not a far one
+        # A run of like errors foretells the next period, but not a far one. And the forecasts
+        # from one cutoff share its luck.
+        if horizon > 1 or series["variance"]["overlap"]:
             ratio = largest_allan_ratio(series["variance"], level_of(window["periods"]) + 2, True)
             chance *= min(ratio, window["count"])
         variance = plain_variance(window)
