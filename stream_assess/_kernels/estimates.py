@@ -59,11 +59,20 @@ def value_of(state: State, model: int) -> float:
 
 
 @inlined
+def is_pooled_as_loss(state: State) -> bool:
+    """So is a mean error of forecasts, among which pairs choose better than shared weights do."""
+    header = state.header[0]
+    of_forecasts = header["mean_error"] and header["overlap"]
+    return bool(header["pooled"] and (of_forecasts or not has_metric(state)))
+
+
+@inlined
 def unborrowed(state: State, model: int) -> float:
+    if is_pooled_as_loss(state):
+        value: float = state.models[model]["value"]
+        return math.sqrt(max(value, 0.0)) if state.header[0]["root"] else value
     if has_metric(state):
         return float(state.measures[model]["value"])
-    if state.header[0]["pooled"]:
-        return float(state.models[model]["value"])
     return float(estimate_of(state, model, model)["value"])
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .comparisons import ENOUGH_SHARED, is_split, series_index
-from .estimates import describe, value_of
+from .estimates import describe, is_pooled_as_loss, value_of
 from .jit import inlined, kernel
 from .metrics import slack_of
 from .pinning import borrows, whole_of
@@ -123,7 +123,7 @@ def _rooted(found: Reported, total: float, of_gap: bool) -> Reported:
 @inlined
 def _measured(state: State, first: int, second: int, found: Reported) -> Reported:
     """The metric. Its interval holds that of the samples' values, and the same around itself."""
-    header, a, b = state.header[0], state.measures[first], state.measures[second]
+    header, measure = state.header[0], state.measures[first]
     least, most = header["least"], header["most"]
     value = value_of(state, first)
     value = least if value < least else most if value > most else value
@@ -137,12 +137,12 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
     if math.isnan(value):
         return Reported(value, 0, 0, value, value, value, value)
     if header["root"]:
-        found = _rooted(found, a["value"] + b["value"], first != second)
+        found = _rooted(found, value_of(state, first) + value_of(state, second), first != second)
     slack, shift = slack_of(state, first, second), value - found.value
     _, window, samples, bias, noise, low, high = found
     low, high = min(low, low + shift, value - slack), max(high, high + shift, value + slack)
-    if first == second:
-        window, samples = a["window"], a["samples"]
+    if first == second and not is_pooled_as_loss(state):
+        window, samples = measure["window"], measure["samples"]
     return Reported(value, window, samples, bias, noise, max(low, least), min(high, most))
 
 

@@ -235,7 +235,9 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     alike, one = np.full((1, 18), 1 / 18), np.ones(1, "<i8")
     header = _with_values(header, offset_weights=alike, offset_gains=0 * alike, departed=one)
     header = _with_copies(header, leader="best")
-    counters = dict.fromkeys(["segments", "foretold_at", "all_barred", "units_due"], "<i8")
+    counters = dict.fromkeys(
+        ["overlap", "segments", "foretold_at", "all_barred", "units_due"], "<i8"
+    )
     arrays["header"] = _with_fields(header, least_range="<f8", **counters)
     sums = "origin squares weighted weight_squares excess across"
     arrays["clusters"] = np.zeros(

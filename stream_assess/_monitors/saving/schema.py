@@ -43,7 +43,7 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced leader segments foretold_at departed all_barred units_due",
+        "incumbent announced leader segments foretold_at departed all_barred units_due overlap",
         kept_at=("<i8", 4),
         **_rows("offset_weights offset_gains", 18),
     ),
