@@ -25,7 +25,7 @@ from .._values.names import aligned, counted, expected, number, printable, texts
 from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
 from .._values.times import as_datetime
 from .._values.trace import Trace
-from .._values.verdict import Moment, runner_up
+from .._values.verdict import Moment, runner_up, without_warnings
 from .._views.accounts import (
     Blended,
     Comparison,
@@ -86,11 +86,19 @@ class Findings(NamedTuple):
     def segments(self) -> list[tuple[Any, Readable]]:
         return sorted(self.monitor.segments.items(), key=lambda item: item[0])
 
+    def snapshot(self) -> Snapshot:
+        """The monitor's, with the blend in its verdict."""
+        found = self.monitor.snapshot()
+        if not self.blend:
+            return found
+        said = self.blend.verdict(found, without_warnings(found))
+        return dataclasses.replace(found, verdict=" ".join([said, *found.warnings.values()]))
+
     def comparison(self, snapshot: Snapshot) -> Comparison | None:
         return comparison(self.costs, self.blend, snapshot, self.config.horizon or 1)
 
     def attach_beside(self) -> None:
-        """Have the monitor's snapshots show the further scores."""
+        """Have the monitor's snapshots show the further scores, which are each segment's own."""
         core_of(self.monitor).beside = {name: core_of(other) for name, other in self.beside}
 
     def lead(self, part: Readable) -> Moment | None:
@@ -191,7 +199,7 @@ def as_report(findings: Findings) -> str:
     snapshot = findings.monitor.snapshot()
     verdict = dated_verdict(core_of(findings.monitor), findings.monitor)
     if findings.blend:
-        verdict[0] = findings.blend.verdict(verdict[0])
+        verdict[0] = findings.blend.verdict(snapshot, verdict[0])
     sections: list[Iterable[str]] = [[" ".join(verdict)], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
@@ -254,7 +262,7 @@ def as_fields(findings: Findings) -> dict[str, Any]:
             fields["following"]["by_segment"] = _cost_fields(costs.by_segment)
     if blend := findings.blend:
         fields["following"]["blend"] = _cost_fields(blend.cost)
-        fields["verdict"] = blend.verdict(fields["verdict"])
+        fields["verdict"] = findings.snapshot().verdict
         fields["blend"] = _blend_fields(blend, findings.config.clock.zone)
     if findings.by:
         segments = findings.segments
@@ -357,9 +365,7 @@ class Report(Standing):
         super().__init__(findings.monitor)
         self._findings, self._logs = findings, logs
         findings.attach_beside()  # which no monitor pickles
-        if blend := findings.blend:
-            verdict = blend.verdict(self.snapshot.verdict)
-            self.snapshot = dataclasses.replace(self.snapshot, verdict=verdict)
+        self.snapshot = findings.snapshot()
         self.segments: Mapping[Any, Standing] = _Segments(
             (name, Standing(segment)) for name, segment in findings.segments
         )

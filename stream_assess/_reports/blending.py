@@ -1,6 +1,7 @@
 """A blend of a log's models, as it would have been served."""
 
 import collections
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,12 +19,13 @@ from .._scoring.losses import Loss
 from .._values.config import MonitorConfig
 from .._values.inputs import Segmented, as_weights
 from .._values.trace import Trace
-from .._views.accounts import Blended, SeriesBlend
+from .._views.accounts import Blended, BlendLead, SeriesBlend
 from ..logs._blocks import Samples
 from ..logs._monitoring import as_rows
 
 MOST_KEPT = 500  # closes, evenly spaced, besides the last
 _LEAST_LEAD = 1e-4  # less may be rounding, and is not worth a word
+_BATCHES = 16  # of periods, at most, in the test of its lead
 
 
 class Blending:
@@ -40,7 +42,9 @@ class Blending:
         self._recent = [np.zeros((0, 4, len(models)))]
         self._closes = 0  # so far
         self._total = self._weight = 0.0  # of the losses served
-        self._paired = np.zeros((2, len(models)))  # each model's, and the blend's on its samples
+        # By batch, each model's losses and the blend's on the same samples. A batch outlasts the
+        # horizon, within which errors are alike.
+        self._paired, self._batch = np.zeros((_BATCHES, 2, len(models))), 2 * self._horizon - 1
         self._series = collections.deque[Floats](maxlen=self._horizon + 1)  # after the last closes
         self._held = np.zeros((MOST_SEGMENTS + 1, 2), np.int64)  # labels held, and finite intervals
 
@@ -91,13 +95,20 @@ class Blending:
         self._total += float(losses @ importance)
         self._weight += float(importance.sum())
         scored = ~np.isnan(samples.losses)
-        self._paired += importance @ np.where(scored, [singly[served], scored * losses[:, None]], 0)
+        paired = np.where(scored, [singly[served], scored * losses[:, None]], 0)
+        self._add_paired(closes[served], (paired * importance[:, None]).swapaxes(0, 1))
         if samples.segments is not None:
             reach, floor = theirs[:, -2:].T
             low, high = np.maximum([blended - reach, blended + reach], floor)
             finite = np.isfinite(reach)
             held = finite & (low <= samples.labels) & (samples.labels <= high)
             np.add.at(self._held, numbers, np.column_stack([held, finite]))
+
+    def _add_paired(self, closes: Integers, paired: Floats) -> None:
+        while closes.max() > _BATCHES * self._batch:
+            merged = self._paired[::2] + self._paired[1::2]
+            self._paired, self._batch = np.concatenate([merged, 0 * merged]), 2 * self._batch
+        np.add.at(self._paired, (closes - 1) // self._batch, paired)
 
     def _note(self, segment: object, trace: Trace) -> None:
         self._recent.append(np.stack([trace.value, trace.weight, trace.low, trace.high], axis=1))
@@ -130,9 +141,18 @@ class Blending:
             self._models, kept["period"], kept["time"], kept["weights"], cost, series, lead
         )
 
-    def _lead(self) -> tuple[str, float] | None:
-        """If it beat each model on that one's samples: the nearest, and the share that it saved."""
-        pairs = zip(self._models, *self._paired.tolist(), strict=True)
-        saved = {name: 1 - ours / own if own else 0.0 for name, own, ours in pairs if own or ours}
-        nearest = min(saved.items(), key=lambda item: item[1], default=None)
-        return nearest if nearest and nearest[1] > _LEAST_LEAD else None
+    def _lead(self) -> BlendLead | None:
+        """If it beat each model on that one's samples."""
+        totals = enumerate(self._paired.sum(axis=0).T.tolist())
+        saved = {at: 1 - ours / own if own else 0.0 for at, (own, ours) in totals if own or ours}
+        nearest = min(saved, key=saved.__getitem__, default=None)
+        if nearest is None or saved[nearest] <= _LEAST_LEAD:
+            return None
+        own, ours = self._paired[..., nearest].T
+        return BlendLead(self._models[nearest], saved[nearest], _is_beyond_chance(own - ours))
+
+
+def _is_beyond_chance(gains: Floats) -> bool:
+    """Fisher's test: whether random signs would give so large a sum under 5% of the time."""
+    flipped = np.array(list(itertools.product((False, True), repeat=len(gains))))
+    return bool(np.mean(flipped @ gains <= 0) < 0.05)

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from .._monitors.following import Cost, Costs
 from .._values.names import counted, number, printable
 from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule
-from .._values.verdict import Moment, without_warnings
+from .._values.verdict import Moment, some, without_warnings
 
 _WORTH_SERVING = 0.01  # the share of the best model's loss that a blend must save
 
@@ -74,6 +73,14 @@ class SeriesBlend(NamedTuple):
     intervals: int  # that were served, and finite
 
 
+class BlendLead(NamedTuple):
+    """Over the model that came nearest, on that one's samples."""
+
+    rival: str
+    saved: float  # the share of its loss
+    proved: bool  # to be beyond chance
+
+
 class Blended(NamedTuple):
     """A blend's weights after some closes, of which the last is the newest, and what it cost."""
 
@@ -83,19 +90,21 @@ class Blended(NamedTuple):
     weights: Floats  # closes by models
     cost: Cost
     series: Mapping[Any, SeriesBlend] = {}
-    lead: tuple[str, float] | None = None  # the best single model, and the share saved against it
+    lead: BlendLead | None = None
 
-    def verdict(self, of_models: str) -> str:
-        """A verdict on the models, with the blend's lead over them all, if it has one."""
+    def verdict(self, snapshot: Snapshot, of_models: str) -> str:
+        """The verdict on the models, without its warnings, as the blend's lead changes it."""
         if self.lead is None:
             return of_models
-        rival, saved = printable(self.lead[0]), self.lead[1]
+        rival, saved, proved = self.lead
         share = f"{math.floor(saved * 100)}%" if saved >= 0.1 else f"{saved * 100:.2g}%"
-        lead = f"would have cost {share} less than {rival}, the best single model"
+        lead = f"would have cost {share} less than {printable(rival)}, the best single model"
         if saved < _WORTH_SERVING:
             return f"The blend {lead}, which is too little to count on. {of_models}"
-        unadvised = re.sub(r"; (deploy|keep) .*?, the champion[^.]*", "", of_models, count=1)
-        return f"Serve the blend, which {lead}. {re.sub('^Best', 'Best model', unadvised)}"
+        doubt = "" if proved else ", though that may be chance"
+        tied = f", which cannot be told from {some(snapshot.tied, 'or')}" if snapshot.tied else ""
+        best = printable(snapshot.best)
+        return f"Serve the blend, which {lead}{doubt}. Best model now: {best}{tied}."
 
     @property
     def heaviest_first(self) -> list[int]:

@@ -65,7 +65,8 @@ def report_page(
     shown = functools.partial(view, segments=texts, by=by, most_events=_MOST_EVENTS)
     whole = subject_of(core, monitor)
     if blend:
-        whole = whole._replace(verdict=[blend.verdict(whole.verdict[0]), *whole.verdict[1:]])
+        of_models, *warnings = whole.verdict
+        whole = whole._replace(verdict=[blend.verdict(whole.snapshot, of_models), *warnings])
     looks = looks_of(whole, palette)
     content = shown(whole, looks, rows=MOST_DRAWN)
     content["panels"] |= {

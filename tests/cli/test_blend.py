@@ -266,3 +266,12 @@ def test_the_verdict_says_to_serve_a_blend_that_beats_every_model(tmp_path):
 def test_the_verdict_is_silent_on_a_blend_that_gains_nothing(others):
     frame = make_frame().dropna().eval(f"b = {others}\nc = {others}")
     assert "blend" not in sa.report(frame, **ROLES, period=10).snapshot.verdict
+
+
+@pytest.mark.parametrize(("count", "doubted"), [(400, False), (40, True)])
+def test_the_verdict_doubts_a_blend_whose_lead_is_short(count, doubted):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(count, 3)), columns=MODELS).assign(actual=0.0)
+    verdict = sa.report(frame, target="actual", blend=True, period=10).snapshot.verdict
+    assert verdict.startswith("Serve the blend")
+    assert ("though that may be chance" in verdict) == doubted
