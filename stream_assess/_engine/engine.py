@@ -148,7 +148,7 @@ class Engine:
         """The segments that its lead must allow for, if that lead is not the whole's."""
         if not (self.whole and self.state.header[0]["borrows"]) or self.best == self.whole.best:
             return 1
-        return int(self.whole.state.header[0]["segments"])
+        return max(int(self.whole.state.header[0]["segments"]), 1)  # 0 until one has borrowed
 
     def curve(self, model: int) -> Records:
         return reading.curve(self.state, model)

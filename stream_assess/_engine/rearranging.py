@@ -92,6 +92,7 @@ def with_models(state: State, origins: Sequence[int]) -> State:
             recent = state.models["recent_scored"] + state.models["recent_unscored"]
             changed.models["recent_absent"][position] = recent.max()
     header = changed.header[0]
+    header["borrowed"] = 0  # until it has been decided among these models
     if header["leader"] not in origins:
         header["best_since"] = 0
     for role in ("best", "leader", "champion", "announced"):

@@ -259,6 +259,11 @@ class Segments:
         for engine in members:
             engine.move_to(with_clusters(engine.state))
 
+    def stop_borrowing(self) -> None:
+        """Have each answer alone. This is not saved."""
+        for header in (self.header, *(engine.state.header for engine in self.engines.values())):
+            header["borrows"] = 0
+
     def deploy(self, model: Name) -> None:
         self.first_champion = model
         for engine in self._numbered:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .comparisons import series_index
 from .estimates import unborrowed
-from .experts import FIXED_SHARE, LARGEST_GAIN, LEARNING_RATE, reward, share_out
+from .experts import FIXED_SHARE, LARGEST_GAIN, learning_rate, reward, share_out
 from .jit import inlined, kernel
 from .layout import Floats, Record
 from .metrics import as_tracked, is_news
@@ -92,12 +92,14 @@ def borrow(state: State) -> None:
     _foretell(state, scale)
     origin = models[reference]["offset"]["values"]
     mixed_origin, sign = _mixed(state, origin), state.header[0]["sign"]
-    leader, refused = reference, 0
+    leader, compared, lent = reference, 0, 0
+    alone = state.header[0]["samples"] == whole_of(state).header[0]["samples"]  # it is the whole
     for model in range(len(models)):
         values = models[model]["offset"]["values"]
         own, gap = values[_OWN] - origin[_OWN], _mixed(state, values) - mixed_origin
-        if model != reference and _is_distant(state, model, reference, scale, gap - own):
-            gap, refused = own, refused + 1
+        if model != reference and not math.isnan(own):
+            refused = alone or _is_distant(state, model, reference, scale, gap - own)
+            gap, compared, lent = own if refused else gap, compared + 1, lent + (not refused)
         models[model]["answer"] = gap
     for model in range(len(models)):
         if sign * models[model]["answer"] < sign * models[leader]["answer"]:
@@ -108,7 +110,7 @@ def borrow(state: State) -> None:
         answer = level + models[model]["answer"]
         answer = math.sqrt(answer) if state.header[0]["root"] else answer
         models[model]["answer"] = unborrowed(state, model) if math.isnan(answer) else answer
-    state.header[0]["borrowed"] = _share(state, reference) * (1 - refused / (len(models) - 1))
+    state.header[0]["borrowed"] = _share(state, reference) * lent / compared if lent else 0.0
 
 
 @inlined
@@ -178,7 +180,7 @@ def _score(state: State) -> None:
     header, whole = state.header[0], whole_of(state).header[0]
     reference, scale, gains = _reference(state), _scale(state), header["offset_scratch"]
     origin, scored = state.models[reference]["offset"], False
-    each_rate = LEARNING_RATE / math.sqrt(header["horizon"]) / (len(state.models) - 1)
+    each_rate = learning_rate(header) / (len(state.models) - 1)
     for expert in range(OFFSETS):
         gains[expert] = 0.0
     for model in range(len(state.models)):

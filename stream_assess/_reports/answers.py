@@ -99,6 +99,8 @@ class Findings(NamedTuple):
 
     def attach_beside(self) -> None:
         """Have the monitor's snapshots show the further scores, which are each segment's own."""
+        for _, other in self.beside:
+            core_of(other).segments.stop_borrowing()
         core_of(self.monitor).beside = {name: core_of(other) for name, other in self.beside}
 
     def lead(self, part: Readable) -> Moment | None:

@@ -42,7 +42,7 @@ def assessed(
     for each in assessments:
         each.prepare(log.models)
     for each in beside:  # further scores are each segment's own
-        core_of(each.overall).segments.header["borrows"] = 0
+        core_of(each.overall).segments.stop_borrowing()
     costing = Costing(log, request, config)
     assessment.recorders.append(costing.record)
     core = core_of(assessment.overall)

@@ -278,3 +278,30 @@ def test_what_cannot_be_scored_is_refused_with_its_cause():
             sa.report(given, **options)
     with pytest.raises(ValueError, match="only a report"):
         sa.MetricMonitor(MODELS, "mase")
+
+
+@pytest.mark.parametrize(
+    ("metric", "loss", "power"), [("mae", "absolute", 1), ("rmse", "squared", 2)]
+)
+def test_a_mean_error_chooses_as_its_loss_does(metric, loss, power):
+    _, cv = panel(windows=30)
+    ours, theirs = (
+        sa.report(cv, by="unique_id", **score).to_frame()
+        for score in ({"metric": metric}, {"loss": loss})
+    )
+    assert (ours.value**power).tolist() == pytest.approx(theirs.value.tolist())
+    assert ours[["best", "window"]].equals(theirs[["best", "window"]])
+
+
+def test_the_luck_of_one_cutoff_is_not_taken_for_a_change():
+    rng, (cutoff, series) = np.random.default_rng(0), np.indices((80, 100)).reshape(2, -1)
+    errors = [3, 3.3] + rng.normal(0, 0.4, (80, 2))[cutoff] + rng.normal(0, 0.3, (8000, 2))
+    cv = pd.DataFrame(errors, columns=MODELS).assign(unique_id=series, cutoff=cutoff, y=0.0)
+    best = sa.report(cv.assign(ds=cutoff + 1), loss="absolute").trace.best
+    assert (best[20:] == 0).mean() > 0.9
+
+
+@pytest.mark.parametrize("score", [{"loss": "quantile"}, {"metric": "mase,rmsse"}])
+def test_a_report_with_further_scores_by_series_pickles(score):
+    found = sa.report(with_bounds(panel(windows=20)[1]), by="unique_id", **score)
+    assert repr(pickle.loads(pickle.dumps(found))) == repr(found)

@@ -131,3 +131,29 @@ def test_events_of_many_segments_come_in_order_of_time():
     times = [event.time.replace(minute=0) for event in monitor.events]
     assert len(times) == 21
     assert times == sorted(times)
+
+
+def test_the_only_segment_answers_as_the_whole_does():
+    monitor = fed([[1.0, 1.1, 1.2]], 30, each=5)
+    whole, only = monitor.snapshot(), monitor.segments[0].snapshot()
+    assert only.borrowed == 0
+    for model, estimate in whole.models.items():
+        assert only.models[model].value == pytest.approx(estimate.value)
+
+
+def test_a_segment_that_has_one_model_borrows_nothing():
+    monitor = fed([[1.0, 1.1], [1.0, 1.1]], 10)
+    monitor.update_many([[1.0, np.nan], [2.0, np.nan]], segment=["new", "new"])
+    assert monitor.segments["new"].snapshot().borrowed == 0
+
+
+def test_a_copy_borrows_and_dates_its_leads_alike_as_models_join():
+    monitor = fed(np.ones((20, 1)), 5)
+    for seed, model in enumerate((1, 2, 3)):
+        both = monitor, pickle.loads(pickle.dumps(monitor))
+        for each in both:
+            each.add(model)
+        assert len({repr(list(each.segments.values())) for each in both}) == 1
+        for each in both:
+            fed(np.ones((20, model + 1)), 5, seed=seed, monitor=each)
+        assert len({repr(list(each.segments.values())) for each in both}) == 1

@@ -32,6 +32,7 @@ from .engines import (
 from .migrations import Contents, StateFileError, migrated, segments_of_watch
 
 _OF_SEGMENTS = "#segments"  # ends the name of an array that holds one segment's after another's
+_FIRST_TO_BORROW = 6  # of the formats
 
 
 def capture(core: Core) -> Contents:
@@ -155,7 +156,7 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         segments.adopt(name, engine)
         header = engine.state.header[0]
         header["decided"] = 0  # it may borrow from the whole
-        if header["periods"] and not header["foretold_at"]:  # it has always chosen alone
+        if header["periods"] and whole.version < _FIRST_TO_BORROW:  # it has always chosen alone
             header["offset_weights"][:-1] = 0
 
 
