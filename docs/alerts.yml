@@ -1,5 +1,5 @@
 # Example Prometheus alert rules for stream_assess. Set the durations to suit your periods.
-# The first five also fire for segments. Add {segment=""} to a metric to leave them out.
+# The first six also fire for segments. Add {segment=""} to a metric to leave them out.
 groups:
   - name: stream_assess
     rules:
@@ -10,6 +10,14 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: champion {{ $labels.model }} is beyond the tolerance"
+
+      - alert: ChampionBarred
+        expr: stream_assess_barred == 1 and stream_assess_champion == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }}{{ with $labels.segment }} ({{ . }}){{ end }}: champion {{ $labels.model }} breaks a limit, and no model can replace it"
 
       - alert: ChampionChanged
         expr: stream_assess_champion == 1 and changes(stream_assess_champion[15m]) > 0

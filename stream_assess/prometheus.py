@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ._engine.core import Core, Counts
@@ -69,6 +69,7 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
     "silent": ("1 if the model has stopped being scored.", lambda s, m: m in s.silent),
     "failing": ("1 if the model fails more than a rival.", lambda s, m: m in s.failing),
     "exceeding": ("1 if the model is beyond the tolerance.", lambda s, m: m in s.exceeding),
+    "barred": ("1 if the model clearly breaks a limit.", lambda s, m: m in s.barred),
     "unscored_samples_total": (
         "Samples with no usable loss, failed ones included.",
         lambda s, m: s.unscored[m],
@@ -78,13 +79,21 @@ _OF_MODEL: dict[str, tuple[str, Callable[[Snapshot, Name], float]]] = {
         lambda s, m: s.failed[m],
     ),
 }
-# Of each metric that a MetricMonitor tracks.
+# Of each metric that a MetricMonitor tracks, and each further measure.
 _OF_METRIC = {
-    "metric": ("Current value of the metric.", "value"),
+    "metric": ("Current value of the metric or measure.", "value"),
     "metric_low": ("Lower end of the metric's 95% interval.", "low"),
     "metric_high": ("Upper end of the metric's 95% interval.", "high"),
 }
-_OF_KIND = {"warning": ("1 for each kind of warning that the answer carries.", 1.0)}
+# Each has a series for every key of a mapping, which the label names.
+_OF_KEY: dict[str, tuple[str, str, Callable[[Snapshot], Mapping[str, float]]]] = {
+    "limit": ("Worst acceptable value of the metric or measure.", "metric", lambda s: s.limits),
+    "warning": (
+        "1 for each kind of warning that the answer carries.",
+        "kind",
+        lambda s: dict.fromkeys(s.warnings, 1.0),
+    ),
+}
 # Of the service alone.
 _OF_LEDGER = {
     "ledger_pending": "Predictions that wait for a label.",
@@ -163,7 +172,7 @@ class MonitorCollector:
             yield family
 
     def _families(self, snapshots: list[tuple[dict[str, str], Snapshot]]) -> "Iterator[Metric]":
-        for metric, (description, _) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC | _OF_KIND).items():
+        for metric, (description, *_) in (_OF_MONITOR | _OF_MODEL | _OF_METRIC | _OF_KEY).items():
             name, family = f"{self._namespace}_{metric}", self._family(metric, description)
             for owner, snapshot in snapshots:
                 for labels, value in _series(metric, snapshot):
@@ -197,16 +206,17 @@ def _since_load(core: Core, monitor: Readable) -> Snapshot:
 def _series(metric: str, snapshot: Snapshot) -> list[tuple[dict[str, str], float]]:
     if metric in _OF_MONITOR:
         return [({}, _OF_MONITOR[metric][1](snapshot))]
-    if metric in _OF_KIND:
-        return [({"kind": kind}, _OF_KIND[metric][1]) for kind in snapshot.warnings]
+    if metric in _OF_KEY:
+        _, label, values = _OF_KEY[metric]
+        return [({label: exported(key)}, value) for key, value in values(snapshot).items()]
     if metric in _OF_METRIC:
-        tracked = {snapshot.metric: snapshot.models, **snapshot.also} if snapshot.metric else {}
+        tracked = {snapshot.metric: snapshot.models} if snapshot.metric else {}
         return [
             (
                 {"model": exported(model), "metric": exported(name)},
                 getattr(found, _OF_METRIC[metric][1]),
             )
-            for name, estimates in tracked.items()
+            for name, estimates in {**tracked, **snapshot.also}.items()
             for model, found in estimates.items()
         ]
     _, read = _OF_MODEL[metric]

@@ -44,13 +44,27 @@ def revise(core: Core, revision: Revision) -> set[Span]:
         ages = (whole.periods - closed) / max(whole.periods, 1)  # as a share of all history
         for leader, rows in parts:
             members = (*leader.followers, leader) if leader else ()
-            for engine in (each for each in members if each.quantity not in whole.measures):
+            for engine in members:
                 engine.run(NO_ROWS, 0, DRAIN)
+                now = _own_columns(whole, engine.quantity, new[rows])
                 if old is None:
-                    _remake(engine, new[rows], keys[rows])
+                    _remake(engine, now, keys[rows])
                 else:
-                    spoilt |= _replace(engine, old[rows], new[rows], keys[rows], ages[rows])
+                    was = _own_columns(whole, engine.quantity, old[rows])
+                    spoilt |= _replace(engine, was, now, keys[rows], ages[rows])
     return spoilt
+
+
+def _own_columns(whole: Engine, quantity: str, rows: Floats) -> Floats:
+    """Each model's values of one quantity, any label that they need, and then the weight."""
+    models = len(whole.names)
+    plain = models + whole.labelled
+    if quantity not in whole.measures:
+        return rows[:, [*range(plain), -1]]
+    if rows.shape[1] == plain + 1:  # none has extras
+        return np.column_stack([np.full((len(rows), models), np.nan), rows[:, -1]])
+    start = plain + 1 + models * whole.measures.index(quantity)
+    return rows[:, [*range(start, start + models), -1]]
 
 
 def _staged(engine: Engine, rows: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.extras import bucket_of, buckets_of, extras_of_one, with_extras
 from .._engine.intake import UNIT_WEIGHT
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import LossFunction
@@ -69,7 +70,8 @@ class Ledger(Counted):
     ) -> None:
         core, remembered = core_of(monitor), max_pending or _REMEMBERED
         if max_pending is None:
-            each = _ENTRY_BYTES + _PREDICTION_BYTES * len(core.serials)
+            numbers = len(core.serials) * (1 + len(core.engine.measures))
+            each = _ENTRY_BYTES + _PREDICTION_BYTES * numbers
             max_pending = max(core.engine.budget // 2 // each, MAX_PENDING)
         store = MemoryStore(max_pending, as_age(max_age), remembered)
         self._ledger = MemoryLedger(monitor, loss, store, classes)
@@ -88,12 +90,14 @@ class Ledger(Counted):
         t: Any = None,
         w: float = UNIT_WEIGHT,
         segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Hold one sample's predictions: a mapping or sequence, or a lone one for one model.
 
         NaN, None, `{}` and absence mean that a model made none. `t` is the sample's time, which
-        timed periods take to be now if it is left out, and `w` and `segment` are as for
-        `Monitor.update`. Records of one id make one sample, in which each model's first stands.
+        timed periods take to be now if it is left out, and the rest is as for `Monitor.update`.
+        Records of one id make one sample, in which each model's first values stand.
         """
         ledger, core = self._ledger, self._ledger.core
         if type(sample_id) not in _PLAIN_IDS:
@@ -104,7 +108,10 @@ class Ledger(Counted):
         segment = None if segment is None else as_segment(segment)
         with core.lock:
             row = ledger.scorer.reader.row(predictions, core.engine.positions)
-            entry = ledger.entry(ledger.pace, core.serials, row, time, weight, segment)
+            extras = None
+            if unit is not None or measures is not None:
+                extras = extras_of_one(core.engine, bucket_of(unit), measures)
+            entry = ledger.entry(ledger.pace, core.serials, row, time, weight, segment, extras)
             ledger.hold(sample_id, entry)
         if core.engine.unannounced:  # from a label that had been waiting
             core.announce()
@@ -143,7 +150,15 @@ class Ledger(Counted):
                 core.announce()
 
     def record_many(
-        self, ids: Any, predictions: Any, *, t: Any = None, w: Any = None, segment: Any = None
+        self,
+        ids: Any,
+        predictions: Any,
+        *,
+        t: Any = None,
+        w: Any = None,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """Hold many samples' predictions, as samples by models. If any is refused, all are.
 
@@ -158,7 +173,11 @@ class Ledger(Counted):
                 raise ValueError(f"there are {len(ids)} ids, but predictions for {len(rows)}")
             moments, weights = core.periodizer.times_of(predictions, t), as_weights(w, len(ids))
             times = micros_of_each(moments, len(ids), core.clock.zone)
-            columns = rows, times, weights.tolist(), segment_of_each(segment, len(ids))
+            extras = [None] * len(ids)
+            if unit is not None or measures is not None:
+                blank, buckets = np.empty((len(ids), 0)), buckets_of(unit, len(ids))
+                extras = with_extras(core.engine, blank, buckets, measures).tolist()
+            columns = rows, times, weights.tolist(), segment_of_each(segment, len(ids)), extras
             ledger.commit(ledger.recording(ids, core.serials, *columns))
 
         core.transact(change)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from .._engine.cautions import Caution
 from .._engine.core import Core
 from .._engine.engine import Rows
+from .._engine.extras import NO_UNIT, extras_of_one
 from .._engine.revising import Revision, Span, revise
 from .._kernels.layout import NO_TIME, Floats, Integers
 from .._scoring.losses import Loss, LossFunction
@@ -131,13 +133,11 @@ class LedgerCore(Generic[_Store]):
     def recording(
         self, ids: Sequence[Hashable], serials: tuple[int, ...], *columns: Sequence[Any]
     ) -> Changes:
-        """Check columns of predictions, times, weights and segments. Nothing changes yet."""
+        """Check columns of predictions, times, weights, segments and extras. Nothing changes."""
         changes = Changes(serials, self.store.find(ids), dataclasses.replace(self.pace))
 
-        def take(sample_id: Hashable, row: list[Any], time: int, w: float, segment: Any) -> None:
-            self._record(
-                changes, sample_id, self.entry(changes.pace, serials, row, time, w, segment)
-            )
+        def take(sample_id: Hashable, *cells: Any) -> None:
+            self._record(changes, sample_id, self.entry(changes.pace, serials, *cells))
 
         for_each("t", take, ids, *columns)
         return changes
@@ -148,7 +148,7 @@ class LedgerCore(Generic[_Store]):
             pending = self.store.pending + changes.pace.recorded - self.pace.recorded
             changes.pace.note_entry(entry, self.store.max_age, pending)
             changes.after[sample_id] = entry
-        elif not isinstance(held, Finished) and (merged := _merged(held, entry)):
+        elif not isinstance(held, Finished) and (merged := self._merged(held, entry)):
             entry = merged
         else:
             changes.noted["repeated"].append(sample_id)
@@ -157,11 +157,44 @@ class LedgerCore(Generic[_Store]):
             if isinstance(held, Label):
                 changes.after[sample_id] = self._scored(changes, sample_id, entry, held)
             elif isinstance(held, Scored):
-                changes.after[sample_id] = self._rescored(held, entry.serials, entry.predictions)
+                changes.after[sample_id] = self._rescored(
+                    held, entry.serials, entry.predictions, entry.extras
+                )
             else:
                 changes.after[sample_id] = entry
         except (OverflowError, TypeError, ValueError) as error:  # which is not the sender's fault
             changes.refused.append((sample_id, error))
+
+    def _merged(self, held: Entry | Scored, entry: Entry) -> Entry | None:
+        """With the predictions and extras of both, if `entry` adds any. A model's first stand.
+
+        While they wait, it may also bring a time or a segment that was lacking.
+        """
+        had = aligned(held.serials, held.predictions, entry.serials)
+        row, extras = _filled(had, entry.predictions), self._extras(held, entry.serials)
+        both = extras
+        if entry.extras:
+            both = _filled(extras, entry.extras) if extras else entry.extras
+            if both[0] == NO_UNIT != entry.extras[0]:
+                both = [entry.extras[0], *both[1:]]
+        first = held if isinstance(held, Entry) else entry
+        time = entry.time if first.time == NO_TIME else first.time
+        segment = entry.segment if first.segment is None else first.segment
+        merged = first._replace(serials=entry.serials, predictions=row, time=time, segment=segment)
+        return None if row is had and both is extras else merged._replace(extras=both)
+
+    def _extras(self, held: Entry | Scored, wanted: tuple[int, ...]) -> list[float]:
+        """For these models. They are empty if it has none."""
+        models = len(held.serials)
+        if isinstance(held, Scored):
+            extras = held.losses[models + self.core.engine.labelled :]
+        else:
+            extras = held.extras or []
+        if held.serials == wanted:
+            return extras
+        measures = (extras[at : at + models] for at in range(1, len(extras), models))
+        values = (value for each in measures for value in aligned(held.serials, each, wanted))
+        return extras[:1] + [math.nan if value is None else value for value in values]
 
     def labelling(
         self, ids: Sequence[Hashable], labels: Sequence[Label]
@@ -191,7 +224,8 @@ class LedgerCore(Generic[_Store]):
             held = held._replace(y=label.y, weight=weight, version=max(label.version, held.version))
             if differs and isinstance(held, Scored):
                 row = aligned(held.serials, held.predictions, changes.serials)
-                held = self._rescored(held, changes.serials, row)
+                extras = self._extras(held, changes.serials)
+                held = self._rescored(held, changes.serials, row, extras)
             changes.after[sample_id] = held
         changes.noted["corrected" if differs else "repeated"].append(sample_id)
         return differs and isinstance(held, Scored)
@@ -202,13 +236,18 @@ class LedgerCore(Generic[_Store]):
             return as_row(losses, self.core.engine.positions)
         return losses
 
-    def _rescored(self, sample: Scored, serials: tuple[int, ...], row: list[Any]) -> Scored:
-        return Scored(serials, row, self._losses(row, sample.y, serials), *sample[3:])
+    def _rescored(
+        self, sample: Scored, serials: tuple[int, ...], row: list[Any], extras: list[float] | None
+    ) -> Scored:
+        losses = [*self._losses(row, sample.y, serials), *(extras or ())]
+        return Scored(serials, row, losses, *sample[3:])
 
     def _scored(self, changes: Changes, sample_id: Hashable, entry: Entry, label: Label) -> Scored:
         """A new sample, which has yet to be given its period."""
         serials, row = changes.serials, aligned(entry.serials, entry.predictions, changes.serials)
         losses = self._losses(row, label.y, serials)
+        if entry.extras:
+            losses = [*losses, *self._extras(entry, serials)]
         time = self._time_of(entry, label.time) if entry.time == NO_TIME else entry.time
         changes.new[sample_id] = entry, time
         weight = entry.weight if label.weight is None else label.weight
@@ -263,19 +302,24 @@ class LedgerCore(Generic[_Store]):
     def _revise(self, old: Sequence[Scored] | None, new: Sequence[Scored]) -> None:
         keys, closed = np.array([(each.key, each.closed) for each in new], np.int64).T
         segments = as_segments([each.segment for each in new], len(new))
-        rows = self._table(old) if old else None, self._table(new)
+        table = self._table([*(old or ()), *new])  # one, so that both have the same columns
+        rows = table[: len(old)] if old else None, table[-len(new) :]
         for span in sorted(self.revise(Revision(*rows, keys, closed, segments))):
             if samples := self.store.scored_between(*span, _MOST_REREAD):
                 self._revise(None, samples)
 
     def _table(self, samples: Sequence[Scored]) -> Floats:
-        """A row for each, for today's models: the losses, any label, and then the weight."""
-        serials, rows = self.core.serials, []
+        """A row for each, for today's models: the losses, any label, any extras, the weight."""
+        serials, engine, rows = self.core.serials, self.core.engine, []
         for each in samples:
             losses, models = each.losses, len(each.serials)
             if each.serials != serials:
-                losses = aligned(each.serials, losses[:models], serials) + losses[models:]
+                rest = losses[models : models + engine.labelled] + self._extras(each, serials)
+                losses = aligned(each.serials, losses[:models], serials) + rest
             rows.append([*losses, each.weight])
+        if len(widths := set(map(len, rows))) > 1:  # only some have extras
+            blank, widest = extras_of_one(engine, NO_UNIT, None), max(widths)
+            rows = [row if len(row) == widest else row[:-1] + blank + row[-1:] for row in rows]
         return np.array(rows, float)
 
     def _note_shortfall(self, expired: int, unmatched: int = 0, waiting: int = 0) -> None:
@@ -297,6 +341,7 @@ class LedgerCore(Generic[_Store]):
         time: int,
         w: float,
         segment: SegmentName | None,
+        extras: list[float] | None = None,
     ) -> Entry:
         """Predictions, with the dates and the number that they would have if held next."""
         core, recorded = self.core, NO_TIME
@@ -310,7 +355,7 @@ class LedgerCore(Generic[_Store]):
         else:
             born = pace.newest_time
         number, closed = pace.recorded + 1, core.engine.periods
-        fields = serials, row, w, time, recorded, born, number, closed, segment, None
+        fields = serials, row, w, time, recorded, born, number, closed, segment, None, extras
         return tuple.__new__(Entry, fields)  # in half the time of Entry(*fields)
 
     def _time_of(self, entry: Entry, label_time: int) -> int:
@@ -383,9 +428,13 @@ class MemoryLedger(LedgerCore[MemoryStore]):
         if not isinstance(y, _IMMUTABLE):
             y = copy.deepcopy(y)
         weight = entry.weight if w is None else as_weight(w)
-        row, periods = intake.prepared(losses, time, weight, segment), core.engine.periods
+        kept, extras = losses, None
+        if entry.extras and core.extras(int(entry.extras[0]), None):  # it may replace the intake
+            extras, intake = self._extras(entry, serials), core.intake
+            kept = [*losses, *extras]
+        row, periods = intake.prepared(losses, time, weight, segment, extras), core.engine.periods
         key = periodizer.place(time) if core.timed else periodizer.present_key
-        fields = serials, predictions, losses, weight, y, version, segment, key, periods
+        fields = serials, predictions, kept, weight, y, version, segment, key, periods
         # Holding signals back would double the cost. In this order Ctrl-C can only lose the sample.
         core.guard.depth += 1  # so that a handler's save is refused
         try:
@@ -495,17 +544,10 @@ def aligned(serials: tuple[int, ...], row: list[Any], wanted: tuple[int, ...]) -
     return list(map(dict(zip(serials, row, strict=True)).get, wanted))
 
 
-def _merged(held: Entry | Scored, entry: Entry) -> Entry | None:
-    """With the predictions of both, if `entry` adds any. A model's first stands.
-
-    While they wait, it may also bring a time or a segment that was lacking.
-    """
-    row, gains = aligned(held.serials, held.predictions, entry.serials).copy(), False
-    for place, prediction in enumerate(entry.predictions):
-        if is_missing(row[place]) and not is_missing(prediction):
-            row[place], gains = prediction, True
-    first = held if isinstance(held, Entry) else entry
-    time = entry.time if first.time == NO_TIME else first.time
-    segment = entry.segment if first.segment is None else first.segment
-    merged = first._replace(serials=entry.serials, predictions=row, time=time, segment=segment)
-    return merged if gains else None
+def _filled(row: list[Any], others: list[Any]) -> list[Any]:
+    """With `others` in its gaps. It is the same list if they fill none."""
+    gaps = [at for at, other in enumerate(others) if is_missing(row[at]) and not is_missing(other)]
+    row = row.copy() if gaps else row
+    for at in gaps:
+        row[at] = others[at]
+    return row

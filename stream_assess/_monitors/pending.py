@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     closed: int = 0  # periods, when it was made
     segment: SegmentName | None = None
     served: Any = None  # what a tournament needs to judge what it served
+    extras: list[float] | None = None  # its unit's bucket, then each measure's values by model
 
 
 class Label(NamedTuple):
@@ -43,7 +44,7 @@ class Scored(NamedTuple):
 
     serials: tuple[int, ...]
     predictions: list[Any]
-    losses: list[float]
+    losses: list[float]  # a core's row, so any label and any extras follow them
     weight: float
     y: Any
     version: int

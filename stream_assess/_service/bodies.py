@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from .._engine.extras import NO_UNIT, bucket_of
 from .._kernels.layout import NO_TIME
 from .._monitors.ledger_core import as_version
 from .._values.checks import BadRowsError, for_each
@@ -37,12 +38,21 @@ class Posted(NamedTuple):
     weights: list[Any]  # None for a label that leaves its predictions' weight alone
     segments: list[SegmentName | None]
     versions: list[int]  # of labels
+    buckets: list[int]  # of the units of predictions or losses
+    measures: list[Any]
 
 
 def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
     """`field` is the one that holds the values: "predictions", "y" or "losses"."""
     rows = _rows_of(body)
-    known = "id", field, "t", "w", "segment", *(["version"] if field == "y" else [])
+    known = (
+        "id",
+        field,
+        "t",
+        "w",
+        "segment",
+        *(["version"] if field == "y" else ["unit", "measures"]),
+    )
     for_each("", _check_object, rows)
     if (given := set[str]().union(*rows)).difference(known):
         odd = [place for place, row in enumerate(rows) if row.keys() - known]
@@ -66,6 +76,8 @@ def posted(body: bytes, field: str, zone: dt.tzinfo) -> Posted:
         column("w", lambda w: as_weight(_scalar(w)), None if field == "y" else 1.0),
         column("segment", _as_segment),
         column("version", as_version, as_version(None)),
+        column("unit", _as_bucket, NO_UNIT),
+        column("measures", _by_measure),
     )
 
 
@@ -118,6 +130,15 @@ def _as_segment(cell: Any) -> SegmentName | None:
     if type(cell) is list and not 0 < len(cell) <= 8:
         raise ValueError(f"a segment has 1 to 8 parts, not {len(cell):,}")
     return as_segment(tuple(cell) if type(cell) is list else cell)
+
+
+def _as_bucket(cell: Any) -> int:
+    return bucket_of(tuple(map(_scalar, cell)) if type(cell) is list else _scalar(cell))
+
+
+def _by_measure(cell: Any) -> dict[str, Any]:
+    _check_object(cell)
+    return {name: None if each is None else _by_model(each) for name, each in cell.items()}
 
 
 def _by_model(cell: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from .._monitors.ledger_core import DEFAULT_LOSS
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.losses import Loss
+from .._scoring.metrics.formulas import is_metric
 from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._values.checks import OptionError
 from .._values.config import MonitorConfig
@@ -36,6 +37,7 @@ class ServiceConfig(MonitorConfig):
         super().__post_init__()
         # A flag that is not given leaves the direction to the metric.
         object.__setattr__(self, "higher_is_better", self.higher_is_better or None)
+        object.__setattr__(self, "limits", tuple(sorted(self.limits)))  # in whatever order given
 
     def as_json(self) -> dict[str, Any]:
         """Each option in the one spelling by which it is stored and compared."""
@@ -43,6 +45,7 @@ class ServiceConfig(MonitorConfig):
             "rule": spelling_of(self.rule),
             "timezone": zone_name(self.clock.zone),
             "higher_is_better": bool(self.higher_is_better),
+            "limits": dict(self.limits),
         }
 
     def check(self) -> None:
@@ -70,7 +73,8 @@ class ServiceConfig(MonitorConfig):
     def _metric_scorer(self) -> MetricScorer | None:
         if not self.metric:
             return None
-        scorer = MetricScorer(self.metric, self.threshold, self.positive, classes=self.classes)
+        names = [*self.metric, *(name for name, _ in self.limits if is_metric(name))]
+        scorer = MetricScorer(names, self.threshold, self.positive, classes=self.classes)
         return scorer.check_unscaled()
 
     @property
@@ -105,6 +109,9 @@ def agreed(stored: Mapping[str, Any], given: Mapping[str, Any]) -> ServiceConfig
 
 
 def _spelt(name: str, value: Any) -> str:
+    if name == "limits":
+        flags = " ".join(f"--limit {measure}={limit}" for measure, limit in value.items())
+        return f"with {flags}" if flags else "without --limit"
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is False or value == []:
         return f"without {flag}"

@@ -180,12 +180,12 @@ class SqliteStore:
 
 # An entry or a sample is one value, since SQLite charges for each column. It begins with the
 # roster, the weight, four whole numbers and how many floats follow. JSON may follow those.
-_HEAD = struct.Struct("<IdqqqqB")
+_HEAD, _MOST_FLOATS = struct.Struct("<IdqqqqB"), 255
 
 
 def _packed(head: tuple[Any, ...], values: list[Any], segment: Any) -> bytearray:
     """The values from the first that is no float follow the segment, as JSON."""
-    count = [*[type(value) is float for value in values], False].index(False)
+    count = [*[type(value) is float for value in values[:_MOST_FLOATS]], False].index(False)
     packed = bytearray(_layout(count).pack(*head, count, *values[:count]))
     if count < len(values) or segment is not None:
         packed += json.dumps([segment, *values[count:]]).encode()
@@ -205,14 +205,17 @@ def _unpacked(packed: bytes) -> tuple[tuple[Any, ...], list[Any], Any]:
 
 
 def _packed_entry(entry: Entry, roster: int) -> bytearray:
-    _, row, weight, time, recorded, _, number, closed, segment, _ = entry
+    _, row, weight, time, recorded, _, number, closed, segment, _, extras = entry
+    row = [*row, *extras] if extras else row
     return _packed((roster, weight, time, recorded, number, closed), row, segment)
 
 
 def _unpacked_entry(packed: bytes, rosters: Sequence[tuple[int, ...]]) -> Entry:
     """`rosters` are the lists of models that entries go by. Its birth is kept apart."""
     (roster, weight, time, recorded, number, closed), row, segment = _unpacked(packed)
-    fields = rosters[roster], row, weight, time, recorded, time, number, closed, segment, None
+    serials = rosters[roster]
+    row, extras = row[: len(serials)], row[len(serials) :] or None
+    fields = serials, row, weight, time, recorded, time, number, closed, segment, None, extras
     return tuple.__new__(Entry, fields)
 
 

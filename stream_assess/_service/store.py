@@ -54,8 +54,8 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {STORE_FORMAT};
 COMMIT;
 """
-# Format 2 adds a queue of scored samples, and revisions to the journal. What was labelled before
-# stays in its own queue, as ids alone.
+# Format 2 adds a queue of scored samples, revisions to the journal, and extras to rows. What was
+# labelled before stays in its own queue, as ids alone.
 _FROM_FORMAT_1 = """
 BEGIN;
 UPDATE books SET fields = json_insert(fields, '$.sizes[5]', 0);
@@ -203,12 +203,13 @@ class StoredMonitor:
         rows["losses"], rows["weight"], rows["time"] = scored.losses, scored.weights, scored.times
         names, rows["segment"] = scored.segments or ((), -1)
         fields = {"segments": list(names), "vouched": scored.watermark, "delay": scored.delay}
-        self._change({"kind": "rows", **fields}, rows.tobytes())
+        self._change({"kind": "rows", "columns": scored.losses.shape[1], **fields}, rows.tobytes())
 
     def revise(self, revision: Revision) -> set[Span]:
         old, new, keys, closed, segments = revision
         names, codes = segments or ((), keys[:0])
         fields = {"keys": keys.tolist(), "closed": closed.tolist(), "codes": codes.tolist()}
+        fields["columns"] = new.shape[1] - 1
         numbers = new.tobytes() + (b"" if old is None else old.tobytes())
         return set(self._change({"kind": "revision", "segments": list(names), **fields}, numbers))
 
@@ -257,7 +258,7 @@ def _row_type(columns: int) -> Any:
 
 def _make_change(core: Core, fields: dict[str, Any], numbers: bytes) -> Iterable[Span]:
     """Gives the blocks that it has spoilt."""
-    columns = len(core.engine.names) + core.engine.labelled
+    columns = fields.get("columns", len(core.engine.names) + core.engine.labelled)
     names: Any = list(map(segment_from_json, fields.get("segments", ())))
     if fields["kind"] == "revision":
         keys, closed, codes = (np.array(fields[name]) for name in ("keys", "closed", "codes"))

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from .._engine.extras import extras_of_one
 from .._kernels.layout import NO_TIME
 from .._monitors.ledger_core import RECORDED_AGAIN, Changes, LedgerCore, ScoredRows
 from .._monitors.pace import Pace, Shortfall, as_age
@@ -85,14 +87,21 @@ class StoredLedger:
         """Returns how many of the rows are new, as the other verbs do."""
         stored, ledger, positions = self._with_models(rows, "predictions")
         predictions = ledger.scorer.reader.rows(rows.values, positions)
-        serials = stored.core.serials_of(positions)
-        changes = ledger.recording(rows.ids, serials, predictions, *rows[2:5])
         self._adopt(stored, ledger)
         stored.set_models(list(positions))
+        extras: Any = self._extras(rows) or [None] * len(rows.ids)
+        changes = ledger.recording(rows.ids, stored.core.serials, predictions, *rows[2:5], extras)
         return self._commit("predictions", rows, changes)
 
+    def _extras(self, rows: Posted) -> list[list[float]]:
+        """Each row's, once the monitor has their models. It is empty if no row has any."""
+        if not any(rows.buckets) and not any(rows.measures):
+            return []
+        read = partial(extras_of_one, self._ledger.core.engine)
+        return for_each("measures", read, rows.buckets, rows.measures)
+
     def label(self, rows: Posted) -> int:
-        changes, _ = self._ledger.labelling(rows.ids, list(map(Label, *rows[1:])))
+        changes, _ = self._ledger.labelling(rows.ids, list(map(Label, *rows[1:6])))
         return self._commit("y", rows, changes)
 
     def _commit(self, field: str, rows: Posted, changes: Changes) -> int:
@@ -123,6 +132,8 @@ class StoredLedger:
 
         self._adopt(stored, ledger)
         stored.set_models(list(positions))
+        if extras := self._extras(rows):
+            losses = [[*row, *more] for row, more in zip(losses, extras, strict=True)]
         if count := sum(fresh):
             table, weights, moments = (np.array(c)[fresh] for c in (losses, rows.weights, times))
             segments = as_segments(list(compress(rows.segments, fresh)), count)

@@ -63,6 +63,8 @@ class Client:
         t: Any = None,
         w: float = 1.0,
         segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
     ) -> None:
         """As `Ledger.record`, with a mapping from models to predictions. `t` defaults to now."""
         row = {
@@ -70,7 +72,7 @@ class Client:
             "predictions": _plain_by_model(predictions, "predictions"),
         }
         sender = self._sender
-        sender.put(sender.predictions, _with_options(row, t, w, segment))
+        sender.put(sender.predictions, _with_options(row, t, w, segment, unit, measures))
 
     def label(
         self,
@@ -95,11 +97,20 @@ class Client:
         sender = self._sender
         sender.put(sender.labels, row)
 
-    def update(self, losses: Any, *, t: Any = None, w: float = 1.0, segment: Any = None) -> None:
+    def update(
+        self,
+        losses: Any,
+        *,
+        t: Any = None,
+        w: float = 1.0,
+        segment: Any = None,
+        unit: Any = None,
+        measures: Any = None,
+    ) -> None:
         """As `Monitor.update`, with a mapping from models to losses. `t` defaults to now."""
         sender = self._sender
         row = {"id": next(sender.ids), "losses": _plain_by_model(losses, "losses")}
-        sender.put(sender.losses, _with_options(row, t, w, segment))
+        sender.put(sender.losses, _with_options(row, t, w, segment, unit, measures))
 
     def flush(self, timeout: float = 30.0) -> bool:
         """Wait until all rows so far are taken or refused, and `best` and `champion` are fresh.
@@ -146,9 +157,19 @@ class Client:
         return f"Client(queued={self.queued}, dropped={self.dropped})"
 
 
-def _with_options(row: Row, t: Any, w: float, segment: Any) -> Row:
+def _with_options(row: Row, t: Any, w: float, segment: Any, unit: Any, measures: Any) -> Row:
     """A row is dated now, since it may reach the service much later."""
     t = time.time() if t is None else _plain(t, "t")
+    if unit is not None:
+        row["unit"] = _plain(unit, "unit")
+    if measures is not None:
+        if not hasattr(measures, "items"):
+            raise TypeError(f"measures must map names to values by model, not {measures!r:.60}")
+        row["measures"] = {
+            str(name): _plain_by_model(values, f"the measure {name!r}")
+            for name, values in measures.items()
+            if values is not None
+        }
     return row | {"t": t, "w": _plain(w, "w"), "segment": _plain(segment, "segment")}
 
 

@@ -178,7 +178,7 @@ class Tournament(ModelList, Counted, base.Estimator):
         ledger = self._ledger
         micros = NO_TIME if time is None else as_micros(time, ledger.core.clock.zone)
         entry = ledger.entry(ledger.pace, self._serials(), row, micros, 1.0, None)
-        return Entry(*entry[:-1], served)
+        return Entry(*entry[:-2], served)
 
     def _predict_again(self, x: Any, t: Any) -> Entry:
         row = self._panel.predict(x, t)

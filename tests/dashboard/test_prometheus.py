@@ -88,6 +88,7 @@ def test_series_are_the_snapshot_at_scrape_time_unrounded():
         "silent": 0,
         "failing": 0,
         "exceeding": 1,
+        "barred": 0,
         "unscored_samples_total": 10,
         "failed_samples_total": 0,
     }
@@ -190,7 +191,7 @@ def check_queries(folder, scrapes, queries):
             "values": " ".join(f"{each[key]:f}" if key in each else "stale" for each in scrapes),
         }
         for key in set().union(*scrapes)
-        if not key[0].startswith(("estimate", "gap"))
+        if not key[0].startswith(("estimate", "gap", "metric", "limit"))
     ]
     case = {"interval": "1m", "input_series": series, "promql_expr_test": queries}
     path = folder / "test.yml"
@@ -204,6 +205,7 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
     troubles = {
         "healthy": healthy,
         "ChampionBeyondTolerance": [11, 12, 13],
+        "ChampionBarred": healthy,
         "ChampionChanged": [3, 2, 2.5],
         "ModelSilent": [1, 2, math.nan],
         "AnswerHasWarning": [1, 2, math.nan],
@@ -211,6 +213,7 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
         "MonitorStalled": None,
     }
     monitors = {name: sa.Monitor(["a", "b", "c"], period=10, tolerance=5) for name in troubles}
+    monitors["ChampionBarred"] = costly = sa.Monitor(["a", "b", "c"], period=10, limits={"cost": 1})
     registry, scrapes = registry_of(MonitorCollector(monitors)), []
     for minute in range(100):
         for name, means in troubles.items():
@@ -218,6 +221,7 @@ def test_each_example_alert_fires_on_its_own_trouble_only(tmp_path):
                 begun = minute >= (60 if name == "ModelSilent" else 88)
                 feed(monitors[name], means if begun else healthy, periods=10)
         monitors["LossesFailing"].update_many([[1, math.inf, 2.5]] * 2 + [healthy] * 8)
+        costly.update_many([healthy] * 100, measures={"cost": [[2, 3, 4]] * 100})
         scrapes.append(scrape(registry))
     firing = {
         "expr": 'count by (alertname, monitor) (ALERTS{alertstate="firing"})',

@@ -46,8 +46,8 @@ def ledger_as_json(fields: dict[str, Any]) -> dict[str, Any]:
 
     written = {
         "pending": [
-            [_encoded_id(sample_id), *predicted(serials, predictions), *rest]
-            for sample_id, serials, predictions, *rest in fields["pending"]
+            [_encoded_id(sample_id), *predicted(serials, predictions), *rest, _encoded(extras, "")]
+            for sample_id, serials, predictions, *rest, extras in fields["pending"]
         ],
         "early": [
             [_encoded_id(sample_id), _encoded(y, "the label"), *rest]
@@ -69,7 +69,7 @@ def ledger_from_json(fields: dict[str, Any]) -> dict[str, Any]:
         return rosters[roster], row
 
     def entry(sample_id: Any, roster: int, row: Any, weight: float, *rest: Any) -> Any:
-        rest = *map(int, rest[:5]), *map(segment_from_json, rest[5:])
+        rest = *map(int, rest[:5]), *map(segment_from_json, rest[5:7]), *map(_decoded, rest[7:])
         return _decoded(sample_id), *predicted(roster, row), as_weight(weight), *rest
 
     def label(sample_id: Any, y: Any, time: int, w: Any, segment: Any, *rest: Any) -> Any:
