@@ -5,13 +5,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._kernels.layout import LARGEST_LOSS, SMALLEST_WEIGHT, UNLIMITED, Floats, Integers, Records
+from .._kernels.layout import (
+    HANDFUL,
+    LARGEST_LOSS,
+    SMALLEST_WEIGHT,
+    UNLIMITED,
+    Floats,
+    Integers,
+    Records,
+)
 from .._kernels.revising import revision_kernels
-from .._kernels.state import State
+from .._kernels.state import BUCKETS, State
 from .._kernels.stepping import DRAIN
 from .._values.inputs import Segmented
 from .core import Core
 from .engine import NO_ROWS, Engine
+from .extras import NO_UNIT
 
 Span: TypeAlias = tuple[int, int]  # the first and last key of a block
 _DWARFED = 10.0  # times the range that is left
@@ -42,6 +51,8 @@ def revise(core: Core, revision: Revision) -> set[Span]:
         if corrects and whole.state.header[0]["late_rows"] and closed.max() == whole.periods:
             core.show_late()
         ages = (whole.periods - closed) / max(whole.periods, 1)  # as a share of all history
+        extras = new[:, len(whole.names) + whole.labelled : -1]
+        units = extras[:, 0].astype(int) if extras.size else np.full(len(new), NO_UNIT)
         for leader, rows in parts:
             members = (*leader.followers, leader) if leader else ()
             for engine in members:
@@ -51,7 +62,7 @@ def revise(core: Core, revision: Revision) -> set[Span]:
                     _remake(engine, now, keys[rows])
                 else:
                     was = _own_columns(whole, engine.quantity, old[rows])
-                    spoilt |= _replace(engine, was, now, keys[rows], ages[rows])
+                    spoilt |= _replace(engine, was, now, keys[rows], ages[rows], units[rows])
     return spoilt
 
 
@@ -99,7 +110,9 @@ def _remake(engine: Engine, rows: Floats, keys: Integers) -> None:
     _reconsider(engine)
 
 
-def _replace(engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Floats) -> set[Span]:
+def _replace(
+    engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Floats, units: Integers
+) -> set[Span]:
     state, was, now = engine.state, _staged(engine, old), _staged(engine, new)
     shown, spoilt = keys < state.header[0]["open_key"], set[Span]()
     kernels = revision_kernels()
@@ -110,6 +123,8 @@ def _replace(engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Flo
         if spoils or span[0] in doubted:
             spoilt.add(span)
     _recount(state, old[:, : len(engine.names)], new[:, : len(engine.names)], keys)
+    if len(state.clusters):
+        _note_units(state, was, now, units)
     if shown.any():
         periods = (ages[shown] * engine.periods).round().clip(1)
         promotions = (each.period for each in reversed(engine.recent) if each.kind == "promotion")
@@ -118,6 +133,33 @@ def _replace(engine: Engine, old: Floats, new: Floats, keys: Integers, ages: Flo
         kernels.move_evidence(parts, was[..., shown], now[..., shown], periods, reign)
         _reconsider(engine)
     return spoilt
+
+
+def _note_units(state: State, was: Floats, now: Floats, units: Integers) -> None:
+    """As the kernel of that name, for the samples that a series did not have before."""
+    first, second = state.comparisons["first"], state.comparisons["second"]
+    had = np.minimum(was[1, first], was[1, second]) > 0
+    gained = np.where(had, 0.0, np.minimum(now[1, first], now[1, second]))
+    for at in np.flatnonzero(gained.any(axis=1)):
+        clusters, estimate, weights = state.clusters[at], state.series[at]["estimate"], gained[at]
+        values = now[0, first[at]] - now[0, second[at]] * (first[at] != second[at])
+        mean, count = np.average(values, weights=weights), np.count_nonzero(weights)
+        if not clusters["weight_squares"]:
+            clusters["origin"] = mean
+        centre, scale = clusters["origin"], 1.0
+        if state.header[0]["pooled"]:
+            known = estimate["samples"] > 0
+            centre, usual = (estimate["value"], estimate["spread"]) if known else (mean, 0.0)
+            own = np.average((values - centre) ** 2, weights=weights)
+            scale = np.average([own, usual**2], weights=[count, HANDFUL * known]) ** 0.5 or 1.0
+        residuals, strays = weights * (values - centre) / scale, np.cumsum(units == NO_UNIT)
+        buckets = (np.where(units == NO_UNIT, clusters["strays"] + strays, units) - 1) % BUCKETS
+        clusters["strays"] = (clusters["strays"] + strays[-1]) % BUCKETS
+        np.add.at(clusters["weights"], buckets, weights)
+        np.add.at(clusters["totals"], buckets, residuals)
+        clusters["squares"] += residuals @ residuals
+        clusters["weighted"] += weights @ residuals
+        clusters["weight_squares"] += weights @ weights
 
 
 def _recount(state: State, old: Floats, new: Floats, keys: Integers) -> None:

@@ -98,3 +98,17 @@ def test_a_bad_measure_is_refused_and_a_repeat_is_counted():
     for _ in range(2):
         ledger.record(1, [0, 0], unit="u", measures={"cost": {"a": 1}})
     assert (ledger.pending, ledger.repeated) == (1, 1)
+
+
+@pytest.mark.parametrize("rule", [None, sa.FixedWindow(None)])
+def test_units_count_for_a_model_that_always_predicts_after_the_label(rule):
+    users, y, p, _ = trial(2000)
+    early, late = (sa.Ledger(sa.Monitor(["a", "b"], period=50, rule=rule)) for _ in range(2))
+    for ids in np.arange(len(y)).reshape(-1, 20):
+        early.record_many(ids, p[ids], unit=users[ids])
+        late.record_many(ids, {"a": p[ids, 0]}, unit=users[ids])
+        for ledger in (early, late):
+            ledger.label_many(ids, y[ids])
+        late.record_many(ids, {"b": p[ids, 1]})
+    found, expected = (ledger.monitor.gap("a", "b") for ledger in (late, early))
+    assert found.high - found.low == pytest.approx(expected.high - expected.low, rel=0.15)
