@@ -82,6 +82,21 @@ def segmented(segments: int, period: int | str, rows: int) -> Job:
     return job
 
 
+def by_user(users: int) -> Job:
+    units = [f"user {n}" if users else None for n in RNG.integers(users or 1, size=len(ROWS))]
+
+    def job() -> Callable[[], None]:
+        monitor = sa.Monitor(MODELS, period=100)
+
+        def work() -> None:
+            for row, unit in zip(ROWS, units, strict=True):
+                monitor.update(row, unit=unit)
+
+        return work
+
+    return job
+
+
 def adwins() -> Callable[[], None]:
     a, b, c, d, e = (drift.ADWIN() for _ in MODELS)
 
@@ -261,6 +276,9 @@ def contests(lifetime: int) -> Iterator[Contest]:
         jobs = (segmented(segments, period, many) for segments in (1000, 0))
         work = f"`update` with 1,000 segments, `period={period!r}`"
         yield Contest(work, "the same with none", many, *jobs)
+
+    work = "`update` with a unit, periods of 100"
+    yield Contest(work, "the same with none", rows, by_user(5000), by_user(0))
 
     table = RNG.random((4_000_000, 5))
     yield Contest(

@@ -129,7 +129,8 @@ class Core:
 
     def extras(self, bucket: int, measures: Any) -> list[float] | None:
         """The end of one sample's row, for the intake. This may replace that, so call it first."""
-        extras = extras_of_one(self.engine, bucket, measures)
+        plain = measures is None and not self.engine.measures
+        extras = [float(bucket)] if plain else extras_of_one(self.engine, bucket, measures)
         if bucket and not len(self.engine.state.clusters):
             self._count_units()
         return extras if bucket or self.engine.measures else None
