@@ -17,7 +17,7 @@ from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
 from .._values.names import Name, SegmentName
-from .._values.results import ByModel, Event, Snapshot
+from .._values.results import ByModel, Estimate, Event, Snapshot
 from .._values.trace import Trace
 from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, lift_open_period, periods_from, redate, restore_open_period
@@ -132,17 +132,22 @@ class Engine:
     def snapshot(self, **known: Any) -> Snapshot:
         whole = self.whole.state if self.whole else None
         doubts = [*known.pop("doubts", ()), *warnings_of_time(self.state, whole, self.zone)]
-        also, doubtful = {}, []
-        for follower in self.followers:
-            follower.settle()
-            also[name := follower.quantity] = reading.estimates(follower.state, self.names)
-            own, sign = also[name][self.best], follower.state.header[0]["sign"]
-            if sign * ((own.high if sign > 0 else own.low) - self.limits.get(name, np.nan)) > 0:
-                doubtful.append(name)
+        also = {each.quantity: each.further() for each in self.followers}
+        best = self.positions[self.best]
+        kept = {each.quantity: reading.keeps_limit(each.state, best) for each in self.followers}
         broken = zip(self.names, map(self._broken, range(len(self.names))), strict=True)
         known |= {"also": ByModel(also), "barred": ByModel(each for each in broken if each[1])}
-        known |= {"limits": ByModel(self.limits), "peers": self.peers(), "doubtful": doubtful}
+        known |= {"limits": ByModel(self.limits), "peers": self.peers(), "kept": kept}
         return reading.snapshot(self.state, self.names, self.zone, doubts, **known)
+
+    def further(self) -> ByModel[Estimate]:
+        """A follower's estimates."""
+        self.settle()
+        found = dict(reading.estimates(self.state, self.names))
+        if self.state.header[0]["measure"]:
+            for name in (self.names[at] for at in np.flatnonzero(self.state.models["failing"])):
+                found[name] = dataclasses.replace(found[name], value=np.inf, high=np.inf)
+        return ByModel(found)
 
     def peers(self) -> int:
         """The segments that its lead must allow for, if that lead is not the whole's."""

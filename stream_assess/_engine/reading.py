@@ -3,7 +3,7 @@
 import dataclasses
 import datetime as dt
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -31,7 +31,7 @@ from .._values.names import Name
 from .._values.results import ByModel, Estimate, Event, Match, Snapshot, is_clear
 from .._values.times import as_datetime
 from .._values.trace import Trace
-from .._values.verdict import Context, Moment, verdict
+from .._values.verdict import Context, Keeping, Moment, verdict
 from .cautions import Caution, warnings_of
 
 Names = tuple[Name, ...]
@@ -69,6 +69,15 @@ def estimates(state: State, names: Names) -> ByModel[Estimate]:
     return ByModel(zip(names, found, strict=True))
 
 
+def keeps_limit(state: State, model: int) -> Keeping:
+    """In the state of a follower."""
+    own, (sign, limit) = estimate(state, model), state.header[["sign", "tolerance"]].item()
+    if math.isnan(own.value) or state.models[model]["stale"]:
+        return "unknown"
+    worst = own.value if own.noise == 0 else own.high if sign > 0 else own.low
+    return "maybe" if sign * (worst - limit) > 0 else "yes"
+
+
 def without_value(state: State, names: Names) -> Names:
     """The models that have been scored, but whose metric is undefined."""
     scored = [state.series[_series_of(m, m)]["estimate"]["samples"] > 0 for m in range(len(names))]
@@ -88,12 +97,12 @@ def snapshot(
     zone: dt.tzinfo,
     doubts: Sequence[Caution] = (),
     peers: int = 1,
-    doubtful: Sequence[str] = (),
+    kept: Mapping[str, Keeping] | None = None,
     **known: Any,
 ) -> Snapshot:
     """`doubts` are warnings, and `known` are fields, that the state does not hold.
 
-    `peers` are the segments that a lead must allow for, and `doubtful` is as in `Context`.
+    `peers` are the segments that a lead must allow for, and `kept` is as in `Context`.
     """
     header, models = state.header[0], range(len(names))
     best = int(header["best"])
@@ -154,7 +163,7 @@ def snapshot(
         warm_up = dict.fromkeys(names, 0)
     since = lead(state, zone) if header["pooled"] else None  # other rules know it only if traced
     unproved = header["announced"] not in (UNSETTLED, header["champion"])
-    context = Context(since, warm_up, float(header["margin"]), doubtful, unproved)
+    context = Context(since, warm_up, float(header["margin"]), kept or {}, unproved)
     return dataclasses.replace(facts, verdict=verdict(facts, context))
 
 

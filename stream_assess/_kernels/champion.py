@@ -108,7 +108,7 @@ def _clear_lead(state: State, model: int, other: int) -> float:
     if window.total <= math.sqrt(bar * window.squares):
         return 0.0
     estimate_of(state, model, other)
-    shared = window.weight**2 * unit_variance(state, series_index(model, other))
+    shared = window.weight**2 * unit_variance(state, series_index(model, other)).lasting
     return window.total if window.total > math.sqrt(bar * (window.squares + shared)) else 0.0
 
 
@@ -128,7 +128,9 @@ def _follow_standings(state: State) -> None:
     most = 0.0
     for model in range(len(state.models)):
         lead = _clear_lead(state, model, champion)
-        if lead == 0 or lead < most or not _is_seasoned(state, model):
+        if lead == 0 or lead < most or state.models[model]["strains"]:
+            continue
+        if not _is_seasoned(state, model):
             continue
         # Pairs that were scored on different samples can beat each other in a circle.
         beaten = lead == most and state.models[leader]["rank"] < state.models[model]["rank"]
@@ -182,19 +184,15 @@ def review_champion(state: State) -> None:
         _note_standings(state)
     if header["announced"] == UNSETTLED:
         decide(state)
-        if header["exhaustive"] or _is_seasoned(state, header["best"]):
+        if _is_seasoned(state, header["best"]):
             header["champion"] = header["best"]
         life = own_series(state, header["champion"])["variance"]["periods"]
         if life >= WARM_UP and not header["exhaustive"]:
             header["announced"] = header["champion"]
     elif _is_unfit(state, header["champion"]):
         decide(state)
-        broken = (
-            state.models[header["champion"]]["breaks"] and state.models[header["best"]]["breaks"]
-        )
-        if broken and not header["all_barred"]:
-            _announce(state, BARRED, header["champion"], header["champion"], math.nan)
-        elif header["best"] != header["champion"] and not broken:
+        best, champion = state.models[header["best"]], state.models[header["champion"]]
+        if header["best"] != header["champion"] and not (best["breaks"] and champion["breaks"]):
             _crown(state, REPLACEMENT, header["best"], header["champion"], math.nan)
     elif _is_unfit(state, header["announced"]):
         _crown(state, REPLACEMENT, header["champion"], header["announced"], math.nan)
@@ -206,7 +204,10 @@ def review_champion(state: State) -> None:
             _follow_standings(state)
         if borrows(state):
             header["departed"] = header["champion"] != whole_of(state).header[0]["champion"]
-    header["all_barred"] = state.models[header["champion"]]["breaks"] != 0
+    barred = state.models[header["champion"]]["breaks"] != 0 and header["announced"] != UNSETTLED
+    if barred and not header["told_barred"]:  # and there is none to take its place
+        _announce(state, BARRED, header["champion"], header["champion"], math.nan)
+    header["told_barred"] = barred
 
 
 @inlined
@@ -233,7 +234,7 @@ def _hold_challenges(state: State) -> None:
             continue
         direction, index = _towards(state, model, rival), series_index(model, rival)
         found = _evidence(state, models[model]["challenge"], index, direction, margin, needed)
-        if found < needed or is_barred(models[model]):
+        if found < needed or is_barred(models[model]) or models[model]["strains"]:
             continue
         # Evidence may be about the past, so the rule must agree that the lead holds now.
         if not leads_now(state, model, rival, direction):

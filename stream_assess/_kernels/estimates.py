@@ -2,7 +2,7 @@
 
 import math
 
-from .comparisons import is_gap, series_index
+from .comparisons import ENOUGH_SHARED, is_gap, series_index
 from .interval import set_interval
 from .jit import inlined, kernel
 from .layout import ROUNDING, Record
@@ -77,10 +77,24 @@ def unborrowed(state: State, model: int) -> float:
 
 
 @inlined
+def are_apart(state: State, first: int, second: int) -> bool:
+    """Whether all history counts, and the two share too little of it to be compared as a pair."""
+    if not state.header[0]["exhaustive"]:
+        return False
+    a, b = (
+        estimate_of(state, first, first)["samples"],
+        estimate_of(state, second, second)["samples"],
+    )
+    return bool(estimate_of(state, first, second)["samples"] < ENOUGH_SHARED * min(a, b))
+
+
+@inlined
 def advantage(state: State, first: int, second: int) -> float:
     """By how much `first` is better than `second`; NaN if they cannot be compared."""
     if has_metric(state) or state.header[0]["pooled"]:
         lead = value_of(state, second) - value_of(state, first)
+    elif are_apart(state, first, second):
+        lead = math.nan
     else:
         gap = estimate_of(state, first, second)["value"]
         lead = -gap if first < second else gap

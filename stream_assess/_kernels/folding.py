@@ -39,7 +39,9 @@ def stage_rows(state: State, losses: Floats, weights: Floats, start: int, stop: 
     for row in range(rows if weights.strides[0] else 1):
         weighted |= row_weights[row] != 1
     unit = len(state.models) + header["labelled"]
-    first_column = header["measure"] and unit + 1 + (header["measure"] - 1) * len(state.models)
+    first_column = 0
+    if header["measure"]:
+        first_column = unit + 1 + (header["measure"] - 1) * len(state.models)
     for row in range(rows if len(state.clusters) else 0):
         state.stage[1, -1, offset + row] = (
             losses[start + row, unit] if unit < losses.shape[1] else 0

@@ -11,13 +11,13 @@ from .comparisons import is_gap, is_split
 from .jit import inlined, kernel
 from .layout import HANDFUL
 from .long_run_variance import total_over_fine, variance_ratio
+from .promotion_test import over_window
 from .state import State, own_series
-from .stats import Stats, effective_size, load, merge, nothing, variance
+from .stats import NORMAL, Stats, effective_size, load, merge, nothing, student, variance
 from .units import unit_variance
 
 STANDARD_ERRORS = 1.85  # less than 1.96, since the interval spans two of them
 OF_ONE_WINDOW = 2.5  # more, under other rules, since the window was chosen from the same samples
-NORMAL = 1.959964
 CAUTION = 0.5  # posterior deviations that are added to the variance
 AGREEMENT = 3.0  # standard errors of a shorter window, within which a longer one is the same level
 WORTH_LENGTH = 2.0  # times the least squared error; beyond it, older losses were far noisier
@@ -70,12 +70,15 @@ def _range(state: State, index: int, level: Level) -> tuple[float, float]:
     """Where samples may lie, of which only some have been seen."""
     comparison, low, high = state.comparisons[index], level.samples.low, level.samples.high
     if is_gap(comparison):  # either may be the worse by as much, unless its losses never reach it
-        a, b = own_series(state, comparison["first"]), own_series(state, comparison["second"])
+        a = own_series(state, comparison["first"])["extent"]
+        b = own_series(state, comparison["second"])["extent"]
         most = max(-low, high) or 1.0
-        if state.header[0]["pooled"]:
-            low = min(low, max(-most, a["extent"]["low"] - b["extent"]["high"]))
-            high = max(high, min(most, a["extent"]["high"] - b["extent"]["low"]))
-        if low == high or not state.header[0]["pooled"]:
+        # One that has made no error yet may still make one.
+        both_vary = state.header[0]["pooled"] and a["low"] < a["high"] and b["low"] < b["high"]
+        if both_vary:
+            low = min(low, max(-most, a["low"] - b["high"]))
+            high = max(high, min(most, a["high"] - b["low"]))
+        if low == high or not both_vary:
             low, high = -most, most
     elif low == high:  # a run without errors is no certainty
         low, high = (0.0, 1.0) if low == 0 or low == 1 else (low - abs(low), low + abs(low))
@@ -137,15 +140,6 @@ def _lasting(state: State, index: int, seen: Stats, least: float) -> Level:
     return surest
 
 
-@inlined
-def _student(freedom: float) -> float:
-    """The 97.5% point of Student's t: exact for 1 and 2, and by Fisher's expansion from 3 on."""
-    if freedom < 2.5:
-        return 12.706205 if freedom < 1.5 else 4.302653
-    x = 1 / freedom
-    return NORMAL + x * (2.372271 + x * (2.822499 + x * (2.555850 + x * (1.589534 + x * 0.732898))))
-
-
 @kernel
 def set_interval(state: State, index: int) -> None:
     series, pooled = state.series[index], state.header[0]["pooled"]
@@ -157,18 +151,19 @@ def set_interval(state: State, index: int) -> None:
         if noise["overlap"] > 1 and not pooled:
             size /= max(variance_ratio(noise, float(periods), CAUTION), 1.0)
         shared, exhaustive = unit_variance(state, index), state.header[0]["exhaustive"]
-        error = max(variance(seen), least) / size + shared
+        error = max(variance(seen), least) / size + over_window(shared, seen.weight)
         errors = STANDARD_ERRORS if pooled else NORMAL if exhaustive else OF_ONE_WINDOW
         low, high = _bounds(state, index, Level(seen, value, error, size, 1.0), errors)
         if exhaustive and error and is_gap(state.comparisons[index]):  # as a paired t-test has it
-            reach = _student(max(size - 1, 1.0)) * math.sqrt(error)
+            reach = student(max(size - 1, 1.0)) * math.sqrt(error)
             low, high = value - reach, value + reach
         if pooled:
             lasting = _lasting(state, index, seen, least)
-            error = max(lasting.error, lasting.error / lasting.ratio + shared)
-            lasting = Level(
-                lasting.samples, lasting.mean, error if shared else lasting.error, *lasting[3:]
-            )
+            units = over_window(shared, lasting.samples.weight)
+            if units > 0:
+                # Units that come and go show in the long-run variance too, so they count once.
+                error = max(lasting.error, lasting.error / lasting.ratio + units)
+                lasting = Level(lasting.samples, lasting.mean, error, lasting.size, lasting.ratio)
             lowest, highest = _bounds(state, index, lasting, STANDARD_ERRORS)
             if noise["periods"] >= HANDFUL and noise["size"] >= 2:
                 # Shocks move a period's mean about the lasting level, so that lies among them.

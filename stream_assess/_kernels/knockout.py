@@ -87,6 +87,8 @@ def decide(state: State) -> None:
         left = bye + left // 2
     if left:  # with no entrant, the last winner stands
         header["best"] = seeds[0]
+        if header["exhaustive"] and not header["incumbent"]:
+            header["champion"] = seeds[0]
         if not header["borrows"] or len(state.models) == 1:  # else only a close dates it
             date_lead(state)
     header["matches"], header["decided"] = played, 1

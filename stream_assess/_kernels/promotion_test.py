@@ -46,12 +46,25 @@ class Window(NamedTuple):
     squares: float
 
 
+class Shared(NamedTuple):
+    """The variance that units add to a mean."""
+
+    lasting: float  # however long its window is
+    peak: float  # the most, over recent samples
+    mass: float  # that, times their weight squared, since longer windows dilute them
+
+
+@inlined
+def over_window(shared: Shared, weight: float) -> float:
+    return max(shared.lasting, min(shared.peak, shared.mass / weight / weight))
+
+
 class Least(NamedTuple):
     """What one sample is taken to have, since a window may lack the rare large or heavy ones."""
 
     variance: float
     weight: float
-    shared: float  # the variance that units give a mean, however many samples it has
+    shared: Shared
 
 
 @inlined
@@ -107,8 +120,9 @@ def is_promising(test: Record, needed: float) -> bool:
 @inlined
 def _charged(window: Window, life: float, surprise: float, least: Least) -> float:
     """The odds against chance, from the logarithm of those of one look."""
-    if least.shared and surprise > 0:
-        surprise = 1 / (1 / surprise + 2 * least.shared * (window.weight / window.total) ** 2)
+    shared = over_window(least.shared, window.weight)
+    if shared > 0 and surprise > 0:
+        surprise = 1 / (1 / surprise + 2 * shared * (window.weight / window.total) ** 2)
     looks = CHARGE * max(life / window.periods, 1.0) * math.log2(life) ** 2.5
     # However steady a lead is, a few samples can all favour one side by chance.
     of_signs = window.total / window.squares * window.total / 2

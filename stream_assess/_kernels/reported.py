@@ -3,12 +3,14 @@
 import math
 from typing import NamedTuple
 
-from .comparisons import ENOUGH_SHARED, is_split, series_index
-from .estimates import describe, is_pooled_as_loss, value_of
+from .comparisons import is_split, series_index
+from .estimates import are_apart, describe, is_pooled_as_loss, value_of
 from .jit import inlined, kernel
 from .metrics import slack_of
 from .pinning import borrows, whole_of
 from .state import State, has_metric, own_series, series_of
+from .stats import NORMAL
+from .units import unit_variance, with_unmet
 
 CLEARANCE = 0.5  # of an interval's reach from its centre, kept on each side of the value
 
@@ -79,6 +81,16 @@ def _pooled(state: State, model: int) -> float:
     return float(state.models[model]["value"]) if has_metric(state) else value_of(state, model)
 
 
+@inlined
+def _arm(state: State, model: int, other: int) -> Reported:
+    """A model's own loss, beside another's that has other units."""
+    found, own = _of_series(state, model, model), series_index(model, model)
+    unmet = with_unmet(state, own, series_index(other, other)) - unit_variance(state, own).lasting
+    more = NORMAL * math.sqrt(max(unmet, 0.0))
+    low = found.value - math.hypot(found.value - found.low, more)
+    return Reported(*found[:5], low, found.value + math.hypot(found.high - found.value, more))
+
+
 @kernel
 def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
@@ -91,13 +103,8 @@ def reported(state: State, first: int, second: int) -> Reported:
             # The noise of a far worse model grows with its loss, which only its own interval knows.
             low, high = max(found.low, a.low - b.high), min(found.high, a.high - b.low)
             found = Reported(*found[:5], low, high)
-    if first != second and state.header[0]["exhaustive"] and not has_metric(state):
-        a, b = _of_series(state, first, first), _of_series(state, second, second)
-        found = (
-            _difference(a, b)
-            if found.samples < ENOUGH_SHARED * min(a.samples, b.samples)
-            else found
-        )
+    if first != second and not has_metric(state) and are_apart(state, first, second):
+        found = _difference(_arm(state, first, second), _arm(state, second, first))
     return _measured(state, first, second, found) if has_metric(state) else found
 
 

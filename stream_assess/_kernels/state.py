@@ -102,8 +102,8 @@ HEADER = record_of(
     incumbent="i8",  # whether the champion is deployed
     announced="i8",  # the champion as far as events have told
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
-    all_barred="i8",  # whether an event has told that the champion is barred and has no heir
-    units_due="i8",  # `samples` when their buckets are next read
+    told_barred="i8",  # whether the champion was barred at the last close, which an event has told
+    units_read="i8",  # `samples` when their buckets were last read
     stride="i8",  # periods from one row of the history to the next
     misdated="i8",  # samples that are set aside
     least_range="f8",  # of the models whose losses vary, leaving out forgotten spikes
@@ -178,7 +178,8 @@ MODEL = record_of(
     stale="i8",
     silent="i8",
     failing="i8",
-    breaks="i8",  # a bit for each limit
+    breaks="i8",  # a bit for each limit that it clearly breaks
+    strains="i8",  # and for each that its value is beyond
     clean="f8",  # samples scored since its last failure
     longest_clean="f8",  # of the runs that its failures have come back after
     recent_scored="f8",  # fading counts of samples
@@ -238,8 +239,13 @@ CLUSTERS = record_of(
     weighted="f8",
     weight_squares="f8",
     strays="i8",  # the last bucket that was given to a sample with no unit
-    excess="f8",
-    across="f8",  # for a pair, the covariance of its two models' means
+    recent=("f8", (3, BUCKETS)),  # weights that fade, at three paces
+    # As of a close. `Shared` says what the first three are, here for a variance of 1.
+    lasting="f8",
+    peak="f8",
+    mass="f8",
+    collision="f8",  # the chance that two samples are of one unit
+    cancelled="f8",  # for a pair, the share of its two models' variance that their gap is spared
 )
 
 FORECASTS = record_of(value="f8", scales="i8", forecasts=("f8", SCALES))
@@ -353,7 +359,7 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
         network=np.zeros((2, models + 1, models + 1)),
         seeds=np.zeros(models, np.int64),
         bracket=np.zeros(models, MATCH),
-        events=np.zeros(models + 1, EVENT),
+        events=np.zeros(models + 2, EVENT),
         trace=_NO_TRACE,
         history=_NO_TRACE,
         curve=_NO_CURVE,

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from .jit import inlined
 from .layout import Record
 
+NORMAL = 1.959964  # the 97.5% point
+
 
 class Stats(NamedTuple):
     count: float  # type: ignore[assignment]
@@ -97,6 +99,15 @@ def variance(stats: Stats) -> float:
     """The unbiased variance of one sample, or 0 where there is only one."""
     freedom = stats.weight - stats.weight_squares / stats.weight
     return stats.squares / freedom if stats.count > 1 and freedom > 0 else 0.0
+
+
+@inlined
+def student(freedom: float) -> float:
+    """The 97.5% point of Student's t: exact for 1 and 2, and by Fisher's expansion from 3 on."""
+    if freedom < 2.5:
+        return 12.706205 if freedom < 1.5 else 4.302653
+    x = 1 / freedom
+    return NORMAL + x * (2.372271 + x * (2.822499 + x * (2.555850 + x * (1.589534 + x * 0.732898))))
 
 
 @inlined

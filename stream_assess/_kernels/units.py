@@ -2,18 +2,21 @@
 
 Units are hashed into buckets, each of which sums its residuals. The buckets give a cluster-robust
 variance of the mean. What that exceeds the plain one by does not shrink as the same units come
-back, so intervals and tests add it to the variance of every window.
+back, so intervals and tests add it to the variance of every window. They add more to short ones
+while recent samples come from fewer units than is usual.
 """
 
 import math
 
 from .comparisons import is_gap, is_split, series_index
 from .jit import inlined, kernel
-from .layout import HANDFUL, UNLIMITED, Record
+from .layout import HANDFUL, UNLIMITED, Floats, Record
+from .promotion_test import Shared
 from .state import BUCKETS, State
-from .stats import load
+from .stats import NORMAL, load, student
 
 CAUTION = 1.25  # since buckets measure the variance less well than the units themselves would
+SHORTEST, LONGER = 256, 8  # samples that the first recent weights last, and the next one's factor
 
 
 @kernel
@@ -41,6 +44,8 @@ def note_units(state: State, index: int, rows: int) -> None:
             unit = clusters["strays"] = clusters["strays"] % BUCKETS + 1
         clusters["weights"][unit - 1] += weight
         clusters["totals"][unit - 1] += residual
+        for pace in range(len(clusters["recent"]) if header["pooled"] else 0):
+            clusters["recent"][pace, unit - 1] += weight
         clusters["squares"] += residual * residual
         clusters["weighted"] += weight * residual
         clusters["weight_squares"] += weight * weight
@@ -59,7 +64,7 @@ def _sums(clusters: Record) -> tuple[float, float, float]:
     return weight, mean, max(squares, 0.0)
 
 
-@inlined
+@kernel
 def _covariance(a: Record, b: Record) -> float:
     """Of two series' means, by their buckets, in units of their samples' standard deviations."""
     (a_weight, a_mean, a_squares), (b_weight, b_mean, b_squares) = _sums(a), _sums(b)
@@ -76,19 +81,61 @@ def _covariance(a: Record, b: Record) -> float:
 
 
 @inlined
-def _excess(clusters: Record) -> float:
-    """The variance of the mean beyond the plain one, as a share of one sample's."""
-    weight, concentration = _sums(clusters)[0], 0.0
-    if weight == 0:
-        return 0.0
+def _concentration(weights: Floats) -> tuple[float, float]:
+    """Their total, and the sum of their shares' squares."""
+    total = squares = 0.0
+    for weight in weights:
+        total, squares = total + weight, squares + weight * weight
+    return total, squares / total / total
+
+
+@inlined
+def _freedom(clusters: Record, mean: float) -> float:
+    """Satterthwaite's degrees of freedom. They are few if a few units have all the errors."""
+    squares = fourths = 0.0
     for bucket in range(BUCKETS):
-        concentration += (clusters["weights"][bucket] / weight) ** 2
-    freedom = 1 / concentration - 1
-    if freedom < 1:  # all but one unit, so its samples count as one
-        return 1.0
-    as_student = (1 + 1.2 / freedom + 2 / freedom**2) ** 2
-    robust = _covariance(clusters, clusters) / (1 - concentration) * as_student * CAUTION
-    return min(max(float(robust - clusters["weight_squares"] / weight / weight), 0.0), 1.0)
+        square = (clusters["totals"][bucket] - mean * clusters["weights"][bucket]) ** 2
+        squares, fourths = squares + square, fourths + square * square
+    return 3 * squares / fourths * squares if fourths else math.inf
+
+
+@inlined
+def _publish_series(clusters: Record, new: int) -> None:
+    """`new` samples have come since the last time."""
+    weight, mean, _ = _sums(clusters)
+    if weight == 0:
+        return
+    concentration, plain = (
+        _concentration(clusters["weights"])[1],
+        clusters["weight_squares"] / weight**2,
+    )
+    freedom = min(1 / concentration - 1, _freedom(clusters, mean))
+    robust = _covariance(clusters, clusters) / (1 - concentration) * CAUTION
+    robust *= (student(max(freedom, 1.0)) / NORMAL) ** 2
+    # With next to one unit, all samples count as one.
+    clusters["lasting"] = min(max(robust - plain, 0.0), 1.0) if freedom >= 1 else 1.0
+    clusters["collision"] = max(concentration - 1 / BUCKETS - plain, plain)
+    correlation = min(clusters["lasting"] / clusters["collision"], 1.0)
+    clusters["peak"] = clusters["mass"] = 0.0
+    for pace in range(len(clusters["recent"])):
+        recent, memory = clusters["recent"][pace], SHORTEST * LONGER**pace
+        total, concentration = _concentration(recent)
+        # Beyond what hashing gives, and what so few samples would if each had its own unit.
+        samples = total * weight / clusters["weight_squares"]
+        added = correlation * (concentration - 1 / BUCKETS - 1 / samples)
+        if added > 0:
+            clusters["peak"] = max(clusters["peak"], added)
+            clusters["mass"] = max(clusters["mass"], added * (2 * total / weight) ** 2)
+        for bucket in range(BUCKETS):
+            recent[bucket] = recent[bucket] * (memory / (memory + new)) * (recent[bucket] > 1e-200)
+
+
+@inlined
+def _cancelled(a: Record, b: Record) -> float:
+    """Units that meet both models bring both the same luck."""
+    apart = _covariance(a, a) + _covariance(b, b)
+    apart -= a["weight_squares"] / _sums(a)[0] ** 2 + b["weight_squares"] / _sums(b)[0] ** 2
+    return min(max(2 * _covariance(a, b) / apart, 0.0), 1.0) if apart > 0 else 0.0
 
 
 @kernel
@@ -96,15 +143,16 @@ def publish_units(state: State) -> None:
     """At a close. Under a fixed window, older samples then fade."""
     header, clusters = state.header[0], state.clusters
     # It costs as much as a hundred samples, and changes little with a few.
-    if header["pooled"] and header["samples"] < header["units_due"]:
+    new = header["samples"] - header["units_read"]
+    if header["pooled"] and new < min(header["samples"] // 8, BUCKETS // 2):
         return
-    header["units_due"] = header["samples"] + min(header["samples"] // 8, BUCKETS)
+    header["units_read"] = header["samples"]
     for index in range(len(clusters)):
         first, second = state.comparisons[index]["first"], state.comparisons[index]["second"]
-        clusters[index]["excess"] = _excess(clusters[index])
+        _publish_series(clusters[index], new)
         if first != second:
             own = clusters[series_index(first, first)], clusters[series_index(second, second)]
-            clusters[index]["across"] = _covariance(own[0], own[1])
+            clusters[index]["cancelled"] = _cancelled(own[0], own[1])
     for index in range(len(clusters) if header["limit"] < UNLIMITED else 0):
         _fade(clusters[index], 1 - 1 / header["limit"])
 
@@ -120,20 +168,34 @@ def _fade(clusters: Record, kept: float) -> None:
 
 
 @inlined
-def _own_part(state: State, index: int) -> float:
-    return float(state.clusters[index]["excess"] * state.series[index]["estimate"]["spread"] ** 2)
+def _own_part(state: State, index: int, weight: float) -> Shared:
+    """`weight` is that of all history, in the series that it is for."""
+    clusters, variance = state.clusters[index], state.series[index]["estimate"]["spread"] ** 2
+    mass = clusters["mass"] * weight * weight
+    return Shared(clusters["lasting"] * variance, clusters["peak"] * variance, mass * variance)
 
 
 @kernel
-def unit_variance(state: State, index: int) -> float:
-    """What units add to the variance of a valued series' mean. Under split traffic, the arms'."""
+def unit_variance(state: State, index: int) -> Shared:
+    """Of a series that has been valued. Under split traffic, it is the two arms'."""
+    if not len(state.clusters):
+        return Shared(0.0, 0.0, 0.0)
+    comparison, weight = state.comparisons[index], state.series[index]["seen_weight"]
+    if not (is_gap(comparison) and is_split(comparison["pairing"])):
+        return _own_part(state, index, weight)
+    first = series_index(comparison["first"], comparison["first"])
+    second = series_index(comparison["second"], comparison["second"])
+    a, b = _own_part(state, first, weight), _own_part(state, second, weight)
+    lasting = with_unmet(state, first, second) + with_unmet(state, second, first)
+    left = 1 - state.clusters[index]["cancelled"]
+    return Shared(left * lasting, left * (a.peak + b.peak), left * (a.mass + b.mass))
+
+
+@kernel
+def with_unmet(state: State, own: int, other: int) -> float:
+    """An arm's lasting variance. It may not have met the rare kind of unit that the other has."""
     if not len(state.clusters):
         return 0.0
-    comparison = state.comparisons[index]
-    if not (is_gap(comparison) and is_split(comparison["pairing"])):
-        return _own_part(state, index)
-    a = series_index(comparison["first"], comparison["first"])
-    b = series_index(comparison["second"], comparison["second"])
-    spreads = state.series[a]["estimate"]["spread"] * state.series[b]["estimate"]["spread"]
-    cancelled = 2 * state.clusters[index]["across"] * spreads  # where units meet both models
-    return max(_own_part(state, a) + _own_part(state, b) - float(cancelled), 0.0)
+    ours, theirs = _own_part(state, own, 0.0).lasting, _own_part(state, other, 0.0).lasting
+    theirs *= state.clusters[own]["collision"] / (state.clusters[other]["collision"] or 1.0)
+    return max(ours, (ours + theirs) / 2)

@@ -3,10 +3,12 @@
 import datetime as dt
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from .names import Name, counted, number, printable
 from .results import Snapshot, barred_in, quantity_of, undefined_in
+
+Keeping: TypeAlias = Literal["yes", "maybe", "unknown"]
 
 
 class Moment(NamedTuple):
@@ -42,7 +44,7 @@ class Context(NamedTuple):
     since: Moment | None
     warm_up: Mapping[Name, int]  # periods to go before evidence builds up against the best
     margin: float
-    doubtful: Sequence[str]  # the limits that the best model is not known to keep
+    kept: Mapping[str, Keeping]  # whether the best model keeps each limit
     unproved: bool  # whether the champion is one that no event has told of
 
 
@@ -73,9 +75,9 @@ def _limits(snapshot: Snapshot, context: Context) -> Iterator[str]:
         own = values[snapshot.best]
         if snapshot.best in barred or not snapshot.models[snapshot.best].samples:
             continue
-        if math.isnan(own.value):
+        if context.kept[name] == "unknown":
             yield f"It is not known whether {best} keeps {bound}."
-        elif name in context.doubtful:
+        elif context.kept[name] == "maybe":
             yield f"{best} may break {bound}: it has {number(own.value)}."
 
 
@@ -134,6 +136,8 @@ def _advice(snapshot: Snapshot, context: Context) -> str:
     champion, gap = printable(snapshot.champion), snapshot.gaps[snapshot.champion].value
     if snapshot.champion == snapshot.best:
         advice = f"deploy {champion}, the champion"
+    elif snapshot.champion in snapshot.barred:
+        advice = f"replace {champion}, the champion"
     elif 0 < abs(gap) <= context.margin:
         verb = "keep" if snapshot.incumbent else "deploy"
         advice = f"{verb} {champion}, the champion, which is within the margin"

@@ -65,6 +65,32 @@ def test_equal_arms_seldom_show_a_lead_once_their_users_are_named():
     assert misled[1] <= 2
 
 
+@pytest.mark.parametrize("kind", ["a night of ten users", "a late whale", "rare users who fail"])
+def test_nor_do_they_when_a_few_users_decide(kind):
+    misled = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        user, bent, noise = rng.integers(300, size=10_000), rng.normal(size=300), 1
+        if "night" in kind:
+            user[-1000:] %= 10
+        elif "whale" in kind:
+            user[-1000::2] = 0
+        else:
+            bent, noise = 1.0 * (rng.random(300) < 0.015), 0
+        seen, arm = bent[user] + noise * rng.normal(size=10_000), rng.integers(2, size=300)[user]
+        monitor = sa.Monitor([0, 1], period=100)
+        monitor.update_many(np.where(arm[:, None] == [0, 1], seen[:, None], np.nan), unit=user)
+        misled += bool(monitor.events or not monitor.snapshot().tied)
+    assert misled <= 2
+
+
+@pytest.mark.parametrize(("errors", "tied"), [(1, (1,)), (2, (1,)), (12, ())])
+def test_an_error_or_two_are_no_real_lead_for_a_model_that_has_made_none(errors, tied):
+    losses = np.zeros((3000, 2))
+    losses[np.linspace(100, 2900, errors, dtype=int), 1] = 1
+    assert sa.select(losses, 100).tied == tied
+
+
 def test_a_real_lead_is_still_promoted_even_after_a_spike():
     losses, user, _, _ = visits(0, samples=20_000)
     losses[50] *= 1e9
@@ -153,6 +179,38 @@ def test_a_model_just_within_its_limit_is_seldom_barred():
         replaced += bool(priced(monitor, 5000, [0, 1], [2, 1], seed).events)
     assert replaced <= 2
     assert "a may break the limit of 2.01 on cost" in monitor.snapshot().verdict
+
+
+def test_a_measure_that_is_often_infinite_bars_and_one_that_has_stopped_is_unknown():
+    monitor = priced(sa.Monitor(["a", "b"], limits={"cost": 2}, period=50), 500, [0, 1], [1, 1])
+    costs = np.where(np.arange(200)[:, None] % 3, 1, [np.inf, 1])
+    monitor.update_many(np.tile([0, 1], (200, 1)), measures={"cost": costs})
+    assert "a is barred by the limit of 2 on cost: it has inf" in monitor.snapshot().verdict
+    monitor.deploy("a")
+    assert "replace a, the champion" in monitor.snapshot().verdict
+    monitor.remove("a")
+    monitor.update_many(np.ones(5000))
+    assert "not known whether b keeps the limit" in monitor.snapshot().verdict
+
+
+def test_a_canary_beyond_its_limit_is_not_promoted_while_that_is_in_doubt():
+    rng, monitor = np.random.default_rng(0), sa.Monitor(["a", "b"], limits={"cost": 2}, period=20)
+    rows = 40_000
+    served = np.where((rng.random(rows) < 0.01)[:, None] == [False, True], 1, np.nan)
+    costs = served * np.c_[np.ones(rows), rng.uniform(2, 4, rows)]
+    monitor.update_many(served * rng.normal([5, 0], 1, (rows, 2)), measures={"cost": costs})
+    assert (monitor.events, list(monitor.snapshot().barred)) == ((), ["b"])
+
+
+def test_a_test_sets_champion_follows_corrected_labels_and_scant_overlap_does_not_decide():
+    ledger = sa.Ledger(sa.Monitor(["a", "b"], rule=ALL, incumbent=False))
+    ledger.record_many(range(50), np.tile([0.0, 1.0], (50, 1)))
+    for y in (0.1, 0.9):
+        ledger.label_many(range(50), np.full(50, y))
+    assert ledger.monitor.champion == "b"
+    losses = np.random.default_rng(0).normal([0, 1], 1, (600, 2))
+    losses[:5], losses[5:300, 0], losses[300:, 1] = [3, 0], np.nan, np.nan
+    assert sa.select(losses, rule=ALL, incumbent=False).champion == 0
 
 
 def test_measures_may_be_missing_but_not_misnamed():

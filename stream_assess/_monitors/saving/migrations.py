@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.layout import Records
+from .schema import SCHEMA
 
 FORMAT = 6
 
@@ -236,13 +237,10 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     header = _with_values(header, offset_weights=alike, offset_gains=0 * alike, departed=one)
     header = _with_copies(header, leader="best")
     counters = dict.fromkeys(
-        ["overlap", "segments", "foretold_at", "all_barred", "units_due"], "<i8"
+        ["overlap", "segments", "foretold_at", "told_barred", "units_read"], "<i8"
     )
     arrays["header"] = _with_fields(header, least_range="<f8", **counters)
-    sums = "origin squares weighted weight_squares excess across"
-    arrays["clusters"] = np.zeros(
-        0, _floats(sums, ("strays", "<i8"), *_rows("weights totals", 256))
-    )
+    arrays["clusters"] = np.zeros(0, SCHEMA["clusters"])
     arrays["buckets"] = np.zeros(arrays["stage"].shape[-1])
     offset = _floats("own lent", *_rows("totals weights", 4), *_rows("forecasts", 18))
     offset.append(("foretold", "<i8"))

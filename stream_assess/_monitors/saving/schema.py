@@ -43,7 +43,7 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced leader segments foretold_at departed all_barred units_due overlap",
+        "incumbent announced leader segments foretold_at departed told_barred units_read overlap",
         kept_at=("<i8", 4),
         **_rows("offset_weights offset_gains", 18),
     ),
@@ -72,9 +72,10 @@ SCHEMA = {
         pairing=_record("stretches size", "sharing opener", first=_STATS, second=_STATS)
     ),
     "clusters": _record(  # by series, or empty
-        "origin squares weighted weight_squares excess across",
+        "origin squares weighted weight_squares lasting peak mass collision cancelled",
         "strays",
         **_rows("weights totals", 256),
+        recent=("<f8", (3, 256)),
     ),
     "buckets": np.dtype("<f8"),  # of the staged rows' units
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
