@@ -213,9 +213,12 @@ class Snapshot(_Result):
                 "tied": name in self.tied,
                 "coverage": self.coverage.get(name, math.nan),
             }
-            | {metric: estimates[name].value for metric, estimates in self.also.items()}
             for name, estimate in self.models.items()
         ]
+        for row, name in zip(rows, self.models, strict=True):
+            for further, estimates in self.also.items():
+                row[f"also_{further}" if further in row else further] = estimates[name].value
+            row |= {f"{further}_limit": limit for further, limit in self.limits.items()}
         return pandas.DataFrame(rows, index=pandas.Index(list(self.models), name="model"))
 
 
@@ -292,12 +295,17 @@ def statuses(snapshot: Snapshot, name: Name) -> list[str]:
     return [status for status, models in holders.items() if name in models]
 
 
+def also_headings(snapshot: Snapshot) -> list[str]:
+    limits = {name: f" (limit {number(limit)})" for name, limit in snapshot.limits.items()}
+    return [printable(name) + limits.get(name, "") for name in snapshot.also]
+
+
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
     coverage = partial_coverage(snapshot)
     heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best"]
     heading += ["95% interval", "unscored", *(["coverage"] if coverage else [])]
-    rows = [[*heading, *map(printable, snapshot.also), "status"]]
+    rows = [[*heading, *also_headings(snapshot), "status"]]
     for name in ranked(snapshot):
         estimate = snapshot.models[name]
         failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []

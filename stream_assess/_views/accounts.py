@@ -23,7 +23,9 @@ _WORTH_SERVING = 0.01  # the share of the best model's loss that a blend must sa
 
 def best_since(core: Core, part: Readable) -> Moment | None:
     with core.lock:
-        return reading.lead(engine_of(part).state, core.clock.zone)
+        state = engine_of(part).state
+        unordered = state.header[0]["exhaustive"] and not state.header[0]["incumbent"]
+        return None if unordered else reading.lead(state, core.clock.zone)
 
 
 def dated_verdict(core: Core, part: Readable) -> list[str]:
@@ -52,11 +54,14 @@ def all_events(part: Readable) -> Sequence[Event]:
 def event_words(event: Event, written: Callable[[Any], str]) -> list[str]:
     """The parts of a sentence, in which models' names are as `written` gives them."""
     model, value = written(event.model), event.estimate.value
+    broke = f"broke the limit on {' and '.join(map(printable, event.limits))}"
+    if event.kind == "barred":
+        return [model, f" {broke}, and no other model can replace it"]
     if event.previous is None:
         verb = "went beyond" if event.kind == "exceeded" else "came back within"
         return [model, f" {verb} the tolerance, at {number(value)}"]
-    promoted = event.kind == "promotion"
-    why = f"better by {number(abs(value))}" if promoted else "which was silent, failing or removed"
+    why = f"which {broke}" if event.limits else "which was silent, failing or removed"
+    why = f"better by {number(abs(value))}" if event.kind == "promotion" else why
     return [model, " replaced ", written(event.previous), f", {why}"]
 
 
@@ -127,7 +132,8 @@ def comparison(
     choices = [("the blend", blend.cost)] if blend else []
     choices += [("each segment's best model", costs.by_segment)] if costs.by_segment else []
     choices += [("the best model", costs.best), ("the champion", costs.champion)]
-    choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
+    if not snapshot.limits:  # which these would not keep
+        choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
     choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
     ahead = "a period" if horizon == 1 else counted(horizon, "period")
     return Comparison(

@@ -71,6 +71,7 @@ def overview(
     # A small segment is slow to notice that a model has stopped, so it may still lead there.
     marks = dict.fromkeys(whole.silent, tag("small.alarm", " silent overall"))
     marks |= dict.fromkeys(whole.failing, tag("small.alarm", " failing overall"))
+    marks |= dict.fromkeys(whole.barred, tag("small.alarm", " barred overall"))
     names = {n: tag("span", model_name(n, looks), marks.get(n, "")) for n in whole.models}
     heading = tag(
         "tr",

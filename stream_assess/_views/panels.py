@@ -12,6 +12,7 @@ from .._values.results import (
     Event,
     Match,
     Snapshot,
+    also_headings,
     footnote_rows,
     gap_interval,
     interval,
@@ -84,6 +85,7 @@ def _best(snapshot: Snapshot, looks: Looks) -> Html:
     estimate = snapshot.models[snapshot.best]
     detail = f"{quantity_of(snapshot)} {number(estimate.value)}"
     detail += f", judged on the last {counted(estimate.window, 'period')}"
+    detail = "but every model is barred" if snapshot.best in snapshot.barred else detail
     return _tile("Best now", model_name(snapshot.best, looks), detail, kind="best")
 
 
@@ -101,11 +103,11 @@ def _champion(snapshot: Snapshot, events: Sequence[Event], looks: Looks) -> Html
     champion = snapshot.champion
     crowned = [e for e in events if e.model == champion and e.previous is not None]
     details = [f"since {Moment(e.period, e.time)}" for e in crowned[-1:]]
-    if champion in snapshot.exceeding:
-        details.append("beyond tolerance")
+    if alarm := champion in (*snapshot.barred, *snapshot.exceeding):
+        details.append("barred by a limit" if champion in snapshot.barred else "beyond tolerance")
     elif champion != snapshot.best and snapshot.gaps[champion].samples:
         details.append(f"{number(abs(snapshot.gaps[champion].value))} from the best")
-    kind = "champion.alarm" if champion in snapshot.exceeding else "champion"
+    kind = "champion.alarm" if alarm else "champion"
     usual = "changes only on evidence" if snapshot.incumbent else "the choice for the long run"
     detail = ", ".join(details) or usual
     return _tile("Champion: the one to deploy", model_name(champion, looks), detail, kind=kind)
@@ -174,7 +176,7 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
         tag("th.name", "model"),
         tag("th", quantity_of(snapshot)),
         tag("th.wide", "95% interval", title="For the average over the window"),
-        joined(tag("th", metric) for metric in snapshot.also),
+        joined(tag("th.further", name) for name in also_headings(snapshot)),
         tag("th", "window", title="How many recent periods the estimate rests on"),
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
         joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
@@ -193,8 +195,12 @@ def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
                 tag("td", number(estimate.value), title=interval(estimate)),
                 tag("td.wide.muted", interval(estimate)),
                 joined(
-                    tag("td", number(also[name].value), title=interval(also[name]))
-                    for also in snapshot.also.values()
+                    tag(
+                        "td.alarm" if further in snapshot.barred.get(name, ()) else "td",
+                        number(also[name].value),
+                        title=interval(also[name]),
+                    )
+                    for further, also in snapshot.also.items()
                 ),
                 tag("td", f"{estimate.window:,}"),
                 tag("td", number(gap.value, signed=True), bounds),
@@ -290,7 +296,7 @@ def event_list(
         text = segments.get(event.segment)
         where = "" if text is None else tag("span.muted", "In ", tag("bdi", text), ": ")
         words = event_words(event, lambda name: model_name(name, looks))
-        what = tag("span.alarm" if event.kind == "exceeded" else "span", *words)
+        what = tag("span.alarm" if event.kind == "exceeded" or event.limits else "span", *words)
         items.append(tag("li", tag("span", where, what), _when(event)))
     if len(events) > len(items):
         items.append(tag("li.muted", counted(len(events) - len(items), "earlier event")))
