@@ -127,6 +127,12 @@ _OPTIONS = (
     ),
     _option("--where", "COLUMN=VALUE", "Keep only such rows. May be repeated.", multiple=True),
     _option("--weight", "COLUMN", "Each sample's weight."),
+    _option(
+        "--unit",
+        "COLUMN",
+        "Samples that share a value here, such as a user, are not independent. Default: the "
+        "column by which traffic was split, if one shows; 'none' for no unit.",
+    ),
     _option("--model-column", "COLUMN", "For a long log: the column that names the model."),
     _option("--value-column", "COLUMN", "For a long log: the column of predictions or losses."),
     _option(

@@ -22,7 +22,15 @@ from .._monitors.saving.files import replacing
 from .._values.checks import Message, require
 from .._values.config import MonitorConfig
 from .._values.names import aligned, counted, expected, number, printable, texts_of
-from .._values.results import ByModel, Event, Snapshot, as_html, quantity_of, table_lines
+from .._values.results import (
+    ByModel,
+    Event,
+    Snapshot,
+    also_headings,
+    as_html,
+    quantity_of,
+    table_lines,
+)
 from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Moment, runner_up, without_warnings
@@ -39,9 +47,10 @@ from .._views.accounts import (
 from .._views.page import framed, report_page
 from .._views.panels import has_leader
 from ..logs._tally import Tally
-from .plans import check_destinations
+from .plans import check_destinations, is_unordered
 
 _EVENTS_SHOWN = 10
+_CROSSINGS = ("exceeded", "recovered")
 
 
 class Findings(NamedTuple):
@@ -134,14 +143,14 @@ def _event_sections(findings: Findings) -> Iterator[list[str]]:
     changes = f"Changes of champion{proved}"
     for title, crossing in ((changes, False), ("Crossings of the tolerance", True)):
         if not crossing or findings.config.tolerance is not None:
-            yield _event_lines(title, [e for e in whole if (e.previous is None) == crossing])
-        if some := [e for e in of_segments if (e.previous is None) == crossing]:
+            yield _event_lines(title, [e for e in whole if (e.kind in _CROSSINGS) == crossing])
+        if some := [e for e in of_segments if (e.kind in _CROSSINGS) == crossing]:
             yield _event_lines(f"{title} by segment", some, findings.by)
 
 
 def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
     quantity, also, by = quantity_of(overall), list(overall.also), findings.by
-    rows = [[*map(printable, by), "samples", "best", quantity, *map(printable, also), "window"]]
+    rows = [[*map(printable, by), "samples", "best", quantity, *also_headings(overall), "window"]]
     rows[0] += ["runner-up", "behind by", "borrowed", "best since", "champion", "warnings"]
     for name, segment in findings.segments:
         snapshot, lead = segment.snapshot(), findings.lead(segment)
@@ -152,7 +161,8 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
         answer += [f"{estimate.window:,}", printable(rival), number(gap)]
         answer += [f"{snapshot.borrowed:.0%}", str(lead or "-")]
         answer = answer if has_leader(snapshot) else ["-"] * len(answer)
-        answer += [printable(snapshot.champion), ", ".join(snapshot.warnings)]
+        barred = [f"{printable(model)} barred" for model in snapshot.barred]
+        answer += [printable(snapshot.champion), ", ".join([*snapshot.warnings, *barred])]
         rows.append([*_parts(name), f"{snapshot.samples:,}", *answer])
     if not any(row[-1] for row in rows[1:]):
         rows[0][-1] = ""
@@ -205,7 +215,8 @@ def as_report(findings: Findings) -> str:
     sections: list[Iterable[str]] = [[" ".join(verdict)], table_lines(snapshot)]
     if findings.by:
         sections.append(_segment_lines(findings, snapshot))
-    sections += _event_sections(findings)
+    if not is_unordered(findings.config):
+        sections += _event_sections(findings)
     if findings.blend:
         sections.append(_weight_lines(findings.blend, findings.config.clock.zone))
         if findings.blend.series:

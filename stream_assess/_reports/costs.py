@@ -15,6 +15,7 @@ from ..logs._blocks import Samples
 from ..logs._cells.names import Label
 from ..logs._log import ScoredLog
 from ..logs._request import Request
+from .plans import is_unordered
 
 _PERIOD_BITS = 40  # a cell is a segment's number, then a period of the whole log in this many bits
 _Dated = Iterable[tuple[Samples, Integers]]  # with each one's period
@@ -26,7 +27,8 @@ class Costing:
     def __init__(self, log: ScoredLog, request: Request, config: MonitorConfig) -> None:
         self._segments, self._request, self._horizon = log.segments, request, config.horizon or 1
         self._metric = metric = scorer.metrics[0] if (scorer := request.metric_scorer) else None
-        self._possible = metric is None or metric.is_mean_error
+        ordered = request.blend or not is_unordered(config)
+        self._possible = ordered and (metric is None or metric.is_mean_error)
         self._following = Following(
             log.models,
             self._horizon,

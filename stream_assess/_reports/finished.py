@@ -17,7 +17,7 @@ from . import answers
 from .blending import Blending
 from .costs import Costing
 from .forecasts import in_periods, reach_of, scores_of, with_horizon
-from .plans import with_round_period
+from .plans import with_order
 
 
 def assessed(
@@ -31,8 +31,7 @@ def assessed(
 ) -> answers.Findings:
     log = ScoredLog(logs, request, labels, progress, history)
     config = with_horizon(config, reach := reach_of(log, config.clock), log)
-    if request.default_period and reach <= 1:
-        config = with_round_period(config, log)
+    config = with_order(config, request, log, reach)
     first, *others = scores = scores_of(request, log)
     share = dataclasses.replace(config, memory_budget=config.memory_budget // len(scores))
     assessment, *beside = assessments = [

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._values.checks import Message, OptionError
 from .._values.config import MonitorConfig
-from .._values.rules import DefaultRule
+from .._values.rules import DefaultRule, FixedWindow
 from .._values.times import MICROSECOND, as_clock
 from ..logs._log import ScoredLog
 from ..logs._monitoring import SUFFIXES
@@ -31,7 +31,8 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
         }
     )
     needs_dates = period is not None and config.clock.timed
-    request = as_request(options, config.clock.zone, needs_dates=needs_dates)
+    limits = [name for name, _ in config.limits]
+    request = as_request({**options, "limits": limits}, config.clock.zone, needs_dates=needs_dates)
     request = dataclasses.replace(request, default_period=period is None)
     if scores and request.loss_name:
         raise OptionError(
@@ -46,7 +47,31 @@ def planned(options: Mapping[str, Any]) -> tuple[Request, MonitorConfig]:
     return request, config
 
 
-def with_round_period(config: MonitorConfig, log: ScoredLog) -> MonitorConfig:
+def with_order(
+    config: MonitorConfig, request: Request, log: ScoredLog, reach: int
+) -> MonitorConfig:
+    """Settle what the order of a log means, and its period if it was given none."""
+    if request.time is None and config.rule != FixedWindow(None):
+        said = "with no {time=}, the order of the rows counts as time; for a fixed test set, pass "
+        log.tally.plain_choices.append(Message(said + "{rule=:all}"))
+    if is_unordered(config):
+        log.sort_models()
+    if not request.default_period or reach > 1:
+        return config
+    if is_unordered(config) and not request.blend:
+        # A metric's interval rests on its slopes so far, which sorted rows would mislead.
+        if request.metric and not log.dated:
+            log.shuffle()
+        return dataclasses.replace(config, period=log.length)
+    return _with_round_period(config, log)
+
+
+def is_unordered(config: MonitorConfig) -> bool:
+    """Whether the log is a fixed test set, on which nothing came first or was deployed."""
+    return config.rule == FixedWindow(None) and config.champion is None
+
+
+def _with_round_period(config: MonitorConfig, log: ScoredLog) -> MonitorConfig:
     """For a log that was given no period: some hundreds of them, where it would have thousands.
 
     A fixed window, a horizon and the paper's rule count periods, so those stay as they are.

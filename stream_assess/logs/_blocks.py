@@ -51,9 +51,17 @@ class Samples(NamedTuple):
     dates: Integers | None = None  # of forecasts: when each was made, and when it was due
     scales: Floats | None = None  # samples by SCALES
     covered: Floats | None = None  # samples by models by intervals: whether it holds the label
+    units: Floats | None = None  # their buckets
+    measures: Floats | None = None  # samples by models by the request's measures
 
     def take(self, rows: slice | Integers) -> "Samples":
         return Samples(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+    def of_models(self, order: list[int]) -> "Samples":
+        tables = {name: getattr(self, name) for name in ("losses", "covered", "measures")}
+        return self._replace(
+            **{n: each[:, order] for n, each in tables.items() if each is not None}
+        )
 
 
 def rows_at_a_time(models: int) -> int:
@@ -69,16 +77,21 @@ def as_samples(rows: pa.RecordBatch) -> Samples:
     names = rows.schema.names
     losses = [column(rows, name) for name in names if name.startswith("loss")]
     table = np.column_stack(losses) if losses else np.zeros((len(rows), 0))
-    weights, segments, labels = (
-        column(rows, name) if name in names else None for name in ("weight", "segment", "label")
+    weights, segments, labels, units = (
+        column(rows, name) if name in names else None
+        for name in ("weight", "segment", "label", "unit")
     )
+    further = [column(rows, name) for name in names if name.startswith("measure")]
+    measures = np.column_stack(further).reshape(*table.shape, -1) if further and len(rows) else None
     segments = None if segments is None else segments.clip(-1)  # all past the limit have none
     dates, scales = (
         np.column_stack([column(rows, name) for name in pair]) if pair[0] in names else None
         for pair in (("made", "due"), SCALES)
     )
     times, places = column(rows, "time"), column(rows, "place")
-    return Samples(table, times, weights, segments, places, labels, dates, scales)
+    return Samples(
+        table, times, weights, segments, places, labels, dates, scales, None, units, measures
+    )
 
 
 def in_order(numbers: Integers) -> bool:

@@ -82,7 +82,7 @@ def request_for_labels(request: Request) -> Request:
     """Of the log's options, those that can hold for a file that is of another kind."""
     shared = ("target", "on", "zone", "decimal", "encoding", "sheet", "missing", "date_order")
     given = {name: getattr(request, name) for name in (*shared, "skip_bad_rows")}
-    return Request(**given, time=request.label_time, models=(str(request.target),))
+    return Request(**given, time=request.label_time, unit="", models=(str(request.target),))
 
 
 @contextlib.contextmanager

@@ -34,6 +34,7 @@ from ._request import DATES, Request, as_request
 from ._row_scorer import RowScorer
 from ._scales import with_scales
 from ._tally import LogError, Tally, log_error
+from ._units import SPLIT, UnitFinder, unit_note
 
 
 class ScoredLog:
@@ -61,7 +62,12 @@ class ScoredLog:
                     labels, request_for_labels(request), Path(scratch), tally.note
                 )
                 sources = stack.enter_context(with_labels(sources, theirs, request, tally))
-            row_scorer = self._read(sources)
+            notes, row_scorer = len(tally.asides), self._read(sources)
+            if request.unit is None and (unit := self._find_unit(sources, row_scorer)):
+                self._request = dataclasses.replace(request, unit=unit)
+                tally.rewind(notes)
+                row_scorer = self._read(sources)
+                tally.note(unit_note(unit))
         self.models, self.segments = tuple(row_scorer.models), row_scorer.segments.labels
         self.stepped, self.dated = row_scorer.times.stepped, bool(row_scorer.dated)
         self.quantiles: QuantileLoss | None = None
@@ -72,6 +78,8 @@ class ScoredLog:
             past = None if history is None else self._history(history, row_scorer.series).spool
             self.spool, self._sorted = with_scales(self.spool, past, request.season, tally), True
         self.length = self.spool.rows
+        self._order: list[int] | None = None  # of the models
+        self._sort_key = ["time", "place"]
         if self._newest > latest_believable(NO_TIME) and not self.stepped:
             self._leave_out_leaps()
         if self.length == 0:
@@ -80,11 +88,43 @@ class ScoredLog:
 
     def samples(self) -> Iterator[Samples]:
         """By time, and then by place."""
-        for rows in self.spool if self._sorted else self.spool.sorted_by(["time", "place"]):
-            believed = np.searchsorted(column(rows, "time"), self._newest, "right")
-            if believed:
-                samples = as_samples(rows[:believed])
-                yield self.quantiles.scored(samples) if self.quantiles else samples
+        for rows in self.spool if self._sorted else self.spool.sorted_by(self._sort_key):
+            if (believed := column(rows, "time") <= self._newest).any():
+                samples = as_samples(rows if believed.all() else rows.filter(believed))
+                samples = self.quantiles.scored(samples) if self.quantiles else samples
+                yield samples.of_models(self._order) if self._order else samples
+
+    def sort_models(self) -> None:
+        """By name, so that not even a tie depends on the order of the log."""
+        self._order = sorted(range(len(self.models)), key=self.models.__getitem__)
+        self.models = tuple(sorted(self.models))
+
+    def shuffle(self) -> None:
+        """Put the samples in a random order that depends only on what they hold."""
+        content = [
+            f"loss{model}" for model in self._order or () if f"loss{model}" in self.spool.names
+        ]
+        content += [name for name in ("label", "weight", "unit") if name in self.spool.names]
+        if self.segments:  # whose numbers go by first appearance
+            ranks = {name: rank for rank, name in enumerate(sorted(self.segments))}
+            content.append(f"{[ranks[name] for name in self.segments]}[greatest(segment + 1, 0)]")
+        same = f"hash({', '.join(content)})"
+        self._sort_key = [f"hash({same}, row_number() OVER (PARTITION BY {same}))"]
+        self._sorted = False
+
+    def _find_unit(self, sources: Sequence[Source], row_scorer: RowScorer) -> str | None:
+        """It takes a pass through every column, so only if the samples look like split traffic."""
+        scored = sum(np.count_nonzero(~np.isnan(as_samples(rows).losses)) for rows in self.spool)
+        models, finder = len(row_scorer.models), UnitFinder(self._request)
+        most = SPLIT if self._request.long else models - 2 + SPLIT  # the unit may be among them
+        if models < 2 or scored > most * self.spool.rows:
+            return None
+        for index, source in enumerate(sources):
+            for cells in source.read(finder.choose):
+                finder.see(row_scorer.wanted(cells, index))
+                if finder.hopeless:
+                    return None
+        return finder.found()
 
     def _history(self, logs: Logs, series: tuple[str, ...] | None) -> "ScoredLog":
         """Read as a log whose one model is the target."""
@@ -276,7 +316,7 @@ def read(
     """
     options = dict(locals())  # a request has a field for each keyword
     found = find_logs(options.pop("logs"), options)
-    request = as_request(options, as_zone(timezone))
+    request = as_request(options | {"unit": ""}, as_zone(timezone))
     return Log(ScoredLog(found, request, find_labels(labels)))
 
 

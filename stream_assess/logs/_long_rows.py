@@ -89,13 +89,17 @@ def _start_times(rows: pa.RecordBatch, samples: Integers) -> Integers:
 def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Collection[str]) -> pa.RecordBatch:
     """The rows of whole samples, as a wide log has them."""
     firsts = _firsts(samples)
-    losses = np.full((len(models), len(firsts)), np.nan)
-    losses[column(rows, "model"), samples] = column(rows, "loss")
-    shared = {"place", "weight", "segment", "label", "made", "due", "series"}
+    own = [name for name in rows.schema.names if name.startswith(("loss", "measure"))]
+    tables = np.full((len(models), len(own), len(firsts)), np.nan)
+    for at, name in enumerate(own):
+        tables[column(rows, "model"), at, samples] = column(rows, name)
+    shared = {"place", "weight", "segment", "label", "made", "due", "series", "unit"}
     shared.intersection_update(rows.schema.names)
     wide = {name: column(rows, name)[firsts] for name in sorted(shared)}
     wide["time"] = _start_times(rows, samples)
-    return pa.record_batch(wide | {f"loss{model}": each for model, each in enumerate(losses)})
+    for model, table in enumerate(tables):
+        wide |= {f"{name}{model}": each for name, each in zip(own, table, strict=True)}
+    return pa.record_batch(wide)
 
 
 def sorted_by_sample(
@@ -175,6 +179,8 @@ class PendingSamples:
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
         times = np.concatenate([np.array(self.recent, np.int64), times])
         self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()
+        if self.rows is not None and self.rows.num_columns < new.num_columns:  # a unit was found
+            self.rows = self.rows.append_column("unit", pa.array(np.zeros(len(self.rows))))
         rows = new if self.rows is None else pa.concat_batches([self.rows, new])
         rows, samples, conflicts = _grouped(rows, self._request, self._models, self._tally)
         for remark in conflicts:

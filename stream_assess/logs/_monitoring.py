@@ -13,6 +13,7 @@ import pyarrow.parquet
 from .._engine.cautions import Caution
 from .._engine.core import Core
 from .._engine.engine import Rows
+from .._engine.extras import with_extras
 from .._kernels.layout import NO_TIME
 from .._monitors.base import BaseMonitor, core_of, monitor_around, new_core
 from .._monitors.metric_monitor import MetricMonitor
@@ -109,7 +110,13 @@ class Assessment:
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:
         core = core_of(self.overall)
         parts = None if samples.segments is None else (segments, samples.segments)
-        core.transact(core.add_rows, as_rows(core, samples, stepped=stepped), parts)
+        rows, given = as_rows(core, samples, stepped=stepped), samples.measures
+        if samples.units is not None or given is not None:
+            tables = () if given is None else given.transpose(2, 0, 1)
+            measures = dict(zip(self._request.measures, tables, strict=True))
+            table = with_extras(core.engine, rows.losses, samples.units, measures)
+            rows = rows._replace(losses=table)
+        core.transact(core.add_rows, rows, parts)
 
     def close(self) -> None:
         if self.started:

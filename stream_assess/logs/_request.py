@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .._scoring.losses import Loss, LossFunction
-from .._scoring.metrics.formulas import named_metric
+from .._scoring.metrics.formulas import is_metric, named_metric
 from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._scoring.predictions import Takes
 from .._values.checks import Message, real_number, whole_number
@@ -39,6 +39,8 @@ class Request:
     classes: Sequence[Any] | None = None
     blend: bool = False
     weight: str | None = None
+    unit: str | None = None  # None to look for one, and empty if there is none
+    limits: tuple[str, ...] = ()  # their names
     by: tuple[str, ...] = ()
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     model_column: str | None = None
@@ -67,6 +69,7 @@ class Request:
         self._check_spellings()
         self._check_roles()
         self._check_metrics()
+        self._check_limits()
         scorer = self.new_scorer()  # which checks its own options
         if self.classes is not None and self.takes == "numbers":
             raise log_error("{classes=} needs {target=}, and a {loss=} or {metric=} of classes")
@@ -79,6 +82,16 @@ class Request:
         if self.scaled and self.time is None:
             raise log_error("mase and rmsse need {time=}, to tell what a series' past is")
         whole_number("season", self.season)
+
+    def _check_limits(self) -> None:
+        if self.limits and (self.blend or self.scaled or self.scores_quantiles):
+            raise log_error("a limit cannot go with {blend=:True}, mase, rmsse or {loss=:quantile}")
+        if self.measures and not self.long:
+            raise log_error(
+                "the limit on {} needs a long log, with {model_column=} and each model's value in "
+                "that column; in a wide log, only a further {metric=} can have a limit",
+                quoted(self.measures[0]),
+            )
 
     def _check_blend(self) -> None:
         if self.metric:
@@ -176,6 +189,11 @@ class Request:
         return self.model_column is not None
 
     @property
+    def measures(self) -> list[str]:
+        """The columns that have limits."""
+        return sorted(name for name in self.limits if not (self.metric and is_metric(name)))
+
+    @property
     def keeps_predictions(self) -> bool:
         """Whether samples hold labels and predictions, in place of losses."""
         return bool(self.metric) or self.blend or self.scores_quantiles
@@ -248,7 +266,8 @@ class Request:
         """The columns that say something about a sample, and are not models."""
         single = self.time, self.target, self.weight, self.model_column, self.quantile_column
         many = *self.by, *self.id_columns, *self.where, *self.on, *(self.series or ())
-        return [name for name in (*single, *many) if name is not None]
+        further = self.unit or None, *self.measures
+        return [name for name in (*single, *many, *further) if name is not None]
 
     @property
     def role_names(self) -> frozenset[str]:
@@ -272,9 +291,9 @@ def as_request(
 ) -> Request:
     """From those of the `options` that are its fields. One value may stand for a list of one."""
     given = {f.name: options[f.name] for f in fields(Request) if options.get(f.name) is not None}
-    for name in given.keys() & {"models", "by", "id_columns", "on", "missing", "metric"}:
+    for name in given.keys() & {"models", "by", "id_columns", "on", "missing", "metric", "limits"}:
         given[name] = _as_texts(given[name])
-    for name in given.keys() & {*_SINGLE_COLUMNS, "positive", "label_time"}:
+    for name in given.keys() & {*_SINGLE_COLUMNS, "positive", "label_time", "unit"}:
         if isinstance(given[name], list):
             raise TypeError(f"{name} takes one name, not {given[name]!r}")
         given[name] = str(given[name])
@@ -292,6 +311,10 @@ def as_request(
     if given.get("on") and "target" not in given:
         raise log_error("{labels=} needs {target=}, the column of theirs that holds the true value")
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
+    if given["metric"]:
+        given["metric"] += tuple(filter(is_metric, given.get("limits", ())))
+    if given.get("unit", "").lower() == "none":
+        given["unit"] = ""
     if callable(given.get("loss")):
         given["loss"] = _for_each_sample(given["loss"])
     if given.get("delimiter") in ("tab", r"\t"):

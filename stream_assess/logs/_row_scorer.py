@@ -4,7 +4,8 @@ Rows travel as Arrow batches. Each has a `place` and a `time`, and may have a `w
 `segment`. A wide log's rows then have `loss0`, `loss1`, ... for the models known so far; a long
 log's have a `model`, the `key` of their sample and one `loss`. For a metric or a blend, rows also
 have a `label`, and predictions stand where losses would. Forecasts may have the times at which they
-were `made` and are `due`, and the key of their `series`.
+were `made` and are `due`, and the key of their `series`. Further measures travel as the losses do,
+as `measure0_` and so on. Last comes the bucket of a row's `unit`, if the log has one.
 """
 
 import functools
@@ -38,6 +39,7 @@ from ._cells.times import TimeReader
 from ._predictions import PredictionReader
 from ._request import DATES, SERIES, Request
 from ._tally import LogError, Tally, quoted
+from ._units import unit_buckets
 
 _MOST_MET = 10_000  # names of models kept for suggestions
 _MOST_QUANTILES = 5000  # of all models together
@@ -79,7 +81,7 @@ class RowScorer:
     def _number_columns(self, cells: Cells) -> list[pa.Array]:
         request = self._request
         names = (*self.columns.values, request.target, request.weight, request.quantile_column)
-        columns = [self.columns.get(name, cells) for name in names]
+        columns = [self.columns.get(name, cells) for name in (*names, *request.measures)]
         if cells.style == "typed":  # where real numbers say nothing about those kept as text
             columns = [column for column in columns if is_text(column)]
             columns = [c.filter(pc.match_substring(c, ",")) for c in columns]
@@ -119,13 +121,21 @@ class RowScorer:
             rows["key"] = self._keys(rows["time"], mask)
             rows["model"] = self._model_codes(mask)
             rows["loss"] = losses[0] if losses else np.full(len(cells.rows), np.nan)
+            rows |= {f"measure{at}_": mask.numbers(n) for at, n in enumerate(request.measures)}
         else:
             rows |= {f"loss{model}": column for model, column in enumerate(losses)}
         if request.by:
             rows["segment"] = self.segments.encode(list(map(mask.column, request.by)), mask.kept)
+        if self.columns.unit:
+            rows["unit"] = unit_buckets(mask.column(self.columns.unit))
         mask.report()
         batch = pa.record_batch(rows)
         return batch if mask.kept.all() else batch.filter(mask.kept)
+
+    def wanted(self, cells: Cells, source: int) -> RowMask:
+        """The rows that no option leaves out."""
+        self._skip_unwanted(mask := RowMask(cells, source, self.columns, self._tally))
+        return mask
 
     def _skip_unwanted(self, mask: RowMask) -> None:
         """First, so that no cell of such a row counts as bad."""
@@ -202,6 +212,7 @@ class RowScorer:
         return {
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
+            "unit": self.columns.unit,
             "scorer": self.predictions.scorer and self.predictions.scorer.findings(),
             "lacks_positive": self.predictions.lacks_positive,
             "exact_ids": self._sample_keys.exact,
@@ -216,6 +227,7 @@ class RowScorer:
     def recall(self, learnt: dict[str, Any]) -> None:
         self.columns.values = tuple(learnt["values"])
         self.columns.not_values = frozenset(learnt["not_values"])
+        self.columns.unit = learnt.get("unit")
         if self.predictions.scorer:
             self.predictions.scorer.recall(learnt["scorer"])
         self.predictions.lacks_positive = learnt["lacks_positive"]

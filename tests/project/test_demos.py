@@ -22,6 +22,9 @@ CLAIMS = {
         and (costs := names["report"].to_dict()["following"])["by_segment"]["loss"]
         < costs["best"]["loss"]
     ),
+    "experiment_on_users": lambda names: (
+        list(names["snapshot"].barred) == ["long"] and names["snapshot"].champion == "short"
+    ),
     "late_labels": lambda names: names["ledger"].monitor.best == "by rail",
     "accuracy_or_f1": lambda names: (
         names["by_accuracy"].monitor.best != names["by_f1"].monitor.best == "naive Bayes"

@@ -66,8 +66,9 @@ _ANY_NUMBERS = {
         r"(sample )?weight|(system|gpu|cpu) (mem|memory|util|usage).*|((max|peak) )?mem(ory)?",
     ),
 }
+PEOPLE = r"\b(user|customer|visitor|account|member|patient|device|session)(id)?\b|\buid\b"
 _WHOLE_NUMBERS = {
-    "an id": (rf"{_ENDING}(id|idx|index|seed|version)|row( num(ber)?)?|run|trial|rank|pid",),
+    "an id": (rf"{_ENDING}(id|idx|index|seed|version)|row( num(ber)?)?|run|trial|rank|pid", PEOPLE),
     "a fold": (rf"{_ENDING}(k?fold|split|repeat)",),
 }
 # These are also the ends of names such as train_loss_epoch and pred_lr, which are models.
@@ -97,6 +98,7 @@ class ColumnRoles:
         self._request, self._tally = request, tally
         self.values: tuple[str, ...] = request.value_columns
         self.not_values: frozenset[str] = frozenset()
+        self.unit = request.unit or None  # a growing log may show it later
         self._seen: dict[str, None] = {}
         self._left_out: dict[str, str] = {}  # and why
         self._option = Message("{value_column=}") if request.long else Message("{models=}")
@@ -133,11 +135,13 @@ class ColumnRoles:
         request = self._request
         plain = {"numbers": (*self.values, request.target), "probabilities": self.values}
         numeric = plain.get(request.takes, ())
-        labels = [name for name in request.roles if name not in (request.target, request.weight)]
+        amounts = request.weight, *request.measures
+        labels = [name for name in request.roles if name not in (request.target, *amounts)]
+        labels += [self.unit] if self.unit else []
         chosen = dict.fromkeys(self._candidates(names), False)
         for name in (*request.forecast_columns, *self.values, *request.roles, *labels):
             if (position := self.position(name, names)) is not None:
-                is_numeric = name in (*numeric, request.weight) and name not in labels
+                is_numeric = name in (*numeric, *amounts) and name not in labels
                 chosen[position] = plain_numbers and is_numeric
         return chosen
 
@@ -151,7 +155,7 @@ class ColumnRoles:
             for position, name in enumerate(names)
             # An unnamed column is a data frame's index.
             if name and not name.startswith(("Unnamed: ", "__index_level_"))
-            if position not in taken and name not in self.not_values
+            if position not in taken and name not in self.not_values and name != self.unit
         ]
 
     def inspect(self, cells: Cells, source: int) -> None:
@@ -247,7 +251,7 @@ class ColumnRoles:
         column = self._numbers(cells.columns[cells.names.index(name)])
         pairs = np.array([column, self._numbers(self.get(request.target, cells))])
         values, target = pairs[:, np.isfinite(pairs).all(axis=0)]
-        if len(values) < _FEWEST_ROWS or _MEASURE.search(_words(name)) or not np.ptp(target):
+        if len(values) < _FEWEST_ROWS or _MEASURE.search(words_of(name)) or not np.ptp(target):
             return False
         if not np.ptp(values) or (values % 1).any() or np.abs(values).max() >= 2**53:
             return False
@@ -339,20 +343,20 @@ def _rough_key(value: Any) -> Hashable:
     return TRUTH.get(key, key) if isinstance(key, str) else key
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def is_score(name: str) -> bool:
     """Whether a column is named for something of which more is better."""
-    return bool(_SCORE.search(words := _words(name)) and not _LOSS.search(words))
+    return bool(_SCORE.search(words := words_of(name)) and not _LOSS.search(words))
 
 
 def bookkeeping(
     name: str, values: Floats, names: Collection[str], *, predictions: bool
 ) -> str | None:
     """What a column of numbers is, if it is not a model. `names` are those of all the columns."""
-    words = _words(name)
+    words = words_of(name)
     whole = bool((values == np.round(values)).all())
     for kind, patterns in (_ANY_NUMBERS | (_WHOLE_NUMBERS if whole else {})).items():
         if re.fullmatch("|".join(patterns), words):

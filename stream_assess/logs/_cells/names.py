@@ -139,7 +139,7 @@ def as_id(column: pa.Array) -> pa.Array:
     return pa.array(map(tidy, text.to_pylist()), pa.string())
 
 
-def _unpadded(ids: pa.Array) -> pa.Array:
+def unpadded(ids: pa.Array) -> pa.Array:
     padded = pc.starts_with(ids, "0")
     if b"." in bytes(ids.buffers()[2] or b""):  # far quicker than asking each
         padded = pc.or_(padded, pc.ends_with(ids, "0"))
@@ -169,10 +169,10 @@ class SampleKeys:
             context = models.cast(pa.string()), times.cast(pa.string())
             counts = [
                 pc.count_distinct(join(*context, *parts, "\0"))
-                for parts in (ids, map(_unpadded, ids))
+                for parts in (ids, map(unpadded, ids))
             ]
             self.exact = counts[0] != counts[1]
-        ids = ids if self.exact else [_unpadded(part) for part in ids]
+        ids = ids if self.exact else [unpadded(part) for part in ids]
         if len(models) and source not in self._sampled and len(self._first) < 100 * _SAMPLE:
             self._sampled.add(source)
             self._note_lookalikes(ids)
@@ -181,7 +181,7 @@ class SampleKeys:
     def _note_lookalikes(self, ids: Sequence[pa.Array]) -> None:
         for column, part in enumerate(ids):
             texts = part.unique()[:_SAMPLE]
-            for text, bare in zip(texts.to_pylist(), _unpadded(texts).to_pylist(), strict=True):
+            for text, bare in zip(texts.to_pylist(), unpadded(texts).to_pylist(), strict=True):
                 first = self._first.setdefault((column, folded(bare)), text)
                 if first != text:
                     self._tally.note(

@@ -40,6 +40,10 @@ def _decisive_options(request: Request, config: MonitorConfig) -> dict[str, str]
     options["loss"], options["timezone"] = request.loss_name, zone_name(config.clock.zone)
     options["period"] = config.period
     options["rule"] = type(config.rule).__name__, getattr(config.rule, "k", None)
+    if request.unit is not None:
+        options["unit"] = request.unit
+    if config.limits:
+        options["limit"] = sorted(config.limits)
     if request.classes is not None:
         options["classes"] = list(request.classes)
     if scorer := request.metric_scorer:

@@ -36,6 +36,7 @@ from .._monitoring import Assessment, TraceWriter
 from .._request import Request
 from .._row_scorer import RowScorer
 from .._tally import ROW_BITS, LogError, Tally
+from .._units import UnitFinder, unit_note
 from .checkpoints import Checkpoint
 from .feeds import FileFeed, PipeFeed, Place, digest_before
 from .rotations import Seen, find_overlap, without_first
@@ -61,6 +62,9 @@ class Watcher:
             state, request, assessment, self._row_scorer, self.tally, self._waiting
         )
         saved = self._checkpoint.load() if self._checkpoint else None
+        self._finder = UnitFinder(request)
+        if request.unit is None and (unit := self._row_scorer.columns.unit):
+            self.tally.note(unit_note(unit))
         self._place = saved or Place()
         self.bookmarks = self._place.bookmarks  # the owner's, saved with the rest
         self._stuck_on: tuple[int, bytes] | None = None  # a file, and bytes that held no whole row
@@ -176,9 +180,12 @@ class Watcher:
             return False
         if not self._pass_rewritten_rows(dialect, last=last):
             return False
-        block = parse_block(
-            raw, dialect, self._request, self._row_scorer.chooser(0), first=first, final=last
-        )
+        parse = functools.partial(parse_block, raw, dialect, self._request, first=first, final=last)
+        if self._request.unit is None and not (
+            self._row_scorer.columns.unit or self._finder.hopeless
+        ):
+            self._seek_unit(without_first(parse(self._finder.choose).cells, place.repeats))
+        block = parse(self._row_scorer.chooser(0))
         if block.size == 0 and block.dialect is dialect:
             return False
         repeats = min(place.repeats, len(block.cells.rows))
@@ -192,6 +199,14 @@ class Watcher:
         place.seen, place.repeats = place.seen.extended(cells), place.repeats - repeats
         self._whole = True
         return True
+
+    def _seek_unit(self, cells: Cells) -> None:
+        """It counts from the block in which it shows."""
+        row_scorer = self._row_scorer
+        self._finder.see(row_scorer.wanted(with_path_columns(cells, self._name, self._request), 0))
+        if unit := self._finder.found(row_scorer.columns.values):
+            row_scorer.columns.unit = unit
+            self.tally.note(unit_note(unit))
 
     def _dialect_of(self, raw: bytes, *, last: bool) -> Dialect | None:
         """A new file's dialect, once there is enough of it to tell."""

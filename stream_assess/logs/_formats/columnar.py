@@ -156,7 +156,10 @@ def read_columnar(table: Columnar, request: Request, choose: Choose) -> Iterator
         return Cells(names, chosen, rows + table.first_row, "typed", whole_header=not keyed)
 
     yield (header := as_cells({}, np.arange(0)))
-    width = sum(_may_matter(name, request) for name in header.names)
+    chosen = [f"{header.names[position]}." for position in header.columns]
+    asked = (top for top, name in enumerate(tops) if any(c.startswith(f"{name}.") for c in chosen))
+    needed = sorted({*needed, *asked})  # the search for a unit goes beyond the request
+    width = max(sum(_may_matter(name, request) for name in header.names), len(chosen))
     size, done = min(_ROWS_OF_MAPS if keyed else BLOCK_ROWS, _CELLS_AT_A_TIME // (width or 1)), 0
     for columns in table.batches(needed, size):
         rows = np.arange(done, done := done + len(columns[0]))
