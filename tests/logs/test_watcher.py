@@ -1,6 +1,5 @@
 """Following a file, one step at a time. Real signals and kills are in tests/cli/test_watch.py."""
 
-import dataclasses
 import datetime as dt
 import gzip
 import os
@@ -66,15 +65,13 @@ class Session:
 
     def assert_counted_once(self, rows=ROWS):
         overall = self.conclude().overall
-        for segment, monitor in [(None, overall), *overall.segments.items()]:
-            own = [row for row in rows if segment in (None, row[1])]
-            expected = sa.Monitor(["a", "b"], period="2d", incumbent=False)
-            expected.update_many(squared_errors(own), t=seconds(own))
-            expected.close_period()
-            found, expected = monitor.snapshot(), expected.snapshot()
-            if segment:  # which alone is warned of few samples
-                found = dataclasses.replace(found, verdict=expected.verdict, warnings={})
-            assert found == expected
+        expected = sa.Monitor(["a", "b"], period="2d", incumbent=False)
+        regions = [row[1] for row in rows]
+        expected.update_many(squared_errors(rows), t=seconds(rows), segment=regions)
+        expected.close_period()
+        assert overall.snapshot() == expected.snapshot()
+        for name, segment in overall.segments.items():
+            assert segment.snapshot() == expected.segments[name].snapshot()
         assert len(overall.segments) == 3
 
 
