@@ -81,6 +81,7 @@ def test_events_name_the_limit(tmp_path):
         _, body = running.service.submit(running.service.store.oldest_unsent).result()
     event = json.loads(body)
     assert (event["kind"], event["model"], event["limits"]) == ("barred", "a", ["cost"])
+    assert event["text"].startswith("a broke the limit on cost")
 
 
 def test_more_numbers_than_a_stored_head_can_count(tmp_path):
