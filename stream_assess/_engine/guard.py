@@ -1,14 +1,15 @@
 """Keeping a change whole against other threads, signals and forks."""
 
 import _signal  # type: ignore[import-not-found]  # without the enums, which cost 20 times as much
+import _thread
 import contextlib
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 import weakref
-from _thread import RLock
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -72,6 +73,19 @@ class Guard:
                 "handler set a flag, and save once the call that it interrupted has returned"
             )
 
+
+if sys.version_info[:2] == (3, 14):
+
+    class RLock(_thread.RLock):  # type: ignore[misc]
+        """Python 3.14 raises Ctrl-C between a built-in `__enter__` and its block (gh-148874)."""
+
+        def __enter__(self) -> None:  # type: ignore[override]
+            # Python looks for signals after a call, but not after a loop's first step or a return.
+            for _ in iter(self.acquire, None):
+                return
+
+else:
+    RLock = _thread.RLock
 
 _locks = weakref.WeakSet[RLock]()
 _registry = RLock()

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import httpx
 
+from .._engine.guard import RLock
 from .._values.checks import Notices
 
 _BATCH = 2000  # rows
@@ -60,7 +61,7 @@ class BatchSender:
     def in_this_process(self) -> Self:
         """A child leaves its parent's rows to the parent. uWSGI's forks call no hook to say so."""
         if self._pid != (pid := os.getpid()):
-            with self._fork_locks.setdefault(pid, threading.RLock()):
+            with self._fork_locks.setdefault(pid, RLock()):
                 if self._pid != pid:
                     self._begin_afresh()
         return self
@@ -72,7 +73,7 @@ class BatchSender:
         self.ids = map(f"{uuid.uuid4().hex}-{{}}".format, count())  # for rows of losses
         self.notices = Notices()
         self._waiters: list[threading.Event] = []
-        self._wake, self._lock = threading.Event(), threading.RLock()
+        self._wake, self._lock = threading.Event(), RLock()
         self._thread: threading.Thread | None = None
         self._pid: int = os.getpid()
 

@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 
 import stream_assess as sa
+from stream_assess.client import Client
+from tests.dashboard.support import free_port
 
 HOUR = 3600
 needs_signals = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no timer signals")
@@ -312,6 +314,43 @@ def test_a_storm_of_interrupts_damages_nothing(period):
     whole, part = monitor.snapshot(), monitor.segments["eu"].snapshot()
     assert done <= whole.samples == part.samples <= done + struck
     assert [each.value for each in whole.models.values()] == pytest.approx([1, 2])
+
+
+@needs_signals
+@pytest.mark.parametrize("name", ["monitor", "ledger", "quantile", "client"])
+def test_no_interrupt_leaves_a_lock_held(name):
+    """Real timers, since Python looks for a signal at places that no profile hook sees."""
+
+    def strike(_, frame):
+        if frame.f_globals.get("__name__", "").startswith("stream_assess"):
+            raise KeyboardInterrupt
+
+    client = Client(f"http://127.0.0.1:{free_port()}")
+    client.close()  # so it sends nothing, and only counts the rows that it drops
+    monitor, ledger, quantile = sa.Monitor(["a"], period=1000), pending(), sa.Quantile(0.5)
+    call = {
+        "monitor": lambda: monitor.update([1.0]),
+        "ledger": lambda: ledger.record(0, [1.0, 2.0]),
+        "quantile": lambda: quantile.value,
+        "client": lambda: client.update({"a": 1.0}),
+    }[name]
+    call()
+    rng, struck = random.Random(0), 0
+    gc.disable()  # as above
+    with handling(signal.SIGALRM, strike):
+        while struck < 2000:
+            signal.setitimer(signal.ITIMER_REAL, 10 ** rng.uniform(-5.5, -4))
+            try:
+                for _ in range(20):
+                    call()
+            except KeyboardInterrupt:
+                struck += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    gc.enable()
+    other = threading.Thread(target=call, daemon=True)
+    other.start()
+    other.join(10)
+    assert not other.is_alive()
 
 
 @pytest.mark.parametrize("hook", [None, sys.setprofile, sys.settrace])
