@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numba.core.event
 import numpy as np
+from packaging.requirements import Requirement
 
 import stream_assess as sa
 
@@ -24,6 +27,13 @@ def test_nothing_compiles_after_warming_up():
                 sa.replay(table, 2, rule=rule)
                 sa.assess(table[:, 0], 2, rule=rule)
     assert compilations.buffer == []
+
+
+def test_no_installer_may_choose_the_rewrite_of_httpx():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    allowed = {r.name: r.specifier for r in map(Requirement, project["project"]["dependencies"])}
+    chosen = allowed["httpx"].filter(["0.28.1", "1.0.dev3", "1.0"], prereleases=True)
+    assert list(chosen) == ["0.28.1"]
 
 
 def run(program, **options):
