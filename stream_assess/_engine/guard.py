@@ -19,6 +19,32 @@ _NAMES = "SIGINT SIGTERM SIGHUP SIGQUIT SIGBREAK SIGALRM SIGUSR1 SIGUSR2"
 _SIGNALS = [getattr(signal, name).value for name in _NAMES.split() if hasattr(signal, name)]
 
 
+class _HeldSignals:
+    """One for each change, since a handler may begin its own while this one begins or ends."""
+
+    def __init__(self) -> None:
+        self._handlers: list[tuple[int, Any]] = []  # to be put back
+        self._received: list[Callable[[], object]] = []
+
+    def hold(self) -> None:
+        for number in _SIGNALS:
+            if callable(handler := _signal.getsignal(number)):
+                self._handlers.append((number, handler))
+                _signal.signal(number, partial(self._receive, handler))
+
+    def _receive(self, handler: Any, number: int, frame: Any) -> None:
+        self._received.append(partial(handler, number, frame))
+
+    def let_through(self) -> None:
+        while self._handlers:
+            _signal.signal(*self._handlers[-1])
+            del self._handlers[-1]
+        if self._received:
+            with contextlib.ExitStack() as handlers:  # each is called, whatever the others raise
+                while self._received:
+                    handlers.callback(self._received.pop())
+
+
 class Guard:
     """`with guard:` holds signals back until a change of several steps is whole.
 
@@ -27,43 +53,28 @@ class Guard:
 
     def __init__(self) -> None:
         self.depth = 0  # of the changes under way
-        self._handlers: list[tuple[int, Any]] = []  # to be put back
-        self._received: list[Callable[[], object]] = []
+        self._held: _HeldSignals | None = None
 
     def __enter__(self) -> None:
         if not self.depth and threading.get_ident() == threading.main_thread().ident:
+            held = _HeldSignals()
             try:
-                for number in _SIGNALS:
-                    if callable(handler := _signal.getsignal(number)):
-                        self._handlers.append((number, handler))
-                        _signal.signal(number, partial(self._receive, handler))
-                        if not self._handlers:  # its handler has just used this guard, to save
-                            self._handlers.append((number, handler))
+                held.hold()
             except BaseException:  # from a handler that had not been replaced yet
-                self._let_through()
+                held.let_through()
                 raise
+            self._held = held
         self.depth += 1
 
     def __exit__(self, *_: object) -> None:
         self.depth -= 1
-        if self._handlers and not self.depth:
+        if self._held and not self.depth:
+            held, self._held = self._held, None
             try:
-                self._let_through()
+                held.let_through()
             except BaseException:  # perhaps from a handler that was put back before the others
-                self._let_through()
+                held.let_through()
                 raise
-
-    def _receive(self, handler: Any, number: int, frame: Any) -> None:
-        self._received.append(partial(handler, number, frame))
-
-    def _let_through(self) -> None:
-        while self._handlers:
-            _signal.signal(*self._handlers[-1])
-            del self._handlers[-1:]
-        if self._received:
-            with contextlib.ExitStack() as handlers:  # each is called, whatever the others raise
-                while self._received:
-                    handlers.callback(self._received.pop())
 
     def refuse_half_a_change(self) -> None:
         """Under the lock, only a signal's handler or a debugger can find one."""

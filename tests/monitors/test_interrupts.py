@@ -218,6 +218,23 @@ def test_a_save_from_a_handler_is_exact_or_refused(name, number):
 
 
 @needs_signals
+def test_a_storm_of_saves_disturbs_no_update():
+    monitor, rng, saves, done = sa.Monitor(["a"], period=1), random.Random(0), [], 0
+    monitor.update([1.0])
+
+    def save(*_):
+        saves.append(pickle.dumps(monitor))
+
+    with handling(signal.SIGALRM, save), handling(signal.SIGINT, signal.default_int_handler):
+        for count in range(1500):
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-4))
+            while len(saves) == count:
+                monitor.update([1.0])
+                done += 1
+    assert monitor.snapshot().samples == 1 + done
+
+
+@needs_signals
 def test_a_handler_saves_while_another_thread_waits_to(tmp_path):
     def loss(y, prediction):  # it runs under the monitor's lock
         saver.start()
