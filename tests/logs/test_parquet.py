@@ -67,7 +67,9 @@ def test_maps_and_structs_within_each_other(tmp_path):
         pa.array([{"0": 0.25, "1": 0.75}]),
         pa.array([{0: 0.25, 1: 0.75}], pa.map_(pa.int32(), pa.float32())),
         pa.array([[0.25, 0.75]]),
-        pa.array([{"type": 1, "size": 2, "indices": [0], "values": [0.25, 0.75]}]),
+        pa.StructArray.from_arrays(  # in Spark's order, which older pyarrow loses from a dict
+            [[1], [2], [[0]], [[0.25, 0.75]]], ["type", "size", "indices", "values"]
+        ),
     ],
 )
 def test_probabilities_of_classes(tmp_path, cells, models):
