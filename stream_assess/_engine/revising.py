@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._kernels.layout import (
-    HANDFUL,
     LARGEST_LOSS,
     SMALLEST_WEIGHT,
     UNLIMITED,
@@ -15,7 +14,7 @@ from .._kernels.layout import (
     Records,
 )
 from .._kernels.revising import revision_kernels
-from .._kernels.state import BUCKETS, State
+from .._kernels.state import State
 from .._kernels.stepping import DRAIN
 from .._values.inputs import Segmented
 from .core import Core
@@ -123,43 +122,15 @@ def _replace(
         if spoils or span[0] in doubted:
             spoilt.add(span)
     _recount(state, old[:, : len(engine.names)], new[:, : len(engine.names)], keys)
-    if len(state.clusters):
-        _note_units(state, was, now, units)
+    parts, now[1, -1] = (state.header, state.models, state.comparisons, state.series), units
+    kernels.note_gains(parts, state.clusters, was, now)
     if shown.any():
         periods = (ages[shown] * engine.periods).round().clip(1)
         promotions = (each.period for each in reversed(engine.recent) if each.kind == "promotion")
         reign = engine.periods - next(promotions, 0)
-        parts = state.header, state.models, state.comparisons, state.series
         kernels.move_evidence(parts, was[..., shown], now[..., shown], periods, reign)
         _reconsider(engine)
     return spoilt
-
-
-def _note_units(state: State, was: Floats, now: Floats, units: Integers) -> None:
-    """As the kernel of that name, for the samples that a series did not have before."""
-    first, second = state.comparisons["first"], state.comparisons["second"]
-    had = np.minimum(was[1, first], was[1, second]) > 0
-    gained = np.where(had, 0.0, np.minimum(now[1, first], now[1, second]))
-    for at in np.flatnonzero(gained.any(axis=1)):
-        clusters, estimate, weights = state.clusters[at], state.series[at]["estimate"], gained[at]
-        values = now[0, first[at]] - now[0, second[at]] * (first[at] != second[at])
-        mean, count = np.average(values, weights=weights), np.count_nonzero(weights)
-        if not clusters["weight_squares"]:
-            clusters["origin"] = mean
-        centre, scale = clusters["origin"], 1.0
-        if state.header[0]["pooled"]:
-            known = estimate["samples"] > 0
-            centre, usual = (estimate["value"], estimate["spread"]) if known else (mean, 0.0)
-            own = np.average((values - centre) ** 2, weights=weights)
-            scale = np.average([own, usual**2], weights=[count, HANDFUL * known]) ** 0.5 or 1.0
-        residuals, strays = weights * (values - centre) / scale, np.cumsum(units == NO_UNIT)
-        buckets = (np.where(units == NO_UNIT, clusters["strays"] + strays, units) - 1) % BUCKETS
-        clusters["strays"] = (clusters["strays"] + strays[-1]) % BUCKETS
-        np.add.at(clusters["weights"], buckets, weights)
-        np.add.at(clusters["totals"], buckets, residuals)
-        clusters["squares"] += residuals @ residuals
-        clusters["weighted"] += weights @ residuals
-        clusters["weight_squares"] += weights @ weights
 
 
 def _recount(state: State, old: Floats, new: Floats, keys: Integers) -> None:

@@ -196,5 +196,8 @@ def drain(state: State) -> None:
     if rows:
         summarise_stage(state.header[0], state.stage, state.comparisons, state.incoming)
         for index in range(len(state.clusters)):
-            note_units(state, index, rows)
+            pair, estimate = state.comparisons[index], state.series[index]["estimate"]
+            staged, chunk = state.stage[:, :, :rows], load(state.incoming[index])
+            pooled = state.header[0]["pooled"] != 0
+            note_units(state.clusters[index], pair, estimate, staged, chunk, pooled)
         _deposit(state, rows)

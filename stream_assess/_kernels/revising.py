@@ -15,8 +15,9 @@ from .comparisons import COMPARISON, add_stretches, is_gap, is_split, note_share
 from .folding import staged_sample
 from .jit import compile_entry, inlined
 from .layout import ROUNDING, STATS, Floats, Record, Records
-from .state import HEADER, MODEL, SERIES
+from .state import CLUSTERS, HEADER, MODEL, SERIES
 from .stats import Stats, load, merge, merge_into, nothing, store
+from .units import note_units
 
 _STALE = 4.0  # times the summary's squares, that one of its extremes would add
 _LOST = 1e9  # times the size of the other samples, for one to leave their mean in doubt
@@ -182,10 +183,29 @@ def move_evidence(
     return 0
 
 
+def note_gains(
+    parts: tuple[Records, Records, Records, Records], clusters: Records, old: Floats, new: Floats
+) -> int:
+    """Count the units of those samples that a series did not have before."""
+    header, _, comparisons, series = parts
+    for index in range(len(clusters)):
+        pair, estimate, gained = comparisons[index], series[index]["estimate"], nothing()
+        first, second, pooled = pair["first"], pair["second"], header[0]["pooled"] != 0
+        for row in range(new.shape[2]):
+            if staged_sample(old, first, second, row).count == 0:
+                gained = merge(gained, staged_sample(new, first, second, row))
+        for row in range(new.shape[2]):
+            if staged_sample(old, first, second, row).count == 0:
+                one = new[:, :, row : row + 1]
+                note_units(clusters[index], pair, estimate, one, gained, pooled)
+    return 0
+
+
 class RevisionKernels(NamedTuple):
     replace: Callable[..., bool]
     remake: Callable[..., int]
     move_evidence: Callable[..., int]
+    note_gains: Callable[..., int]
 
 
 @functools.cache
@@ -197,4 +217,7 @@ def revision_kernels() -> RevisionKernels:
         compile_entry(replace, comparisons, block, block, samples, samples),
         compile_entry(remake, comparisons, block, samples),
         compile_entry(move_evidence, numba.types.Tuple(parts), samples, samples, ages, numba.int64),
+        compile_entry(
+            note_gains, numba.types.Tuple(parts), numba.from_dtype(CLUSTERS)[::1], samples, samples
+        ),
     )

@@ -13,30 +13,30 @@ from .jit import inlined, kernel
 from .layout import HANDFUL, UNLIMITED, Floats, Record
 from .promotion_test import Shared
 from .state import BUCKETS, State
-from .stats import NORMAL, load, student
+from .stats import NORMAL, Stats, student
 
 CAUTION = 1.25  # since buckets measure the variance less well than the units themselves would
 SHORTEST, LONGER = 256, 8  # samples that the first recent weights last, and the next one's factor
 
 
 @kernel
-def note_units(state: State, index: int, rows: int) -> None:
-    """Add the staged rows, whose summary is in `incoming`, to a series' buckets."""
-    header, stage, clusters = state.header[0], state.stage, state.clusters[index]
-    first, second = state.comparisons[index]["first"], state.comparisons[index]["second"]
-    chunk, estimate = load(state.incoming[index]), state.series[index]["estimate"]
+def note_units(
+    clusters: Record, pair: Record, estimate: Record, stage: Floats, chunk: Stats, pooled: bool
+) -> None:
+    """Add the rows of a stage, of which `chunk` is the summary, to a series' buckets."""
+    first, second = pair["first"], pair["second"]
     if chunk.count == 0:
         return
     if clusters["squares"] == 0 and clusters["weight_squares"] == 0:
         clusters["origin"] = chunk.mean
     centre, scale = clusters["origin"], 1.0
-    if header["pooled"]:  # so that neither a spike nor an era of large losses outweighs the rest
+    if pooled:  # so that neither a spike nor an era of large losses outweighs the rest
         known = estimate["samples"] > 0
         centre, usual = estimate["value"] if known else chunk.mean, estimate["spread"] * known
         own = chunk.squares / chunk.weight + (chunk.mean - centre) ** 2
         share = chunk.count / (chunk.count + HANDFUL * known)
         scale = math.sqrt(share * own + (1 - share) * usual * usual) or 1.0
-    for row in range(rows):
+    for row in range(stage.shape[2]):
         weight, unit = min(stage[1, first, row], stage[1, second, row]), int(stage[1, -1, row])
         value = stage[0, first, row] - (stage[0, second, row] if first != second else 0.0)
         residual = weight * (value - centre) / scale
@@ -44,7 +44,7 @@ def note_units(state: State, index: int, rows: int) -> None:
             unit = clusters["strays"] = clusters["strays"] % BUCKETS + 1
         clusters["weights"][unit - 1] += weight
         clusters["totals"][unit - 1] += residual
-        for pace in range(len(clusters["recent"]) if header["pooled"] else 0):
+        for pace in range(len(clusters["recent"]) if pooled else 0):
             clusters["recent"][pace, unit - 1] += weight
         clusters["squares"] += residual * residual
         clusters["weighted"] += weight * residual

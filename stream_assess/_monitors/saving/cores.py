@@ -155,7 +155,7 @@ def _restore_segments(core: Core, whole: Contents) -> None:
         engine.keep_history()
         segments.adopt(name, engine)
         header = engine.state.header[0]
-        header["decided"] = 0  # it may borrow from the whole
+        header["decided"] &= not header["borrows"]  # now that it can see the whole
         if header["periods"] and whole.version < _FIRST_TO_BORROW:  # it has always chosen alone
             header["offset_weights"][:-1] = 0
 
