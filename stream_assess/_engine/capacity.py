@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from .._kernels.blocks import COARSENESS
-from .._kernels.comparisons import COMPARISON
+from .._kernels.comparisons import COMPARISON, references_among, series_count
 from .._kernels.following import SPARE_SLOTS
 from .._kernels.layout import STAGE_ROWS, STATS, UNLIMITED, Record
 from .._kernels.state import BLOCK, CLUSTERS, FORECASTS, POINT, SERIES, State
@@ -43,11 +43,12 @@ def room(state: State) -> int:
     return slots - int(header["blocks"]) - SPARE_SLOTS
 
 
-def _bytes_needed(models: int, slots: int) -> int:
-    series = models * (models + 1) // 2
+def _bytes_needed(header: Record, models: int, slots: int) -> int:
+    references = references_among(models, pooled=header["pooled"])
+    series = series_count(models, references)
     per_slot = series * STATS.itemsize + BLOCK.itemsize
     stage = 2 * 8 * (models + 1) * STAGE_ROWS
-    network = 2 * 8 * (models + 1) ** 2
+    network = 2 * 8 * (models + 1) * (references + 2)
     return (
         (slots + 1) * per_slot + series * (SERIES.itemsize + COMPARISON.itemsize) + stage + network
     )
@@ -63,13 +64,13 @@ def _lifetime_slots(state: State) -> int:
 
 def lifetime_bytes(state: State, models: int) -> int:
     """What a state like this will come to need with the smallest history, as far as is known."""
-    fixed = state.header, state.outline, state.windows, state.labels
+    header, fixed = state.header[0], (state.header, state.outline, state.windows, state.labels)
     by_model = state.models, state.measures, state.seeds, state.bracket, state.events
     each = FEWEST_ROWS * POINT.itemsize + sum(array.itemsize for array in by_model)
     by_series = len(state.kept) * FORECASTS.itemsize + bool(len(state.clusters)) * CLUSTERS.itemsize
-    kept = by_series * models * (models + 1) // 2
+    kept = by_series * series_count(models, references_among(models, pooled=header["pooled"]))
     rest = sum(array.nbytes for array in fixed) + models * each + kept
-    return _bytes_needed(models, _lifetime_slots(state)) + rest
+    return _bytes_needed(header, models, _lifetime_slots(state)) + rest
 
 
 def history_rows(state: State, models: int, budget: int, most: int) -> int:
@@ -83,7 +84,7 @@ def check_budget(header: Record, models: int, slots: int, budget: int) -> None:
         slots, remedy = max(slots, _coarsened_slots(_LIFETIME)), "watch fewer models"
     else:
         remedy = "keep fewer periods (max_window), use the default rule"
-    needed = _bytes_needed(models, slots)
+    needed = _bytes_needed(header, models, slots)
     if needed > budget:
         raise over_budget(
             f"{models:,} models with {slots:,} blocks of history need {needed:,} bytes, over the "
@@ -108,7 +109,7 @@ def slots_for(header: Record, models: int, periods: int, budget: int, slots: int
         if wanted > limit:
             wanted = limit + limit // 4 + 1
     check_budget(header, models, least, budget)
-    while wanted > least and _bytes_needed(models, wanted) > budget:
+    while wanted > least and _bytes_needed(header, models, wanted) > budget:
         wanted = (least + wanted) // 2
     return wanted
 

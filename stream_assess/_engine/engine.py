@@ -12,7 +12,16 @@ from .._kernels.cells import cell_kernels
 from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
 from .._kernels.revising import revision_kernels
-from .._kernels.state import MAKE_ROOM, POINT, PUT_BACK, STALE, UNSETTLED, State, keeping_forecasts
+from .._kernels.state import (
+    MAKE_ROOM,
+    POINT,
+    PUT_BACK,
+    REFER,
+    STALE,
+    UNSETTLED,
+    State,
+    keeping_forecasts,
+)
 from .._kernels.stepping import CLOSE, DRAIN, SUMMARY, WAIT
 from .._kernels.tracking.entries import tracker_kernels
 from .._values.inputs import constant
@@ -23,7 +32,8 @@ from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, lift_open_period, periods_from, redate, restore_open_period
 from .cautions import warnings_of_time
 from .headers import NEVER
-from .rearranging import Sums, rearranged
+from .rearranging import Sums
+from .references import with_series
 
 _TRACE_POINTS = 2**15  # collected at a time
 _EVENTS_KEPT = 1000
@@ -124,6 +134,8 @@ class Engine:
         deployed["silent"] = deployed["missed_periods"] = header["decided"] = 0
         deployed["failing"] = deployed["recent_failed"] = 0
         self._rank_models()
+        if self.state.places[self.positions[model]] >= header["references"]:
+            self._refer()
         if self.periods:
             self.settle()
         for follower in self.followers:
@@ -296,8 +308,18 @@ class Engine:
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if errand == MAKE_ROOM:
             self.keep_history()
+        elif errand == REFER:
+            self._refer()
         elif errand == PUT_BACK:
             self._put_back()
+
+    def _refer(self) -> None:
+        """Among many models, make the champion and the leaders the references."""
+        references, models = int(self.state.header[0]["references"]), len(self.names)
+        if references < models:
+            state, sources = with_series(self.state, self.state, range(models), references)
+            self.move_to(state)
+            self.hold([held._replace(stats=sources.stats(held.stats)) for held in self.aside])
 
     def _set_aside(self, held: Held) -> None:
         self.state.header["misdated"] += held.samples
@@ -324,7 +346,7 @@ class Engine:
             return
         opens = header["timed"] and header["open_rows"] and key > header["open_key"]
         self.run(NO_ROWS, 0, CLOSE if opens else DRAIN)
-        self.state.incoming[:] = sums.stats
+        self.state.incoming[:] = sums.for_series(self.state.comparisons)
         self.state.models["new_unscored"] += sums.unscored
         self.state.models["new_failed"] += sums.failed
         self.run(summarised(key, time, samples), samples, SUMMARY)
@@ -366,8 +388,9 @@ class Engine:
         """`origins` are the models' old positions, with −1 for a new one."""
         recorded, announced = len(self.state.history), self.state.header[0]["announced"]
         champion, told = self.champion, None if announced == UNSETTLED else self.names[announced]
-        self._adopt(names, rearranging.with_models(self.state, origins))
-        self.hold([held._replace(stats=rearranged(held.stats, origins)) for held in self.aside])
+        state, sources = rearranging.with_models(self.state, origins)
+        self._adopt(names, state)
+        self.hold([held._replace(stats=sources.stats(held.stats)) for held in self.aside])
         if recorded:
             self.keep_history()
         if self._recorder:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.comparisons import references_among
 from .._kernels.layout import NO_TIME, UNLIMITED, Records
 from .._kernels.rules import RULES
 from .._kernels.state import HEADER, OFFSETS, UNSETTLED, State, blank_state
@@ -19,8 +20,10 @@ _MOST_STRIDE, _SEGMENT_STRIDE = 32, 16  # periods from one row of a history to t
 
 def state_with(header: Records, models: int, budget: int, periods: int = 0) -> State:
     """An empty state with room for `periods`."""
-    state = blank_state(models, capacity.slots_for(header[0], models, periods, budget))
+    references = references_among(models, pooled=header[0]["pooled"])
+    state = blank_state(models, capacity.slots_for(header[0], models, periods, budget), references)
     state.header.view(np.int64)[:] = header.view(np.int64)  # far quicker than by field
+    state.header["references"] = references
     return state
 
 

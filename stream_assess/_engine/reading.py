@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._kernels.comparisons import comparisons_of, series_index
+from .._kernels.comparisons import blank_comparisons
 from .._kernels.entries import describe_pairs
 from .._kernels.layout import Records
 from .._kernels.promotion_test import WARM_UP
@@ -33,6 +33,7 @@ from .._values.times import as_datetime
 from .._values.trace import Trace
 from .._values.verdict import Context, Keeping, Moment, verdict
 from .cautions import Caution, warnings_of
+from .references import indices_of, own_series
 
 Names = tuple[Name, ...]
 
@@ -43,10 +44,6 @@ _KINDS: dict[int, Literal["promotion", "replacement", "exceeded", "recovered", "
     RECOVERED: "recovered",
     BARRED: "barred",
 }
-
-
-# The kernels' own function, run as plain Python.
-_series_of = getattr(series_index, "py_func", series_index)
 
 
 def _estimates(state: State, pairs: Sequence[tuple[int, int]]) -> list[Estimate]:
@@ -80,7 +77,7 @@ def keeps_limit(state: State, model: int) -> Keeping:
 
 def without_value(state: State, names: Names) -> Names:
     """The models that have been scored, but whose metric is undefined."""
-    scored = [state.series[_series_of(m, m)]["estimate"]["samples"] > 0 for m in range(len(names))]
+    scored = state.series["estimate"]["samples"][own_series(state)] > 0
     return tuple(names[m] for m in np.flatnonzero(np.isnan(state.measures["value"]) & scored))
 
 
@@ -123,9 +120,10 @@ def snapshot(
     rivals = [m for m in np.flatnonzero(barred == 0).tolist() if m != best]
     if len(state.measures):
         rivals = [m for m in rivals if not math.isnan(state.measures[m]["value"])]
-    counts = state.series["extent"]["count"]
-    scored = [m for m in rivals if counts[_series_of(m, m)]]
-    apart = [m for m in scored if counts[_series_of(m, best)] <= 1 < counts[_series_of(best, best)]]
+    counts, own = state.series["extent"]["count"], own_series(state)
+    pairs = indices_of(state, np.arange(len(names)), np.full(len(names), best))
+    pairs = np.where(pairs < 0, own, pairs)  # one that is not kept is as old as the model
+    apart = [m for m in rivals if counts[own[m]] and counts[pairs[m]] <= 1 < counts[own[best]]]
     warnings = [*doubts, *warnings_of(state, names, apart)]
     facts = Snapshot(
         periods=int(header["periods"]),
@@ -156,7 +154,7 @@ def snapshot(
         **known,
     )
     compared = state.series["variance"]["periods"]
-    warm_up = {names[m]: max(WARM_UP - int(compared[_series_of(m, best)]), 0) for m in models}
+    warm_up = {names[m]: max(WARM_UP - int(compared[pairs[m]]), 0) for m in models}
     for model in np.flatnonzero(state.measures["low_support"]).tolist():
         warm_up[names[model]] = WARM_UP
     if header["exhaustive"] and not header["incumbent"]:
@@ -199,7 +197,7 @@ def succession(state: State, names: Names, zone: dt.tzinfo, heir: int, removed: 
 
 def curve(state: State, model: int) -> Records:
     """The CANDIDATE windows that the rule weighed for a model, shortest first."""
-    index = _series_of(model, model)
+    index = own_series(state)[model]
     # Work on a copy of that one series, since reading must change nothing.
     alone = dataclasses.replace(
         state,
@@ -207,7 +205,8 @@ def curve(state: State, model: int) -> Records:
         measures=NO_MEASURES,
         seats=NO_SEATS,
         clusters=NO_CLUSTERS,
-        comparisons=comparisons_of(1),
+        places=np.zeros(1, np.int64),
+        comparisons=blank_comparisons(1, 1),
         series=state.series[index : index + 1].copy(),
         summaries=state.summaries[:, index : index + 1].copy(),
         curve=np.zeros(len(state.blocks), CANDIDATE),

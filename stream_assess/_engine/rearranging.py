@@ -7,37 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.comparisons import series_pairs
+from .._kernels.comparisons import references_among, series_pairs
 from .._kernels.layout import Integers, Records
 from .._kernels.state import (
     UNSETTLED,
     State,
     blank_state,
-    keeping_forecasts,
-    with_clusters,
     with_measures,
 )
 from .._values.names import Name, position_of
 from .history import for_models
+from .references import Sources, with_series
 
 
-def _sources(origins: Sequence[int]) -> tuple[Integers, Integers, Integers]:
-    """For models that were at `origins` (−1 if new): the series that carry over, where each
-    comes from, and which of them have their two models the other way round."""
+def _rearranged(stats: Records, origins: Sequence[int]) -> Records:
+    """One summary of all pairs, for models that were at `origins` (−1 if new), in any order."""
     first, second = (np.asarray(origins)[side] for side in series_pairs(len(origins)))
-    kept = np.flatnonzero((first >= 0) & (second >= 0))
-    earlier, later = np.minimum(first, second)[kept], np.maximum(first, second)[kept]
-    return kept, later * (later + 1) // 2 + earlier, kept[(first > second)[kept]]
-
-
-def rearranged(stats: Records, origins: Sequence[int]) -> Records:
-    """One summary of every series, for models in any other order."""
-    kept, source, flipped = _sources(origins)
-    moved = np.zeros(len(origins) * (len(origins) + 1) // 2, stats.dtype)
-    moved[kept] = stats[source]
+    earlier, later = np.minimum(first, second), np.maximum(first, second)
+    moved, flipped = stats[later * (later + 1) // 2 + earlier], first > second
     before = moved[flipped]
     moved["mean"][flipped] = -before["mean"]
     moved["low"][flipped], moved["high"][flipped] = -before["high"], -before["low"]
+    moved[earlier < 0] = 0
     return moved
 
 
@@ -58,33 +49,32 @@ class Sums(NamedTuple):
         origins = [-1] * len(positions)
         for origin, name in enumerate(self.models):
             origins[position_of(name, positions)] = origin
-        stats = rearranged(self.stats, origins)
+        stats = _rearranged(self.stats, origins)
         unscored, failed = np.append(self.unscored, self.samples), np.append(self.failed, 0)
         return Sums(tuple(positions), *self[1:3], stats, unscored[origins], failed[origins])
 
+    def for_series(self, comparisons: Records) -> Records:
+        """The stats of just these series."""
+        if len(self.stats) == len(comparisons):
+            return self.stats
+        return self.stats[
+            comparisons["second"] * (comparisons["second"] + 1) // 2 + comparisons["first"]
+        ]
 
-def with_models(state: State, origins: Sequence[int]) -> State:
+
+def with_models(state: State, origins: Sequence[int]) -> tuple[State, Sources]:
     """A drained state with models added or left out; those that stay keep their order."""
-    changed = blank_state(len(origins), len(state.blocks))
+    references = references_among(len(origins), pooled=state.header[0]["pooled"])
+    changed = blank_state(len(origins), len(state.blocks), references)
     changed.seats = state.seats
-    kept, source, _ = _sources(origins)
     if len(state.history):
         changed = dataclasses.replace(changed, history=for_models(state.history, origins))
-    if len(state.kept):
-        changed = keeping_forecasts(changed)
-        changed.kept[:, kept] = state.kept[:, source]
-    if len(state.clusters):
-        changed = with_clusters(changed)
-        changed.clusters[kept] = state.clusters[source]
     if len(state.measures):
         changed = with_measures(changed)
         staying = np.array(origins) >= 0
         changed.measures[staying] = state.measures[np.array(origins)[staying]]
     changed.header[:], changed.blocks[:] = state.header, state.blocks
-    changed.series[kept] = state.series[source]
-    changed.comparisons["pairing"][kept] = state.comparisons["pairing"][source]
-    for slot in state.blocks["slot"][: state.header[0]["blocks"]]:
-        changed.summaries[slot, kept] = state.summaries[slot, source]
+    changed, sources = with_series(changed, state, origins, references)
     for position, origin in enumerate(origins):
         if origin >= 0:
             changed.models[position] = state.models[origin]
@@ -98,5 +88,4 @@ def with_models(state: State, origins: Sequence[int]) -> State:
     for role in ("best", "leader", "champion", "announced"):
         if header[role] != UNSETTLED:
             header[role] = origins.index(header[role]) if header[role] in origins else 0
-    header["decided"] = 0
-    return changed
+    return changed, sources

@@ -2,7 +2,7 @@
 
 from .jit import inlined, kernel
 from .layout import HANDFUL, UNLIMITED, Record, Records
-from .state import State
+from .state import State, model_at
 
 RECENT_SAMPLES, RECENT_PERIODS = 1000, 10  # whichever is more, to show a steady figure
 STALE_AFTER, SILENT_AFTER = 2, 8  # times the longest absence that the model has come back from
@@ -119,11 +119,12 @@ def _fails_more(model: Record, rival: Record) -> bool:
 
 
 @kernel
-def note_failures(models: Records) -> None:
+def note_failures(state: State) -> None:
+    models, references = state.models, state.header[0]["references"]
     for index in range(len(models)):
         failing = False
-        for rival in range(len(models) if _still_fails(models[index]) else 0):
-            failing |= _fails_more(models[index], models[rival])
+        for place in range(references if _still_fails(models[index]) else 0):
+            failing |= _fails_more(models[index], models[model_at(state, place)])
         models[index]["failing"] = failing
 
 

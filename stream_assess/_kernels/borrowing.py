@@ -10,14 +10,14 @@ import math
 
 import numpy as np
 
-from .comparisons import series_index
+from .comparisons import is_gap
 from .estimates import unborrowed
 from .experts import FIXED_SHARE, LARGEST_GAIN, learning_rate, reward, share_out
 from .jit import inlined, kernel
 from .layout import Floats, Record
 from .metrics import as_tracked, is_news
 from .pinning import whole_of
-from .state import OFFSETS, State, has_metric, own_series, series_of
+from .state import OFFSETS, State, has_metric, own_series, series_index
 
 FADES = np.array([0.75, 0.9, 0.97, 1.0])  # in each of the segment's own periods
 SIZES = np.array([8.0, 32.0, 128.0, 512.0])  # samples that are taken to have shown no offset
@@ -51,11 +51,18 @@ def _usual_weight(series: Record) -> float:
 
 
 @inlined
+def _pair_index(state: State, model: int, reference: int) -> int:
+    """Where the pair is not kept, the model's own series stands in for it."""
+    index = series_index(state, model, reference)
+    return index if index >= 0 else series_index(state, model, model)
+
+
+@inlined
 def _gap_variance(state: State, model: int, reference: int, scale: float) -> float:
     """Of one sample. It leans to the less of the segment's and the whole's, since a model may have
     diverged in either, but a few samples that agree do not make it 0."""
-    whole, pair = whole_of(state), series_of(state, model, reference)
-    lent = (scale * series_of(whole, model, reference)["estimate"]["spread"]) ** 2
+    whole, pair = whole_of(state), state.series[_pair_index(state, model, reference)]
+    lent = (scale * whole.series[_pair_index(whole, model, reference)]["estimate"]["spread"]) ** 2
     unpaired = 2 * (scale * own_series(whole, reference)["estimate"]["spread"]) ** 2
     own = pair["estimate"]["spread"] ** 2 + 2 * min(lent, unpaired) / pair["extent"]["count"]
     return float(2 / (1 / own + 1 / lent))
@@ -116,7 +123,7 @@ def borrow(state: State) -> None:
 @inlined
 def _is_distant(state: State, model: int, reference: int, scale: float, miss: float) -> bool:
     """Whether the newest period alone refutes a gap, as at an outage that no record knows of."""
-    samples = max(series_of(state, model, reference)["news"]["count"], 1.0)
+    samples = max(state.series[_pair_index(state, model, reference)]["news"]["count"], 1.0)
     return bool(miss * miss * samples > DISTANT**2 * _gap_variance(state, model, reference, scale))
 
 
@@ -148,7 +155,7 @@ def note_residuals(state: State) -> None:
         offset, news = state.models[model]["offset"], own_series(state, model)["news"]
         residual = news["mean"] - scale * own_series(whole, model)["estimate"]["value"]
         totals, weights = offset["totals"], offset["weights"]
-        for fade in range(len(FADES) if is_news(state, series_index(model, model)) else 0):
+        for fade in range(len(FADES) if is_news(state, series_index(state, model, model)) else 0):
             totals[fade] = FADES[fade] * totals[fade] + news["weight"] * residual
             weights[fade] = FADES[fade] * weights[fade] + news["weight"]
     if _is_due(state):
@@ -184,12 +191,15 @@ def _score(state: State) -> None:
     for expert in range(OFFSETS):
         gains[expert] = 0.0
     for model in range(len(state.models)):
-        offset, pair = state.models[model]["offset"], series_of(state, model, reference)
+        offset, index = state.models[model]["offset"], _pair_index(state, model, reference)
         foretold = model != reference and offset["foretold"] and origin["foretold"]
-        if not (foretold and is_news(state, series_index(model, reference))):
+        if not (foretold and is_news(state, index)):
             continue
-        news, variance = pair["news"], _gap_variance(state, model, reference, scale)
+        pair, variance = state.series[index], _gap_variance(state, model, reference, scale)
+        news, theirs = pair["news"], own_series(state, reference)["news"]
         gap = news["mean"] if model < reference else -news["mean"]
+        if not is_gap(state.comparisons[index]):
+            gap, variance = news["mean"] - theirs["mean"], variance * (theirs["count"] > 0)
         rate = each_rate * news["weight"] / _usual_weight(pair)
         scored = True
         for expert in range(OFFSETS if variance > 0 else 0):

@@ -8,7 +8,6 @@ until it, too, has passed the test.
 import math
 
 from .attendance import is_barred
-from .comparisons import series_index
 from .estimates import estimate_of, value_of
 from .interval import block_back, least_variance
 from .jit import inlined, kernel
@@ -37,8 +36,9 @@ from .state import (
     REPLACEMENT,
     UNSETTLED,
     State,
+    model_at,
     own_series,
-    series_of,
+    series_index,
 )
 from .stats import Stats, load, merge, merge_into, nothing, store
 from .units import unit_variance
@@ -99,7 +99,8 @@ def _seen(series: Record) -> Stats:
 @inlined
 def _clear_lead(state: State, model: int, other: int) -> float:
     """A model's summed lead in the standings, or 0 unless it is clearly ahead."""
-    standing = load(series_of(state, model, other)["standing"])
+    index = series_index(state, model, other)
+    standing = nothing() if index < 0 else load(state.series[index]["standing"])
     if model == other or standing.count == 0 or _is_unfit(state, model):
         return 0.0
     lead = _towards(state, model, other) * standing.mean - tracked_margin(state)
@@ -108,7 +109,7 @@ def _clear_lead(state: State, model: int, other: int) -> float:
     if window.total <= math.sqrt(bar * window.squares):
         return 0.0
     estimate_of(state, model, other)
-    shared = window.weight**2 * unit_variance(state, series_index(model, other)).lasting
+    shared = window.weight**2 * unit_variance(state, index).lasting
     return window.total if window.total > math.sqrt(bar * (window.squares + shared)) else 0.0
 
 
@@ -134,8 +135,8 @@ def _follow_standings(state: State) -> None:
             continue
         # Pairs that were scored on different samples can beat each other in a circle.
         beaten = lead == most and state.models[leader]["rank"] < state.models[model]["rank"]
-        for rival in range(len(state.models)):
-            beaten |= _clear_lead(state, rival, model) > 0
+        for place in range(state.header[0]["references"]):
+            beaten |= _clear_lead(state, model_at(state, place), model) > 0
         if not beaten:
             leader, most = model, lead
     if leader != champion:
@@ -148,7 +149,7 @@ def _evidence(
     state: State, test: Record, index: int, direction: float, level: float, needed: float
 ) -> float:
     """That direction × a series' mean is above `level`, once the last close has been added."""
-    if not is_news(state, index):
+    if index < 0 or not is_news(state, index):
         return 0.0
     series, comparison = state.series[index], state.comparisons[index]
     news = load(series["news"])
@@ -232,7 +233,7 @@ def _hold_challenges(state: State) -> None:
         rival = champion if model == header["announced"] else header["announced"]
         if model == rival:
             continue
-        direction, index = _towards(state, model, rival), series_index(model, rival)
+        direction, index = _towards(state, model, rival), series_index(state, model, rival)
         found = _evidence(state, models[model]["challenge"], index, direction, margin, needed)
         if found < needed or is_barred(models[model]) or models[model]["strains"]:
             continue
@@ -263,7 +264,9 @@ def review_tolerance(state: State) -> None:
         direction = -header["sign"] if model["exceeding"] else header["sign"]
         level, test = direction * header["tolerance"], model["crossing"]
         tracked = as_tracked(state, level)
-        found = _evidence(state, test, series_index(index, index), direction, tracked, needed)
+        found = _evidence(
+            state, test, series_index(state, index, index), direction, tracked, needed
+        )
         if found >= needed and direction * value_of(state, index) > level:
             _announce(state, RECOVERED if model["exceeding"] else EXCEEDED, index, index, found)
             model["exceeding"] = 1 - model["exceeding"]

@@ -16,9 +16,11 @@ from .long_run_variance import learn
 from .metrics import is_news, is_review_due
 from .pinning import borrows
 from .recording import record_close
-from .state import STALE, State, own_series
+from .state import REFER, STALE, UNSETTLED, State, own_series
 from .stats import load, merge, nothing, store
 from .units import publish_units
+
+LONGEST_REST = 64  # periods
 
 
 @kernel
@@ -57,6 +59,19 @@ def close(state: State) -> None:
     elif not math.isnan(header["tolerance"]):
         review_tolerance(state)
     record_close(state)
+    if _are_references_due(state):
+        header["errand"] = REFER
+
+
+@inlined
+def _are_references_due(state: State) -> bool:
+    """A champion must be one. A new leader waits a while, since a change costs several closes."""
+    header, places = state.header[0], state.places
+    announced = header["champion"] if header["announced"] == UNSETTLED else header["announced"]
+    if max(places[header["champion"]], places[announced]) >= header["references"]:
+        return True
+    rested = header["periods"] - header["referred_at"] > min(header["periods"] // 4, LONGEST_REST)
+    return bool(places[header["best"]] >= header["references"] and rested)
 
 
 @inlined
@@ -102,4 +117,4 @@ def _publish_counts(state: State) -> None:
         note_coverage(model, scored, 0 if state.header[0]["exhaustive"] else rows)
         if state.header[0]["exhaustive"]:  # it does not matter when its failures came
             model["clean"] = model["failing"] = 0
-    note_failures(state.models)
+    note_failures(state)

@@ -4,6 +4,9 @@ A comparison is of two models, or of one model with nothing. Two models are comp
 that both scored. Where they take turns, as under split traffic, a *stretch* stands in for a sample:
 a run of one model's samples and the run of the other's that follows it. Whatever moves both
 models, or their shares of the traffic, has had no time to do so within one stretch.
+
+Among many models, the default rule keeps only the pairs with a few *references*. Each model has a
+*place*, and the references have the first ones. Among few, all are references, in their own order.
 """
 
 import functools
@@ -19,6 +22,8 @@ from .stats import Stats, load, merge, merge_into, nothing, one_sample, store
 LONG_RUN = 32
 ENOUGH_SHARED = 0.25  # of the less scored model's samples, for the others to be left out
 
+MOST_ALL_PAIRS, REFERENCES = 20, 5  # models
+
 PAIRING = record_of(
     sharing="i8",  # samples to go until the two have stopped sharing
     first=STATS,  # each model's run in the open stretch
@@ -31,35 +36,59 @@ PAIRING = record_of(
 COMPARISON = record_of(
     first="i8",  # the earlier-listed model
     second="i8",  # the one that is subtracted; for a model's own losses, `first` again
+    of_first="i8",  # their own series
+    of_second="i8",
     pairing=PAIRING,
 )
 
 
 def series_pairs(models: int) -> tuple[Integers, Integers]:
-    """The earlier and the later model of every series, in the order of `series_index`."""
+    """The earlier and the later model of every series, where all pairs are kept."""
     later, earlier = np.tril_indices(models)
     return earlier, later
 
 
+def references_among(models: int, *, pooled: bool) -> int:
+    return REFERENCES if pooled and models > MOST_ALL_PAIRS else models
+
+
+def series_count(models: int, references: int) -> int:
+    return references * (references + 1) // 2 + (models - references) * (references + 1)
+
+
+def comparisons_of(order: Integers, references: int) -> Records:
+    """For models in the order of their places. Each one's pairs come before its own series."""
+    lengths = np.minimum(np.arange(len(order)), references) + 1
+    own = lengths.cumsum() - 1
+    later = np.repeat(np.arange(len(order)), lengths)
+    earlier = np.arange(len(later)) - (own + 1 - lengths)[later]
+    earlier[own] = later[own]
+    swapped = order[earlier] > order[later]
+    comparisons = blank_records(len(later), COMPARISON)
+    for side, places in (("first", (later, earlier)), ("second", (earlier, later))):
+        place = np.where(swapped, *places)
+        comparisons[side], comparisons[f"of_{side}"] = order[place], own[place]
+    return comparisons
+
+
 @functools.lru_cache(maxsize=8)
-def _blank_comparisons(models: int) -> bytes:
-    comparisons = blank_records(models * (models + 1) // 2, COMPARISON)
-    comparisons["first"], comparisons["second"] = series_pairs(models)
-    return comparisons.tobytes()
+def _blank_comparisons(models: int, references: int) -> bytes:
+    return comparisons_of(np.arange(models), references).tobytes()
 
 
-def comparisons_of(models: int) -> Records:
-    return np.frombuffer(bytearray(_blank_comparisons(models)), COMPARISON)
+def blank_comparisons(models: int, references: int) -> Records:
+    return np.frombuffer(bytearray(_blank_comparisons(models, references)), COMPARISON)
 
 
 @inlined
-def series_index(first: int, second: int) -> int:
-    """Where a pair's series is. It holds the earlier-listed model minus the later one.
-
-    A model's own series is that of the model paired with itself.
-    """
-    later = max(first, second)
-    return later * (later + 1) // 2 + min(first, second)
+def index_at(earlier: int, later: int, references: int) -> int:
+    """Where the series of two places is, or −1 if it is not kept."""
+    if later < references:
+        return later * (later + 1) // 2 + earlier
+    start = references * (references + 1) // 2 + (later - references) * (references + 1)
+    if earlier == later:
+        return start + references
+    return start + earlier if earlier < references else -1
 
 
 @inlined

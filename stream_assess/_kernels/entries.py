@@ -148,7 +148,7 @@ def compile_for(example: State, entry: Callable[..., Outcome]) -> Compiled:
 
 @functools.cache
 def compiled() -> Compiled:
-    return compile_for(blank_state(2, 2), advance)
+    return compile_for(blank_state(2, 2, 2), advance)
 
 
 def _ask(state: State, order: int, *rows: Any) -> None:

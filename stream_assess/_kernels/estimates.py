@@ -2,13 +2,13 @@
 
 import math
 
-from .comparisons import ENOUGH_SHARED, is_gap, series_index
+from .comparisons import ENOUGH_SHARED, is_gap
 from .interval import set_interval
 from .jit import inlined, kernel
 from .layout import ROUNDING, Record
 from .pinning import borrows
 from .rules import close_by_rule, estimate_by_rule
-from .state import BOUNDED, DESCRIBED, STALE, State, has_metric
+from .state import BOUNDED, DESCRIBED, STALE, State, has_metric, series_index
 
 
 @inlined
@@ -39,7 +39,7 @@ def evaluate(state: State, index: int) -> None:
 @inlined
 def estimate_of(state: State, first: int, second: int) -> Record:
     """A series' estimate, with its value up to date."""
-    index = series_index(first, second)
+    index = series_index(state, first, second)
     if state.series[index]["freshness"] == STALE:
         evaluate(state, index)
     return state.series[index]["estimate"]
@@ -104,7 +104,7 @@ def advantage(state: State, first: int, second: int) -> float:
 @kernel
 def describe(state: State, first: int, second: int) -> None:
     """Bring the whole of a series' estimate up to date."""
-    index = series_index(first, second)
+    index = series_index(state, first, second)
     series = state.series[index]
     if series["freshness"] < DESCRIBED:
         evaluate(state, index)

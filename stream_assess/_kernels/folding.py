@@ -15,7 +15,6 @@ from .comparisons import (
     add_stretches,
     is_gap,
     note_shared,
-    series_index,
 )
 from .estimates import describe
 from .jit import greater, inlined, kernel, lesser, prefetch, vectorised
@@ -172,8 +171,8 @@ def _deposit(state: State, rows: int) -> None:
 def _pair_up(state: State, index: int, rows: int, late: bool, slot: int) -> None:
     """Add to a pair's incoming differences those of the samples that only one of them scored."""
     comparison, out = state.comparisons[index], state.incoming[index]
-    pairing, first, second = comparison["pairing"], comparison["first"], comparison["second"]
-    of_first, of_second = series_index(first, first), series_index(second, second)
+    pairing = comparison["pairing"]
+    of_first, of_second = comparison["of_first"], comparison["of_second"]
     a, b = load(state.incoming[of_first]), load(state.incoming[of_second])
     if out["count"] and out["count"] >= ENOUGH_SHARED * min(a.count, b.count):
         note_shared(pairing)

@@ -41,13 +41,13 @@ def _seed(state: State, limited: bool) -> int:
             continue
         if has_metric(state) and math.isnan(state.measures[model]["value"]):
             continue
-        place = entrants
-        while place > 0:
-            other = state.seeds[place - 1]
-            if not is_seeded_before(state, model, other):
-                break
-            state.seeds[place] = other
-            place -= 1
+        place, end = 0, entrants
+        while place < end:
+            middle = (place + end) // 2
+            before = is_seeded_before(state, model, state.seeds[middle])
+            place, end = (place, middle) if before else (middle + 1, end)
+        for later in range(entrants, place, -1):
+            state.seeds[later] = state.seeds[later - 1]
         state.seeds[place] = model
         entrants += 1
     return entrants

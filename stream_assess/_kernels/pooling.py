@@ -7,9 +7,10 @@ of a series' mean. docs/window.md explains what adds to that.
 import math
 
 from .attendance import skipped_share
+from .comparisons import index_at
 from .jit import inlined, kernel, narrow_vectors, unsigned
 from .layout import ROUNDING, Floats, Record
-from .state import State, own_series, series_of
+from .state import State, model_at, own_series, series_of
 
 ALIKE = 4.0  # times the variance of a model, that its gap to a rival may have
 _SUREST, _LEAST_SURE = 1e12, 1e-250  # weights, where the least variance above 0 gets 1
@@ -26,7 +27,7 @@ def pool(state: State) -> None:
         state.series[index]["mean_variance"] = found
     _wire(state, network[0], network[1])
     _solve(network[0], network[1])
-    _publish(state, network[1, 0])
+    _publish(state, network[1, :, -1])
 
 
 @inlined
@@ -44,7 +45,8 @@ def _own_error(state: State, model: int) -> float:
     count, variance, unseen = own["extent"]["count"], _variance(own), 0.0
     if count == 0:
         return math.inf
-    for other in range(len(state.models) if skipped else 0):
+    for place in range(state.header[0]["references"] if skipped else 0):
+        other = model_at(state, place)
         pair, theirs = series_of(state, model, other), _variance(own_series(state, other))
         if other != model and pair["extent"]["count"] and not state.models[other]["silent"]:
             # A rival shows how the skipped samples vary, unless it is far noisier on the same ones.
@@ -72,16 +74,19 @@ def _wire(state: State, weights: Floats, pulls: Floats) -> None:
     for index in range(len(state.series)):
         if 0 < state.series[index]["mean_variance"] < unit:
             unit = state.series[index]["mean_variance"]
-    for second in range(len(weights) - 1):
-        own = own_series(state, second)
-        weights[second + 1, 0] = max(_weight(own, unit), _LEAST_SURE)
-        pulls[second + 1, 0] = 0.0
-        for first in range(second):
-            pair = series_of(state, first, second)
-            weight = _weight(pair, unit)
-            apart = own_series(state, first)["estimate"]["value"] - own["estimate"]["value"]
-            pull = weight * (apart - pair["estimate"]["value"]) if weight > 0 else 0.0
-            weights[second + 1, first + 1], pulls[second + 1, first + 1] = weight, pull
+    references = state.header[0]["references"]
+    for later in range(len(weights) - 1):
+        own = state.series[index_at(later, later, references)]
+        weights[later + 1, 0] = max(_weight(own, unit), _LEAST_SURE)
+        pulls[later + 1, 0] = 0.0
+        for earlier in range(min(later, references)):
+            index = index_at(earlier, later, references)
+            pair, other = state.series[index], state.series[index_at(earlier, earlier, references)]
+            weight, gap = _weight(pair, unit), pair["estimate"]["value"]
+            gap = gap if state.places[state.comparisons[index]["first"]] == earlier else -gap
+            apart = other["estimate"]["value"] - own["estimate"]["value"]
+            pull = weight * (apart - gap) if weight > 0 else 0.0
+            weights[later + 1, earlier + 1], pulls[later + 1, earlier + 1] = weight, pull
 
 
 @inlined
@@ -96,18 +101,20 @@ def _publish(state: State, departures: Floats) -> None:
         extent = own_series(state, model)["extent"]
         if extent["count"]:
             least, most = min(least, extent["low"]), max(most, extent["high"])
-    for second in range(len(models)):
+    for place in range(len(models)):
+        second = model_at(state, place)
         own = own_series(state, second)
         if own["extent"]["count"] == 0:
             models[second]["value"] = math.nan
             continue
-        value = own["estimate"]["value"] + departures[second + 1]
+        value = own["estimate"]["value"] + departures[place + 1]
         low, high = own["extent"]["low"], own["extent"]["high"]
         if skipped_share(models[second]):  # on those samples it may have done as any model did
             low, high = least, most
         value = low if value < low else high if value > high else value
         # Make ties exact, so that rounding does not choose the best.
-        for first in range(second):
+        for earlier in range(min(place, state.header[0]["references"])):
+            first = model_at(state, earlier)
             spread = min(own["estimate"]["spread"], own_series(state, first)["estimate"]["spread"])
             if abs(value - models[first]["value"]) <= ROUNDING * spread + _LAST_DIGITS * abs(value):
                 value = models[first]["value"]
@@ -119,30 +126,32 @@ def _publish(state: State, departures: Floats) -> None:
 def _solve(weights: Floats, pulls: Floats) -> None:
     """Weighted least squares on differences, solved as a network of resistors.
 
-    Node 0 is the ground, held at 0. For each node and each lower one, `weights` holds the weight of
-    the claim that the first exceeds the second by some amount, and `pulls` holds weight × amount.
-    This leaves each node's level in `pulls[0]`. Every node must have some weight to the ground.
+    Node 0 is the ground, held at 0. For each node, and for the ground and each lower reference,
+    `weights` holds the weight of the claim that the first exceeds the second by some amount, and
+    `pulls` holds weight × amount. This leaves each node's level in the last column of `pulls`.
+    Every node must have some weight to the ground.
 
     Removing a node joins its neighbours directly. Unlike Cholesky's method this never subtracts
     weights, so they may differ by any factor.
     """
     narrow_vectors()
+    end = unsigned(weights.shape[1] - 1)
     for node in range(len(weights) - 1, 0, -1):
-        last, total = unsigned(node), 0.0
-        for lower in range(node):
+        last, total, links = unsigned(node), 0.0, min(node, weights.shape[1] - 1)
+        for lower in range(links):
             total += weights[last, unsigned(lower)]
-        per_total = weights[last, last] = 1 / total
-        for upper in range(1, node):
+        per_total = weights[last, end] = 1 / total
+        for upper in range(1, links):
             row = unsigned(upper)
             share, pull = weights[last, row] * per_total, pulls[last, row] * per_total
             for lower in range(upper if share > 0 else 0):
                 column = unsigned(lower)
                 weights[row, column] += share * weights[last, column]
                 pulls[row, column] += share * pulls[last, column] - pull * weights[last, column]
-    pulls[0, 0] = 0.0
+    pulls[0, end] = 0.0
     for node in range(1, len(weights)):
         row, total = unsigned(node), 0.0
-        for lower in range(node):
+        for lower in range(min(node, weights.shape[1] - 1)):
             column = unsigned(lower)
-            total += pulls[row, column] + weights[row, column] * pulls[0, column]
-        pulls[0, row] = total * weights[row, row]
+            total += pulls[row, column] + weights[row, column] * pulls[column, end]
+        pulls[row, end] = total * weights[row, end]

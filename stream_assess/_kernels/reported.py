@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from .comparisons import is_split, series_index
+from .comparisons import is_split
 from .estimates import are_apart, describe, is_pooled_as_loss, value_of
 from .jit import inlined, kernel
 from .metrics import slack_of
 from .pinning import borrows, whole_of
-from .state import State, has_metric, own_series, series_of
+from .state import State, has_metric, model_at, own_series, series_index, series_of
 from .stats import NORMAL
 from .units import unit_variance, with_unmet
 
@@ -84,22 +84,48 @@ def _pooled(state: State, model: int) -> float:
 @inlined
 def _arm(state: State, model: int, other: int) -> Reported:
     """A model's own loss, beside another's that has other units."""
-    found, own = _of_series(state, model, model), series_index(model, model)
-    unmet = with_unmet(state, own, series_index(other, other)) - unit_variance(state, own).lasting
+    found, own = _of_series(state, model, model), series_index(state, model, model)
+    unmet = (
+        with_unmet(state, own, series_index(state, other, other))
+        - unit_variance(state, own).lasting
+    )
     more = NORMAL * math.sqrt(max(unmet, 0.0))
     low = found.value - math.hypot(found.value - found.low, more)
     return Reported(*found[:5], low, found.value + math.hypot(found.high - found.value, more))
 
 
 @kernel
+def _bridged(state: State, first: int, second: int) -> Reported:
+    """A gap that is not kept, by way of the reference that is nearest to both, if any is."""
+    a, b = _of_series(state, first, first), _of_series(state, second, second)
+    bridge, least = -1, math.inf
+    for place in range(state.header[0]["references"]):
+        model = model_at(state, place)
+        error = series_of(state, first, model)["mean_variance"]
+        error += series_of(state, second, model)["mean_variance"]
+        if (
+            error < least
+            and are_compared(state, first, model)
+            and are_compared(state, second, model)
+        ):
+            bridge, least = model, error
+    value = a.value - b.value
+    if bridge >= 0:
+        a, b = _of_series(state, first, bridge), _of_series(state, second, bridge)
+    _, window, samples, bias, noise, low, high = _difference(a, b)
+    return Reported(value, window, samples // 2 if bridge >= 0 else samples, bias, noise, low, high)
+
+
+@kernel
 def reported(state: State, first: int, second: int) -> Reported:
     """`first` minus `second`; a model paired with itself gives its own loss."""
-    found = _of_series(state, first, second)
+    index = series_index(state, first, second)
+    found = _of_series(state, first, second) if index >= 0 else _bridged(state, first, second)
     if first != second and state.header[0]["pooled"]:
         a, b = _of_series(state, first, first), _of_series(state, second, second)
-        if not are_compared(state, first, second):
+        if index >= 0 and not are_compared(state, first, second):
             found = _difference(a, b)
-        elif not is_split(state.comparisons[series_index(first, second)]["pairing"]):
+        elif index < 0 or not is_split(state.comparisons[index]["pairing"]):
             # The noise of a far worse model grows with its loss, which only its own interval knows.
             low, high = max(found.low, a.low - b.high), min(found.high, a.high - b.low)
             found = Reported(*found[:5], low, high)

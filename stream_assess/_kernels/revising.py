@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numba
 
 from .borrowing import FADES, SCALE_FADE
-from .comparisons import COMPARISON, add_stretches, is_gap, is_split, note_shared, series_index
+from .comparisons import COMPARISON, add_stretches, is_gap, is_split, note_shared
 from .folding import staged_sample
 from .jit import compile_entry, inlined
 from .layout import ROUNDING, STATS, Floats, Record, Records
@@ -47,15 +47,16 @@ def _is_spoilt(stats: Stats) -> bool:
 
 
 @inlined
-def _move_stretches(pair: Record, block: Records, old: Floats, new: Floats) -> bool:
+def _move_stretches(
+    pair: Record, stretches: Record, block: Records, old: Floats, new: Floats
+) -> bool:
     """Stretches are not kept, but a sample of one arm moves their mean as it does that arm's.
 
     Says whether one has moved so far that their spread must be wrong.
     """
     first, second, far = pair["first"], pair["second"], False
-    stretches = block[series_index(first, second)]
     for model, other, sign in ((first, second, 1.0), (second, first, -1.0)):
-        arm = load(block[series_index(model, model)])
+        arm = load(block[pair["of_first"] if sign > 0 else pair["of_second"]])
         for row in range(old.shape[2] if arm.count and stretches["count"] else 0):
             step, weight = new[0, model, row] - old[0, model, row], old[1, model, row]
             if new[1, other, row] == 0:
@@ -90,7 +91,7 @@ def replace(comparisons: Records, block: Records, news: Records, old: Floats, ne
         spoilt |= taken and _is_spoilt(load(block[index]))
     for index in range(len(comparisons)):
         if is_split(comparisons[index]["pairing"]):
-            spoilt |= _move_stretches(comparisons[index], block, old, new)
+            spoilt |= _move_stretches(comparisons[index], block[index], block, old, new)
     return spoilt
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .comparisons import comparisons_of, series_index
+from .comparisons import blank_comparisons, index_at
 from .jit import inlined
 from .layout import (
     STAGE_ROWS,
@@ -33,7 +33,7 @@ UNSETTLED = -1  # in place of an announced champion, while that merely follows t
 STALE, VALUED, DESCRIBED, BOUNDED = range(4)
 
 # What Python must do before the kernels can go on.
-PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM, PAUSE = range(1, 6)
+PUT_BACK, TRANSLATE, REVIEW, MAKE_ROOM, PAUSE, REFER = range(1, 7)
 
 SCALES = 24  # time scales with a track record
 KEPT = 4  # sets of old forecasts, for a horizon over 1
@@ -104,6 +104,8 @@ HEADER = record_of(
     kept_at=("i8", KEPT),  # `periods` when each set of forecasts was kept; 0 if none was
     told_barred="i8",  # whether the champion was barred at the last close, which an event has told
     units_read="i8",  # `samples` when their buckets were last read
+    references="i8",  # how many models have a series with every other
+    referred_at="i8",  # `periods` when they were last chosen
     stride="i8",  # periods from one row of the history to the next
     misdated="i8",  # samples that are set aside
     least_range="f8",  # of the models whose losses vary, leaving out forgotten spikes
@@ -300,6 +302,7 @@ class State:
     header: Records  # one HEADER
     models: Records  # a MODEL each
     measures: Records  # a MEASURE each, if a metric is tracked; otherwise empty
+    places: Integers  # of each model
     comparisons: Records  # a COMPARISON for each series
     series: Records  # a SERIES each
     blocks: Records  # BLOCKs, oldest first; the unused tail lists the free slots
@@ -311,7 +314,7 @@ class State:
     outline: Records  # one OUTLINE of the blocks, for the default rule
     windows: Records  # WINDOWs of the series that the default rule is working on
     kept: Records  # old FORECASTS, sets by series; empty until the horizon is over 1
-    network: Floats  # pooling's workspace: (weights, pulls) by nodes by nodes
+    network: Floats  # pooling's workspace: (weights, pulls) by nodes by those they lead to
     seeds: Integers
     bracket: Records  # MATCHes in order of play
     events: Records  # EVENTs that Python has yet to collect
@@ -338,14 +341,16 @@ _NO_CURVE, NO_MEASURES, _NO_LABELS = np.zeros(0, CANDIDATE), np.zeros(0, MEASURE
 NO_SEATS, NO_CLUSTERS, _NO_MODELS = np.zeros(0, SEAT), np.zeros(0, CLUSTERS), np.zeros(0, MODEL)
 
 
-def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
-    comparisons = comparisons_of(models if compared else 0)
-    series, blocks = len(comparisons), np.zeros(slots, BLOCK)
-    blocks["slot"] = np.arange(slots)
+def blank_state(models: int, slots: int, references: int) -> State:
+    """With no references it has no series at all, as for a blend."""
+    comparisons = blank_comparisons(models if references else 0, references)
+    series, blocks, header = len(comparisons), np.zeros(slots, BLOCK), blank_records(1, HEADER)
+    blocks["slot"], header["references"] = np.arange(slots), references
     return State(
-        header=blank_records(1, HEADER),
+        header=header,
         models=blank_records(models, MODEL),
         measures=NO_MEASURES,
+        places=np.arange(models),
         comparisons=comparisons,
         series=blank_records(series, SERIES),
         blocks=blocks,
@@ -356,7 +361,7 @@ def blank_state(models: int, slots: int, *, compared: bool = True) -> State:
         outline=blank_records(1, OUTLINE),
         windows=blank_records(MOST_WINDOWS, WINDOW),
         kept=_NOTHING_KEPT,
-        network=np.zeros((2, models + 1, models + 1)),
+        network=np.zeros((2, models + 1, references + 2)),
         seeds=np.zeros(models, np.int64),
         bracket=np.zeros(models, MATCH),
         events=np.zeros(models + 2, EVENT),
@@ -386,9 +391,24 @@ def with_measures(state: State) -> State:
 
 
 @inlined
+def series_index(state: State, first: int, second: int) -> int:
+    """Where a pair's series is, or −1. It holds the earlier-listed model minus the later one.
+
+    A model's own series is that of the model paired with itself.
+    """
+    a, b = state.places[first], state.places[second]
+    return index_at(min(a, b), max(a, b), state.header[0]["references"])
+
+
+@inlined
+def model_at(state: State, place: int) -> int:
+    return int(state.comparisons[index_at(place, place, state.header[0]["references"])]["first"])
+
+
+@inlined
 def series_of(state: State, first: int, second: int) -> Record:
-    """The series of a pair of models, in either order."""
-    return state.series[series_index(first, second)]
+    """The series of a pair of models, in either order. It must be kept."""
+    return state.series[series_index(state, first, second)]
 
 
 @inlined

@@ -95,9 +95,10 @@ def step_through(
             if header["reviewing"]:
                 header["errand"] = REVIEW
                 return row, True
-            work += len(state.models) * (len(state.models) + 1) // 2
+            work += len(state.series) + 1
             if 0 < len(state.history) == header["recorded"]:
                 header["errand"] = MAKE_ROOM
+            if header["errand"]:
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
         if row == stop or collect or (closing and followed) or work > _WORK_PER_CALL:

@@ -8,7 +8,7 @@ while recent samples come from fewer units than is usual.
 
 import math
 
-from .comparisons import is_gap, is_split, series_index
+from .comparisons import is_gap, is_split
 from .jit import inlined, kernel
 from .layout import HANDFUL, UNLIMITED, Floats, Record
 from .promotion_test import Shared
@@ -148,11 +148,11 @@ def publish_units(state: State) -> None:
         return
     header["units_read"] = header["samples"]
     for index in range(len(clusters)):
-        first, second = state.comparisons[index]["first"], state.comparisons[index]["second"]
+        pair = state.comparisons[index]
         _publish_series(clusters[index], new)
-        if first != second:
-            own = clusters[series_index(first, first)], clusters[series_index(second, second)]
-            clusters[index]["cancelled"] = _cancelled(own[0], own[1])
+        if is_gap(pair):
+            a, b = clusters[pair["of_first"]], clusters[pair["of_second"]]
+            clusters[index]["cancelled"] = _cancelled(a, b)
     for index in range(len(clusters) if header["limit"] < UNLIMITED else 0):
         _fade(clusters[index], 1 - 1 / header["limit"])
 
@@ -183,8 +183,7 @@ def unit_variance(state: State, index: int) -> Shared:
     comparison, weight = state.comparisons[index], state.series[index]["seen_weight"]
     if not (is_gap(comparison) and is_split(comparison["pairing"])):
         return _own_part(state, index, weight)
-    first = series_index(comparison["first"], comparison["first"])
-    second = series_index(comparison["second"], comparison["second"])
+    first, second = comparison["of_first"], comparison["of_second"]
     a, b = _own_part(state, first, weight), _own_part(state, second, weight)
     lasting = with_unmet(state, first, second) + with_unmet(state, second, first)
     left = 1 - state.clusters[index]["cancelled"]

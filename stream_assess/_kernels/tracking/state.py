@@ -171,7 +171,7 @@ class TrackerState(State):
 
 
 def blank_tracker(models: int, *, blend: bool, series: int = 0) -> TrackerState:
-    members, plain = models if blend else 0, blank_state(models, 0, compared=False)
+    members, plain = models if blend else 0, blank_state(models, 0, 0)
     plain.labels = np.zeros(2 * STAGE_ROWS if blend else 0)  # and then the series' numbers
     track = blank_records(1, TRACK)
     track["paces"] = track["leeway"] = track["centre_noise"] = track["spread_noise"] = 1

@@ -11,6 +11,7 @@ import numpy as np
 from ..._engine.aside import Held
 from ..._engine.capacity import check_budget
 from ..._engine.engine import Engine
+from ..._kernels.comparisons import REFERENCES, comparisons_of
 from ..._kernels.layout import STATS, UNLIMITED, Records
 from ..._kernels.state import (
     BUCKETS,
@@ -94,7 +95,11 @@ def _of_follower(arrays: dict[str, Records], index: int) -> dict[str, Records]:
 def _state(header: Records, models: int, arrays: dict[str, Records], budget: int) -> State:
     used, rows = len(arrays["blocks"]), len(arrays["history"])
     check_budget(header[0], models, used + 1, budget)
-    state = blank_state(models, used + 1)
+    references, order = int(arrays["header"]["references"][0]), arrays["places"].argsort()
+    if references not in (models, REFERENCES) or references > models or len(order) != models:
+        raise ValueError("its references do not fit its models")
+    state = blank_state(models, used + 1, references)
+    state.comparisons = comparisons_of(order, references)
     if len(arrays["kept"]):
         state = keeping_forecasts(state)
     if len(arrays["clusters"]):
@@ -106,6 +111,7 @@ def _state(header: Records, models: int, arrays: dict[str, Records], budget: int
     state.header["recorded"] = rows
     for name, target in _in_use(state).items():
         copy_fields(arrays[name], target, SCHEMA[name])
+    state.places[:] = order.argsort()
     _check_indices(state)
     return state
 

@@ -237,10 +237,12 @@ def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:
     header = _with_values(header, offset_weights=alike, offset_gains=0 * alike, departed=one)
     header = _with_copies(header, leader="best")
     counters = dict.fromkeys(
-        ["overlap", "segments", "foretold_at", "told_barred", "units_read"], "<i8"
+        ["overlap", "segments", "foretold_at", "told_barred", "units_read", "referred_at"], "<i8"
     )
     arrays["header"] = _with_fields(header, least_range="<f8", **counters)
     arrays["clusters"] = np.zeros(0, SCHEMA["clusters"])
+    arrays["places"] = np.arange(len(arrays["models"]))  # it goes on with all pairs
+    arrays["header"] = _with_values(arrays["header"], references=one * len(arrays["models"]))
     arrays["buckets"] = np.zeros(arrays["stage"].shape[-1])
     offset = _floats("own lent", *_rows("totals weights", 4), *_rows("forecasts", 18))
     offset.append(("foretold", "<i8"))

@@ -43,7 +43,7 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced leader segments foretold_at departed told_barred units_read overlap",
+        "incumbent announced leader segments foretold_at departed told_barred units_read references referred_at overlap",
         kept_at=("<i8", 4),
         **_rows("offset_weights offset_gains", 18),
     ),
@@ -77,6 +77,7 @@ SCHEMA = {
         **_rows("weights totals", 256),
         recent=("<f8", (3, 256)),
     ),
+    "places": np.dtype("<i8"),
     "buckets": np.dtype("<f8"),  # of the staged rows' units
     "kept": _record("value", "scales", forecasts=("<f8", 24)),  # sets by series, or empty
     "bracket": _record(integers="round first second winner"),

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..._engine.references import own_series
 from ..._kernels.attendance import PATIENCE
 from ..._kernels.layout import NO_TIME, Floats, Record
 from ..._kernels.state import State
@@ -11,7 +12,7 @@ from .cell_sums import CellSums, Totals
 from .formulas import Metric
 from .influence import ENOUGH_SUPPORT, RARE_CLASS, Influence, evaluated, influence_at, support_of
 from .metric_state import MetricState, blocks_in_view, tidied
-from .weights import median_windows, series_table, shared_weights
+from .weights import median_windows, shared_weights
 
 LONG = 1000  # samples between two looks for distortion, or that a rarity is waited for
 _STRIDE = 32  # samples between reviews, once there have been LONG periods of fewer
@@ -146,7 +147,7 @@ def reviewed(metric_state: MetricState, state: State, aside: list[int]) -> Metri
     """With new influence functions. This also fills in each model's MEASURE."""
     metric_state, header = tidied(metric_state, state, aside), state.header[0]
     metric, sums, measures = metric_state.metric, metric_state.sums, state.measures
-    past, own = Past(metric, state), series_table(len(sums)).diagonal()
+    past, own = Past(metric, state), own_series(state)
     estimates, samples = state.series["estimate"][own], int(header["samples"])
     if header["pooled"]:
         weights = shared_weights(state, past.blocks["periods"], by_all=metric.shares_window)

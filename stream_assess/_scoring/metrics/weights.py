@@ -1,24 +1,14 @@
 """The weight of each block in a model's metric. Blocks are listed newest first."""
 
-import functools
-
 import numpy as np
 
-from ..._kernels.comparisons import series_pairs
+from ..._engine.references import indices_of
 from ..._kernels.entries import block_weights
 from ..._kernels.layout import Floats, Integers
 from ..._kernels.pooling import ALIKE
 from ..._kernels.state import State
 
 _SHARPNESS = 4  # weights that are half as old count 2⁴ times as much
-
-
-@functools.lru_cache(maxsize=8)
-def series_table(models: int) -> Integers:
-    """Each pair's series, with each model's own on the diagonal."""
-    table, (first, second) = np.empty((models, models), np.int64), series_pairs(models)
-    table[first, second] = table[second, first] = np.arange(len(first))
-    return table
 
 
 def shared_weights(state: State, periods: Integers, *, by_all: bool) -> Floats:
@@ -29,7 +19,9 @@ def shared_weights(state: State, periods: Integers, *, by_all: bool) -> Floats:
     champion, in which the youngest count most. Unless `by_all`, a model leaves out those rivals
     that have changed on their own, since their gaps to it are young too, and far steadier rivals.
     """
-    table, weights = series_table(len(state.models)), block_weights(state)
+    models, weights = np.arange(len(state.models)), block_weights(state)
+    table = indices_of(state, models[:, None], models)
+    weights = np.vstack([weights, np.zeros(len(periods))])  # of the pairs that are not kept
     weights /= np.maximum(weights @ periods, 1e-300)[:, None]
     ages = weights @ (periods * (periods.cumsum() - periods / 2))
     ages[ages == 0] = np.inf  # of series without samples
