@@ -14,7 +14,8 @@ from .._kernels.comparisons import comparisons_of
 from .._kernels.layout import STATS, Floats, Integers, Records
 from .._kernels.state import STALE, UNSETTLED, State
 
-_HABIT = 4  # times further down the ranking, that a reference may stay one
+_DIVERGED = 100.0  # times the median model's spread
+_GOLDEN = 0.618034
 
 
 def indices_of(state: State, firsts: Integers, seconds: Integers) -> Integers:
@@ -32,17 +33,26 @@ def own_series(state: State) -> Integers:
     return indices_of(state, models, models)
 
 
-def leaders_first(state: State, origins: Integers) -> Integers:
-    """An order of places for the models that were at `origins`, or are new where that is −1."""
-    header, models = state.header[0], state.models[["value", "rank", "silent", "failing"]]
-    losses = np.where(
-        models["silent"] | models["failing"], np.nan, header["sign"] * models["value"]
-    )
-    ranks = np.lexsort([models["rank"], losses]).argsort() + 1.0
-    ranks[state.places < header["references"]] /= _HABIT if header["periods"] else 1
-    ranks[header["best"]] = 0 if header["periods"] else ranks[header["best"]]
-    ranks[[each for each in header[["champion", "announced"]].item() if each != UNSETTLED]] = -1
-    return np.append(ranks, np.inf)[origins].argsort(kind="stable")
+def _order(state: State, origins: Integers, references: int) -> Integers:
+    """Of places, for the models that were at `origins`, or are new where that is −1.
+
+    The champion and the best are references. The others are spread over the models' names, and
+    stay while they are sound: leaders are partly lucky, and make no better yardsticks.
+    """
+    header, models = state.header[0], state.models
+    spreads = state.series["estimate"]["spread"][own_series(state)]
+    unsound = np.isnan(models["value"]) | (spreads > _DIVERGED * (np.median(spreads) or np.inf))
+    unsound |= (models["silent"] | models["failing"]) > 0
+    turn = models["rank"] * _GOLDEN % 1  # any first few of these are evenly spread
+    serving = (state.places < header["references"]) & (header["referred_at"] > 0)
+    seniority = np.where(serving, state.places, len(models) + turn)
+    priority = seniority + 2 * len(models) * unsound
+    priority[
+        [at for at in header[["best", "champion", "announced"]].item() if at != UNSETTLED]
+    ] = -1
+    chosen = np.append(priority, np.inf)[origins].argsort(kind="stable")[:references]
+    chosen = chosen[np.append(seniority, np.inf)[origins[chosen]].argsort(kind="stable")]
+    return np.append(chosen, np.setdiff1d(np.arange(len(origins)), chosen))
 
 
 class Sources(NamedTuple):
@@ -98,7 +108,7 @@ def with_series(
     """`state` with the series of `old`, for models that were at `origins`, or −1 if new."""
     order = np.arange(len(origins))
     if references < len(origins):
-        order = leaders_first(old, np.array(origins))
+        order = _order(old, np.array(origins), references)
     comparisons = comparisons_of(order, references)
     sources = _sources(old, comparisons, np.array(origins))
     series, kept = old.series.take(sources.series), old.kept

@@ -20,7 +20,7 @@ from .state import REFER, STALE, UNSETTLED, State, own_series
 from .stats import load, merge, nothing, store
 from .units import publish_units
 
-LONGEST_REST = 64  # periods
+LONGEST_REST = 128  # periods
 
 
 @kernel
@@ -70,7 +70,9 @@ def _are_references_due(state: State) -> bool:
     announced = header["champion"] if header["announced"] == UNSETTLED else header["announced"]
     if max(places[header["champion"]], places[announced]) >= header["references"]:
         return True
-    rested = header["periods"] - header["referred_at"] > min(header["periods"] // 4, LONGEST_REST)
+    if header["referred_at"] == 0:
+        return bool(header["references"] < len(places))
+    rested = header["periods"] - header["referred_at"] > min(header["periods"] // 2, LONGEST_REST)
     return bool(places[header["best"]] >= header["references"] and rested)
 
 

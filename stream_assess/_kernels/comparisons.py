@@ -22,7 +22,7 @@ from .stats import Stats, load, merge, merge_into, nothing, one_sample, store
 LONG_RUN = 32
 ENOUGH_SHARED = 0.25  # of the less scored model's samples, for the others to be left out
 
-MOST_ALL_PAIRS, REFERENCES = 20, 5  # models
+MOST_ALL_PAIRS, REFERENCES = 24, 12  # models
 
 PAIRING = record_of(
     sharing="i8",  # samples to go until the two have stopped sharing
