@@ -70,8 +70,6 @@ def _are_references_due(state: State) -> bool:
     announced = header["champion"] if header["announced"] == UNSETTLED else header["announced"]
     if max(places[header["champion"]], places[announced]) >= header["references"]:
         return True
-    if header["referred_at"] == 0:
-        return bool(header["references"] < len(places))
     rested = header["periods"] - header["referred_at"] > min(header["periods"] // 2, LONGEST_REST)
     return bool(places[header["best"]] >= header["references"] and rested)
 

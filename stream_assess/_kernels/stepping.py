@@ -97,7 +97,7 @@ def step_through(
                 return row, True
             work += len(state.series) + 1
             if 0 < len(state.history) == header["recorded"]:
-                header["errand"] = MAKE_ROOM
+                header["errand"] = header["errand"] or MAKE_ROOM
             if header["errand"]:
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
