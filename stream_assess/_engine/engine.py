@@ -13,7 +13,6 @@ from .._kernels.entries import Compiled, compiled
 from .._kernels.layout import NO_TIME, Floats, Integers, Records
 from .._kernels.revising import revision_kernels
 from .._kernels.state import (
-    MAKE_ROOM,
     POINT,
     PUT_BACK,
     REFER,
@@ -116,6 +115,8 @@ class Engine:
             order.sort(key=lambda at: (isinstance(self.names[at], str), self.names[at]))
             header["champion"] = header["champion"] if self.periods else order[0]
         self.state.models["rank"][order] = range(len(order))
+        if not self.periods or self.state.places[header["champion"]] >= header["references"]:
+            self._refer()
 
     @property
     def champion(self) -> Name:
@@ -134,8 +135,6 @@ class Engine:
         deployed["silent"] = deployed["missed_periods"] = header["decided"] = 0
         deployed["failing"] = deployed["recent_failed"] = 0
         self._rank_models()
-        if self.state.places[self.positions[model]] >= header["references"]:
-            self._refer()
         if self.periods:
             self.settle()
         for follower in self.followers:
@@ -306,20 +305,21 @@ class Engine:
     def _run_errand(self) -> None:
         """Kernels cannot allocate."""
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
-        if errand == MAKE_ROOM:
+        if 0 < len(self.state.history) == self.state.header[0]["recorded"]:  # whatever the errand
             self.keep_history()
-        elif errand == REFER:
+        if errand == REFER:
             self._refer()
+            self.settle()
         elif errand == PUT_BACK:
             self._put_back()
 
     def _refer(self) -> None:
         """Among many models, make the champion and the leaders the references."""
         references, models = int(self.state.header[0]["references"]), len(self.names)
-        if references < models:
+        if 0 < references < models:
             state, sources = with_series(self.state, self.state, range(models), references)
             self.move_to(state)
-            self.hold([held._replace(stats=sources.stats(held.stats)) for held in self.aside])
+            self.aside = [held._replace(stats=sources.stats(held.stats)) for held in self.aside]
 
     def _set_aside(self, held: Held) -> None:
         self.state.header["misdated"] += held.samples
@@ -389,8 +389,8 @@ class Engine:
         recorded, announced = len(self.state.history), self.state.header[0]["announced"]
         champion, told = self.champion, None if announced == UNSETTLED else self.names[announced]
         state, sources = rearranging.with_models(self.state, origins)
+        self.aside = [held._replace(stats=sources.stats(held.stats)) for held in self.aside]
         self._adopt(names, state)
-        self.hold([held._replace(stats=sources.stats(held.stats)) for held in self.aside])
         if recorded:
             self.keep_history()
         if self._recorder:

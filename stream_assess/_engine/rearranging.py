@@ -29,7 +29,7 @@ def _rearranged(stats: Records, origins: Sequence[int]) -> Records:
     moved["mean"][flipped] = -before["mean"]
     moved["low"][flipped], moved["high"][flipped] = -before["high"], -before["low"]
     moved[earlier < 0] = 0
-    return moved
+    return np.asarray(moved)
 
 
 class Sums(NamedTuple):
@@ -57,9 +57,8 @@ class Sums(NamedTuple):
         """The stats of just these series."""
         if len(self.stats) == len(comparisons):
             return self.stats
-        return self.stats[
-            comparisons["second"] * (comparisons["second"] + 1) // 2 + comparisons["first"]
-        ]
+        first, second = comparisons["first"], comparisons["second"]
+        return np.asarray(self.stats[second * (second + 1) // 2 + first])
 
 
 def with_models(state: State, origins: Sequence[int]) -> tuple[State, Sources]:

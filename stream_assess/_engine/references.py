@@ -44,12 +44,11 @@ def _order(state: State, origins: Integers, references: int) -> Integers:
     unsound = np.isnan(models["value"]) | (spreads > _DIVERGED * (np.median(spreads) or np.inf))
     unsound |= (models["silent"] | models["failing"]) > 0
     turn = models["rank"] * _GOLDEN % 1  # any first few of these are evenly spread
-    serving = (state.places < header["references"]) & (header["referred_at"] > 0)
+    serving = (state.places < header["references"]) & (header["periods"] > 0)
     seniority = np.where(serving, state.places, len(models) + turn)
     priority = seniority + 2 * len(models) * unsound
-    priority[
-        [at for at in header[["best", "champion", "announced"]].item() if at != UNSETTLED]
-    ] = -1
+    roles = ["champion", "announced", "best"][: 3 if header["periods"] else 2]
+    priority[[at for at in header[roles].item() if at != UNSETTLED]] = -1
     chosen = np.append(priority, np.inf)[origins].argsort(kind="stable")[:references]
     chosen = chosen[np.append(seniority, np.inf)[origins[chosen]].argsort(kind="stable")]
     return np.append(chosen, np.setdiff1d(np.arange(len(origins)), chosen))

@@ -50,7 +50,7 @@ def test_reference_counts_and_wrappers_can_be_turned_off():
 
 def test_a_table_is_as_long_as_numba_lays_out_the_arrays():
     context = numba.core.registry.cpu_target.target_context
-    kind = pinning.StateType(state.blank_state(2, 2))
+    kind = pinning.StateType(state.blank_state(2, 2, 2))
     assert context.get_abi_sizeof(context.get_value_type(kind.arrays)) == 8 * kind.table_length
     assert len(kind.arrays) == len(kind.names)
 

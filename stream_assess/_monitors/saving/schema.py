@@ -43,7 +43,8 @@ SCHEMA = {
         "late_rows late_periods newest_time stage_key irregular horizon best_since best_since_time "
         "misdated watermark_steps watermark_from watermark_key watermark_time "
         "ledger_watermark opening_time longest_gap late_majority streak stride "
-        "incumbent announced leader segments foretold_at departed told_barred units_read references referred_at overlap",
+        "incumbent announced leader segments foretold_at departed "
+        "told_barred units_read references referred_at overlap",
         kept_at=("<i8", 4),
         **_rows("offset_weights offset_gains", 18),
     ),
