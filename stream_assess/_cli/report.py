@@ -18,7 +18,7 @@ from .options import Outputs, log_options
 @click.argument("logs", metavar="LOG...", nargs=-1)
 @log_options
 @click.option("--labels", metavar="FILE", multiple=True, help="A second log that holds --target.")
-@click.option("--on", metavar="A,B,...", multiple=True, help="The ids that both logs have.")
+@click.option("--on", metavar="A,B=C", multiple=True, help="Both logs' ids; B is C in the labels.")
 @click.option("--label-time", metavar="COLUMN", help="Says which of an id's labels is the newest.")
 @click.option("--history", metavar="FILE", multiple=True, help="The past, for mase and rmsse.")
 @click.option("--season", metavar="STEPS", type=int, help="The lag of their naive forecast. [1]")

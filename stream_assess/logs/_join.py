@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from .._engine.cautions import Caution
 from .._kernels.layout import NO_TIME
 from .._monitors.pace import negligible
+from .._values.checks import Message
 from .._values.names import counted
 from ._blocks import Cells, Choose, Source, column
 from ._cells.columns import ColumnRoles, RowMask
@@ -29,6 +30,7 @@ from ._request import DATES, Request
 from ._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
 
 _ISO_DATE = r"^\s*\d{4}-\d\d-\d\d([T ]\d\d:|\s*$)"
+_RENAMED = Message(" (for a key that is A in the log and B in the labels, pass {on=:A=B})")
 _UNLABELLED = {"no id": "no_id", "no label for its id": "no_label"}
 _REPEATED = "a repeated id (a column in --on or --by would tell them apart)"
 
@@ -80,9 +82,11 @@ _COUNTS = "SELECT count(*), count(*) FILTER (no_label) FROM joined WHERE sample 
 
 def request_for_labels(request: Request) -> Request:
     """Of the log's options, those that can hold for a file that is of another kind."""
-    shared = ("target", "on", "zone", "decimal", "encoding", "sheet", "missing", "date_order")
-    given = {name: getattr(request, name) for name in (*shared, "skip_bad_rows")}
-    return Request(**given, time=request.label_time, unit="", models=(str(request.target),))
+    shared = ("zone", "decimal", "encoding", "sheet", "missing", "date_order", "skip_bad_rows")
+    given = {name: getattr(request, name) for name in shared}
+    *on, target = request.label_columns or [str(request.target)]
+    given |= {"target": target, "on": tuple(on)} if on else {}  # a history has no target
+    return Request(**given, time=request.label_time, unit="", models=(target,))
 
 
 @contextlib.contextmanager
@@ -191,6 +195,7 @@ class _Side:
         for index, source in enumerate(self._sources):
             for cells in source.read(choose):
                 if cells.whole_header:
+                    self._columns.demand(self._request.on, cells.names, source.name, _RENAMED)
                     self._columns.demand(needed, cells.names, source.name)
                 if len(cells.rows):
                     mask = RowMask(cells, index, self._columns, self._tally)

@@ -15,6 +15,7 @@ from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
 from .._scoring.predictions import Takes
 from .._values.checks import Message, real_number, whole_number
 from .._values.names import folded
+from ._cells.names import matches
 from ._cells.times import UNITS
 from ._tally import LogError, log_error, quoted
 
@@ -52,6 +53,7 @@ class Request:
     id_columns: tuple[str, ...] = ()
     unique_ids: bool = False
     on: tuple[str, ...] = ()  # the columns by which a second log gives the target
+    label_columns: tuple[str, ...] = ()  # what that log calls those, and then the target
     label_time: str | None = None  # its column that says which of an id's labels is the newest
     zone: dt.tzinfo = dt.UTC
     time_format: str | None = None
@@ -147,6 +149,8 @@ class Request:
             raise log_error("{models=} names {} twice", quoted(twice))
         if len(set(map(folded, self.by))) < len(self.by):
             raise log_error("{by=} names one column twice")
+        if self.target in self.value_columns and not self.on:
+            raise log_error("{} cannot be both {target=} and a prediction", quoted(self.target))
         if not self.long and (self.value_column or self.id_columns):
             raise log_error("{value_column=} and {id_columns=} go with {model_column=}")
         if self.unique_ids and not self.id_columns:
@@ -291,7 +295,8 @@ def as_request(
 ) -> Request:
     """From those of the `options` that are its fields. One value may stand for a list of one."""
     given = {f.name: options[f.name] for f in fields(Request) if options.get(f.name) is not None}
-    for name in given.keys() & {"models", "by", "id_columns", "on", "missing", "metric", "limits"}:
+    on = _paired(given.pop("on", ()))
+    for name in given.keys() & {"models", "by", "id_columns", "missing", "metric", "limits"}:
         given[name] = _as_texts(given[name])
     for name in given.keys() & {*_SINGLE_COLUMNS, "positive", "label_time", "unit"}:
         if isinstance(given[name], list):
@@ -302,14 +307,18 @@ def as_request(
             f"where must map columns to values, as in {{'region': 'eu'}}, not {where!r}"
         )
     given["where"] = {str(name): _as_texts(values) for name, values in where.items()}
-    if (options.get("labels") is None) == bool(given.get("on")):
+    if (options.get("labels") is None) == bool(on):
         raise log_error(
             "{labels=} and {on=} go together: the labels, and the ids that both logs have"
         )
-    if "label_time" in given and not given.get("on"):
+    if "label_time" in given and not on:
         raise log_error("{label_time=} goes with {labels=}, and names one of their columns")
-    if given.get("on") and "target" not in given:
+    if on and "target" not in given:
         raise log_error("{labels=} needs {target=}, the column of theirs that holds the true value")
+    if on:
+        given["on"], given["label_columns"] = tuple(on), (*on.values(), given["target"])
+        if matches(given["target"], [*given.get("models", ()), given.get("value_column", "")]):
+            given["target"] += " of the labels"  # so that it hides no prediction
     given["metric"] = tuple(name for text in given.get("metric", ()) for name in metric_names(text))
     if given["metric"]:
         given["metric"] += tuple(filter(is_metric, given.get("limits", ())))
@@ -323,6 +332,13 @@ def as_request(
     if not request.metric and ("season" in given or options.get("history") is not None):
         raise log_error("{season=} and {history=} go with {metric=:mase} or {metric=:rmsse}")
     return request
+
+
+def _paired(on: object) -> dict[str, str]:
+    """What the labels call each key of the log, from a mapping or from texts such as A=B."""
+    if isinstance(on, Mapping):
+        return {str(ours): str(theirs) for ours, theirs in on.items()}
+    return {text.split("=", 1)[0]: text.split("=", 1)[-1] for text in _as_texts(on)}
 
 
 def _for_each_sample(loss: LossFunction) -> LossFunction:

@@ -289,11 +289,13 @@ class ColumnRoles:
         if absent:
             self._tally.note(f"some files have no column {listing(absent)}; it is unscored there")
 
-    def demand(self, needed: Sequence[str], names: Sequence[str], file: str) -> None:
+    def demand(
+        self, needed: Sequence[str], names: Sequence[str], file: str, hint: str = ""
+    ) -> None:
         for name in needed:
             if self.position(name, names) is None:
-                advice = suggestions(name, names)
-                raise LogError(f"{printable(file)} has no column {quoted(name)}; {advice}")
+                said = f"{printable(file)} has no column {quoted(name)}; {suggestions(name, names)}"
+                raise log_error("{}{}", said, hint)
 
     def check_seen(self, names: Sequence[str]) -> None:
         """Refuse names that no row so far has had."""
