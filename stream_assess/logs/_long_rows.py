@@ -27,6 +27,7 @@ _SECOND_TARGET = (
     "{id_columns=}",
 )
 
+_SINGLE_PRECISION = 2**-23  # in which one model's rows may have stored the target
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
 _MOST_WAITING, _MOST_WAITING_UNTIMED = 100_000, 10_000  # samples
 _RECENT = 4  # times
@@ -65,12 +66,15 @@ def _grouped(
     cells, checks = samples * len(models) + codes, []
     if not (cells[1:] > cells[:-1]).all():  # rising cells cannot repeat
         cells = _numbered(cells)
-        checks.append((places, _firsts(cells)[cells], *_SECOND_VALUE))
-    if "label" in rows.schema.names:
-        checks.append((column(rows, "label"), _firsts(samples)[samples], *_SECOND_TARGET))
+        earlier = _firsts(cells)[cells]
+        checks.append((places != places[earlier], earlier, *_SECOND_VALUE))
+    for name in {"label", "truth"}.intersection(rows.schema.names):
+        labels, earlier = column(rows, name), _firsts(samples)[samples]
+        differs = abs(labels - labels[earlier]) > _SINGLE_PRECISION * abs(labels)
+        checks.append((differs, earlier, *_SECOND_TARGET))
     kept = np.ones(len(rows), bool)
-    for values, earlier, reason, problem in checks:
-        if (bad := kept & (values != values[earlier])).any():
+    for differs, earlier, reason, problem in checks:
+        if (bad := kept & differs).any():
             row = np.flatnonzero(bad)[places[bad].argmin()]
             model = quoted(list(models)[codes[row]])
             detail = Message(problem, model, tally.where(places[earlier[row]]))
@@ -179,9 +183,11 @@ class PendingSamples:
             self._tally.add(Remark("odd", reason, int(late.sum()), first))
         times = np.concatenate([np.array(self.recent, np.int64), times])
         self.recent = times[np.append(True, times[1:] != times[:-1])][-_RECENT:].tolist()
-        if self.rows is not None and self.rows.num_columns < new.num_columns:  # a unit was found
-            self.rows = self.rows.append_column("unit", pa.array(np.zeros(len(self.rows))))
-        rows = new if self.rows is None else pa.concat_batches([self.rows, new])
+        held = new[:0] if self.rows is None else self.rows
+        for name, unknown in (("truth", np.nan), ("unit", 0.0)):  # which earlier rows may lack
+            if name in new.schema.names and name not in held.schema.names:
+                held = held.append_column(name, pa.array(np.full(len(held), unknown)))
+        rows = pa.concat_batches([held.select(new.schema.names), new])
         rows, samples, conflicts = _grouped(rows, self._request, self._models, self._tally)
         for remark in conflicts:
             self._tally.add(remark)

@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._kernels.layout import LARGEST_LOSS, Floats, Integers
-from .._scoring.encoder import TRUTH, TRUTHS, AmbiguousClassesError, class_key, each_distinct
+from .._scoring.encoder import (
+    TRUTH,
+    TRUTHS,
+    AmbiguousClassesError,
+    class_code,
+    class_key,
+    each_distinct,
+)
 from .._scoring.losses import Loss
 from .._scoring.metrics.samples import MetricScorer
 from .._scoring.predictions import are_probabilities, unusable_loss
@@ -73,6 +80,9 @@ class PredictionReader:
             self.lacks_positive &= not (labels == 1).any()
         elif self._request.blend:
             labels[mask.kept] = each_distinct(functools.partial(_chance, scorer), given[mask.kept])
+        elif self._request.long:
+            key = scorer.encoder.key
+            labels[mask.kept] = each_distinct(lambda y: class_code(key(y)), given[mask.kept])
         self._unreviewed += int(mask.kept.sum())
         return labels, [self._column(scorer, name, given, mask) for name in self._columns.values]
 

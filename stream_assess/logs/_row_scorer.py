@@ -117,6 +117,8 @@ class RowScorer:
         labels, losses = self.predictions.read(mask)
         if request.keeps_predictions:
             rows["label"] = labels
+        elif request.long and request.target:
+            rows["truth"] = labels  # only to check that a sample's rows agree on it
         if request.long:
             rows["key"] = self._keys(rows["time"], mask)
             rows["model"] = self._model_codes(mask)
