@@ -62,7 +62,7 @@ class RowScorer:
         self.series = request.series
         self.segments = SegmentCodebook(tally)
         self.times = TimeReader(
-            request.zone, request.time_format, request.needs_dates, request.time or ""
+            request.zone, request.time_format, request.needs_dates, request.time or "", tally.note
         )
         self._models_met: dict[str, None] = {}
         log = tally, sources, functools.partial(self.columns.choose, plain_numbers=False)
@@ -242,9 +242,11 @@ class RowScorer:
 
 
 def _same(cell: str, wanted: str, decimal: str) -> bool:
-    number = parse_number(wanted, ".")
-    exact = number is not None and abs(number) < 2**53
-    return folded(cell) == folded(wanted) or (exact and parse_number(cell, decimal) == number)
+    """Numbers may differ by rounding, as 0.35 and 0.35000000000000003 do."""
+    number, found = parse_number(wanted, "."), parse_number(cell, decimal)
+    if number is None or found is None or not abs(number) < 2**53:
+        return folded(cell) == folded(wanted)
+    return cell == wanted or abs(found - number) <= 1e-7 * min(abs(number), 1)
 
 
 def _weights(name: str, mask: RowMask) -> Floats:
