@@ -51,7 +51,7 @@ _FIRST_TWO_DIGIT_YEAR = 1969  # as in POSIX
 _RANGE = re.compile(r"[\[(]?(.+?)(?:(?:/|, )(?=\d{4}-\d\d)| - | ?– ?| to )(.+?)[])]?")
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY, "step": SECOND}
-_EXCEL_1970 = 25569
+_EXCEL_1970, _EXCEL_2100 = 25569, 73051
 _SAMPLE = 200  # numbers that are enough to judge a column by
 _SMALLEST_EPOCH = 1e8  # seconds, in 1973; each finer unit begins a thousand times higher
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -212,6 +212,7 @@ class TimeReader:
     time_format: str | None
     needs_dates: bool
     name: str = ""  # of the column
+    note: Callable[[str], None] = lambda text: None
     numbering: str | None = None  # "epoch", a key of UNITS, or a compact date's pattern
     has_dates: bool = False
 
@@ -323,6 +324,9 @@ class TimeReader:
                 "distinct number a period",
                 middle,
             )
+        if not named and some[0] >= _EXCEL_1970 and some[-1] < _EXCEL_2100:
+            said = "times such as {:.10g} were read as steps; for a spreadsheet's dates, pass "
+            self.note(Message(said + "{time_format=:excel}", middle))
         return "step"
 
 
