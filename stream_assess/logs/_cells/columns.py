@@ -35,6 +35,8 @@ from .quantiles import BOUND, forecast_objection, quantile_of
 from .times import TimeReader
 
 CLOCK = "a clock"
+# A data frame's index, and the columns by which a Delta table tracks its rows.
+_HIDDEN = ("Unnamed: ", "__index_level_", "_row-id-col-", "_row-commit-version-col-")
 # Each cutoff has the same mix of lead times, whereas the newest `ds` has only the longest.
 BACKTEST_COLUMNS = frozenset({SERIES, *DATES, "y"})
 BACKTEST_ROLES = {"time": "cutoff", "target": "y"}
@@ -153,8 +155,7 @@ class ColumnRoles:
         return [
             position
             for position, name in enumerate(names)
-            # An unnamed column is a data frame's index.
-            if name and not name.startswith(("Unnamed: ", "__index_level_"))
+            if name and not name.startswith(_HIDDEN)
             if position not in taken and name not in self.not_values and name != self.unit
         ]
 

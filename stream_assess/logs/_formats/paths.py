@@ -149,8 +149,8 @@ def live_files(files: Sequence[Path], note: Callable[[str], None]) -> list[Path]
         for folder in _folders_above(data):
             if not (folder / record).is_dir():
                 continue
-            live = set(map(_file_name, list_live(folder)))
-            if unlisted := {f for f in data if folder in f.parents and f.name not in live}:
+            inside = {file for file in data if folder in file.parents}
+            if unlisted := inside - list_live(folder, inside):
                 log = printable(f"{folder.name}/{record}")
                 note(f"left out {counted(len(unlisted), 'file')} that {log} does not list as live")
             dead |= unlisted.union(file for file in real if folder / record in file.parents)
@@ -159,20 +159,17 @@ def live_files(files: Sequence[Path], note: Callable[[str], None]) -> list[Path]
     return [file for file, resolved in zip(files, real, strict=True) if resolved not in dead]
 
 
-def _file_name(address: str) -> str:
-    """Which is unique, and holds though the folder has been moved."""
-    return unquote(address).rpartition("/")[2]
-
-
-def _committed_to_sink(folder: Path) -> list[str]:
+def _committed_to_sink(folder: Path, files: set[Path]) -> set[Path]:
+    """By their names, which are unique there, and hold though the folder has been moved."""
     log = folder / _SINK
     batches = (each for each in log.iterdir() if each.name.removesuffix(".compact").isdecimal())
     lines = (line for batch in batches for line in batch.read_bytes().splitlines()[1:])
     with as_log_error(f"cannot read {log}", ValueError, KeyError, TypeError):
-        return [json.loads(line)["path"] for line in lines]
+        names = {unquote(json.loads(line)["path"]).rpartition("/")[2] for line in lines}
+    return {file for file in files if file.name in names}
 
 
-def _live_in_delta(folder: Path) -> list[str]:
+def _live_in_delta(folder: Path, files: set[Path]) -> set[Path]:
     """Refuses a table whose live files do not hold just its rows, under its columns' names."""
     deltalake = require("deltalake", "reading a Delta table", extra="delta")
     with as_log_error(f"cannot read {folder / _DELTA}", deltalake.exceptions.DeltaError, OSError):
@@ -182,4 +179,4 @@ def _live_in_delta(folder: Path) -> list[str]:
         elsewhere = any(path.startswith("/") or ":/" in path for path in live)  # a shallow clone
         if renamed or elsewhere or table.deletion_vectors().read_all().num_rows:
             raise _refusal(folder, "Delta")
-    return live
+    return files.intersection(folder / unquote(path) for path in live)
