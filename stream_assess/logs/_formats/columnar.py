@@ -61,12 +61,19 @@ def _leaves(
     kind = column.type
     is_model = folded(name) in map(folded, request.value_columns)  # then its keys are classes
     may_be_model = request.takes != "numbers" and not request.value_columns
-    if pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
+    true = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if interval := _pandas_type(field, true, "interval"):
+        yield name, _intervals(column, interval["closed"])
+    elif pa.types.is_duration(true) and folded(name) in map(folded, request.by):
+        yield name, _durations(column.cast(true))
+    elif pa.types.is_duration(kind):
+        yield name, pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    elif pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
         yield name, _vectors(column)
     elif pa.types.is_struct(kind) and not is_model:
         if may_be_model and all(_is_real(inner.type) for inner in kind):
             yield name, column
-        true = getattr(field.type, "storage_type", field.type)
+        true = getattr(true, "storage_type", true)
         fields = true if pa.types.is_struct(true) else kind
         for inner, cells in zip(fields, column.flatten(), strict=True):
             yield from _leaves(f"{name}.{tidy(inner.name)}", inner, cells, request)
@@ -75,8 +82,8 @@ def _leaves(
             yield name, column
         for inner, key in _keys(name, column, request):
             yield from _leaves(inner, kind.item_field, pc.map_lookup(column, key, "last"), request)
-    elif frequency := _pandas_frequency(field):
-        yield name, period_starts(column, frequency)
+    elif period := _pandas_type(field, true, "period"):
+        yield name, period_starts(column, period["freq"])
     else:
         yield name, column
 
@@ -111,14 +118,25 @@ def _is_real(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
-def _pandas_frequency(field: pa.Field) -> str | None:
-    """If a column holds pandas' periods. Arrow knows their type only once pandas has told it."""
-    if getattr(field.type, "extension_name", None) == "pandas.period":
-        return str(field.type.freq)
+def _pandas_type(field: pa.Field, kind: pa.DataType, name: str) -> Any:
+    """Its settings, if a column is of that type. Arrow knows it only once pandas has told it."""
+    if getattr(kind, "extension_name", None) == f"pandas.{name}":
+        return json.loads(kind.__arrow_ext_serialize__())
     notes = field.metadata or {}
-    if notes.get(b"ARROW:extension:name") == b"pandas.period":
-        return str(json.loads(notes[b"ARROW:extension:metadata"])["freq"])
-    return None
+    is_named = notes.get(b"ARROW:extension:name") == f"pandas.{name}".encode()
+    return is_named and json.loads(notes[b"ARROW:extension:metadata"])
+
+
+def _intervals(column: pa.Array, closed: str) -> pa.Array:
+    left, right = (_as_plain(end).cast(pa.string()) for end in column.flatten())
+    opening, closing = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[closed]
+    return pc.binary_join_element_wise(opening, left, ", ", right, closing, "")
+
+
+def _durations(column: pa.Array) -> pa.Array:
+    coded = column.cast(pa.duration("us"), safe=False).dictionary_encode()
+    texts = [str(each).removesuffix(", 0:00:00") for each in coded.dictionary.to_pylist()]
+    return pa.array(texts, pa.string()).take(coded.indices)
 
 
 def _vectors(column: pa.Array) -> pa.Array:
@@ -287,8 +305,5 @@ def _as_arrow(column: Any) -> Any:
 
 def _decoded(column: pa.ChunkedArray) -> pa.Array:
     cells = column.combine_chunks()
-    if isinstance(cells, pa.ExtensionArray):
-        return cells.storage
-    if pa.types.is_duration(cells.type):
-        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    return cells.storage if isinstance(cells, pa.ExtensionArray) else cells
