@@ -246,12 +246,7 @@ class Encoder:
         if label not in shares and len(given) > 1:
             placed = type(label) is int and label >= 0
             if not placed and not (label in TRUTH and len(given) == 2) and _is_list(given):
-                raise AmbiguousClassesError(
-                    "a list of {} probabilities has no place for the label {!r:.60}; give their "
-                    "order with {classes=}",
-                    len(given),
-                    label,
-                )
+                raise self.audit.unplaced(label, len(given))
         for key in shares:
             self.audit.see(model, key)
         return shares
@@ -359,6 +354,16 @@ class Audit:
         if key not in keys and len(keys) < _MOST_REMEMBERED:
             keys.add(key)
             self._has_news = True
+
+    def unplaced(self, label: Any, places: int) -> AmbiguousClassesError:
+        """For a list of probabilities. Libraries sort their classes, so that order is suggested."""
+        problem = "a list of {} probabilities, counted from 0, has no place for the label {!r:.60}"
+        keys = sorted(
+            self.labels, key=lambda k: (k, "") if type(k) is int else (0, str(self.labels[k]))
+        )
+        order = ",".join(map(str, keys)) if len(keys) == places else ""
+        advice = "; give their order with {classes=:{}}" + ", if it is that" * bool(order)
+        return AmbiguousClassesError(problem + advice, places, label, order)
 
     def require_two_classes(self, shares: Mapping[Any, float]) -> None:
         if len(self.labels) > 2 and not _are_truths(map(class_key, shares)):

@@ -46,6 +46,8 @@ class Message(str):
 
 class _Keyword(str):
     def __format__(self, value: str) -> str:
+        if self == "classes=" and value:
+            return f"{self!s}{value.split(',')}"
         return self + (value if value in ("", "True", "0", '""') else f'"{value}"')
 
 

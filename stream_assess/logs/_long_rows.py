@@ -78,7 +78,7 @@ def _grouped(
             row = np.flatnonzero(bad)[places[bad].argmin()]
             model = quoted(list(models)[codes[row]])
             detail = Message(problem, model, tally.where(places[earlier[row]]))
-            remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail))
+            remarks.append(Remark("bad", reason, int(bad.sum()), places[row], detail, strays=False))
             kept &= ~bad
     return rows.filter(kept) if remarks else rows, samples[kept], remarks
 

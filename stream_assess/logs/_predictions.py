@@ -15,6 +15,7 @@ from .._scoring.encoder import (
     TRUTH,
     TRUTHS,
     AmbiguousClassesError,
+    Audit,
     class_code,
     class_key,
     each_distinct,
@@ -64,8 +65,7 @@ class PredictionReader:
         mask.skip(np.isinf(labels), "an infinite target")
         mask.skip(np.isnan(labels), "no target")
         if request.metric:
-            why = f"a label must lie within ±{LARGEST_LOSS:g}"
-            mask.refuse(np.abs(labels) > LARGEST_LOSS, str(target), "--metric", why)
+            mask.reject(abs(labels) > LARGEST_LOSS, str(target), f"within ±{LARGEST_LOSS:g}")
         elif scorer and not request.keeps_predictions:
             values = [scorer.column(column, labels, 0) for column in values]
         return labels, values
@@ -113,7 +113,7 @@ class PredictionReader:
 
         def score(model: str, rows: Integers) -> None:
             if not request.classes:
-                _check_lists(values[rows], labels[rows])
+                _check_lists(values[rows], labels[rows], scorer.encoder.audit)
             scored[rows] = scorer.column(values[rows], labels[rows], model)
 
         models, owners = [name], np.zeros(len(values), np.int64)
@@ -172,7 +172,9 @@ class PredictionReader:
         for rows, error in refusals:
             if isinstance(error, AmbiguousClassesError) and (strays := strays - len(rows)) < 0:
                 raise mask.error(rows[0], name, error)
-            mask.refuse(np.bincount(rows, minlength=len(mask.kept)) > 0, name, option, error)
+            refused = np.bincount(rows, minlength=len(mask.kept)) > 0
+            problem = Message(", column {}: {}", quoted(name), error)
+            mask.skip(refused, f"{quoted(name)} does not fit {option}", problem)
             if not self._tally.lenient:  # only the first will be told
                 return
 
@@ -212,15 +214,10 @@ def _by_halves(
                 yield from _by_halves(score, half)
 
 
-def _check_lists(values: _Values, labels: _Values) -> None:
+def _check_lists(values: _Values, labels: _Values, audit: Audit) -> None:
     for row in np.flatnonzero(_holding(values, list)):
         if type(label := class_key(labels[row])) is int and label >= len(values[row]):
-            raise AmbiguousClassesError(
-                "a list of {} probabilities, counted from 0, has no place for the label {}; give "
-                "their order with {classes=}",
-                len(values[row]),
-                label,
-            )
+            raise audit.unplaced(label, len(values[row]))
 
 
 def _chance(loss: Loss, label: Any) -> float:

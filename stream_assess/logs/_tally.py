@@ -40,6 +40,7 @@ class Remark(NamedTuple):
     rows: int
     first: int  # a place
     detail: str = ""  # about the first
+    strays: bool = True  # whether bad ones are so few and so haphazard that to skip them is fair
 
 
 def quoted(cell: object) -> str:
@@ -69,8 +70,8 @@ class Tally:
     def add(self, remark: Remark) -> None:
         where = self.where(remark.first)
         if remark.kind == "bad" and not self.lenient:
-            problem = "{}{}. Pass {skip_bad_rows=:True} to go on without such rows"
-            raise log_error(problem, where, remark.detail or f": {remark.reason}")
+            advice = ". Pass {skip_bad_rows=:True} to go on without such rows" * remark.strays
+            raise log_error("{}{}" + advice, where, remark.detail or f": {remark.reason}")
         counts = self.odd if remark.kind == "odd" else self.skipped
         counts[remark.reason] = counts.get(remark.reason, 0) + remark.rows
         self.examples.setdefault(remark.reason, where + flagged(remark.detail))

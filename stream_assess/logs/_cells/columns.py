@@ -84,6 +84,7 @@ _LEARNING_RATE = re.compile(rf"{_ENDING}lr( (pg ?\d|group ?\d|adam\w*|sgd|rmspro
 _PERCENTILE = re.compile(r"(|.+[-_ .])([pq])(0?[15]|10|20|25|75|80|90|95|99)", re.IGNORECASE)
 _END_OF_RANGE = re.compile(r"(.+)[-_ .](low|high|min|max)", re.IGNORECASE)
 _LARGEST_RATE = 0.1
+_STRAYS = 0.1  # the share of bad rows beyond which to skip them would bias the answer
 _EPOCH_SECONDS = 1e9  # in 2001
 _FEWEST_ROWS, _OFF_SCALE = 30, 4.0  # to tell a feature from a model by; and times the target's
 _FOLLOWING, _RANKING = 0.5, 0.1  # correlations with the target, of a prediction and of a score
@@ -455,28 +456,22 @@ class RowMask:
         self.reject(bad, name, "a step's number" if reader.stepped else "a date or time", hint)
         return micros
 
-    def skip(self, rows: NDArray[np.bool_], reason: str) -> None:
-        if len(found := self._take(rows)):
-            self._remarks.append(Remark("skipped", reason, len(found), self.places[found[0]]))
+    def skip(
+        self, rows: NDArray[np.bool_], reason: str, problem: str = "", fair: bool = False
+    ) -> None:
+        """With a `problem`, they are bad rows, which it may be `fair` to go on without."""
+        if len(found := np.flatnonzero(rows & self.kept)):
+            self.kept[found], first = False, self.places[found[0]]
+            self._remarks.append(
+                Remark("bad" if problem else "skipped", reason, len(found), first, problem, fair)
+            )
 
     def reject(self, rows: NDArray[np.bool_], name: str, expected: str, hint: str = "") -> None:
-        if len(found := self._take(rows)):
+        if len(found := np.flatnonzero(rows & self.kept)):
             cell = quoted(self.column(name)[found[0] : found[0] + 1].cast(pa.string())[0])
-            detail = Message(", column {}: {} is not {}{}", quoted(name), cell, expected, hint)
-            reason = f"{quoted(name)} is not {expected}"
-            self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
-
-    def refuse(self, rows: NDArray[np.bool_], name: str, option: str, why: object) -> None:
-        """Likewise, for cells that a loss or a metric cannot take."""
-        if len(found := self._take(rows)):
-            reason = f"{quoted(name)} does not fit {option}"
-            detail = Message(", column {}: {}", quoted(name), why)
-            self._remarks.append(Remark("bad", reason, len(found), self.places[found[0]], detail))
-
-    def _take(self, rows: NDArray[np.bool_]) -> Integers:
-        found = np.flatnonzero(rows & self.kept)
-        self.kept[found] = False
-        return found
+            problem = Message(", column {}: {} is not {}{}", quoted(name), cell, expected, hint)
+            few = len(found) <= 1 + _STRAYS * len(rows)
+            self.skip(rows, f"{quoted(name)} is not {expected}", problem, few)
 
     def error(self, row: int | np.integer, name: str, why: object) -> LogError:
         """About a cell that stops the reading, even if bad rows are skipped."""
