@@ -4,7 +4,7 @@ import collections
 import contextlib
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +18,11 @@ Takes: TypeAlias = Literal["numbers", "classes", "probabilities"]
 
 _SCALARS = frozenset({float, int, bool, str, np.str_})
 _ROUNDING = 1e-9  # by which an average of probabilities may pass 1
+_CLASS_KEYS, _SCORE_KEYS = ("label", "class"), ("score", "probability", "confidence")
+SEVERAL_LABELS = (
+    "a sample has several labels, and multi-label data cannot be scored; assess each tag on its "
+    "own, or give each sample's loss"
+)
 
 
 class Reader(NamedTuple):
@@ -54,6 +59,7 @@ class Reader(NamedTuple):
         if self.takes is None:
             return copy.deepcopy(value)  # the caller may reuse its buffer
         owner = f"the prediction of {model!r}"
+        value = from_records(value)
         if isinstance(value, np.ndarray | list):
             cells = np.ravel(value)
             if len(cells) == 1:  # from predicting a batch of one
@@ -73,12 +79,35 @@ class Reader(NamedTuple):
             if y.size != 1:
                 raise ValueError(f"expected one label, not an array of shape {y.shape}")
             y = y.item()
+        if self.takes is not None and isinstance(y, list) and len(y) != 1:
+            raise ValueError(SEVERAL_LABELS)
         known_label(y)
         if self.takes == "numbers":
             return finite_label(y)
         if isinstance(y, float | np.floating):
             finite_label(y)
         return y
+
+
+def record_keys(keys: Collection[Any]) -> tuple[str, str] | None:
+    """Those of its class and its score, if a record with these keys has both."""
+    pairs = ((name, score) for name in _CLASS_KEYS if name in keys for score in _SCORE_KEYS)
+    return next((pair for pair in pairs if pair[1] in keys), None)
+
+
+def from_records(value: Any) -> Any:
+    """A class with its score, or a list of such, as a mapping. Anything else stays as it is.
+
+    >>> from_records([{"label": "spam", "score": 0.75}, {"label": "ham", "score": 0.25}])
+    {'spam': 0.75, 'ham': 0.25}
+    """
+    shares = {}
+    for record in value if isinstance(value, list) else [value]:
+        keys = record_keys(record) if isinstance(record, dict) else None
+        if not keys or not isinstance(record[keys[0]], Hashable):
+            return value
+        shares[record[keys[0]]] = record[keys[1]]
+    return shares or value
 
 
 def is_missing(value: Any) -> bool:

@@ -22,7 +22,7 @@ from .._scoring.encoder import (
 )
 from .._scoring.losses import Loss
 from .._scoring.metrics.samples import MetricScorer
-from .._scoring.predictions import are_probabilities, unusable_loss
+from .._scoring.predictions import SEVERAL_LABELS, are_probabilities, unusable_loss
 from .._values.checks import Message
 from ._cells.columns import ColumnRoles, RowMask
 from ._cells.names import distinct, suggestions
@@ -88,7 +88,9 @@ class PredictionReader:
 
     def _labels(self, scorer: Loss | MetricScorer, target: str, mask: RowMask) -> _Values:
         labels, present = self._values(target, mask, classes=True, truths=True)
-        mask.reject(_holding(labels, dict, list), target, "one class")
+        if len(several := np.flatnonzero(_holding(labels, list))):
+            self._refuse([(several, AmbiguousClassesError(SEVERAL_LABELS))], target, mask)
+        mask.reject(_holding(labels, dict), target, "one class")
         mask.skip((labels == np.inf) | (labels == -np.inf), "an infinite target")
         mask.skip(~present, "no target")
         refusals = []

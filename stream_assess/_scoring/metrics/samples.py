@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ from ..encoder import (
     same_class,
 )
 from ..predictions import (
+    SEVERAL_LABELS,
     Reader,
     are_probabilities,
     is_mapping,
@@ -37,6 +39,7 @@ from .formulas import Metric, named_metric
 
 EVEN_THRESHOLD = 0.5
 _MOST_CLASSES = 10_000
+_LIKE_A_SCORE = re.compile(r"\b0[.,]\d|\d ?%$|^[\[{]")
 
 
 class MetricScorer:
@@ -180,6 +183,8 @@ class MetricScorer:
             if abs(y) > LARGEST_LOSS:
                 raise ValueError(f"a label must lie within ±{LARGEST_LOSS:g}, not {y:g}")
             return float(y)
+        if isinstance(y, set | frozenset) and not all(each.is_mean for each in self.metrics):
+            raise ValueError(SEVERAL_LABELS)
         key = self.encoder.label(y)
         if self.cut is None:
             return self._counted(key)
@@ -228,6 +233,8 @@ class MetricScorer:
                 return self._prediction(read, self.encoder.key(label), model)
 
             is_text = set(map(type, predictions)) <= {str, np.str_}
+            if any(type(each) is float and each % 1 > 0 for each in predictions):
+                self._fractional.add(model)  # so that text is judged alike in any row
             coder = functools.cache(code) if is_text else code
             return np.fromiter(map(coder, predictions.tolist(), y.tolist()), float)
         if self._floats_are_scores:
@@ -298,7 +305,9 @@ class MetricScorer:
                 return unusable_loss(prediction)
             shares = self.encoder.shares(prediction, label, model)
             return (
-                self._counted(likeliest(shares)) if self.cut is None else self._share(shares, label)
+                self._counted(likeliest(shares))
+                if self.cut is None
+                else self._share(shares, label, model)
             )
         if self.cut is not None:
             return self._score(prediction, model)
@@ -329,6 +338,7 @@ class MetricScorer:
                     f"the prediction {prediction!r:.60} is no score, nor true or false; say which "
                     "class is positive"
                 )
+            self._check_class(key, model, is_score=model in self._fractional)
             return max(1.0, self.threshold) if self._is_yes(key) else below
         flagged = self._is_yes(key) or (number == 1 and not self._numbered)
         as_class = 1.0 if flagged else min(float(number), below)
@@ -356,9 +366,27 @@ class MetricScorer:
             )
         return as_class
 
-    def _share(self, shares: Mapping[Any, float], label: Any) -> float:
+    def _check_class(self, key: Any, model: Hashable, *, is_score: bool) -> None:
+        """What is not the positive class counts against it, so it must be some other class."""
+        audit, listed = self.encoder.audit, self.encoder.listed
+        if key in audit.labels or key in listed or key in TRUTH or self._is_yes(key):
+            return
+        doubt = "the prediction {!r:.60} is no score, and no class of the labels; if it is a "
+        doubt += "class, list them all with {classes=}"
+        if is_score or self.encoder.classes or _LIKE_A_SCORE.search(str(key)):
+            raise ValueError(Message(doubt, key))
+        if len(audit.labels) == 2:
+            audit.warn_once(("apart", model), Message(doubt, key))
+
+    def _share(self, shares: Mapping[Any, float], label: Any, model: Hashable) -> float:
         if ours := [share for key, share in shares.items() if self._is_yes(key)]:
             return sum(ours)
+        if len(shares) == 1 and sum(shares.values()) < 1:
+            if len(self.encoder.listed) > 2:  # so the rest is no one class's
+                return 0.0
+            self.encoder.audit.require_two_classes(shares)
+            has_both = len(self.encoder.audit.labels) > 1 or self.positive is None
+            self._check_class(next(iter(shares)), model, is_score=has_both)
         if len(shares) > 1 and not any(same_class(label, key) for key in (*shares, self._yes)):
             raise ValueError(
                 f"the probabilities are of {list(shares)!r:.60}, not of the labels' classes; "

@@ -158,6 +158,7 @@ class ColumnRoles:
             for position, name in enumerate(names)
             if name and not name.startswith(_HIDDEN)
             if position not in taken and name not in self.not_values and name != self.unit
+            if not _is_inside(request.target or "", [name])
         ]
 
     def inspect(self, cells: Cells, source: int) -> None:
@@ -275,7 +276,7 @@ class ColumnRoles:
     def _is_of(self, classes: set[Hashable], value: Any) -> bool:
         """Whether a cell predicts one of these classes, or gives their probabilities."""
         if isinstance(value, list):
-            return True
+            return isinstance(value[0], float)
         if classes and classes <= {-1, 0, 1}:
             classes = {-1, 0, 1}
         if isinstance(value, dict):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import Floats, Integers
 from ..._scoring.encoder import TRUTHS
+from ..._scoring.predictions import from_records
 
 _MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "nil", "none"}
@@ -31,7 +32,7 @@ _SAMPLE = 200  # cells that are enough to judge a column by
 
 _NEARLY_ALL = 0.99  # as rounded probabilities add up to
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
-_SPACES_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[\d.])")
+_SPACES_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])\s+(?=[\d.])|(?<=')\s+(?=')")
 
 
 def _grammar(mark: str, other: str) -> str:
@@ -183,7 +184,7 @@ def doubtful_number(columns: Sequence[pa.Array], marks: str) -> str | None:
 
 
 def unpacked(text: str) -> Any:
-    """A cell's probabilities, as a mapping or a list; the one item of a list; or else the text.
+    """A cell's mapping of probabilities, or its list; the one item of a list; or else the text.
 
     >>> [unpacked(text) for text in ("{True: 0.2}", "[[0.25 0.75]]", '["cat"]', "[]", "[draft]")]
     [{True: 0.2}, [0.25, 0.75], 'cat', None, '[draft]']
@@ -191,13 +192,14 @@ def unpacked(text: str) -> Any:
     value = _literal(text.strip()) if text.lstrip().startswith(("[", "{")) else text
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
+    value = list(value) if isinstance(value, set) else from_records(value)
     if not isinstance(value, list | dict):
         return value if isinstance(value, str | int | float | None) else text
     given = list(value.values()) if isinstance(value, dict) else value
     try:
         shares = [float(share or 0) for share in given]
     except (TypeError, ValueError, OverflowError):
-        return text
+        return value if isinstance(value, list) else text
     # A struct has a null for each class that a row leaves out. Any other null is a gap.
     if not shares or (None in given and sum(shares) < _NEARLY_ALL):
         return None

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..._kernels.layout import Integers
+from ..._scoring.predictions import record_keys
 from ..._values.inputs import columns_of, holds_times, is_pandas, library_of
 from ..._values.names import folded, tidy
 from .. import _database
@@ -71,7 +72,7 @@ def _leaves(
     elif pa.types.is_struct(kind) and kind.names == _SPARK_VECTOR:
         yield name, _vectors(column)
     elif pa.types.is_struct(kind) and not is_model:
-        if may_be_model and all(_is_real(inner.type) for inner in kind):
+        if may_be_model and (record_keys(kind.names) or all(_is_real(f.type) for f in kind)):
             yield name, column
         true = getattr(true, "storage_type", true)
         fields = true if pa.types.is_struct(true) else kind

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._scoring.predictions import record_keys
 from ..._values.names import tidy
 from .._blocks import Cells, Choose
 from .._cells.numbers import as_mask, factorised, unmistakable
@@ -53,12 +54,12 @@ def _spans_lines(text: str) -> bool:
 def _leaves(shape: Any, name: str = "", pointer: str = "") -> Iterator[tuple[str, str, Any]]:
     """The name, JSON pointer and type of each value in an object.
 
-    An object of numbers is a value too, since it may hold the probabilities of classes.
+    An object of numbers, or of a class and its score, is a value too: it may be a prediction.
     """
     for key, inner in shape.items() if isinstance(shape, dict) else ():
         inner_pointer = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
         if isinstance(inner, dict):
-            if all(str(kind) in _NUMERIC for kind in inner.values()):
+            if record_keys(inner) or all(str(kind) in _NUMERIC for kind in inner.values()):
                 yield name + tidy(key), inner_pointer, "OBJECT"
             yield from _leaves(inner, f"{name}{tidy(key)}.", inner_pointer)
         else:
