@@ -214,6 +214,7 @@ class RowScorer:
         return {
             "values": self.columns.values,
             "not_values": sorted(self.columns.not_values),
+            "by_class": self.columns.by_class,
             "unit": self.columns.unit,
             "scorer": self.predictions.scorer and self.predictions.scorer.findings(),
             "lacks_positive": self.predictions.lacks_positive,
@@ -229,7 +230,7 @@ class RowScorer:
     def recall(self, learnt: dict[str, Any]) -> None:
         self.columns.values = tuple(learnt["values"])
         self.columns.not_values = frozenset(learnt["not_values"])
-        self.columns.unit = learnt.get("unit")
+        self.columns.unit, self.columns.by_class = learnt.get("unit"), learnt.get("by_class", {})
         if self.predictions.scorer:
             self.predictions.scorer.recall(learnt["scorer"])
         self.predictions.lacks_positive = learnt["lacks_positive"]

@@ -32,6 +32,7 @@ from .numbers import (
     without_missing,
 )
 from .quantiles import BOUND, forecast_objection, quantile_of
+from .shares import as_mappings, class_columns
 from .times import TimeReader
 
 CLOCK = "a clock"
@@ -101,6 +102,7 @@ class ColumnRoles:
         self._request, self._tally = request, tally
         self.values: tuple[str, ...] = request.value_columns
         self.not_values: frozenset[str] = frozenset()
+        self.by_class: dict[str, dict[str, str]] = {}  # values that have a column for each class
         self.unit = request.unit or None  # a growing log may show it later
         self._seen: dict[str, None] = {}
         self._left_out: dict[str, str] = {}  # and why
@@ -116,6 +118,8 @@ class ColumnRoles:
 
     def get(self, name: str | None, cells: Cells) -> pa.Array:
         """A column's cells; where there is no such column, empty ones."""
+        if name in self.by_class:
+            return as_mappings({c: self.get(n, cells) for c, n in self.by_class[name].items()})
         position = None if name is None else self.position(name, cells.names)
         return cells.columns.get(position, pa.nulls(len(cells.rows), pa.string()))  # type: ignore[arg-type]
 
@@ -141,12 +145,37 @@ class ColumnRoles:
         amounts = request.weight, *request.measures
         labels = [name for name in request.roles if name not in (request.target, *amounts)]
         labels += [self.unit] if self.unit else []
-        chosen = dict.fromkeys(self._candidates(names), False)
+        labels += [name for group in self.by_class.values() for name in group.values()]
+        chosen = dict.fromkeys([*self._candidates(names), *self._parts(names)], False)
         for name in (*request.forecast_columns, *self.values, *request.roles, *labels):
             if (position := self.position(name, names)) is not None:
                 is_numeric = name in (*numeric, *amounts) and name not in labels
                 chosen[position] = plain_numbers and is_numeric
         return chosen
+
+    def _parts(self, names: Sequence[str]) -> list[int]:
+        """The columns that may make up a named one that is not there."""
+        named = () if self._request.takes == "numbers" else self._request.value_columns
+        absent = tuple(n for n in named if n not in self.by_class and not matches(n, names))
+        return [at for at, name in enumerate(names) if name.startswith(absent)]
+
+    def _grouped(self, cells: Cells) -> dict[str, str | None]:
+        """Find values that have a column for each class. Those columns are then no models."""
+        named, found = self._request.value_columns, dict[str, str | None]()
+        free = self._parts(cells.names) or self._candidates(cells.names)
+        columns = {cells.names[at]: cells.columns[at] for at in free}
+        for names, group in class_columns(columns, self._classes(cells) if free else ()):
+            names = [n for n in names if n not in cells.names and (n in named or not named)]
+            if names and not any(
+                _holds_others(n.rpartition(".")[0], cells) for n in group.values()
+            ):
+                self.by_class[names[0]] = group
+                found |= {names[0]: None} | dict.fromkeys(group.values(), "")
+        return {} if named else found
+
+    def _classes(self, cells: Cells) -> set[Hashable]:
+        targets = self._sample(self.get(self._request.target, cells))
+        return set(map(_rough_key, self._request.classes or map(unpacked, targets)))
 
     def _candidates(self, names: Sequence[str]) -> list[int]:
         request = self._request
@@ -163,14 +192,14 @@ class ColumnRoles:
 
     def inspect(self, cells: Cells, source: int) -> None:
         """Check that the columns asked for are there, and find any new ones that hold values."""
-        self._seen |= dict.fromkeys(cells.names)
         self.not_values |= set(cells.only_if_named)
-        if cells.whole_header:
-            self._check_header(cells.names, source)
-        objections = {}
+        objections = {} if self._request.takes == "numbers" else self._grouped(cells)
+        self._seen |= dict.fromkeys([*cells.names, *self.by_class])
+        if cells.whole_header and (len(cells.rows) or not self._parts(cells.names)):
+            self._check_header([*cells.names, *self.by_class], source)
         for position in self._candidates(cells.names):
             name = cells.names[position]
-            if texts := self._sample(cells.columns[position]):
+            if name not in objections and (texts := self._sample(cells.columns[position])):
                 objections[name] = self._objection(name, texts, cells)
         self._take(objections, cells)
 
@@ -229,8 +258,7 @@ class ColumnRoles:
         values = [unpacked(text) for text in texts]
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
-            targets = self._sample(self.get(request.target, cells))
-            classes = set(map(_rough_key, request.classes or map(unpacked, targets)))
+            classes = self._classes(cells)
             if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
                 return None
             numbers_fit = request.takes_scores or all(isinstance(c, int | float) for c in classes)
@@ -335,8 +363,7 @@ def _is_inside(name: str, objects: Iterable[str]) -> bool:
 
 def _holds_others(name: str, cells: Cells) -> bool:
     """Whether this is an object whose keys are columns too, and not just a similar name."""
-    prefix = f"{name}."
-    if not any(other.startswith(prefix) for other in cells.names):
+    if name not in cells.names or not any(_is_inside(other, [name]) for other in cells.names):
         return False
     column = cells.columns.get(cells.names.index(name), pa.nulls(0))
     return any(text.startswith("{") for text in sample_of(column))
