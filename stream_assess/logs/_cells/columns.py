@@ -71,7 +71,7 @@ _ANY_NUMBERS = {
 }
 PEOPLE = r"\b(user|customer|visitor|account|member|patient|device|session)(id)?\b|\buid\b"
 _WHOLE_NUMBERS = {
-    "an id": (rf"{_ENDING}(id|idx|index|seed|version)|row( num(ber)?)?|run|trial|rank|pid", PEOPLE),
+    "an id": (rf"{_ENDING}(id|idx|index|seed|version)|row( num(ber)?)?|run|trial|rank|pid",),
     "a fold": (rf"{_ENDING}(k?fold|split|repeat)",),
 }
 # These are also the ends of names such as train_loss_epoch and pred_lr, which are models.
@@ -84,7 +84,7 @@ _EPOCH = re.compile(rf"{_ENDING}epochs?")
 _LEARNING_RATE = re.compile(rf"{_ENDING}lr( (pg ?\d|group ?\d|adam\w*|sgd|rmsprop).*)?")
 _PERCENTILE = re.compile(r"(|.+[-_ .])([pq])(0?[15]|10|20|25|75|80|90|95|99)", re.IGNORECASE)
 _END_OF_RANGE = re.compile(r"(.+)[-_ .](low|high|min|max)", re.IGNORECASE)
-_LARGEST_RATE = 0.1
+_LARGEST_RATE, _TOP_GRADE = 0.1, 10
 _STRAYS = 0.1  # the share of bad rows beyond which to skip them would bias the answer
 _EPOCH_SECONDS = 1e9  # in 2001
 _FEWEST_ROWS, _OFF_SCALE = 30, 4.0  # to tell a feature from a model by; and times the target's
@@ -282,8 +282,9 @@ class ColumnRoles:
         column = self._numbers(cells.columns[cells.names.index(name)])
         pairs = np.array([column, self._numbers(self.get(request.target, cells))])
         values, target = pairs[:, np.isfinite(pairs).all(axis=0)]
+        like_ids = bool(re.fullmatch(PEOPLE, words_of(name)))
         if len(values) < _FEWEST_ROWS or _MEASURE.search(words_of(name)) or not np.ptp(target):
-            return False
+            return like_ids and not np.allclose(values, target, rtol=0.5, atol=1)
         if not np.ptp(values) or (values % 1).any() or np.abs(values).max() >= 2**53:
             return False
         if request.takes != "numbers" and np.isin(values, [-1, 0, 1, *target]).mean() > 0.5:
@@ -292,7 +293,7 @@ class ColumnRoles:
             size = np.abs(values[values != 0]).mean() / np.abs(target[target != 0]).mean()
             error = np.mean((values - target) ** 2) / target.var()  # 2 for a guess at random
             correlation = abs(np.corrcoef(values, target)[0, 1])
-        off_scale = max(size, 1 / size, error) > _OFF_SCALE
+        off_scale = like_ids or max(size, 1 / size, error) > _OFF_SCALE
         return bool(off_scale and correlation < (_RANKING if request.takes_scores else _FOLLOWING))
 
     def _numbers(self, column: pa.Array) -> Floats:
@@ -393,6 +394,8 @@ def bookkeeping(
     for kind, patterns in (_ANY_NUMBERS | (_WHOLE_NUMBERS if whole else {})).items():
         if re.fullmatch("|".join(patterns), words):
             return kind
+    if whole and not predictions and re.fullmatch(PEOPLE, words) and (values > _TOP_GRADE).any():
+        return "an id"
     if words.startswith("time ") and not (_TIME_MODEL.match(words) or {*DATES} <= {*names}):
         return CLOCK
     if _is_component(name, names):
