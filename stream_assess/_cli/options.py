@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 
 from .._reports.plans import planned
+from .._scoring.metrics.samples import OTHER_MODELS, Threshold
 from .._values.checks import require
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.rules import rule_choices
@@ -35,17 +36,27 @@ def _flag(flag: str, help: str, *name: str) -> Any:
     return click.option(flag, *name, is_flag=True, help=help)
 
 
-def _limits(_context: object, _option: object, texts: Sequence[str]) -> dict[str, float]:
-    limits: dict[str, float] = {}
+def _named_numbers(texts: Sequence[str], form: str, *, bare: bool = False) -> dict[str, float]:
+    """From NAME=VALUE; a `bare` value has the empty name."""
+    numbers: dict[str, float] = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.rpartition("="))
-        if name in limits:
-            raise click.BadParameter(f"{name!r} has two limits")
-        limit = parse_number(value, ".")
-        if not name or limit is None or not math.isfinite(limit) or "," in value:
-            raise click.BadParameter(f"it must be NAME=VALUE, as in cost=0.002, not {text!r}")
-        limits[name] = limit
-    return limits
+        if name in numbers:
+            raise click.BadParameter(f"{name or 'it'} has two values")
+        number = parse_number(value, ".")
+        if not (name or bare) or number is None or not math.isfinite(number) or "," in value:
+            raise click.BadParameter(f"it must be {form}, not {text!r}")
+        numbers[name] = number
+    return numbers
+
+
+def _limits(_context: object, _option: object, texts: Sequence[str]) -> dict[str, float]:
+    return _named_numbers(texts, "NAME=VALUE, as in cost=0.002")
+
+
+def _threshold(_context: object, _option: object, texts: Sequence[str]) -> Threshold | None:
+    cuts = _named_numbers(texts, "a finite number, or MODEL=X as in new=0", bare=True)
+    return cuts if cuts.keys() - {OTHER_MODELS} else cuts.get(OTHER_MODELS)
 
 
 _OF_METRICS = (
@@ -59,9 +70,11 @@ _OF_METRICS = (
     ),
     _option(
         "--threshold",
-        "X",
-        "For --metric: the least score that is flagged as positive; 0 for logits. [0.5]",
-        type=float,
+        "[MODEL=]X",
+        "For --metric: the least score that is flagged as positive; 0 for logits. May be "
+        "repeated, to give models their own. [0.5]",
+        multiple=True,
+        callback=_threshold,
     ),
     _option("--positive", "CLASS", "For --metric: the positive class, unless it is 1 or true."),
 )

@@ -8,7 +8,7 @@ from .._engine.extras import bucket_of
 from .._engine.intake import UNIT_WEIGHT
 from .._scoring.metrics.formulas import is_metric
 from .._scoring.metrics.metric_engine import MetricEngine
-from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer, Threshold
 from .._values.config import DEFAULT_BUDGET, MonitorConfig
 from .._values.inputs import row_time
 from .._values.names import Name
@@ -37,7 +37,8 @@ class MetricMonitor(BaseMonitor):
             of classes: "accuracy", "balanced_accuracy" or "macro_f1". Of numbers: "mae", "rmse",
             "mape", "wape", "r2" or "rmae:MODEL".
         also: More metrics, to show beside it.
-        threshold: The least score that flags a sample as positive; 0 for logits.
+        threshold: The least score that flags a sample as positive; 0 for logits. A mapping gives
+            some models their own.
         positive: The positive class, unless it is 1 or true.
         classes: Every class, in the order of lists of probabilities. Other labels are refused.
         higher_is_better: Each metric knows, so this can only agree with it.
@@ -55,7 +56,7 @@ class MetricMonitor(BaseMonitor):
         metric: str,
         *,
         also: Iterable[str] = (),
-        threshold: float = EVEN_THRESHOLD,
+        threshold: Threshold = EVEN_THRESHOLD,
         positive: Any = None,
         classes: Iterable[Any] | None = None,
         period: Period = 1,
@@ -76,6 +77,7 @@ class MetricMonitor(BaseMonitor):
         names += [name for name, _ in config.limits if is_metric(name)]
         scorer = MetricScorer(names, threshold, positive, classes=classes).check_unscaled()
         self._adopt(new_core(models, config, scorer), on_event)
+        scorer.check_models(self.models)
 
     def update(
         self,

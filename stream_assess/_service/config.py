@@ -10,7 +10,7 @@ from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._scoring.losses import Loss
 from .._scoring.metrics.formulas import is_metric
-from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer, Threshold
 from .._values.checks import OptionError
 from .._values.config import MonitorConfig
 from .._values.rules import spelling_of
@@ -26,7 +26,7 @@ class ServiceConfig(MonitorConfig):
 
     loss: str = DEFAULT_LOSS
     metric: list[str] = dataclasses.field(default_factory=list)
-    threshold: float = EVEN_THRESHOLD
+    threshold: Threshold = EVEN_THRESHOLD
     positive: str | None = None
     classes: list[str] | None = None
     max_pending: int = 10_000_000
@@ -112,6 +112,9 @@ def _spelt(name: str, value: Any) -> str:
     if name == "limits":
         flags = " ".join(f"--limit {measure}={limit}" for measure, limit in value.items())
         return f"with {flags}" if flags else "without --limit"
+    if name == "threshold" and isinstance(value, Mapping):
+        cuts = (f"{model}={cut}" if model else cut for model, cut in value.items())
+        return "with " + " ".join(f"--threshold {cut}" for cut in cuts)
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is False or value == []:
         return f"without {flag}"

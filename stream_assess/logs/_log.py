@@ -282,7 +282,7 @@ def read(
     id_columns: str | Iterable[str] = (),
     unique_ids: bool = False,
     labels: Any = None,
-    on: str | Iterable[str] = (),
+    on: str | Iterable[str] | Mapping[str, str] = (),
     label_time: str | None = None,
     timezone: str | dt.tzinfo = "UTC",
     time_format: str | None = None,

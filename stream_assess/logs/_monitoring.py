@@ -105,6 +105,8 @@ class Assessment:
                     quoted(metric.baseline),
                     suggestions(metric.baseline, models),
                 )
+        if self._scorer:
+            self._scorer.check_models(models)
         return new_core(models, config, self._scorer, self._overlap)
 
     def feed(self, samples: Samples, segments: Sequence[Label], *, stepped: bool) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 
 from .._scoring.losses import Loss, LossFunction
 from .._scoring.metrics.formulas import is_metric, named_metric
-from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer
+from .._scoring.metrics.samples import EVEN_THRESHOLD, MetricScorer, Threshold
 from .._scoring.predictions import Takes
-from .._values.checks import Message, real_number, whole_number
+from .._values.checks import Message, whole_number
 from .._values.names import folded
 from ._cells.names import matches
 from ._cells.times import UNITS
@@ -35,7 +35,7 @@ class Request:
     models: tuple[str, ...] = ()
     loss: str | LossFunction | None = None
     metric: tuple[str, ...] = ()  # the first decides
-    threshold: float | None = None
+    threshold: Threshold | None = None
     positive: str | None = None
     classes: Sequence[Any] | None = None
     blend: bool = False
@@ -72,7 +72,10 @@ class Request:
         self._check_roles()
         self._check_metrics()
         self._check_limits()
-        scorer = self.new_scorer()  # which checks its own options
+        try:
+            scorer = self.new_scorer()  # which checks its own options
+        except ValueError as error:
+            raise LogError(*error.args) from None
         if self.classes is not None and self.takes == "numbers":
             raise log_error("{classes=} needs {target=}, and a {loss=} or {metric=} of classes")
         if scorer and scorer.reader.takes == "probabilities" and self.target is None:
@@ -173,18 +176,6 @@ class Request:
                 "predictions; if the log holds each sample's loss or score, leave "
                 "{metric=} out"
             )
-        try:
-            first, *others = map(named_metric, self.metric)
-        except ValueError as error:
-            raise log_error("{metric=}: {}", error) from None
-        if odd := [each for each in others if (each.of == "numbers") != (first.of == "numbers")]:
-            raise LogError(
-                f"the metric {first.name} is of {first.of} and {odd[0].name} of {odd[0].of}; "
-                "give each a run of its own"
-            )
-        if given and first.of == "numbers":
-            raise log_error("{metric=:{}} is of numbers, and takes no {}", first.name, given[0])
-        real_number("threshold", self.threshold or 0)
         if self.positive is not None and not self.positive.strip():
             raise log_error("{positive=} must name a class")
 

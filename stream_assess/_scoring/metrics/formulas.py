@@ -25,7 +25,7 @@ class Cases(NamedTuple):
     score: Floats
     baseline: Floats  # its absolute errors, and NaN where it has none
     origin: float  # an early label, to measure the others from
-    logits: bool
+    logits: Any  # whether each model's scores are
 
     @property
     def error(self) -> Floats:
@@ -186,7 +186,7 @@ def _class_f1_terms(cases: Cases) -> list[Term]:
 
 
 def _calibration_terms(cases: Cases) -> list[Term]:
-    chance = (1 + np.tanh(cases.score / 2)) / 2 if cases.logits else cases.score
+    chance = np.where(cases.logits, (1 + np.tanh(cases.score / 2)) / 2, cases.score)
     bins = np.where(np.abs(chance - 0.5) > 0.5 + 1e-6, _OUTSIDE, _BINS.searchsorted(chance))
     return [(bins, cases.y - chance, 1)]
 

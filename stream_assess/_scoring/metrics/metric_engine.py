@@ -46,7 +46,9 @@ class MetricEngine(Engine):
         super().__init__(names, with_measures(state), budget, zone)
         self.scorer, self.metric = scorer, metric
         blank = (NO_SUMS,) * len(names), (NO_INFLUENCE,) * len(names)
-        self.metric_state = MetricState(metric, scorer.cut, _baseline(metric, names), *blank)
+        self.metric_state = MetricState(
+            metric, scorer.cuts(names), _baseline(metric, names), *blank
+        )
 
     @property
     def nbytes(self) -> int:
@@ -97,7 +99,7 @@ class MetricEngine(Engine):
         super().check_models(names)
 
     def _rearrange(self, names: tuple[Name, ...], origins: list[int]) -> None:
-        self.metric_state = self.metric_state.rearranged(origins)
+        self.metric_state = self.metric_state.rearranged(origins, self.scorer.cuts(names))
         super()._rearrange(names, origins)
 
     def snapshot(self, **known: Any) -> Snapshot:

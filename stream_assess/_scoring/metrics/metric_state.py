@@ -36,7 +36,7 @@ class MetricState(NamedTuple):
     """It is replaced, never changed, so that an interrupt leaves the old one or the new."""
 
     metric: Metric
-    threshold: float | None  # None unless predictions are scores
+    threshold: Floats | None  # by model, as a column; None unless predictions are scores
     baseline: int | None
     sums: tuple[CellSums, ...]  # by model
     influences: tuple[Influence, ...]
@@ -45,11 +45,12 @@ class MetricState(NamedTuple):
     grouped: int = 0  # entries, when they were last regrouped
     origin: float | None = None
 
-    def rearranged(self, origins: list[int]) -> "MetricState":
+    def rearranged(self, origins: list[int], threshold: Floats | None) -> "MetricState":
         """For models that were at `origins`, or −1 if new."""
         metric_state = folded(self)
         sums, influences = (*metric_state.sums, NO_SUMS), (*metric_state.influences, NO_INFLUENCE)
         return metric_state._replace(
+            threshold=threshold,
             baseline=None if self.baseline is None else origins.index(self.baseline),
             sums=tuple(sums[origin] for origin in origins),
             influences=tuple(influences[origin] for origin in origins),

@@ -6,14 +6,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ..._kernels.layout import LARGEST_LOSS, Floats
 from ..._values.checks import Message, real_number
 from ..._values.inputs import aligned_rows, rows_of_cells
-from ..._values.names import Name
+from ..._values.names import Name, UnknownModelError, expected
 from ..encoder import (
     ENOUGH_TO_REFUSE,
     TRUTH,
@@ -38,6 +38,8 @@ from ..predictions import (
 from .formulas import Metric, named_metric
 
 EVEN_THRESHOLD = 0.5
+OTHER_MODELS = ""  # among thresholds by model, the key of the one for the rest
+Threshold: TypeAlias = float | Mapping[Any, float]
 _MOST_CLASSES = 10_000
 _LIKE_A_SCORE = re.compile(r"\b0[.,]\d|\d ?%$|^[\[{]")
 
@@ -57,7 +59,7 @@ class MetricScorer:
     def __init__(
         self,
         names: Sequence[str],
-        threshold: float = EVEN_THRESHOLD,
+        threshold: Threshold = EVEN_THRESHOLD,
         positive: Any = None,
         *,
         classes: Iterable[Any] | None = None,
@@ -66,13 +68,17 @@ class MetricScorer:
         warn: Callable[[str], None] | None = None,
     ) -> None:
         self.metrics = _as_metrics(names)
-        self.threshold = real_number("threshold", threshold)
+        self.by_model = _as_thresholds(threshold)
+        cuts = {OTHER_MODELS: EVEN_THRESHOLD} | self.by_model
+        # Samples are read as under the highest. The engine then flags each model by its own.
+        self.threshold, self._for_others = max(cuts.values()), cuts[OTHER_MODELS]
+        self.by_model.pop(OTHER_MODELS, None)
         kinds = {metric.of for metric in self.metrics}
-        binary = "two classes" in kinds or positive is not None or threshold != EVEN_THRESHOLD
+        binary = "two classes" in kinds or positive is not None
+        binary |= self.threshold != EVEN_THRESHOLD or bool(self.by_model)
         if "numbers" in kinds and (binary or classes is not None):
-            raise ValueError(
-                f"{names[0]} is of numbers, and has no threshold or positive class, nor classes"
-            )
+            problem = "{} is of numbers, and has no {threshold} or {positive} class, nor {classes}"
+            raise ValueError(Message(problem, names[0]))
         self.cut = self.threshold if binary else None
         self.encoder = Encoder(classes, known, warn)
         self.reader = Reader("numbers" if "numbers" in kinds else "classes", self.encoder.classes)
@@ -99,6 +105,23 @@ class MetricScorer:
             )
         return self
 
+    def check_models(self, models: Sequence[Name]) -> None:
+        texts = list(map(str, models))
+        for name in self.by_model:
+            if name not in texts:
+                problem = "{threshold=} names {!r}, which is not a model; {}"
+                raise UnknownModelError(Message(problem, name, expected(name, models)))
+
+    def cuts(self, models: Sequence[Name]) -> Floats | None:
+        """Each model's threshold, as a column; None unless predictions are scores."""
+        own = [[self.by_model.get(str(model), self._for_others)] for model in models]
+        return None if self.cut is None else np.array(own)
+
+    @property
+    def given_threshold(self) -> Threshold:
+        by_model = {OTHER_MODELS: self._for_others} | dict(sorted(self.by_model.items()))
+        return by_model if self.by_model else self.threshold
+
     def _settle(self, scoring: Iterable[Hashable] | None) -> None:
         self._yes = self.encoder.key(1 if self.positive is None else self.positive)
         self._scoring = None if scoring is None else list(scoring)
@@ -110,7 +133,7 @@ class MetricScorer:
     def to_json(self) -> dict[str, Any]:
         return {
             "names": [metric.name for metric in self.metrics],
-            "threshold": self.threshold,
+            "threshold": self.given_threshold,
             "positive": self.positive,
             "classes": self.encoder.classes,
             "learnt": self.findings(),
@@ -395,6 +418,11 @@ class MetricScorer:
         return max(1 - sum(shares.values()), 0.0)
 
 
+def _as_thresholds(threshold: Threshold) -> dict[str, float]:
+    given = threshold if isinstance(threshold, Mapping) else {OTHER_MODELS: threshold}
+    return {str(model): real_number("threshold", cut) for model, cut in given.items()}
+
+
 def _as_positive(positive: Any, *, exact: bool) -> Any:
     key = plain_key(class_key(positive))
     if is_missing(positive or 0) or not isinstance(key, int | float | str | None):
@@ -408,7 +436,7 @@ def _as_metrics(names: Iterable[str]) -> tuple[Metric, ...]:
         first, other = metrics[0], odd[0]
         raise ValueError(
             f"{first.name} is of {first.of} and {other.name} of {other.of}; "
-            "track them in separate monitors"
+            "give each a monitor or a run of its own"
         )
     return metrics
 

@@ -48,7 +48,7 @@ def _decisive_options(request: Request, config: MonitorConfig) -> dict[str, str]
         options["classes"] = list(request.classes)
     if scorer := request.metric_scorer:
         options["metric"] = [metric.name for metric in scorer.metrics]
-        options["threshold"], options["positive"] = scorer.threshold, scorer.positive
+        options["threshold"], options["positive"] = scorer.given_threshold, scorer.positive
     return {name: repr(value) for name, value in options.items()}
 
 
