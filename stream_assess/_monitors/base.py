@@ -133,6 +133,8 @@ class Readable:
         core, segment = self._core, self._engine.segment
         with core.lock:
             doubts = [each for each in core.doubts if each.of_segments or segment is None]
+            if isinstance(core.engine, MetricEngine):
+                doubts += core.engine.scorer.cautions(core.engine.names)
             found = self._engine.snapshot(doubts=[*doubts, *core.shortfalls()])
         for name, other in core.beside.items():
             engine = other.engine if segment is None else other.segments.engines[segment]

@@ -7,6 +7,7 @@ import importlib.util
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -293,7 +294,7 @@ def as_printed(findings: Findings, *, as_json: bool) -> str:
     """What the commands print."""
     if as_json:
         return json.dumps(as_fields(findings), allow_nan=False)
-    text = as_report(findings).replace("set the threshold to 0", "pass --threshold 0")
+    text = re.sub("set the threshold (to )?", "pass --threshold ", as_report(findings))
     return text.replace("set higher_is_better", "pass --higher-is-better")
 
 

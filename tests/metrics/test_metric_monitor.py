@@ -92,9 +92,9 @@ def test_one_numbered_class_against_the_rest():
     assert monitor.estimate("a").value == pytest.approx(2 / 3)
 
 
-def test_logits_under_the_threshold_of_a_probability_get_a_warning(caplog):
-    f1_monitor().update_many(*SPELLINGS["logits"][:2])
-    assert caplog.text.count("for logits, set the threshold to 0") == 1
+def test_logits_under_the_threshold_of_a_probability_get_a_warning():
+    (monitor := f1_monitor()).update_many(*SPELLINGS["logits"][:2])
+    assert "for logits, set the threshold to 0" in monitor.snapshot().warnings["scale"]
 
 
 def test_calibration_takes_logits_only_when_told():

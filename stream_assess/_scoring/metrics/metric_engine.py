@@ -20,7 +20,7 @@ from .cell_sums import NO_SUMS
 from .formulas import Metric
 from .influence import NO_INFLUENCE, evaluated
 from .metric_state import MetricState, folded, redated, translated
-from .reviews import LONG, Past, reviewed
+from .reviews import Past, reviewed
 from .revisions import revised
 from .samples import MetricScorer
 
@@ -82,8 +82,9 @@ class MetricEngine(Engine):
     def _run_errand(self) -> None:
         state, header, aside = self.state, self.state.header[0], [held.key for held in self.aside]
         if header["errand"] == TRANSLATE:
-            if header["samples"] < LONG and self.metric.flags:
-                self.scorer.doubt_scale(state.stage[0, :-1, : header["staged"]])
+            scorer, rows = self.scorer, header["staged"]
+            if scorer.cut is not None and self.segment is None and self.metric is scorer.metrics[0]:
+                scorer.scores.see(self.names, *state.stage[:, :-1, :rows], state.labels[:rows])
             self.metric_state, values = translated(self.metric_state, state, aside)
             state.stage[0, :-1, : values.shape[1]] = values
             header["translated"], header["errand"] = 1, 0

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from ..._engine.cautions import Caution
 from ..._kernels.layout import LARGEST_LOSS, Floats
 from ..._values.checks import Message, real_number
 from ..._values.inputs import aligned_rows, rows_of_cells
@@ -36,6 +37,7 @@ from ..predictions import (
     unusable_loss,
 )
 from .formulas import Metric, named_metric
+from .scores import ScoreCheck
 
 EVEN_THRESHOLD = 0.5
 OTHER_MODELS = ""  # among thresholds by model, the key of the one for the rest
@@ -95,6 +97,7 @@ class MetricScorer:
         self._fractional: set[Hashable] = set()  # models that gave a number that is not whole
         self._unsure: dict[Hashable, int] = {}  # how often each gave a float that may be a class
         self._codes: set[float] = set()
+        self.scores = ScoreCheck({})
 
     def check_unscaled(self) -> Self:
         """For those who score samples as they come, and so know no series' past."""
@@ -137,6 +140,7 @@ class MetricScorer:
             "positive": self.positive,
             "classes": self.encoder.classes,
             "learnt": self.findings(),
+            "scores": self.scores.sums(),
         }
 
     @classmethod
@@ -144,6 +148,7 @@ class MetricScorer:
         options = fields["names"], fields["threshold"], fields["positive"]
         scorer = cls(*options, classes=fields.get("classes"))
         scorer.recall(fields["learnt"])
+        scorer.scores = ScoreCheck(fields.get("scores", {}))
         return scorer
 
     def findings(self) -> dict[str, Any]:
@@ -299,12 +304,10 @@ class MetricScorer:
             return {"known": known} if (known := self.encoder.audit.implied()) else {}
         return {"scoring": self._fractional} if self._unsure.keys() - self._fractional else {}
 
-    def doubt_scale(self, scores: Floats) -> None:
-        """Warn, once, if scores that are no probabilities meet the threshold of a probability."""
-        odd = scores[(np.abs(scores - 0.5) > 0.501) & (scores != scores.round())]
-        if self.cut == EVEN_THRESHOLD and len(odd):
-            advice = f"a score of {odd[0]:g} is no probability; for logits, set the threshold to 0"
-            self.encoder.audit.warn_once("scale", advice)
+    def cautions(self, models: Sequence[Name]) -> list[Caution]:
+        even = self._for_others == EVEN_THRESHOLD and any(each.flags for each in self.metrics)
+        as_chances = {model for model in models if even and str(model) not in self.by_model}
+        return [] if self.cut is None else self.scores.cautions(models, as_chances)
 
     def _is_yes(self, key: Any) -> bool:
         return same_class(self._yes, key)
