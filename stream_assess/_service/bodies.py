@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._engine.extras import NO_UNIT, bucket_of
 from .._kernels.layout import NO_TIME
 from .._monitors.ledger_core import as_version
+from .._scoring.predictions import from_records
 from .._values.checks import BadRowsError, for_each
 from .._values.inputs import as_weight
 from .._values.names import SegmentName, as_segment, expected
@@ -146,6 +147,7 @@ def _by_model(cell: Any) -> dict[str, Any]:
         raise TypeError(f'expected values by model, such as {{"a": 0.2}}, not {_shown(cell)}')
     if _NUMBERS.issuperset(map(type, cell.values())):
         return cell
+    cell = {model: from_records(value) for model, value in cell.items()}
     for model, value in cell.items():
         if type(value) is not dict and type(value) is not list:
             _scalar(value)
@@ -154,7 +156,7 @@ def _by_model(cell: Any) -> dict[str, Any]:
         elif set(map(type, value.values() if type(value) is dict else value)) - _NUMBERS:
             raise TypeError(f"the probabilities of {model!r:.60} must be plain numbers")
         elif type(value) is dict:
-            _scalar(max(value, key=len, default=""))
+            _scalar(max(map(str, value), key=len, default=""))
     return cell
 
 

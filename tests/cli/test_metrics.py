@@ -137,10 +137,10 @@ def test_every_output_has_the_metrics(tmp_path):
         ("--target y --metric f1 --higher-is-better", "leave out --higher-is-better"),
         ("--target y --threshold 0", "--threshold goes with --metric"),
         ("--target y --positive 1", "--positive goes with --metric"),
-        ("--target y --metric f2", "--metric: unknown metric 'f2'"),
+        ("--target y --metric f2", "unknown metric 'f2'"),
         ("--target y --metric f1,mae", "a run of its own"),
-        ("--target y --metric mae --threshold 0.5", "takes no --threshold"),
-        ("--target y --metric f1 --threshold nan", "--threshold must be"),
+        ("--target y --metric mae --threshold 0.2", "has no --threshold"),
+        ("--target y --metric f1 --threshold nan", "must be a finite number"),
         ("--target y --metric rmae:bb", "baseline 'bb' of --metric is not among"),
     ],
 )
@@ -160,7 +160,7 @@ def test_options_that_do_not_fit(tmp_path, flags, message):
             "column 'a': the prediction 'maybe' is no score, nor true or false",
         ),
         ("7,0.9", "f1,accuracy --positive 1", "column 'y': the label 7 is a third class"),
-        ("1e200,0.9", "mae", "column 'y': a label must lie within"),
+        ("1e200,0.9", "mae", "column 'y': '1e200' is not within"),
     ],
 )
 def test_a_bad_cell_is_a_bad_row(tmp_path, bad, flags, message):

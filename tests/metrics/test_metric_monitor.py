@@ -167,7 +167,7 @@ def test_a_quiet_night_changes_no_champion():
     ("make", "message"),
     [
         (lambda: f1_monitor(also=["f2"]), "unknown metric 'f2'; expected accuracy"),
-        (lambda: f1_monitor(also=["rmse"]), "separate monitors"),
+        (lambda: f1_monitor(also=["rmse"]), "a run of its own"),
         (lambda: f1_monitor(higher_is_better=False), "f1 is better when higher"),
         (lambda: sa.MetricMonitor(MODELS, "fbeta"), "as in 'fbeta:2'"),
         (lambda: sa.MetricMonitor(MODELS, "rmae:d"), "baseline of rmae:d is not a model"),
