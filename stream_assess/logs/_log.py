@@ -124,7 +124,7 @@ class ScoredLog:
                 finder.see(row_scorer.wanted(cells, index))
                 if finder.hopeless:
                     return None
-        return finder.found()
+        return next(iter(finder.units), None)
 
     def _history(self, logs: Logs, series: tuple[str, ...] | None) -> "ScoredLog":
         """Read as a log whose one model is the target."""

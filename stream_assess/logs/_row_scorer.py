@@ -88,7 +88,7 @@ class RowScorer:
         return columns
 
     def score(self, cells: Cells, source: int) -> pa.RecordBatch:
-        request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
+        request = self._request
         self.columns.inspect(cells, source)
         for name in () if request.long else self.columns.values[len(self.models) :]:
             model, level = quantile_of(name)
@@ -100,8 +100,7 @@ class RowScorer:
             if request.scaled:
                 ids = [name for name in request.id_columns if folded(name) not in DATES]
                 self.series = (SERIES,) if SERIES in found else (*request.by, *ids)
-        mask.decimal = self._decimal.answer(source, cells)
-        self._skip_unwanted(mask)
+        mask = self.wanted(cells, source, self._decimal.answer(source, cells))
 
         rows: dict[str, Any] = {"place": mask.places, "time": self._times(mask)}
         if self.dated:
@@ -134,14 +133,10 @@ class RowScorer:
         batch = pa.record_batch(rows)
         return batch if mask.kept.all() else batch.filter(mask.kept)
 
-    def wanted(self, cells: Cells, source: int) -> RowMask:
-        """The rows that no option leaves out."""
-        self._skip_unwanted(mask := RowMask(cells, source, self.columns, self._tally))
-        return mask
-
-    def _skip_unwanted(self, mask: RowMask) -> None:
-        """First, so that no cell of such a row counts as bad."""
-        request = self._request
+    def wanted(self, cells: Cells, source: int, decimal: str = ".") -> RowMask:
+        """The rows that no option leaves out. No cell of another row counts as bad."""
+        request, mask = self._request, RowMask(cells, source, self.columns, self._tally)
+        mask.decimal = decimal
         for name, wanted in request.where.items():
             texts, codes = distinct(mask.column(name))
             fits = [any(_same(text, value, mask.decimal) for value in wanted) for text in texts]
@@ -153,6 +148,7 @@ class RowScorer:
             mask.skip(np.array(others, bool)[codes], "left out by --models")
         for reason, unlabelled in mask.cells.unlabelled.items():
             mask.skip(unlabelled, reason)
+        return mask
 
     def _times(self, mask: RowMask) -> Integers:
         micros = mask.times(self._request.time, self.times, self._date_order)

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,8 @@ from .._values.checks import Message
 from .._values.names import folded
 from ._cells.columns import PEOPLE, ColumnRoles, RowMask, bookkeeping, words_of
 from ._cells.names import as_id, unpadded
-from ._cells.numbers import as_mask, factorised, means_missing, parse_numbers, sample_of
+from ._cells.numbers import factorised, means_missing, parse_numbers, sample_of
+from ._cells.times import is_time
 from ._request import Request
 from ._tally import Tally, quoted
 
@@ -26,10 +27,7 @@ _REPEATS = 0.1  # the least share of rows that repeat a value; fewer are retries
 _ENOUGH = 200  # rows or values, to give up on
 _LONGEST = 100  # characters
 _OF_REQUESTS = re.compile(r"\b(req|request|trace|span|event)(id)?\b")
-_TIME = re.compile(
-    r"\b\d\d?:\d\d\b|^\d{1,4}([-/. ])(\d\d?|[^\W\d]{3,9})\1\d{1,4}(T|$)|^\w+ \d\d?, \d{4}"
-    r"|^1\d{9}(\d{3})*$|^20\d\d[01]\d[0-3]\d(\d\d)*$"
-)
+_NUMBERED_TIME = re.compile(r"1\d{9}(\d{3})*|20\d\d[01]\d[0-3]\d(\d\d)*|\d\d?(:\d\d)+")
 
 
 def unit_buckets(column: pa.Array) -> Floats:
@@ -40,41 +38,33 @@ def unit_buckets(column: pa.Array) -> Floats:
 def _may_be_unit(name: str, texts: list[str]) -> bool:
     """Whether these look like ids, and not like measurements, times or prose."""
     numbers, others = parse_numbers(pa.array(texts, pa.string()), ",", or_point=True)
-    numbers, words = numbers[np.isfinite(numbers)], words_of(name)
-    if (numbers % 1).any() and not others.any():
+    measured = (np.nan_to_num(numbers) % 1).any() and not others.any()
+    if measured or _OF_REQUESTS.search(words_of(name)) or any(len(t) > _LONGEST for t in texts):
         return False
-    if _OF_REQUESTS.search(words) or max(map(len, texts), default=0) > _LONGEST:
-        return False
-    if kind := bookkeeping(name, np.zeros(1), [name], predictions=False):
+    if kind := bookkeeping(name, np.array([2.0**20]), [name], predictions=False):  # by name alone
         return kind == "an id"
-    return 2 * sum(bool(_TIME.search(text)) for text in texts) <= len(texts)
+    return 2 * sum(bool(_NUMBERED_TIME.fullmatch(t) or is_time(t)) for t in texts) <= len(texts)
 
 
-class _Visits:
-    """How often each of a column's first values has come, and with which models."""
+def _followed(before: pa.Table | None, ids: pa.Array, arms: np.ndarray) -> pa.Table:
+    """For a column's first values, the rows that each has had with each model."""
+    new = pa.table({"id": ids, "arm": arms, "rows": np.ones(len(ids))}).filter(pc.field("id") != "")
+    table = pa.concat_tables([before, new]) if before else new
+    table = table.filter(pc.is_in(table["id"], table["id"].unique()[:_FOLLOWED]))
+    sums = table.group_by(["id", "arm"], use_threads=False).aggregate([("rows", "sum")])
+    return sums.rename_columns(table.column_names)
 
-    def __init__(self) -> None:
-        self.values = pa.array([], pa.string())
-        self._rows, self._last = np.zeros((2, _FOLLOWED), np.int64)
-        self._first = np.full(_FOLLOWED, 2**31)
 
-    def add(self, ids: pa.Array, first: np.ndarray, last: np.ndarray) -> None:
-        self.values = pa.concat_arrays([self.values, ids.drop_null()]).unique()[:_FOLLOWED]
-        found = pc.index_in(ids, self.values)
-        at, known = found.drop_null().to_numpy(), as_mask(found.is_valid())
-        np.add.at(self._rows, at, 1)
-        np.minimum.at(self._first, at, first[known])
-        np.maximum.at(self._last, at, last[known])
-
-    def stay(self, shares: Floats) -> bool | None:
-        """Whether many repeated values each keep to one model. None while it cannot be told."""
-        repeated = self._rows[self._rows > 1]
-        by_chance = len(repeated) - sum((share**repeated).sum() for share in shares)
-        strays = np.count_nonzero(self._first < self._last)
-        if strays > _STRAYS * by_chance:
-            return False if strays >= _ENOUGH else None
-        many = len(repeated) >= _MANY * len(shares) and by_chance >= _MANY
-        return True if many and (repeated - 1).sum() >= _REPEATS * self._rows.sum() else None
+def _stays(visits: pa.Table, shares: Floats) -> bool | None:
+    """Whether many repeated values each keep to one model. None while it cannot be told."""
+    by_id = visits.group_by("id").aggregate([("rows", "sum"), ("arm", "count")])
+    rows, strays = by_id["rows_sum"].to_numpy(), (by_id["arm_count"].to_numpy() > 1).sum()
+    repeated = rows[rows > 1]
+    by_chance = len(repeated) - sum((share**repeated).sum() for share in shares)
+    if strays > _STRAYS * by_chance:
+        return False if strays >= _ENOUGH else None
+    many = len(repeated) >= _MANY * len(shares) and by_chance >= _MANY
+    return True if many and (repeated - 1).sum() >= _REPEATS * rows.sum() else None
 
 
 class UnitFinder:
@@ -83,75 +73,61 @@ class UnitFinder:
     def __init__(self, request: Request) -> None:
         self._request, self.hopeless = request, request.scores_quantiles
         self._columns = ColumnRoles(request, Tally([""], lenient=True))
-        self._visits = collections.defaultdict[str, _Visits](_Visits)
+        self._visits: dict[str, pa.Table] = {}
+        self._served, self._samples = collections.Counter[int](), 0  # values by model; samples
         self._arms: dict[str, int] = {}
-        self._served = collections.Counter[int]()  # rows, by arm
-        self._samples = self._values = 0
         fair = {*map(folded, (*request.by, *request.id_columns, *request.on))}
-        self._excluded = set(request.header_names - fair)
+        self._excluded = {"", *request.header_names - fair}
+        self.units: list[str] = []  # so far, the likeliest first
 
     def choose(self, names: Sequence[str]) -> dict[int, bool]:
-        others = {at: False for at, name in enumerate(names) if self._is_open(name, names)}
+        others = {at: False for at, name in enumerate(names) if folded(name) not in self._excluded}
         return others | self._columns.choose(names, plain_numbers=False)
 
-    def _is_open(self, name: str, names: Sequence[str]) -> bool:
-        return bool(name) and names.count(name) == 1 and folded(name) not in self._excluded
-
     def see(self, mask: RowMask) -> None:
-        request, cells, ids = self._request, mask.cells, {}
+        cells, ids = mask.cells, {}
         self._columns.inspect(cells._replace(whole_header=False), 0)  # the scorer checks that
         for at, column in cells.columns.items():
-            if self._is_open(name := cells.names[at], cells.names):
-                texts, is_value = sample_of(column), name in self._columns.values
-                # A wide log's ids may pass for a model, but they are many, and leave no holes.
-                like_ids = not request.long and len(set(texts)) > _MANY
-                if not _may_be_unit(name, texts):
-                    self._excluded.add(folded(name))
-                elif not is_value or (like_ids and self._filled(name, mask).mean() > 1 - _STRAYS):
-                    ids[name] = as_id(column)
-        first, last = self._models_of(mask, [n for n in self._columns.values if n not in ids])
-        kept = mask.kept & (last >= 0)
-        self._served.update(first[kept].tolist())
-        for name, column in ids.items():
-            column = pc.if_else(pc.equal(column, ""), None, column).filter(kept)
-            self._visits[name].add(column, first[kept], last[kept])
-        self.hopeless = self._values > max(_ENOUGH, SPLIT * self._samples)
-        self._excluded |= {folded(name) for name, stay in self._verdicts().items() if stay is False}
+            name, texts = cells.names[at], sample_of(column)
+            # A wide log's ids may pass for a model, but they are many, and leave no holes.
+            like_ids = not self._request.long and len(set(texts)) > _MANY
+            if cells.names.count(name) > 1 or not _may_be_unit(name, texts):
+                self._excluded.add(folded(name))
+            elif folded(name) not in self._excluded and (
+                name not in self._columns.values
+                or (like_ids and self._filled(name, mask).mean() > 1 - _STRAYS)
+            ):
+                ids[name] = as_id(column)
+        rows, arms = self._served_in(mask, [n for n in self._columns.values if n not in ids])
+        self._served.update(arms.tolist())
+        self.hopeless = self._served.total() > max(_ENOUGH, SPLIT * self._samples)
+        for name in () if self.hopeless else ids:
+            self._visits[name] = _followed(self._visits.get(name), ids[name].take(rows), arms)
+        shares = np.array(list(self._served.values())) / (self._served.total() or 1)
+        stay = {name: _stays(visits, shares) for name, visits in self._visits.items()}
+        self._excluded |= {folded(name) for name in stay if stay[name] is False}
+        self.units = [name for name in stay if stay[name] and not self.hopeless]
+        # One that is named for people, and then the coarsest: users, not sessions.
+        self.units.sort(key=lambda n: (not re.search(PEOPLE, words_of(n)), len(self._visits[n]), n))
 
     def _filled(self, name: str, mask: RowMask) -> np.ndarray:
         numbers, others = mask.parsed(self._columns.values_in(name, mask.cells))
         return np.asarray(others | ~np.isnan(numbers))
 
-    def _models_of(self, mask: RowMask, values: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and highest number of each row's models; -1 is the highest of none."""
-        request, arms = self._request, self._arms
+    def _served_in(self, mask: RowMask, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The row of each value, and the number of its model."""
+        request, rows = self._request, np.flatnonzero(mask.kept)
         if request.long:
-            texts, codes = factorised(as_id(mask.column(request.model_column)))
-            own = np.array([arms.setdefault(text, len(arms)) for text in texts], int)[codes]
+            names, codes = factorised(as_id(mask.column(request.model_column)).take(rows))
             time = request.time if request.samples_share_time else None
             parts = (as_id(mask.column(name)) for name in (time, *request.by, *request.id_columns))
-            self._samples += len(pc.binary_join_element_wise(*parts, "\0").unique())
-            self._values += len(own)
-            return own, own
-        first, last = np.full((2, len(mask.kept)), [[2**31], [-1]])
-        for name in values:
-            filled, arm = self._filled(name, mask), arms.setdefault(name, len(arms))
-            first[filled], last[filled] = first[filled].clip(max=arm), last[filled].clip(min=arm)
-            self._values += int(filled.sum())
-        self._samples += len(last)
-        return first, last
-
-    def _verdicts(self) -> dict[str, bool | None]:
-        shares = np.array(list(self._served.values())) / (self._served.total() or 1)
-        return {name: visits.stay(shares) for name, visits in self._visits.items()}
-
-    def found(self, models: Collection[str] = ()) -> str | None:
-        """Of several, one that is named for people, and then the coarsest: users, not sessions."""
-        stay = [n for n, stays in self._verdicts().items() if stays and n not in models]
-        stay.sort(
-            key=lambda n: (not re.search(PEOPLE, words_of(n)), len(self._visits[n].values), n)
-        )
-        return stay[0] if stay and not self.hopeless else None
+            self._samples += len(pc.binary_join_element_wise(*parts, "\0").take(rows).unique())
+        else:
+            self._samples += len(rows)
+            filled = [self._filled(name, mask) & mask.kept for name in names]
+            codes, rows = np.atleast_2d(filled).nonzero()
+        numbers = [self._arms.setdefault(name, len(self._arms)) for name in names]
+        return rows, np.array(numbers, int)[codes]
 
 
 def unit_note(name: str) -> str:

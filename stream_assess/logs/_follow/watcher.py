@@ -204,7 +204,7 @@ class Watcher:
         """It counts from the block in which it shows."""
         row_scorer = self._row_scorer
         self._finder.see(row_scorer.wanted(with_path_columns(cells, self._name, self._request), 0))
-        if unit := self._finder.found(row_scorer.columns.values):
+        if unit := next((n for n in self._finder.units if n not in row_scorer.columns.values), ""):
             row_scorer.columns.unit = unit
             self.tally.note(unit_note(unit))
 
