@@ -25,7 +25,7 @@ from .._scoring.metrics.samples import MetricScorer
 from .._scoring.predictions import SEVERAL_LABELS, are_probabilities, unusable_loss
 from .._values.checks import Message
 from ._cells.columns import ColumnRoles, RowMask
-from ._cells.names import distinct, suggestions
+from ._cells.names import distinct
 from ._cells.numbers import as_mask, is_text, means_missing, unpacked
 from ._request import Request
 from ._tally import LogError, Tally, quoted
@@ -52,7 +52,6 @@ class PredictionReader:
         self.scorer = request.new_scorer(warn=tally.note, **implied)
         self._listed = pa.array([str(name).strip() for name in request.classes or ()], pa.string())
         self._unreviewed = 0  # rows
-        self.lacks_positive = request.positive is not None
 
     def read(self, mask: RowMask) -> tuple[Floats, list[Floats]]:
         """Labels and each column's losses; for a metric or a blend, its predictions as numbers."""
@@ -77,7 +76,6 @@ class PredictionReader:
         labels = np.full(len(given), np.nan)
         if isinstance(scorer, MetricScorer):
             labels[mask.kept] = scorer.labels(given[mask.kept])
-            self.lacks_positive &= not (labels == 1).any()
         elif self._request.blend:
             labels[mask.kept] = each_distinct(functools.partial(_chance, scorer), given[mask.kept])
         elif self._request.long:
@@ -188,12 +186,7 @@ class PredictionReader:
             self.scorer.review(self._unreviewed)
         except AmbiguousClassesError as error:
             raise LogError(*error.args) from None
-        self._unreviewed, labels = 0, self.scorer.encoder.audit.labels
-        if self.lacks_positive and len(labels) > 1:  # then all are negative, which nothing refuses
-            positive, self.lacks_positive = str(self._request.positive), False
-            doubt = "none of the first labels is {}, which {positive=} names; {}"
-            advice = suggestions(positive, map(str, labels))
-            self._tally.note(Message(doubt, quoted(positive), advice))
+        self._unreviewed = 0
 
 
 def _holding(values: _Values, *kinds: type) -> NDArray[np.bool_]:

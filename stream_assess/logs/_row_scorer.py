@@ -213,7 +213,6 @@ class RowScorer:
             "by_class": self.columns.by_class,
             "unit": self.columns.unit,
             "scorer": self.predictions.scorer and self.predictions.scorer.findings(),
-            "lacks_positive": self.predictions.lacks_positive,
             "exact_ids": self._sample_keys.exact,
             "models": list(self.models),
             "segments": self.segments.labels,
@@ -229,7 +228,6 @@ class RowScorer:
         self.columns.unit, self.columns.by_class = learnt.get("unit"), learnt.get("by_class", {})
         if self.predictions.scorer:
             self.predictions.scorer.recall(learnt["scorer"])
-        self.predictions.lacks_positive = learnt["lacks_positive"]
         self._sample_keys.exact = learnt["exact_ids"]
         encode_models(learnt["models"], self.models)
         self.segments.recall(learnt["segments"])

@@ -97,7 +97,8 @@ class MetricScorer:
         self._fractional: set[Hashable] = set()  # models that gave a number that is not whole
         self._unsure: dict[Hashable, int] = {}  # how often each gave a float that may be a class
         self._codes: set[float] = set()
-        self.scores = ScoreCheck({})
+        self._reviewed = 0  # samples, while the positive class is awaited
+        self.scores, self._lacks_positive = ScoreCheck({}), positive is not None
 
     def check_unscaled(self) -> Self:
         """For those who score samples as they come, and so know no series' past."""
@@ -158,7 +159,7 @@ class MetricScorer:
 
     def recall(self, findings: Mapping[str, Any]) -> None:
         self.encoder.know(known_from(findings, coded=True))
-        self.encoder.audit.negative = findings["negative"]
+        self.encoder.audit.negative, self._lacks_positive = findings["negative"], False
         # Up to format 5 `scoring` was always a list, and counted only in these cases.
         counts = findings.get("numbered", True) or self.threshold <= 0
         self._settle(findings["scoring"] if counts else None)
@@ -289,6 +290,13 @@ class MetricScorer:
         """Warn or refuse, if the samples so far show that classes are probably being misread."""
         if self.cut is None:
             self.encoder.audit.review(samples)
+        elif self._lacks_positive and len(labels := self.encoder.audit.labels) > 1:
+            self._reviewed += samples
+            self._lacks_positive = samples == 1 and self._reviewed < ENOUGH_TO_REFUSE  # so wait
+            if not self._lacks_positive and not any(map(self._is_yes, labels)):
+                doubt = "none of the first labels is '{}', which {positive=} names; {}"
+                advice = expected(str(self.positive), list(map(str, labels)))
+                self.encoder.audit.warn_once("positive", Message(doubt, self.positive, advice))
         for model in self._unsure.keys() - self._fractional:
             doubt = (
                 "a model gives only whole floats, which were read as scores; if they are classes, "
