@@ -147,8 +147,8 @@ def _by_model(cell: Any) -> dict[str, Any]:
         raise TypeError(f'expected values by model, such as {{"a": 0.2}}, not {_shown(cell)}')
     if _NUMBERS.issuperset(map(type, cell.values())):
         return cell
-    cell = {model: from_records(value) for model, value in cell.items()}
-    for model, value in cell.items():
+    values = {model: from_records(value) for model, value in cell.items()}
+    for model, value in values.items():
         if type(value) is not dict and type(value) is not list:
             _scalar(value)
         elif len(value) > _MOST_CLASSES:
@@ -157,7 +157,7 @@ def _by_model(cell: Any) -> dict[str, Any]:
             raise TypeError(f"the probabilities of {model!r:.60} must be plain numbers")
         elif type(value) is dict:
             _scalar(max(map(str, value), key=len, default=""))
-    return cell
+    return values
 
 
 def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:

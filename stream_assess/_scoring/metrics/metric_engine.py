@@ -84,7 +84,7 @@ class MetricEngine(Engine):
         if header["errand"] == TRANSLATE:
             scorer, rows = self.scorer, header["staged"]
             if scorer.cut is not None and self.segment is None and self.metric is scorer.metrics[0]:
-                scorer.scores.see(self.names, *state.stage[:, :-1, :rows], state.labels[:rows])
+                scorer.scores.see(self.names, state.stage[:, :-1, :rows], state.labels[:rows])
             self.metric_state, values = translated(self.metric_state, state, aside)
             state.stage[0, :-1, : values.shape[1]] = values
             header["translated"], header["errand"] = 1, 0

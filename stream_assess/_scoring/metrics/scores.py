@@ -25,8 +25,9 @@ class ScoreCheck:
         self._waiting: list[Floats] = []
         self._samples = 0
 
-    def see(self, names: Sequence[Name], scores: Floats, weights: Floats, labels: Floats) -> None:
-        """`scores` and `weights` are models by samples."""
+    def see(self, names: Sequence[Name], staged: Floats, labels: Floats) -> None:
+        """`staged` holds scores and then weights, as models by samples."""
+        scores, weights = staged
         if names != self._names or self._samples > _MOST_WAITING:
             self.sums()
         self._names, self._samples = names, self._samples + len(labels)

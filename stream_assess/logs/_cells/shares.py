@@ -48,7 +48,7 @@ def class_columns(
 
 def as_mappings(columns: Mapping[str, pa.Array]) -> pa.Array:
     """Each row's probabilities as JSON, which a bad cell spoils."""
-    pairs = []
+    pairs: list[str | pa.Array] = []
     for name, column in columns.items():
         values, bad = _shares(column)
         texts = pa.array(values, from_pandas=True).cast(pa.string()).fill_null("null")

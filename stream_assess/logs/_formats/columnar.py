@@ -130,8 +130,8 @@ def _pandas_type(field: pa.Field, kind: pa.DataType, name: str) -> Any:
 
 def _intervals(column: pa.Array, closed: str) -> pa.Array:
     left, right = (_as_plain(end).cast(pa.string()) for end in column.flatten())
-    opening, closing = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[closed]
-    return pc.binary_join_element_wise(opening, left, ", ", right, closing, "")
+    ends = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}[closed]
+    return pc.binary_join_element_wise(ends[0], left, ", ", right, ends[1], "")
 
 
 def _durations(column: pa.Array) -> pa.Array:
