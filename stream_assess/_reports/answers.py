@@ -392,6 +392,7 @@ class Report(Standing):
 
     def __setstate__(self, doubts: Sequence[Caution]) -> None:
         core_of(self._findings.monitor).doubts = doubts
+        self.snapshot = self._findings.snapshot()
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each model, in each segment if there are any.
