@@ -19,6 +19,7 @@ from .._scoring.encoder import (
     class_code,
     class_key,
     each_distinct,
+    same_class,
 )
 from .._scoring.losses import Loss
 from .._scoring.metrics.samples import MetricScorer
@@ -186,7 +187,12 @@ class PredictionReader:
             self.scorer.review(self._unreviewed)
         except AmbiguousClassesError as error:
             raise LogError(*error.args) from None
-        self._unreviewed = 0
+        self._unreviewed, labels = 0, self.scorer.encoder.audit.labels
+        for name, group in self._columns.by_class.items():
+            classes = list(map(self.scorer.encoder.key, group))
+            if odd := [y for y in labels if not any(same_class(y, each) for each in classes)]:
+                said = f"{quoted(name)} has no column for the label {quoted(odd[0])}"
+                self._tally.note(f"{said}, so it gives that class a probability of 0")
 
 
 def _holding(values: _Values, *kinds: type) -> NDArray[np.bool_]:

@@ -146,6 +146,12 @@ def test_a_column_for_each_class_in_a_long_log_and_a_watch(command):
         assert [answer[m]["value"] for m in "ab"] == pytest.approx(np.log([2, 4]))
 
 
+def test_a_label_without_a_column_gets_a_note():
+    log = {"y": ["bus", "car", "bus."], "a_proba_bus": [0.5] * 3, "a_proba_car": [0.5] * 3}
+    notes = logs.read(log, target="y", loss="log").notes
+    assert "'a' has no column for the label 'bus.'" in " ".join(notes)
+
+
 def test_numbered_models_are_no_classes():
     log = {"y": [0, 1] * 5, "model_0": [0.2, 0.9] * 5, "model_1": [0.4, 0.6] * 5}
     assert list(values(log, target="y", loss="log")) == ["model_0", "model_1"]
