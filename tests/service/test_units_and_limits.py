@@ -118,3 +118,17 @@ def test_bad_rows_are_named_and_change_nothing(tmp_path, route):
             assert (refusal["bad_rows"], refusal["field"]) == ([1], *fault)
         assert running.service.monitors["default"].models == ("a",)
         assert running.post(route, rows[:1])["taken"] == 1
+
+
+def test_thresholds_by_model_and_labelled_scores_outlast_a_restart(tmp_path):
+    config = {"period": 2, "metric": ["f1"], "positive": "spam", "threshold": {"b": 0.0}}
+    samples = [("spam", 0.2), ("ham", -1.5)]
+    rows = [
+        {"id": y, "predictions": {"a": [{"label": y, "score": 0.75}], "b": logit}}
+        for y, logit in samples
+    ]
+    with in_process(tmp_path / "db", crash=True, **config) as running:
+        running.post("predictions", rows)
+    with in_process(tmp_path / "db", **config) as running:
+        running.post("labels", [{"id": y, "y": y} for y, _ in samples])
+        assert [each["value"] for each in running.get("snapshot")["models"].values()] == [1, 1]
