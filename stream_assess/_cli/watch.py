@@ -10,6 +10,7 @@ import rich.console
 import rich.live
 import rich.text
 
+from .._monitors.base import core_of
 from .._monitors.saving.files import claimed
 from .._monitors.served import ServedLog
 from .._reports import answers
@@ -74,6 +75,7 @@ def watch(
     if state and outputs.trace and is_parquet(outputs.trace):
         raise click.UsageError("with --state the trace must be CSV, which a restart can add to")
     assessment = Assessment(config, request, brief=not outputs.trace)
+    about = answers.measured(request, config)
     title = printable(path.name) if path else STANDARD_INPUT
 
     with stop_signals() as stopping, contextlib.ExitStack() as stack:
@@ -84,12 +86,14 @@ def watch(
         save = watcher.save
         if outputs.trace:
             save = _trace_to(outputs.trace, watcher, request.by, stack)
-        publish = _dashboard(serving, watcher, request.by, stack)
+        publish = _dashboard(serving, watcher, request.by, about, stack)
         show = stack.enter_context(_screen(as_json=outputs.as_json))
         said = {*watcher.tally.odd, *watcher.tally.skipped}
 
         def findings() -> answers.Findings:
-            return answers.Findings(assessment.overall, config, watcher.tally, request.by, title)
+            return answers.Findings(
+                assessment.overall, config, watcher.tally, request.by, title, about=about
+            )
 
         def update() -> None:
             _say_news(watcher, said)
@@ -162,7 +166,11 @@ def _say_news(watcher: Watcher, said: set[str]) -> None:
 
 
 def _dashboard(
-    serving: Serving | None, watcher: Watcher, by: tuple[str, ...], stack: contextlib.ExitStack
+    serving: Serving | None,
+    watcher: Watcher,
+    by: tuple[str, ...],
+    about: str,
+    stack: contextlib.ExitStack,
 ) -> Callable[[], None]:
     """Serve the log's monitor. Returns a function that brings what is served up to date."""
     served, assessment = ServedLog(by), watcher.assessment
@@ -173,6 +181,7 @@ def _dashboard(
         nonlocal serving
         served.skipped = answers.skipped_rows(watcher.tally)
         if assessment.started:
+            core_of(assessment.overall).about = about
             served.show(assessment.overall)
         if serving and (by or served):  # a lone monitor's routes answer once the address is out
             stack.enter_context(serving(served))

@@ -27,8 +27,10 @@ from .._values.results import (
     ByModel,
     Event,
     Snapshot,
+    also_cells,
     also_headings,
     as_html,
+    digits_in,
     quantity_of,
     table_lines,
 )
@@ -47,7 +49,8 @@ from .._views.accounts import (
 )
 from .._views.page import framed, report_page
 from .._views.panels import has_leader
-from ..logs._tally import Tally
+from ..logs._request import Request
+from ..logs._tally import Tally, quoted
 from .plans import check_destinations, is_unordered
 
 _EVENTS_SHOWN = 10
@@ -65,6 +68,7 @@ class Findings(NamedTuple):
     costs: Costs | None = None
     blend: Blended | None = None
     beside: tuple[tuple[str, BaseMonitor], ...] = ()  # further scores, by name
+    about: str = ""  # what was measured
 
     @property
     def notes(self) -> list[str]:
@@ -151,15 +155,16 @@ def _event_sections(findings: Findings) -> Iterator[list[str]]:
 
 def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
     quantity, also, by = quantity_of(overall), list(overall.also), findings.by
-    rows = [[*map(printable, by), "samples", "best", quantity, *also_headings(overall), "window"]]
+    rows = [[*map(printable, by), "samples", "best"]]
+    rows[0] += [cell for each in (quantity, *also_headings(overall)) for cell in (each, "window")]
     rows[0] += ["runner-up", "behind by", "borrowed", "best since", "champion", "warnings"]
     for name, segment in findings.segments:
         snapshot, lead = segment.snapshot(), findings.lead(segment)
         estimate = snapshot.models[snapshot.best]
         rival, gap = runner_up(snapshot) or ("-", math.nan)
-        answer = [printable(snapshot.best), number(estimate.value)]
-        answer += [number(snapshot.also[metric][snapshot.best].value) for metric in also]
-        answer += [f"{estimate.window:,}", printable(rival), number(gap)]
+        answer = [printable(snapshot.best), number(estimate.value, digits_in(snapshot))]
+        answer += [f"{estimate.window:,}", *also_cells(snapshot, snapshot.best)]
+        answer += [printable(rival), number(gap)]
         answer += [f"{snapshot.borrowed:.0%}", str(lead or "-")]
         answer = answer if has_leader(snapshot) else ["-"] * len(answer)
         barred = [f"{printable(model)} barred" for model in snapshot.barred]
@@ -167,7 +172,7 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
         rows.append([*_parts(name), f"{snapshot.samples:,}", *answer])
     if not any(row[-1] for row in rows[1:]):
         rows[0][-1] = ""
-    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>' * len(also)}><>><<<")]
+    return ["By segment", *_indented(rows, f"{'<' * len(by)}><>{'>>' * len(also)}><>><<<")]
 
 
 def _moments(blend: Blended, zone: dt.tzinfo) -> list[Moment]:
@@ -223,7 +228,7 @@ def as_report(findings: Findings) -> str:
         if findings.blend.series:
             sections.append(_series_lines(findings.blend, findings.by))
     if costs := findings.comparison(snapshot):
-        sections.append([costs.title, *_indented(costs.rows, "<><")])
+        sections.append([costs.title, *_indented(costs.rows, "<><<")])
     sections.append(_skipped_lines(findings.tally))
     return "\n\n".join("\n".join(lines) for lines in sections)
 
@@ -298,7 +303,33 @@ def as_printed(findings: Findings, *, as_json: bool) -> str:
     return text.replace("set higher_is_better", "pass --higher-is-better")
 
 
+def measured(request: Request, config: MonitorConfig) -> str:
+    """For the reader of a page, who has not seen the command."""
+    loss, length = request.loss_name, config.clock.period
+    what = f"the {printable(loss)} loss" if loss else "the log's own values"
+    what = "a custom loss" if loss == "function" else what
+    what = printable(", ".join(request.metric)) or what
+    columns = {
+        "true values": request.target,
+        "models' names": request.model_column,
+        "models' values": request.value_column,
+        "times": request.time,
+        "weights": request.weight,
+        "units": request.unit,
+    }
+    roles = ", ".join(f"{role} in {quoted(name)}" for role, name in columns.items() if name)
+    said = [f"Measured: {what}{', with ' * bool(roles)}{roles}."]
+    for column, values in request.where.items():
+        said.append(f"Only rows where {quoted(column)} is {' or '.join(map(quoted, values))}.")
+    if length:
+        said.append(
+            f"A period is {counted(length, 'sample') if isinstance(length, int) else length}."
+        )
+    return " ".join(said)
+
+
 def as_page(findings: Findings) -> str:
+    core_of(findings.monitor).about = findings.about
     return report_page(
         findings.monitor,
         title=findings.title,

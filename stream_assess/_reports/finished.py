@@ -68,7 +68,7 @@ def assessed(
     further = tuple((score.name, each.overall) for score, each in zip(others, beside, strict=True))
     findings = answers.Findings(
         assessment.overall, config, log.tally, request.by, _title(logs), costs, blend, further
-    )
+    )._replace(about=answers.measured(request, config))
     findings.attach_beside()
     return findings
 

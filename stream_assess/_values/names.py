@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import math
 import numbers
 import unicodedata
@@ -12,6 +13,7 @@ import numpy as np
 
 Name: TypeAlias = str | int
 SegmentName: TypeAlias = str | int | tuple[str | int, ...]
+MOST_LISTED = 100  # models, in a table or a chart
 _LONGEST = 1000  # characters
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b\u00ad")
 
@@ -113,12 +115,22 @@ def printable(name: Name) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
 
 
-def number(value: float, *, signed: bool = False) -> str:
-    """Four significant digits, without an exponent for everyday sizes."""
+def number(value: float, digits: int = 4, *, signed: bool = False) -> str:
+    """So many significant digits, without an exponent for everyday sizes."""
     if math.isnan(value):
         return "-"
     sign = "+" if signed and value else ""
-    return f"{value:{sign},.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:{sign}.4g}"
+    if 1e4 <= abs(value) < 1e9:
+        return f"{value:{sign},.{max(digits - len(str(int(abs(value)))), 0)}f}"
+    return f"{value:{sign}.{digits}g}"
+
+
+def digits_for(values: Iterable[float]) -> int:
+    """Enough for `number` to tell the first few apart, unless they are all but equal."""
+    few = list(itertools.islice(values, 8))
+    return max(
+        range(4, 10), key=lambda digits: len({float(f"{v:.{digits}g}") for v in few if v == v})
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from statistics import NormalDist
 from typing import Any, Literal, TypeVar
 
 from .checks import require
-from .names import Name, SegmentName, aligned, counted, number, printable
+from .names import MOST_LISTED, Name, SegmentName, aligned, counted, digits_for, number, printable
 from .styles import Html, tag
 from .trace import Trace as Trace  # pickles name it by this path
 
@@ -246,8 +246,10 @@ def quantity_of(snapshot: Snapshot) -> str:
     return printable(snapshot.metric or ("score" if snapshot.higher_is_better else "loss"))
 
 
-def interval(estimate: Estimate) -> str:
-    return f"{number(estimate.low)} to {number(estimate.high)}" if estimate.samples else ""
+def interval(estimate: Estimate, digits: int = 4) -> str:
+    digits = max(digits, digits_for([estimate.low, estimate.high]))
+    ends = number(estimate.low, digits), number(estimate.high, digits)
+    return " to ".join(ends) if estimate.samples else ""
 
 
 def gap_interval(snapshot: Snapshot, name: Name) -> str:
@@ -268,17 +270,26 @@ def partial_coverage(snapshot: Snapshot) -> dict[Name, str]:
 
 def ranked(snapshot: Snapshot) -> list[Name]:
     """The best model, then the others by their gap to it; barred and unscored ones last."""
-    sign = -1 if snapshot.higher_is_better else 1
+    sign, barred = -1 if snapshot.higher_is_better else 1, set(barred_in(snapshot))
 
     def rank(name: Name) -> tuple[bool, bool, float]:
         gap = snapshot.gaps[name].value
-        return (
-            name != snapshot.best,
-            name in barred_in(snapshot),
-            math.inf if gap != gap else sign * gap,
-        )
+        return name != snapshot.best, name in barred, math.inf if gap != gap else sign * gap
 
     return sorted(snapshot.models, key=rank)
+
+
+def listed(snapshot: Snapshot, focus: Name | None = None) -> list[Name]:
+    """The models that a table has rows for, in order."""
+    wanted = snapshot.champion, focus
+    return [n for place, n in enumerate(ranked(snapshot)) if place < MOST_LISTED or n in wanted]
+
+
+def digits_in(snapshot: Snapshot, further: str | None = None) -> int:
+    """For the column of the values, or of one of `also`, where they must differ from its limit."""
+    column = snapshot.models if further is None else snapshot.also[further]
+    limit = snapshot.limits.get(further or "", math.nan)
+    return digits_for([limit, *(column[name].value for name in ranked(snapshot))])
 
 
 def statuses(snapshot: Snapshot, name: Name) -> list[str]:
@@ -300,26 +311,34 @@ def also_headings(snapshot: Snapshot) -> list[str]:
     return [printable(name) + limits.get(name, "") for name in snapshot.also]
 
 
+def also_cells(snapshot: Snapshot, name: Name) -> Iterator[str]:
+    """Each further value of a model, and then its own window."""
+    for further, also in snapshot.also.items():
+        yield number(also[name].value, digits_in(snapshot, further))
+        yield f"{also[name].window:,}"
+
+
 def table(snapshot: Snapshot) -> list[list[str]]:
     """A heading, then a row for each model. The first and last columns are text."""
     coverage = partial_coverage(snapshot)
     heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best"]
     heading += ["95% interval", "unscored", *(["coverage"] if coverage else [])]
-    rows = [[*heading, *also_headings(snapshot), "status"]]
-    for name in ranked(snapshot):
+    heading += [cell for further in also_headings(snapshot) for cell in (further, "window")]
+    rows, digits = [[*heading, "status"]], digits_in(snapshot)
+    for name in listed(snapshot):
         estimate = snapshot.models[name]
         failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []
         rows.append(
             [
                 printable(name),
-                number(estimate.value),
-                interval(estimate) or "-",
+                number(estimate.value, digits),
+                interval(estimate, digits) or "-",
                 f"{estimate.window:,}",
                 number(snapshot.gaps[name].value, signed=True),
                 gap_interval(snapshot, name) or "-",
                 f"{snapshot.unscored[name]:,}",
                 *([coverage[name]] if coverage else []),
-                *(number(also[name].value) for also in snapshot.also.values()),
+                *also_cells(snapshot, name),
                 ", ".join(statuses(snapshot, name) + failed),
             ]
         )
@@ -327,14 +346,21 @@ def table(snapshot: Snapshot) -> list[list[str]]:
 
 
 def footnotes(snapshot: Snapshot) -> list[str]:
-    """Why some metrics have no value."""
+    """Why some metrics have no value, and how many models have no row."""
     notes = []
     for metric, reasons in snapshot.undefined.items():
         everyone = len(reasons) == len(snapshot.models) > 1
-        models = "every model" if everyone else ", ".join(map(printable, reasons))
+        models = (
+            counted(len(reasons), "model")
+            if len(reasons) > 5
+            else ", ".join(map(printable, reasons))
+        )
+        models = "every model" if everyone else models
         notes.append(
             f"{printable(metric)} is undefined for {models}: {next(iter(reasons.values()))}."
         )
+    if len(snapshot.models) > MOST_LISTED:
+        notes.append(f"Only the first {MOST_LISTED} of {len(snapshot.models):,} models are listed.")
     return notes
 
 
@@ -353,10 +379,10 @@ def as_html(snapshot: Snapshot) -> str:
     head, body = tag("thead", row(heading, "th")), tag("tbody", *(row(r, "td") for r in rows))
     # The classes keep MathJax from reading dollar signs in names as formulas.
     titles = tag("caption", tag("p", snapshot.verdict), caption(snapshot), style="caption-side:top")
-    foot = footnote_rows(snapshot, len(heading))
+    foot = footnote_rows(footnotes(snapshot), len(heading))
     return tag("table.tex2jax_ignore.mathjax_ignore", titles, head, body, foot)
 
 
-def footnote_rows(snapshot: Snapshot, columns: int) -> Html:
-    cells = [tag("td", n, colspan=columns, style="text-align:left") for n in footnotes(snapshot)]
+def footnote_rows(notes: list[str], columns: int) -> Html:
+    cells = [tag("td", n, colspan=columns, style="text-align:left") for n in notes]
     return tag("tfoot", *(tag("tr", cell) for cell in cells)) if cells else Html()

@@ -7,9 +7,8 @@ build, which a live dashboard would take from the learner beside it.
 import collections
 import datetime as dt
 import html
-import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,6 +21,8 @@ from .times import utc_offsets, zone_name
 Figure: TypeAlias = dict[str, Any]
 GREY = "#8b939e"
 _LONGEST_LABEL = 32
+# A word of a name, with the separators before it and any value after it: ", depth=5" or "_lr_0.1".
+_PART = re.compile(r"[\W_]*[^\W\d_]{0,20}(?:=[^\s,;)_]*|[\W_]*\d+(?:e-\d+)?)*")
 
 
 class Html(str):
@@ -52,10 +53,11 @@ class Looks(NamedTuple):
 
     styles: Mapping[Name, Style]  # of those that matter most
     labels: Mapping[Name, str]
+    banded: Collection[Name] = ()  # those of them whose intervals are drawn
 
 
 # After Okabe and Ito's colour-blind palette, in shades that show on both white and black.
-STYLES = (
+PLAIN_STYLES = (
     Style("#2b83d3", "circle", "●"),
     Style("#e69f00", "square", "■"),
     Style("#00a67a", "diamond", "◆"),
@@ -64,50 +66,61 @@ STYLES = (
     Style("#62bdee", "star", "★"),
     Style("#8f7be8", "cross", "✚"),
     Style("#a3a33c", "triangle-right", "►"),
+    Style("#a9714b", "x", "✕"),
+    Style("#e0457b", "triangle-left", "◄"),
 )
+_STYLES = [  # and then each colour with the other markers
+    PLAIN_STYLES[place - shift]._replace(colour=style.colour)
+    for shift in range(len(PLAIN_STYLES))
+    for place, style in enumerate(PLAIN_STYLES)
+]
 
 
 class Palette:
-    """Hands out styles and remembers them, so that a model keeps its own while others change."""
+    """Hands out styles. A model keeps its own for good, whichever others come and go."""
 
     def __init__(self) -> None:
         self._given: dict[int, Style] = {}  # by the model's serial
 
     def styles(self, serials: Mapping[Name, int], featured: Iterable[Name]) -> dict[Name, Style]:
-        """A different style for each featured model, as far as there are enough."""
+        """One that is new to them gets a colour that the others lack, and a style of its own."""
         present, wanted = set(serials.values()), {serials[name]: name for name in featured}
         given = self._given = {s: style for s, style in self._given.items() if s in present}
-        shown: dict[int, Style] = {}
-        for serial, style in given.items():
-            if serial in wanted and style not in shown.values():
-                shown[serial] = style
-        for serial in sorted(wanted.keys() - shown.keys()):
-            start, uses = serial % len(STYLES), collections.Counter(given.values())
-            choices = STYLES[start:] + STYLES[:start]
-            style = min(choices, key=lambda style: (style in shown.values(), uses[style]))
-            shown[serial] = given[serial] = style
-        return {wanted[serial]: shown[serial] for serial in sorted(shown)}
+        for serial in sorted(wanted.keys() - given.keys()):
+            shown = {part for other in wanted if other in given for part in given[other]}
+            taken, start = set(given.values()), serial % len(PLAIN_STYLES)
+            given[serial] = min(
+                _STYLES[start : len(PLAIN_STYLES)] + _STYLES,
+                key=lambda style: (style.colour in shown, style in taken, style.symbol in shown),
+            )
+        return {wanted[serial]: given[serial] for serial in sorted(wanted)}
 
 
 def shortened(names: Iterable[Name]) -> dict[Name, str]:
-    """A short text for each name, which keeps the part where it differs from those like it."""
-    alike: dict[str, dict[Name, str]] = collections.defaultdict(dict)
-    for name in names:
-        text, half = printable(name), _LONGEST_LABEL // 2
-        short = f"{text[:half]}…{text[1 - half :]}" if len(text) > _LONGEST_LABEL else text
-        alike[short][name] = text
-    labels, uses = {}, collections.Counter[str]()
-    for short, texts in alike.items():
-        # The first and the last in order share no more than all do.
-        pairs = enumerate(itertools.zip_longest(min(texts.values()), max(texts.values())))
-        fork = next((i for i, (a, b) in pairs if a != b), 0) if len(texts) > 1 else 0
-        for name, text in texts.items():
-            label = short
-            if len(texts) > 1 and len(text) > _LONGEST_LABEL:
-                label = f"{text[:8]}…{text[fork - 5 : fork + 9]}…{text[-8:]}"
-            uses[label] += 1
-            labels[name] = label if uses[label] == 1 else f"{label} ({uses[label]})"
+    """A label for each name. Long names that begin alike lose the words that they all share."""
+    texts = {name: printable(name) for name in names}
+    families: dict[str, dict[Name, list[str]]] = collections.defaultdict(dict)
+    for name, text in texts.items():
+        if len(text) > _LONGEST_LABEL:
+            families[text[:8]][name] = _PART.findall(text)
+    distinct = dict(texts)
+    labels = {name: _elided(text, _LONGEST_LABEL) for name, text in texts.items()}
+    for family in families.values():
+        shared = set.intersection(*map(set, family.values()))
+        for name, parts in family.items():
+            if not shared.issuperset(parts):
+                dropped = shared - {parts[0]} if len(families) > 1 else shared
+                kept = "".join("…" if part in dropped else part for part in parts)
+                distinct[name] = re.sub(r"…[…\s,;(_]*", "…", kept).strip("…") or texts[name]
+                labels[name] = _elided(distinct[name], 2 * _LONGEST_LABEL)
+    for fuller in (distinct, texts, {name: repr(name) for name in texts}):
+        uses = collections.Counter(labels.values())
+        labels = {name: fuller[name] if uses[each] > 1 else each for name, each in labels.items()}
     return labels
+
+
+def _elided(text: str, most: int) -> str:
+    return f"{text[: most // 2]}…{text[1 - most // 2 :]}" if len(text) > most else text
 
 
 def literal(text: str) -> str:
@@ -131,9 +144,12 @@ def axis(title: str, **options: Any) -> dict[str, Any]:
     }
 
 
-def log_axis(title: str, span: float, **options: Any) -> dict[str, Any]:
-    """A logarithmic axis whose highest value is `span` times its lowest."""
-    ticks = {"dtick": 1} if 30 <= span < 1e6 else {"dtick": "D2"} if 4 <= span < 30 else {}
+def log_axis(title: str, span: float, fine: float = 30, **options: Any) -> dict[str, Any]:
+    """A logarithmic axis whose highest value is `span` times its lowest.
+
+    Below a span of `fine` it has ticks at 2 and 5 too.
+    """
+    ticks = {"dtick": 1} if fine <= span < 1e6 else {"dtick": "D2"} if 4 <= span < fine else {}
     return axis(title, type="log", minorloglabels="complete", **ticks, **options)
 
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from .._kernels.attendance import PATIENCE
 from .._kernels.layout import Floats, Integers
 from .checks import require
-from .names import Name, as_names, counted, position_of
+from .names import MOST_LISTED, Name, as_names, counted, digits_for, position_of
 from .styles import (
     GREY,
-    STYLES,
+    PLAIN_STYLES,
     Figure,
     Looks,
     Palette,
@@ -37,6 +37,7 @@ _OVERHANG = 0.03  # of the timeline, by which the strips run on, so that the new
 _NAMED_REIGN = 0.04  # of the timeline; plotly is slow to find that a name does not fit
 _SPAN_FOR_LOG_SCALE = 10  # the highest loss over the lower quartile
 _FEATURED_AMONG_MANY = 5
+_BANDS = 2  # more would merge into one stain
 _NOTABLE_LEAD = 0.1  # as a share of the rows
 
 
@@ -84,8 +85,8 @@ class Trace:
     def plot(self, *, highlight: Iterable[Name] | None = None) -> Any:
         """A plotly figure of who led, each model's estimate with its band, and its window.
 
-        Only the models in `highlight` get a colour and a band. By default that is all of them,
-        or the five that matter most among more than eight. It needs the `dashboard` extra.
+        Only the models in `highlight` get a colour and a band. By default all get a colour,
+        or five among more than ten, and two a band. It needs the `dashboard` extra.
 
         >>> import stream_assess as sa
         >>> figure = sa.replay({"old": [1, 2, 5, 6], "new": [3, 4, 3, 4]}).plot()
@@ -97,8 +98,9 @@ class Trace:
         positions = {name: position for position, name in enumerate(self.models)}
         for name in wanted:
             position_of(name, positions)
-        styles = Palette().styles(positions, wanted or featured_in(self))
-        figure = timeline_figure(self, Looks(styles, shortened(self.models)), quantity="estimate")
+        featured, banded = (wanted, wanted) if wanted else featured_in(self)
+        looks = Looks(Palette().styles(positions, featured), shortened(self.models), banded)
+        figure = timeline_figure(self, looks, quantity="estimate")
         figure["layout"] |= {"template": "plotly_white", "height": 560}
         figure["layout"]["modebar"] = {"remove": ["sendChartToCloud"]}  # it would upload the data
         return plotly.Figure(figure)
@@ -119,12 +121,12 @@ def long_columns(trace: Trace) -> dict[str, Any]:
     return columns
 
 
-def featured_in(trace: Trace, wanted: Sequence[Name] = ()) -> Sequence[Name]:
-    """All models or, where there are too many to tell apart, those that matter most."""
-    if len(trace.models) <= len(STYLES):
-        return trace.models
-    ranking = dict.fromkeys([*wanted, *(trace.models[m] for m in _by_interest(trace) if m >= 0)])
-    return list(ranking)[:_FEATURED_AMONG_MANY]
+def featured_in(trace: Trace, wanted: Sequence[Name] = ()) -> tuple[Sequence[Name], Sequence[Name]]:
+    """The models that get a colour, which are all unless they are many, and those with a band."""
+    others = (trace.models[model] for model in _by_interest(trace) if model >= 0)
+    ranking = list(dict.fromkeys([*wanted, *others]))
+    few = len(trace.models) <= len(PLAIN_STYLES)
+    return trace.models if few else ranking[:_FEATURED_AMONG_MANY], ranking[:_BANDS]
 
 
 def _by_interest(trace: Trace) -> list[int]:
@@ -157,18 +159,20 @@ def timeline_figure(
     trace = Trace(trace.models, **columns)
     timeline = timeline_of(trace.period, trace.time, zone)
     featured = [trace.models.index(name) for name in looks.styles]
+    banded = [trace.models.index(name) for name in looks.banded]
+    digits = digits_for(trace.value[-1:, featured].flat)
     data = [_reigns(trace, role, looks, timeline) for role in ("best", "champion")]
     if len(featured) < len(trace.models):
-        data.append(_faint_lines(trace, looks, timeline, rows * _FAINT_SHARE))
-    data += [_band(trace, model, looks, timeline) for model in featured]
+        data.append(_faint_lines(trace, looks, timeline, rows * _FAINT_SHARE, digits))
+    data += [_band(trace, model, looks, timeline) for model in banded]
     for model in featured:
-        data += _lines(trace, model, looks, timeline)
+        data += _lines(trace, model, looks, timeline, digits)
     windows = trace.window[:, featured]
     return {
         "data": data,
         "layout": figure_layout(
             xaxis=axis(timeline.title, type=timeline.kind, anchor="y2"),
-            yaxis=_loss_axis(trace, featured, quantity) | {"domain": [0.26, 0.85]},
+            yaxis=_loss_axis(trace, featured, banded, quantity) | {"domain": [0.26, 0.85]},
             yaxis2=log_axis("window", _span(windows[windows > 0]), domain=[0, 0.21]),
             yaxis3=axis(
                 "",
@@ -245,9 +249,13 @@ def _reigns(trace: Trace, role: str, looks: Looks, timeline: Timeline) -> Figure
     }
 
 
-def _faint_lines(trace: Trace, looks: Looks, timeline: Timeline, points: int) -> Figure:
-    """One broken line for all models without a style, since each line costs plotly dearly."""
-    others = [model for model, name in enumerate(trace.models) if name not in looks.styles]
+def _faint_lines(
+    trace: Trace, looks: Looks, timeline: Timeline, points: int, digits: int
+) -> Figure:
+    """One broken line for the closest models without a style, as each line costs plotly dearly."""
+    closest = dict.fromkeys(model for model in _by_interest(trace) if model >= 0)
+    unstyled = [model for model in closest if trace.models[model] not in looks.styles]
+    others = sorted(unstyled[:MOST_LISTED])
     rows = _spaced(trace.period, max(points // len(others), 10))
     values = np.pad(trace.value[rows][:, others], ((0, 1), (0, 0)), constant_values=np.nan)
     places = np.append(timeline.places[rows], timeline.places[-1:])
@@ -256,14 +264,15 @@ def _faint_lines(trace: Trace, looks: Looks, timeline: Timeline, points: int) ->
         "type": "scatter",
         "mode": "lines",
         "uid": "others",
-        "name": counted(len(others), "other"),
+        "name": f"{MOST_LISTED} of " * (len(unstyled) > MOST_LISTED)
+        + counted(len(unstyled), "other"),
         "showlegend": True,
         "legendrank": 2000,
         "x": np.tile(places, len(others)),
         "y": values.T.ravel(),
         "hovertext": np.repeat(labels, len(places)),
         "line": {"color": translucent(GREY, 0.3), "width": 1},
-        "hovertemplate": "%{hovertext}<br>%{x}<br>%{y:.4~g}<extra></extra>",
+        "hovertemplate": f"%{{hovertext}}<br>%{{x}}<br>%{{y:.{digits}~g}}<extra></extra>",
     }
 
 
@@ -278,11 +287,13 @@ def _band(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Figure:
         "line": {"width": 0},
         "hoverinfo": "skip",
         "fill": "toself",
-        "fillcolor": translucent(looks.styles[name].colour, min(0.16, 0.4 / len(looks.styles))),
+        "fillcolor": translucent(looks.styles[name].colour, min(0.16, 0.4 / len(looks.banded))),
     }
 
 
-def _lines(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Iterator[Figure]:
+def _lines(
+    trace: Trace, model: int, looks: Looks, timeline: Timeline, digits: int
+) -> Iterator[Figure]:
     name, window = trace.models[model], trace.window[:, model]
     style, x = looks.styles[name], timeline.places
     marker = {"color": style.colour, "symbol": style.symbol, "size": 8, "maxdisplayed": 7}
@@ -291,7 +302,7 @@ def _lines(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Iterat
         "showlegend": True,
         "line": {"color": style.colour, "width": 2},
         "marker": marker,
-        "hovertemplate": "%{fullData.name}<br>%{x}<br>%{y:.4~g}<extra></extra>",
+        "hovertemplate": f"%{{fullData.name}}<br>%{{x}}<br>%{{y:.{digits}~g}}<extra></extra>",
     }
     yield series(name, looks, "window", x, np.where(window > 0, window, np.nan)) | {
         # Among many models, the browser has enough to draw without these markers.
@@ -303,12 +314,12 @@ def _lines(trace: Trace, model: int, looks: Looks, timeline: Timeline) -> Iterat
     }
 
 
-def _loss_axis(trace: Trace, featured: list[int], quantity: str) -> dict[str, Any]:
+def _loss_axis(
+    trace: Trace, featured: list[int], banded: list[int], quantity: str
+) -> dict[str, Any]:
     """An axis on which no spike, early wide band or hopeless model flattens the rest."""
-    values, lows, highs = (
-        column[np.isfinite(column)]
-        for column in (array[:, featured] for array in (trace.value, trace.low, trace.high))
-    )
+    drawn = trace.value[:, featured], trace.low[:, banded], trace.high[:, banded]
+    values, lows, highs = (column[np.isfinite(column)] for column in drawn)
     if not len(values):
         return axis(quantity, type="linear")
     positive = values[values > 0]
@@ -317,7 +328,7 @@ def _loss_axis(trace: Trace, featured: list[int], quantity: str) -> dict[str, An
         least = float(latest[latest > 0].min(initial=np.quantile(positive, 0.01))) / 1.4
         most = float(values.max()) * 1.4
         limits = {"clipmin": least, "clipmax": most}
-        return log_axis(f"{quantity}, log scale", most / least, autorangeoptions=limits)
+        return log_axis(f"{quantity}, log scale", most / least, 300, autorangeoptions=limits)
     least = min(values.min(), np.quantile(lows, 0.1) if len(lows) else math.inf)
     most = max(values.max(), np.quantile(highs, 0.9) if len(highs) else -math.inf)
     room = (most - least) * 0.05

@@ -13,12 +13,14 @@ from .._engine.core import Core
 from .._kernels.layout import Floats, Integers
 from .._monitors.base import Readable, engine_of
 from .._monitors.following import Cost, Costs
-from .._values.names import counted, number, printable
+from .._values.names import MOST_LISTED, Name, counted, digits_for, number, printable
 from .._values.results import Event, Snapshot, quantity_of, ranked
 from .._values.rules import DefaultRule
 from .._values.verdict import Moment, some, without_warnings
 
 _WORTH_SERVING = 0.01  # the share of the best model's loss that a blend must save
+_MOST_COSTED = 10  # single models
+_NEARLY_ALL = 0.95  # of the samples
 
 
 def best_since(core: Core, part: Readable) -> Moment | None:
@@ -35,6 +37,22 @@ def dated_verdict(core: Core, part: Readable) -> list[str]:
     if not isinstance(core.rule, DefaultRule) and (since := best_since(core, part)):
         verdict += f" {printable(snapshot.best)} has been best since {since}."
     return [verdict, *snapshot.warnings.values()]
+
+
+def own_values(part: Readable) -> dict[Name, float]:
+    """Each model's value before any pooling or borrowing. Call this after `snapshot`."""
+    state = engine_of(part).state
+    alone = state.comparisons["first"] == state.comparisons["second"]
+    values = (
+        state.measures["value"] if len(state.measures) else state.series["estimate"]["value"][alone]
+    )
+    return dict(zip(part.models, values.tolist(), strict=True))
+
+
+def is_split(part: Readable) -> bool:
+    """Whether some models take turns, so that each lacks the samples that another has."""
+    pairings = engine_of(part).state.comparisons["pairing"]
+    return bool(((pairings["sharing"] == 0) & (pairings["stretches"] > 0)).any())
 
 
 def own_events(part: Readable) -> tuple[Event, ...]:
@@ -113,14 +131,14 @@ class Blended(NamedTuple):
 
     @property
     def heaviest_first(self) -> list[int]:
-        """The models, by their final weight and then by their mean one."""
+        """The models that a table lists, by their final weight and then by their mean one."""
         order: list[int] = np.lexsort([-self.weights.mean(axis=0), -self.weights[-1]]).tolist()
-        return order
+        return order[:MOST_LISTED]
 
 
 class Comparison(NamedTuple):
     title: str
-    rows: list[list[str]]  # a choice, its mean loss, and its share of the samples unless it is all
+    rows: list[list[str]]  # a choice, its mean loss, a mark if it won, and remarks
 
 
 def comparison(
@@ -129,20 +147,36 @@ def comparison(
     """None if there was nothing to choose among, or no period in which to serve a choice."""
     if not costs or snapshot.periods <= horizon or len(snapshot.models) < 2:
         return None
-    choices = [("the blend", blend.cost)] if blend else []
-    choices += [("each segment's best model", costs.by_segment)] if costs.by_segment else []
-    choices += [("the best model", costs.best), ("the champion", costs.champion)]
-    if not snapshot.limits:  # which these would not keep
-        choices += [(f"fixed window of {k}", cost) for k, cost in costs.windows.items()]
-    choices += [(f"always {printable(name)}", costs.models[name]) for name in ranked(snapshot)]
+    sign = -1 if snapshot.higher_is_better else 1
+
+    def rank(cost: Cost) -> tuple[bool, float]:
+        """Means over different samples cannot be compared, so those that miss many cannot win."""
+        return cost.coverage < _NEARLY_ALL, sign * cost.loss if cost.coverage else math.inf
+
+    choices = [("the blend", blend.cost, "")] if blend else []
+    choices += [("each segment's best model", costs.by_segment, "")] if costs.by_segment else []
+    choices += [("the best model", costs.best, ""), ("the champion", costs.champion, "")]
+    if not snapshot.limits:  # which it would not keep
+        window, cost = min(costs.windows.items(), key=lambda item: rank(item[1]))
+        choices.append(
+            (f"fixed window of {window}", cost, f"the best of {len(costs.windows)} in hindsight")
+        )
+    for name in sorted(ranked(snapshot), key=lambda name: rank(costs.models[name]))[:_MOST_COSTED]:
+        choices.append(
+            (f"always {printable(name)}", costs.models[name], "barred" * (name in snapshot.barred))
+        )
+    digits = digits_for(sign * loss for _, loss in sorted(rank(cost) for _, cost, _ in choices))
+    (partial, least), rows = min(rank(cost) for _, cost, why in choices if why != "barred"), []
+    for label, cost, remark in choices:
+        won = not partial and remark != "barred" and math.isclose(sign * cost.loss, least)
+        remarks = ", ".join(filter(None, [_coverage(cost), remark]))
+        rows.append([label, number(cost.loss, digits), "winner" if won else "", remarks])
     ahead = "a period" if horizon == 1 else counted(horizon, "period")
-    return Comparison(
-        f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead",
-        [[label, number(cost.loss), _coverage(cost)] for label, cost in choices],
-    )
+    title = f"Mean {quantity_of(snapshot)} of following each choice, made {ahead} ahead"
+    more = f" (with the best {_MOST_COSTED} of {len(costs.models):,} single models)"
+    return Comparison(title + more * (len(costs.models) > _MOST_COSTED), rows)
 
 
 def _coverage(cost: Cost) -> str:
-    """Means over different samples cannot be compared, so say when some are missing."""
     whole = math.isclose(cost.coverage, 1)
     return "" if whole else f"on {math.floor(cost.coverage * 1000) / 10:g}% of the samples"

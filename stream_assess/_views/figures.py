@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels.layout import Floats, Records
 from .._values.names import Name, counted
+from .._values.results import Estimate
 from .._values.styles import (
     GREY,
     Figure,
@@ -23,8 +24,8 @@ from .._values.styles import (
 _MOST_WINDOWS = 120
 
 
-def curves_figure(curve: Records, window: int, style: Style, *, quantity: str) -> Figure:
-    """The mean, bias and noise of each window that the rule weighed, and the one it arrived at."""
+def curves_figure(curve: Records, estimate: Estimate, style: Style, *, quantity: str) -> Figure:
+    """The mean, bias and noise of each window that the rule weighed, and the estimate."""
     curve = _thinned(curve)
     windows, weight = curve["window"].astype(float), curve["weight"]
 
@@ -50,11 +51,16 @@ def curves_figure(curve: Records, window: int, style: Style, *, quantity: str) -
         line={"color": style.colour, "width": 1.5},
         marker={"size": dots, "color": style.colour, "opacity": 0.9, "line": {"width": 0}},
         customdata=weight,
-        hovertemplate="last %{x:,d} periods<br>mean %{y:.4~g}<br>"
+        hovertemplate="last %{x:,d} periods<br>mean %{y:.6~g}<br>"
         "%{customdata:.0%} of the estimate<extra></extra>",
     )
     total = curve["bias"] + curve["noise"]
-    chosen = {"xref": "x", "yref": "paper", "x0": window, "x1": window, "y0": 0, "y1": 1}
+    window, value = estimate.window, estimate.value
+    marks = [
+        {"xref": "x", "yref": "paper", "x0": window, "x1": window, "y0": 0, "y1": 1},
+        {"xref": "paper", "yref": "y2", "x0": 0, "x1": 1, "y0": value, "y1": value},
+    ]
+    dashed = {"type": "line", "line": {"color": GREY, "width": 1.5, "dash": "dash"}}
     return {
         "data": [
             means,
@@ -66,9 +72,7 @@ def curves_figure(curve: Records, window: int, style: Style, *, quantity: str) -
             xaxis=log_axis("window, periods", windows[-1] / windows[0]),
             yaxis=axis("error", domain=[0, 0.54], rangemode="tozero", nticks=4),
             yaxis2=axis(quantity, domain=[0.62, 1], anchor="x", nticks=4),
-            shapes=[
-                {"type": "line", "line": {"color": GREY, "width": 1.5, "dash": "dash"}} | chosen
-            ],
+            shapes=[dashed | mark for mark in marks if estimate.samples],
         ),
     }
 

@@ -37,6 +37,7 @@ def _stance(segment: Snapshot, best: Name, segments: int) -> _Stance:
 def overview(
     whole: Snapshot,
     segments: Mapping[str, Snapshot],
+    since: Mapping[str, Moment | None],
     looks: Looks,
     by: Sequence[str],
     *,
@@ -46,7 +47,8 @@ def overview(
     if not segments:
         return None
     stances = {text: _stance(each, whole.best, len(segments)) for text, each in segments.items()}
-    positions = {name: position for position, name in enumerate(whole.models)}
+    named = dict.fromkeys(name for each in segments.values() for name in (each.best, each.champion))
+    positions = {name: position for position, name in enumerate(named)}
     rows = []
     for text in sorted(segments, key=lambda text: (stances[text], -segments[text].samples, text)):
         segment, stance = segments[text], stances[text]
@@ -58,7 +60,9 @@ def overview(
                 printable(text),
                 "" if stance == _Stance.AGREES else stance.name.lower().replace("_", " "),
                 positions[segment.best] if answered else None,
+                f"since {since[text]}" if answered and since[text] else "",
                 number(lead),
+                f"borrows {segment.borrowed:.0%}" if round(segment.borrowed, 2) else "",
                 answered and bool(segment.tied),
                 number(abs(segment.gaps[whole.best].value)) if differs else "",
                 positions[segment.champion],
@@ -72,15 +76,15 @@ def overview(
     marks = dict.fromkeys(whole.silent, tag("small.alarm", " silent overall"))
     marks |= dict.fromkeys(whole.failing, tag("small.alarm", " failing overall"))
     marks |= dict.fromkeys(whole.barred, tag("small.alarm", " barred overall"))
-    names = {n: tag("span", model_name(n, looks), marks.get(n, "")) for n in whole.models}
+    names = {n: tag("span", model_name(n, looks), marks.get(n, "")) for n in named}
     heading = tag(
         "tr",
         tag("th.name", printable(", ".join(by)) or "segment"),
         tag("th.name", "leader"),
         tag("th", "lead", title="Over the runner-up in that segment"),
         tag("th.wide", "best trails by", title="The best overall, in that segment"),
-        tag("th.name.wide", "champion"),
-        tag("th", "samples"),
+        tag("th.name", "champion"),
+        tag("th.wide", "samples"),
         tag("th.wide", "newest sample" if whole.last_time else ""),
     )
     summary = [_dissent(collections.Counter(stances.values()), best), _wins(segments, names, looks)]

@@ -1,6 +1,7 @@
 """The page around a view, live or as a report, and the files that it needs."""
 
 import base64
+import collections
 import functools
 import gzip
 import hashlib
@@ -12,11 +13,11 @@ from typing import Any
 from .._monitors.base import BaseMonitor, core_of
 from .._monitors.served import segment_texts
 from .._values.checks import require
-from .._values.names import printable
+from .._values.names import number, printable
 from .._values.results import caption
 from .._values.styles import Html, Looks, Palette, joined, tag, timeline_of
 from .._values.trace import MOST_DRAWN
-from .accounts import Blended, Comparison
+from .accounts import Blended, Comparison, SeriesBlend, best_since
 from .figures import weights_figure
 from .overview import overview
 from .panels import left_out, model_name, notice, verdict_lines
@@ -30,6 +31,7 @@ POLICY = (
 _MOST_EVENTS = 1000
 _SEGMENT_ROWS = 20_000  # that the charts of all segments share
 _FEWEST_ROWS = 30
+_PLAIN_PANELS = ("caption", "verdict", "about", "left-out", "tiles", "standings")  # need no script
 _FEATURED = 8  # of a blend's models
 
 
@@ -41,8 +43,8 @@ def asset(name: str) -> str:
 
 
 def page(template: str, **fields: str) -> str:
-    """One of the HTML files, filled in. Fields are escaped, unless they are `Html`."""
-    markup = {name: joined([text]) for name, text in fields.items()}
+    """One of the HTML files, with these fields filled in. They are escaped, unless `Html`."""
+    markup = collections.defaultdict(Html, {name: joined([text]) for name, text in fields.items()})
     return string.Template(asset(template)).substitute(markup, style=asset("page.css"))
 
 
@@ -75,16 +77,20 @@ def report_page(
         "left-out": left_out(skipped, notes),
     }
     rows = max(_FEWEST_ROWS, min(_SEGMENT_ROWS // (len(texts) or 1), MOST_DRAWN))
-    snapshots, packed = {}, []
+    snapshots, since, packed = {}, {}, []
     for name, text in texts.items():
         part = subject_of(core, monitor.segments[name], text)
         theirs = shown(part, looks_of(part, palette), rows=rows)
+        if blend and name in blend.series:
+            theirs["panels"]["scope"] += tag("p.muted", _series_note(blend, blend.series[name]))
         compressed = gzip.compress(compact_json(theirs).encode(), 6, mtime=0)
         packed.append((text, base64.b64encode(compressed).decode()))
-        snapshots[text] = part.snapshot
+        snapshots[text], since[text] = part.snapshot, best_since(core, monitor.segments[name])
     if blend:
         _add_blend(content, blend, costs, whole, looks, palette)
-    content["overview"] = overview(whole.snapshot, snapshots, looks, by, full=core.segments.full)
+    content["overview"] = overview(
+        whole.snapshot, snapshots, since, looks, by, full=core.segments.full
+    )
     # With no "<", nothing can end the element.
     data = Html(compact_json({"whole": content, "segments": packed}).replace("<", "\\u003c"))
     sources = [asset(name) for name in ("plotly.js", "theme.js", "draw.js", "report.js")]
@@ -100,6 +106,7 @@ def report_page(
                 *(tag("script", Html(source)) for source in sources),
             ]
         ),
+        **{name.replace("-", "_"): content["panels"][name] for name in _PLAIN_PANELS},
     )
 
 
@@ -132,6 +139,13 @@ def _add_blend(
     content["panels"] |= {"final-weights": _final_weights(blend, looks), "costs": _costs(costs)}
 
 
+def _series_note(blend: Blended, series: SeriesBlend) -> str:
+    heaviest = sorted(zip(series.weights, blend.models, strict=True), reverse=True)[:_FEATURED]
+    weights = ", ".join(f"{printable(name)} {weight:.1%}" for weight, name in heaviest)
+    held = f" Its 90% interval is ±{number(series.reach)}, and has held {series.coverage:.1%}."
+    return f"The blend's largest weights here: {weights}.{held if series.intervals else ''}"
+
+
 def _final_weights(blend: Blended, looks: Looks) -> Html:
     rows = (
         tag(
@@ -148,8 +162,20 @@ def _costs(costs: Comparison | None) -> Html:
     if costs is None:
         return notice("No costs yet: they take two models, and more periods than the horizon.")
     rows = (
-        tag("tr", tag("td.name", tag("bdi", choice), " ", tag("small", share)), tag("td", loss))
-        for choice, loss, share in costs.rows
+        tag(
+            "tr",
+            tag(
+                "td.name",
+                tag(
+                    "div",
+                    tag("bdi", choice),
+                    won and tag("span.badge.best", won),
+                    tag("small", remarks),
+                ),
+            ),
+            tag("td", loss),
+        )
+        for choice, loss, won, remarks in costs.rows
     )
     return joined(
         [tag("h2", costs.title), tag("div.scroll", tag("table", tag("tbody", *rows)), tabindex=0)]

@@ -3,19 +3,23 @@
 import datetime as dt
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._values.names import Name, counted, number, printable
+from .._values.names import MOST_LISTED, Name, counted, number, printable
 from .._values.results import (
     Estimate,
     Event,
     Match,
     Snapshot,
     also_headings,
+    digits_in,
     footnote_rows,
+    footnotes,
     gap_interval,
     interval,
+    listed,
     partial_coverage,
     quantity_of,
     ranked,
@@ -30,6 +34,8 @@ from .accounts import event_words
 _Scale = Callable[[float], float]
 _ROUNDS_IN_TREE = 3
 _CONTENDERS = 12  # the models that set the scale of the gaps' bars
+_NOTABLE_MOVE = 0.1  # of an interval's width
+_WORD_BREAK = re.compile(r"(?<=[_…])(?=\w)|(?<=[a-z])(?=[A-Z][a-z])")
 _LEDGER = {
     "pending": "waiting for a label",
     "early": "labels that came first",
@@ -45,7 +51,9 @@ def model_name(name: Name, looks: Looks) -> Html:
     marker = (
         tag("i", style.glyph, style=f"color:{style.colour}", aria_hidden="true") if style else ""
     )
-    return tag("span.model", marker, tag("bdi", looks.labels[name]), title=printable(name))
+    words = _WORD_BREAK.split(looks.labels[name])
+    label = Html("<wbr>".join(joined([word]) for word in words))
+    return tag("span.model", marker, tag("bdi", label), title=printable(name))
 
 
 def notice(text: str) -> Html:
@@ -57,14 +65,15 @@ def verdict_lines(verdict: Sequence[str]) -> Html:
     return joined([verdict[0], *(joined([" ", tag("span.warning", s)]) for s in verdict[1:])])
 
 
-def tiles(snapshot: Snapshot, events: Sequence[Event], looks: Looks) -> Html:
+def tiles(snapshot: Snapshot, events: Sequence[Event], looks: Looks, *, split: bool) -> Html:
     return joined(
         [
             _best(snapshot, looks),
             _lead(snapshot, looks),
             _champion(snapshot, events, looks),
             _tile("Samples", f"{snapshot.samples:,}", f"in {counted(snapshot.periods, 'period')}"),
-            _missing(snapshot),
+            _shares(snapshot) if split else "",
+            _missing(snapshot, split),
         ]
     )
 
@@ -83,7 +92,7 @@ def _best(snapshot: Snapshot, looks: Looks) -> Html:
         why = undefined_in(snapshot).get(snapshot.best, "nothing scored yet")
         return _tile("Best now", "–", why, kind="best")
     estimate = snapshot.models[snapshot.best]
-    detail = f"{quantity_of(snapshot)} {number(estimate.value)}"
+    detail = f"{quantity_of(snapshot)} {number(estimate.value, digits_in(snapshot))}"
     detail += f", judged on the last {counted(estimate.window, 'period')}"
     detail = "but every model is barred" if snapshot.best in snapshot.barred else detail
     return _tile("Best now", model_name(snapshot.best, looks), detail, kind="best")
@@ -113,16 +122,23 @@ def _champion(snapshot: Snapshot, events: Sequence[Event], looks: Looks) -> Html
     return _tile("Champion: the one to deploy", model_name(champion, looks), detail, kind=kind)
 
 
-def _missing(snapshot: Snapshot) -> Html:
+def _shares(snapshot: Snapshot) -> Html:
+    shares = [f"{snapshot.coverage[name]:.0%}" for name in ranked(snapshot)[:4]]
+    figure = " / ".join(shares) if len(shares) < 4 else counted(len(snapshot.models), "model")
+    return _tile("Split traffic", figure, "of recent samples" if len(shares) < 4 else "take turns")
+
+
+def _missing(snapshot: Snapshot, split: bool) -> Html:
+    """Under a split, a sample that went to another model is not missing."""
     failed = sum(snapshot.failed.values())
-    missing = sum(snapshot.unscored.values()) - failed
+    missing = 0 if split else sum(snapshot.unscored.values()) - failed
     if not (missing or failed or snapshot.silent):
         return Html()
     barred = {"silent": snapshot.silent, "failing": snapshot.failing}
     detail = ", ".join(f"{counted(len(m), 'model')} {why}" for why, m in barred.items() if m)
     return _tile(
-        "Missing / failed",
-        f"{missing:,} / {failed:,}",
+        "Failed" if split else "Missing / failed",
+        f"{failed:,}" if split else f"{missing:,} / {failed:,}",
         detail or "over all models",
         kind="count.alarm" if detail else "count",
     )
@@ -168,50 +184,86 @@ def waiting_note(clock: Clock, samples: int, to_go: int | None, end: dt.datetime
     return f"{wait} to close" + ("." if clock.period else ", which it does at close_period().")
 
 
-def standings(snapshot: Snapshot, looks: Looks, focus: Name | None) -> Html:
-    """The table of models, with each one's gap to the best."""
-    incomplete, coverage = any(snapshot.unscored.values()), partial_coverage(snapshot)
+def standings(
+    snapshot: Snapshot, own: Mapping[Name, float], looks: Looks, focus: Name | None, *, split: bool
+) -> Html:
+    """The table of models, with each one's gap to the best. `own` is from `own_values`."""
+    incomplete = bool(partial_coverage(snapshot)) or any(snapshot.unscored.values())
     heading = tag(
         "tr",
         tag("th.name", "model"),
         tag("th", quantity_of(snapshot)),
         tag("th.wide", "95% interval", title="For the average over the window"),
-        joined(tag("th.further", name) for name in also_headings(snapshot)),
-        tag("th", "window", title="How many recent periods the estimate rests on"),
+        joined(tag("th", name) for name in also_headings(snapshot)),
         tag("th.gap", "gap to best", colspan=2, title="With its 95% interval"),
-        joined([tag("th", "missing"), tag("th", "failed")] if incomplete else []),
-        tag("th", "coverage", title="Of recent samples") if coverage else "",
+        tag("th", "share" if split else "coverage", title="Of recent samples")
+        if incomplete
+        else "",
     )
-    scale, rows = _gap_scale(snapshot), []
-    positions = {name: position for position, name in enumerate(snapshot.models)}
-    for name in ranked(snapshot):
-        estimate, gap, failed = snapshot.models[name], snapshot.gaps[name], snapshot.failed[name]
-        bounds = tag("small.bounds", gap_interval(snapshot, name))
-        counts = [snapshot.unscored[name] - failed, failed] if incomplete else []
-        rows.append(
+    scale, names, digits = _gap_scale(snapshot), listed(snapshot, focus), digits_in(snapshot)
+    further = {each: digits_in(snapshot, each) for each in snapshot.also}
+    moved = [name for name in names if _is_moved(snapshot.models[name], own[name], digits)]
+    rows = []
+    for position, name in enumerate(names):
+        estimate, gap = snapshot.models[name], snapshot.gaps[name]
+        notable = abs(estimate.value - own[name]) > _NOTABLE_MOVE * (estimate.high - estimate.low)
+        alone = f"alone {number(own[name], digits)}" if notable and name in moved else ""
+        broken = snapshot.barred.get(name, ())
+        cells = [
+            tag("td.name", tag("div", model_name(name, looks), _badges(snapshot, name))),
+            _value("td", estimate, digits, alone),
+            tag("td.wide.muted", interval(estimate, digits)),
+            *(
+                _value("td.alarm" if each in broken else "td", also[name], further[each])
+                for each, also in snapshot.also.items()
+            ),
             tag(
-                "tr.focus" if name == focus else "tr",
-                tag("td.name", tag("div", model_name(name, looks), _badges(snapshot, name))),
-                tag("td", number(estimate.value), title=interval(estimate)),
-                tag("td.wide.muted", interval(estimate)),
-                joined(
-                    tag(
-                        "td.alarm" if further in snapshot.barred.get(name, ()) else "td",
-                        number(also[name].value),
-                        title=interval(also[name]),
-                    )
-                    for further, also in snapshot.also.items()
-                ),
-                tag("td", f"{estimate.window:,}"),
-                tag("td", number(gap.value, signed=True), bounds),
-                tag("td.plot", _gap_bar(gap, scale)),
-                joined(tag("td" if count else "td.muted", f"{count:,}") for count in counts),
-                tag("td", coverage[name]) if coverage else "",
-                data_position=positions[name],
-            )
-        )
-    table = "table.crowded" if incomplete or coverage or snapshot.also else "table"
-    return tag(table, tag("thead", heading), tag("tbody", *rows), footnote_rows(snapshot, 99))
+                "td",
+                number(gap.value, signed=True),
+                tag("small.bounds", gap_interval(snapshot, name)),
+                title=f"Over {counted(gap.window, 'period')}",
+            ),
+            tag("td.plot", _gap_bar(gap, scale)),
+            _coverage(snapshot, name, split) if incomplete else "",
+        ]
+        rows.append(tag("tr.focus" if name == focus else "tr", *cells, data_position=position))
+    notes = footnotes(snapshot)
+    if moved:
+        notes.append(f"Values are adjusted by {_cause(snapshot)}.")
+    table = "table.crowded" if incomplete or snapshot.also else "table"
+    return tag(table, tag("thead", heading), tag("tbody", *rows), footnote_rows(notes, 99))
+
+
+def _value(cell: str, estimate: Estimate, digits: int, *more: str) -> Html:
+    details = (tag("small", text) for text in (counted(estimate.window, "period"), *more) if text)
+    return tag(cell, number(estimate.value, digits), *details, title=interval(estimate, digits))
+
+
+def _coverage(snapshot: Snapshot, name: Name, split: bool) -> Html:
+    failed = snapshot.failed[name]
+    counts = {"missing": 0 if split else snapshot.unscored[name] - failed, "failed": failed}
+    details = (tag("small", f"{count:,} {kind}") for kind, count in counts.items() if count)
+    return tag("td", f"{snapshot.coverage[name]:.0%}", *details)
+
+
+def _is_moved(estimate: Estimate, own: float, digits: int) -> bool:
+    return estimate.samples > 0 and number(own, digits) != number(estimate.value, digits)
+
+
+def _cause(snapshot: Snapshot) -> str:
+    """Of a value that is not the model's own."""
+    borrowing = f", and by borrowing {snapshot.borrowed:.0%} of their gaps from the overall answer"
+    return "comparing the models with each other" + borrowing * bool(round(snapshot.borrowed, 2))
+
+
+def explanation(snapshot: Snapshot, name: Name, own: float, looks: Looks) -> Html:
+    """What ties the figure of a model's windows to its value in the table."""
+    estimate, digits = snapshot.models[name], digits_in(snapshot)
+    window = counted(estimate.window, "period")
+    said = f" has {number(estimate.value, digits)}, on its last {window} (dashed)."
+    if _is_moved(estimate, own, digits):
+        said += f" Alone it has {number(own, digits)}; the rest comes from {_cause(snapshot)}."
+    return joined([model_name(name, looks), said] if estimate.window else [])
 
 
 def _badges(snapshot: Snapshot, name: Name) -> Html:
@@ -251,12 +303,14 @@ def last_rounds(matches: Sequence[Match], looks: Looks) -> Html:
 
 
 def earlier_rounds(matches: Sequence[Match], looks: Looks) -> Html:
-    """The rounds before the tree, as lists."""
+    """The last matches before the tree, as lists."""
     early = [match for match in matches if match.round <= matches[-1].round - _ROUNDS_IN_TREE]
-    return joined(
+    rounds = (
         tag("section", tag("h3", f"Round {round_number}"), *(_card(m, looks) for m in played))
-        for round_number, played in itertools.groupby(early, lambda match: match.round)
+        for round_number, played in itertools.groupby(early[-MOST_LISTED:], lambda m: m.round)
     )
+    cut = notice(f"The last {MOST_LISTED} of {len(early):,}") if len(early) > MOST_LISTED else ""
+    return joined([cut, *rounds])
 
 
 def _branch(match: Match, matches: Sequence[Match], looks: Looks) -> Html:

@@ -10,17 +10,18 @@ import numpy as np
 from .._engine.core import Core
 from .._kernels.layout import Records
 from .._monitors.base import Readable, engine_of
-from .._values.names import Name, counted, printable
+from .._values.names import Name, printable
 from .._values.results import Event, Snapshot, quantity_of
 from .._values.styles import Looks, Palette, joined, literal, shortened, tag
 from .._values.trace import Trace, featured_in, timeline_figure
-from .accounts import all_events, dated_verdict
+from .._values.verdict import runner_up
+from .accounts import all_events, dated_verdict, is_split, own_values
 from .figures import curves_figure
 from .panels import (
     earlier_rounds,
     event_list,
+    explanation,
     last_rounds,
-    model_name,
     standings,
     tiles,
     verdict_lines,
@@ -46,6 +47,8 @@ class Subject(NamedTuple):
     serials: Mapping[Name, int]
     zone: dt.tzinfo
     about: str
+    own: Mapping[Name, float]
+    split: bool
 
 
 def subject_of(
@@ -57,15 +60,18 @@ def subject_of(
         focus = Focus(explained, engine_of(part).curve(core.position(explained)))
     told = part.snapshot(), part.history(), all_events(part), dated_verdict(core, part)
     serials = dict(zip(part.models, core.serials, strict=True))
-    return Subject(*told, segment, focus, serials, core.clock.zone, core.about)
+    measured = core.about, own_values(part), is_split(part)
+    return Subject(*told, segment, focus, serials, core.clock.zone, *measured)
 
 
 def looks_of(subject: Subject, palette: Palette) -> Looks:
     snapshot, focus = subject.snapshot, subject.focus
     wanted = [*([focus.model] if focus else []), snapshot.best, snapshot.champion]
+    wanted += (runner_up(snapshot) or ())[:1]
     past = [name for e in subject.events for name in (e.model, e.previous) if name is not None]
-    styles = palette.styles(subject.serials, featured_in(subject.trace, wanted))
-    return Looks(styles, shortened([*snapshot.models, *past]))
+    featured, banded = featured_in(subject.trace, wanted)
+    styles = palette.styles(subject.serials, featured)
+    return Looks(styles, shortened([*snapshot.models, *past]), banded)
 
 
 def view(
@@ -81,16 +87,19 @@ def view(
 
     A figure is JSON text of its own, so that a page can tell at once whether it has changed.
     """
-    snapshot, trace, events, verdict, segment, focus, _, zone, about = subject
+    snapshot, trace, events, verdict, segment, focus, _, zone, about, own, split = subject
     quantity, others = quantity_of(snapshot), segments if segment is None else {}
     better = "Higher" if snapshot.higher_is_better else "Lower"
     panels = {
         "scope": "",
         "about": joined([about]),
-        "tiles": tiles(snapshot, [e for e in events if e.segment not in others], looks),
+        "tiles": tiles(
+            snapshot, [e for e in events if e.segment not in others], looks, split=split
+        ),
         "quantity": joined([quantity if snapshot.metric else quantity.capitalize()]),
         "better": f"{better} is better.",
-        "standings": standings(snapshot, looks, focus.model if focus else None),
+        "banded": joined([" and ".join(looks.labels[name] for name in looks.banded)]),
+        "standings": standings(snapshot, own, looks, focus.model if focus else None, split=split),
         "last-rounds": last_rounds(snapshot.matches, looks),
         "earlier-rounds": earlier_rounds(snapshot.matches, looks),
         "events": event_list(
@@ -105,16 +114,17 @@ def view(
         panels["scope"] = tag("h2", "All segments together")
     figures: dict[str, str | None] = {"history": None, "curves": None}
     if len(trace):
+        marked = {name: f"{looks.labels[name]} (barred)" for name in snapshot.barred}
+        legend = looks._replace(labels={**looks.labels, **marked})
         figure = timeline_figure(
-            trace, looks, quantity=literal(quantity), zone=zone, silent=snapshot.silent, rows=rows
+            trace, legend, quantity=literal(quantity), zone=zone, silent=snapshot.silent, rows=rows
         )
         figures["history"] = compact_json(figure)
     if focus:
-        window, style = snapshot.models[focus.model].window, looks.styles[focus.model]
-        rests = f" is judged on its last {counted(window, 'period')} (dashed)."
-        panels["focus"] = joined([model_name(focus.model, looks), rests] if window else [])
+        estimate, style = snapshot.models[focus.model], looks.styles[focus.model]
+        panels["focus"] = explanation(snapshot, focus.model, own[focus.model], looks)
         if len(focus.curve):
-            figure = curves_figure(focus.curve, window, style, quantity=literal(quantity))
+            figure = curves_figure(focus.curve, estimate, style, quantity=literal(quantity))
             figures["curves"] = compact_json(figure)
     return {"panels": panels, "figures": figures, "segment": segment}
 

@@ -31,9 +31,10 @@ from .._monitors.served import (
     targets,
 )
 from .._values.names import counted, printable
-from .._values.results import Snapshot
+from .._values.results import Snapshot, listed
 from .._values.styles import Palette, joined, shortened
-from .._views.accounts import dated_verdict, own_events
+from .._values.verdict import Moment
+from .._views.accounts import best_since, dated_verdict, own_events
 from .._views.overview import overview
 from .._views.panels import ledger_tiles, left_out, only_labels, verdict_lines, waiting_note
 from .._views.view import compact_json, looks_of, subject_of, view
@@ -45,6 +46,7 @@ _SHORTEST_LIFE = 0.9  # of a message, in seconds; just under two polls
 _LONGEST_LIFE = 10.0  # or a first message, which reads every segment, would stand for minutes
 _POLL = 0.5
 _KEEP_ALIVE = 15.0
+_GLANCE = 5.0  # seconds between counts of the samples, while nobody is watching
 # A page's stream is then renewed, so an open tab cannot hold up the exit of a server not ours.
 _PAGE_STREAM_LIFE = 10.0
 
@@ -106,6 +108,24 @@ class _Memory:
         self.serials: tuple[int, ...] = ()
         self.segments: dict[Any, Snapshot] = {}  # those read longest ago first
         self.decisions: dict[Any, int] = {}  # that their answers had taken, by then
+        self.since: dict[Any, Moment | None] = {}  # when their leads began
+        self.arrivals = -1, 0.0  # the count of samples, and when it was first seen
+
+    def quiet_since(self, monitor: BaseMonitor) -> float:
+        """A time after which no sample has come."""
+        with (core := core_of(monitor)).lock:
+            taken = core.engine.state.header[["samples", "open_rows", "late_rows"]].item()
+            count = sum(taken) + len(core.intake.waiting)
+            if count != self.arrivals[0]:
+                self.arrivals = count, time.time()
+            return self.arrivals[1]
+
+    def _read(self, monitor: BaseMonitor, name: Any) -> None:
+        segment = monitor.segments[name]
+        self.decisions[name] = int(engine_of(segment).state.header[0]["decisions"])
+        self.segments.pop(name, None)
+        self.segments[name] = segment.snapshot()
+        self.since[name] = best_since(core_of(monitor), segment)
 
     def renew(self, monitor: BaseMonitor, texts: Mapping[Any, str]) -> int:
         """Read the segments that have changed, as time allows. Returns how many are left."""
@@ -114,8 +134,7 @@ class _Memory:
             self.serials = serials
             kept.clear()
         for name in [name for name in texts if name not in kept]:
-            self.decisions[name] = int(engine_of(segments[name]).state.header[0]["decisions"])
-            kept[name] = segments[name].snapshot()
+            self._read(monitor, name)
         deadline, left = time.thread_time() + _RENEWAL, 0
         for name, snapshot in list(kept.items()):
             engine = engine_of(segments[name])
@@ -123,8 +142,7 @@ class _Memory:
             if (samples, decisions) == (snapshot.samples, self.decisions.get(name)):
                 continue
             if time.thread_time() < deadline:
-                del kept[name]
-                kept[name], self.decisions[name] = segments[name].snapshot(), decisions
+                self._read(monitor, name)
             else:
                 left += 1
         return left
@@ -136,6 +154,10 @@ class LivePage:
     def __init__(self, monitors: Monitors) -> None:
         self._monitors = monitors
         self._memories = weakref.WeakKeyDictionary[BaseMonitor, _Memory]()
+
+    def note_arrivals(self) -> None:
+        for monitor in named(self._monitors).values():
+            self._memories.setdefault(monitor, _Memory()).quiet_since(monitor)
 
     def message(self, name: str | None, segment: str | None, model: str | None) -> str:
         """A monitor or segment that is not there may yet come, so that is no error."""
@@ -189,13 +211,14 @@ class LivePage:
         segments = {texts[name]: memory.segments[name] for name in texts}
         if text is not None:
             segments[text] = snapshot
-        models = {exported(name): looks.labels[name] for name in snapshot.models}
+        since = {texts[name]: memory.since[name] for name in texts}
+        models = {exported(name): looks.labels[name] for name in listed(snapshot, explained)}
         return content | {
-            "overview": overview(whole, segments, looks, by, full=core.segments.full),
+            "overview": overview(whole, segments, since, looks, by, full=core.segments.full),
             "model": model if model in models else None,
             "models": list(models.items()),
             "periods": whole.periods,
-            "arrived": whole.samples + waiting[0],
+            "arrived": memory.quiet_since(monitor),
             "sampled": snapshot.last_time.timestamp() if snapshot.last_time else None,
         }
 
@@ -223,6 +246,12 @@ class Streams:
         self._page = LivePage(monitors)
         self._messages: dict[Topic, _Message] = {}
         self._building = threading.Lock()
+
+    def keep_time(self) -> None:
+        """Until it is stopped, so that even the first visitor learns how long a stall has been."""
+        self._page.note_arrivals()
+        while not self.stopped.wait(_GLANCE):
+            self._page.note_arrivals()
 
     async def newest(self, topic: Topic) -> bytes:
         # Building waits for the monitor's lock, which the event loop must never do.

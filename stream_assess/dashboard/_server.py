@@ -122,6 +122,9 @@ class Server:
             target=self._run, args=(listener,), name="stream_assess dashboard", daemon=True
         )
         self._thread.start()  # the socket is listening already, so early requests just wait
+        threading.Thread(
+            target=self._streams.keep_time, name="stream_assess clock", daemon=True
+        ).start()
 
     def _run(self, listener: socket.socket) -> None:
         with contextlib.closing(listener):

@@ -160,7 +160,7 @@ def test_the_command_prints_the_weights_and_the_cost(tmp_path):
     shares = [f"{found['blend']['history'][row]['weights']['a']:.1%}" for row in (9, 19, 29, 39)]
     assert lines[start + 4].split() == ["a", *shares]  # last, since it went stale
     cost = found["following"]["blend"]["loss"]
-    assert lines[start + 7].split() == ["the", "blend", f"{cost:.4g}"]
+    assert lines[start + 7].split() == ["the", "blend", f"{cost:.4g}", "winner"]
 
 
 def test_a_log_of_one_period_has_weights_but_no_cost():

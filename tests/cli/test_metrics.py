@@ -120,10 +120,10 @@ def test_every_output_has_the_metrics(tmp_path):
     flags = saved(tmp_path, WIDE), *FLAGS, "--metric", "f1,recall"
     text, found = report(*flags, "--html", page, "--trace", trace).stdout, answer(*flags)
     assert "following each choice" not in text
-    assert re.search(r"shop +samples +best +f1 +recall +window", text)
+    assert re.search(r"shop +samples +best +f1 +window +recall +window", text)
     [row] = [line.split() for line in text.splitlines() if line.startswith("  z ")]
     expected = list(values(found["segments"]["z"], "b").values())
-    assert list(map(float, row[3:5])) == pytest.approx(expected, abs=1e-3)
+    assert list(map(float, row[3:6:2])) == pytest.approx(expected, abs=1e-3)
     assert "recall" in page.read_text()
     last = pd.read_csv(trace).query("segment.isna() and model == 'b'").iloc[-1]
     assert last["value"] == pytest.approx(values(found, "b")["f1"])

@@ -112,7 +112,7 @@ def test_a_notebook_shows_the_page_with_dates(tmp_path):
     page, shown = (tmp_path / "page.html").read_text("utf-8"), found._repr_html_()
     assert html.unescape(re.search('srcdoc="([^"]*)"', shown)[1]) == page
     assert "<b>" not in shown
-    assert shown.count("for the time") == 1
+    assert shown.partition("&lt;script")[0].count("for the time") == 1
     data = json.loads(re.search('<script id="view"[^>]*>(.*?)</script>', page)[1])
     figure = json.loads(data["whole"]["figures"]["history"])
     assert figure["layout"]["xaxis"]["type"] == "date"

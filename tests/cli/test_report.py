@@ -103,7 +103,8 @@ def test_the_table(tmp_path):
 
     following = found["following"]
     assert following["best"]["loss"] < 0.5 * min(m["loss"] for m in following["models"].values())
-    assert re.search(f"fixed window of 256 +{following['windows']['256']['loss']:.4g}\n", text)
+    least = min(cost["loss"] for cost in following["windows"].values())
+    assert re.findall(r"fixed window of \d+ +(\S+)", text) == [f"{least:.4g}"]
     assert f"1  no target; the first is {path}, row 902" in text
     assert all(f"\n  {name} " in text for name in found["segments"])
 

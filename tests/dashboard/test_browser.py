@@ -2,6 +2,7 @@
 
 import math
 import time
+import types
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.dashboard.support import (
     ODD_NAMES,
     await_drawn,
     drawn,
+    eventually,
     feed,
     line_of,
     monitor_of,
@@ -119,6 +121,8 @@ def test_seventy_models_on_a_dark_phone(page, start):
     expect(page.locator("#focus bdi")).to_have_text("model 50")
     expect(page.locator("#history .legendtext", has_text="model 50")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator(".bracket").scroll_into_view_if_needed()
+    expect(page.locator(".tree > .branch > .match")).to_be_in_viewport(ratio=0.99)
     assert drawn(page, "history", "f._fullLayout.paper_bgcolor") == "#161c24"
     page.get_by_label("Switch between light and dark").click()
     await_drawn(page, "f._fullLayout.paper_bgcolor", "#fff")
@@ -146,14 +150,20 @@ def test_times_are_in_the_monitors_zone_and_waiting_samples_are_told_of(page, st
     assert "2024-03-01 12" <= last < "2024-03-01 13"
 
 
-def test_quiet_is_timed_from_the_last_arrival_even_within_a_period(page, start):
-    monitor = monitor_of({"a": 1})
-    page.goto(start(monitor)[0].url)
-    expect(page.get_by_role("status")).to_have_text("Live")
-    page.evaluate("() => { const now = Date.now; Date.now = () => now() + 310_000; }")
+def test_a_stall_is_timed_by_the_server_though_nobody_was_watching(page, start, monkeypatch):
+    monitor, read = monitor_of({"a": 1}), []
+    clock = types.SimpleNamespace(**vars(time))
+    clock.time = lambda: read.append(time.time() - 310) or read[-1]
+    monkeypatch.setattr("stream_assess.dashboard._messages.time", clock)
+    server, _ = start(monitor)
+    eventually(lambda: read)
+    clock.time = time.time
+    page.goto(server.url)
+    expect(page.get_by_role("status")).to_have_text("Idle")
     expect(page.locator("#updated")).to_have_text("nothing new for over 5 min")
     monitor.update_many([1, 1, 1])
     expect(page.locator("#waiting")).to_contain_text("after 7 more")
+    expect(page.get_by_role("status")).to_have_text("Live")
     expect(page.locator("#updated")).to_be_hidden()
 
 
@@ -166,13 +176,11 @@ def test_colours_stay_when_models_come_and_go(page, start):
         return {m: drawn(page, "history", f"{line_of(m)}.line.color") for m in monitor.models}
 
     before = colours()
-    for gone, new in [("c", "i"), ("a", None)]:
-        monitor.remove(gone)
-        if new:
-            monitor.add(new)
-            feed(monitor, [1] * 8)
+    for change, name in [(monitor.add, "i"), (monitor.remove, "c"), (monitor.remove, "a")]:
+        change(name)
+        feed(monitor, [1] * len(monitor.models))
         after = colours()
-        assert all(after[name] == colour for name, colour in before.items() if name != gone)
+        assert all(after[name] == before[name] for name in before.keys() & after.keys())
         assert len(set(after.values())) == len(after)
         before = after
 
@@ -275,12 +283,14 @@ def test_the_report_stacks_a_blends_weights(page, tmp_path, others):
     assert tops == pytest.approx([1] * len(found["blend"]["history"]))
     heaviest = [names[0], f"{found['blend']['weights'][names[0]]:.1%}"]
     expect(page.locator("#final-weights tr").first.locator("td")).to_contain_text(heaviest)
-    cost = ["the blend", f"{found['following']['blend']['loss']:.4g}"]
+    cost = ["the blendwinner", f"{found['following']['blend']['loss']:.4g}"]
     expect(page.locator("#costs tr").first.locator("td")).to_have_text(cost)
     expect(page.locator("#costs")).to_contain_text(f"always {names[0]}")
 
     page.locator("#segment-rows tr").first.click()
     expect(page.locator("#blend")).to_be_hidden()  # it is of the whole log
+    weight = found["segments"]["0"]["blend"]["weights"][names[0]]
+    expect(page.locator("#scope")).to_contain_text(f"weights here: {names[0]} {weight:.1%}")
     page.get_by_role("button", name="Back to all").click()
     expect(legend.first).to_be_visible()
 
@@ -331,3 +341,37 @@ def test_the_service_shows_what_waits_even_before_a_prediction_and_after_a_delet
         expect(page.locator("#notice")).to_contain_text("There is no monitor")
         expect(page.locator("#ledger")).to_be_hidden()
         page.goto("about:blank")
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_report_of_a_split_with_two_metrics_fits_and_reads_as_a_split(page, tmp_path, width):
+    monitor = sa.MetricMonitor(["production_model", "challenger"], "wape", also=["rmse"], period=50)
+    rng = np.random.default_rng(0)
+    y = rng.gamma(5, 20, 3000)
+    predictions = y[:, None] + rng.normal(0, [20, 10], (3000, 2))
+    predictions[np.arange(3000), np.arange(3000) % 4 // 3] = np.nan
+    monitor.update_many(y, predictions)
+    (tmp_path / "report.html").write_text(report_page(monitor, title=""), "utf-8")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#tiles")).to_contain_text("Split traffic75% / 25%")
+    expect(page.locator("#tiles")).not_to_contain_text("Missing")
+    rmse = monitor.snapshot().also["rmse"]["challenger"]
+    expect(page.locator("#standings")).to_contain_text(f"{rmse.value:.4g}{rmse.window} periods")
+    assert page.locator("#standings").evaluate("e => e.scrollWidth <= e.clientWidth")
+
+
+def test_the_report_says_what_was_measured_even_without_scripts(page, tmp_path):
+    log = {"y": [1, 2, 3], "<b>a": [1, 2, 3], "b": [2, 4, 4], "site": ["<i>", "<i>", "us"]}
+    report = sa.report(log, target="y", loss="absolute", where={"site": "<i>"}, period=1)
+    report.to_html(path := tmp_path / "report.html")
+    path.write_text(path.read_text("utf-8").partition("<script")[0], "utf-8")
+    page.goto(path.as_uri())
+    expect(page.locator("#verdict")).to_have_text(report.snapshot.verdict)
+    expect(page.locator("#about")).to_have_text(
+        "Measured: the absolute loss, with true values in 'y'. "
+        "Only rows where 'site' is '<i>'. A period is 1 sample."
+    )
+    expect(page.locator("#standings bdi")).to_have_text(["<b>a", "b"])
+    expect(page.locator("#standings")).to_be_visible()
+    expect(page.locator("#history")).to_be_hidden()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -59,9 +60,9 @@ def test_the_overview_begins_with_those_that_disagree_and_leads_to_each(
     rows, odd = page.locator("#segment-rows tr"), monitor.segments[ODD]
     expect(rows.get_by_role("button")).to_have_text([ODD, "7", "big"])
     lead = f"{odd.gap('a', 'b').value:.4g}"
-    expect(rows.first.locator("td")).to_have_text(
-        [f"{ODD}disagrees", "●b", lead, lead, "●b", "60", ""]
-    )
+    since = re.search(r"since period \d+", odd.snapshot().verdict)[0]
+    cells = [f"{ODD}disagrees", f"●b{since}", lead, lead, "●b", "60", ""]
+    expect(rows.first.locator("td")).to_have_text(cells)
     expect(rows.nth(1).locator(".badge")).to_have_text(["may differ", "tied"])
     expect(page.locator(".dissent")).to_contain_text("In 1 of 3 segments")
     expect(page.locator(".wins li")).to_have_text(["●bleads 2, 1 clearly", "■aleads 1, 1 clearly"])
@@ -73,6 +74,11 @@ def test_the_overview_begins_with_those_that_disagree_and_leads_to_each(
     expect(page.locator(".tile.best bdi")).to_have_text("b")
     await_drawn(page, f"{line_of('b')}.y.at(-1)", odd.estimate("b").value)
     assert page.locator("img, bdi *").count() == 0
+    page.reload()
+    expect(page.locator("#scope h2 bdi")).to_have_text(ODD)
+    page.evaluate("history.back()")
+    expect(page.locator("#scope h2")).to_have_text("All segments together")
+    page.evaluate("history.forward()")
     page.get_by_role("button", name="Back to all").click()
     expect(page.locator(".tile.best bdi")).to_have_text("a")
 
@@ -93,6 +99,7 @@ def test_a_thousand_segments_on_a_phone(page, start):
     expect(rows.first).to_contain_text("store 999")
     page.get_by_label("Find a segment").fill("E 77")
     expect(rows).to_have_count(11)
+    expect(rows.last.locator("td").nth(4)).to_be_visible()  # the champion
     rows.last.click()
     expect(page.locator("#scope h2")).to_have_text("Segment: store 779")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -113,7 +120,7 @@ def test_segments_crowd_out_no_event_and_a_leader_that_has_stopped_is_marked(sta
     with start(monitor)[1].stream("GET", "/api/stream?view=page") as response:
         message = next(json.loads(data) for kind, data in events_of(response) if kind == "view")
     assert "since period" in message["panels"]["tiles"]
-    assert ["silent" in name for name in message["overview"]["names"]] == [False, False, True]
+    assert ["silent" in name for name in message["overview"]["names"]] == [True, False]
 
 
 @contextlib.contextmanager
@@ -199,4 +206,5 @@ def test_the_overview_shows_a_correction_that_brings_no_sample():
     ledger.label(0, 0)
     (page := LivePage(ledger.monitor)).message(None, None, None)
     ledger.label(0, 1)
-    assert page.message(None, None, None) == LivePage(ledger.monitor).message(None, None, None)
+    kept, fresh = (each.message(None, None, None) for each in (page, LivePage(ledger.monitor)))
+    assert json.loads(kept)["overview"] == json.loads(fresh)["overview"]

@@ -268,7 +268,7 @@ def test_every_display_shows_the_other_metrics_by_name():
     snapshot, registry = monitor.snapshot(), CollectorRegistry()
     r2 = snapshot.also["r2"]["c"].value
     heading = repr(monitor).splitlines()[3].split()
-    assert (heading[1], heading[-2]) == ("rmae:<b>", "r2")
+    assert (heading[1], heading[-3]) == ("rmae:<b>", "r2")
     assert f"{r2:.4g}" in repr(monitor)
     assert "rmae:&lt;b&gt;" in monitor._repr_html_()
     assert snapshot.to_frame().loc["c", "r2"] == r2

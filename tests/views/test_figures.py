@@ -79,6 +79,33 @@ def test_long_names_are_told_apart_wherever_they_differ():
         assert ("1" in first, "2" in second, len(first) <= 32) == (True, True, True)
 
 
+def test_a_grids_labels_keep_what_differs_even_after_a_removal():
+    grid = {
+        f"Tree(grace_period={a}, criterion='gini', delta={b}, leaves='nba', max_depth={c})": (
+            f"period={a}…delta={b}…depth={c}"
+        )
+        for a in (5, 50)
+        for b in (1e-7, 1e-5, 0.01, 0.1, 5)
+        for c in range(3, 10)
+    }
+    assert shortened(grid) == grid
+    del grid[next(iter(grid))]
+    assert shortened([*grid, "baseline"]) == grid | {"baseline": "baseline"}
+
+
+def test_a_model_keeps_its_style_whichever_others_are_shown():
+    palette, rng, first = Palette(), np.random.default_rng(0), {}
+    for _ in range(100):
+        styles = palette.styles({m: m for m in range(70)}, rng.choice(70, 5).tolist())
+        assert all(first.setdefault(model, style) == style for model, style in styles.items())
+    assert len(set(first.values())) == len(first)
+
+
+def test_only_two_of_five_models_have_bands():
+    figure = sa.replay(np.random.default_rng(0).random((50, 5)) + np.arange(5), 10).plot()
+    assert [line.name for line in figure.data if line.uid.startswith("band")] == ["0", "1"]
+
+
 def test_many_models_leave_a_few_in_colour():
     trace = seventy_models()
     assert {"69", "68", "67", "65 others"} < set(legend(trace.plot()))
@@ -115,9 +142,7 @@ def test_a_long_curve_is_thinned_but_keeps_the_chosen_window():
     monitor = sa.Monitor(["a"], period=2, rule=sa.PaperRule(bound=1.0))
     monitor.update_many(np.random.default_rng(0).random(3000) + np.repeat([9, 0], [1226, 1774]))
     estimate, style = monitor.estimate("a"), Palette().styles({"a": 0}, ["a"])["a"]
-    figure = go.Figure(
-        curves_figure(curve_of(monitor, "a"), estimate.window, style, quantity="loss")
-    )
+    figure = go.Figure(curves_figure(curve_of(monitor, "a"), estimate, style, quantity="loss"))
     lines = {line.name: dict(zip(line.x, line.y, strict=True)) for line in figure.data}
     assert len(lines["mean"]) < 130
     assert min(lines["bias + noise"], key=lines["bias + noise"].get) == estimate.window

@@ -26,6 +26,7 @@ function write(id, html) {
 // A reader's zoom and hidden lines last for as long as `subject` stays the same.
 function draw(view, subject) {
   document.querySelector("main").hidden = false;
+  document.body.classList.add("drawn");
   for (const [id, html] of Object.entries(view.panels)) write(id, html);
   ({ overview, segment: chosenSegment } = view);
   byId("scope").parentNode.hidden = !view.panels.scope;
@@ -65,7 +66,7 @@ function listSegments() {
   }
 }
 
-function segmentRow([key, label, stance, leader, lead, tied, trails, champion, samples, newest, warnings]) {
+function segmentRow([key, label, stance, leader, since, lead, borrows, tied, trails, champion, samples, newest, warnings]) {
   const element = (name, className, ...children) => {
     const made = Object.assign(document.createElement(name), { className });
     made.append(...children);
@@ -80,11 +81,11 @@ function segmentRow([key, label, stance, leader, lead, tied, trails, champion, s
     "tr",
     key === chosenSegment ? "focus" : "",
     element("td", "name", element("div", "", name, ...marks)),
-    element("td", "name", element("div", "", model(leader), badge(tied && "tied", ""))),
-    element("td", "", lead),
+    element("td", "name", element("div", "", model(leader), badge(tied && "tied", "")), element("small", "", since)),
+    element("td", "", lead, element("small", "", borrows)),
     element("td", "wide", trails),
-    element("td", "name wide", model(champion)),
-    element("td", "", samples),
+    element("td", "name", model(champion)),
+    element("td", "wide", samples),
     element("td", "wide muted", newest),
   );
   return Object.assign(row, { segment: key });

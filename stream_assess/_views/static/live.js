@@ -8,7 +8,6 @@ const QUIET_SECONDS = 30; // less may be only the delay of a message
 let source, timer, view, latest, shown, shownFor;
 let clockLead = 0; // of the server over this browser, in seconds
 let pressed = false;
-let arrivals = {}; // the count of samples, and since when this page has seen it stand still
 
 const address = () => new URLSearchParams(location.search);
 const wantedSubject = () => JSON.stringify(["monitor", "segment"].map((key) => address().get(key)));
@@ -83,19 +82,15 @@ function show() {
     offer("monitor", view.monitors, view.monitor);
     byId("monitor").hidden = !view.monitors.length;
     if (view.panels) {
-      const subject = JSON.stringify([view.monitor, view.segment]);
-      const count = `${subject} ${view.arrived}`;
-      if (count !== arrivals.count) arrivals = { count, time: Date.now() / 1000 };
       byId("notice").hidden = true;
       offer("model", [[null, "the best model"], ...view.models], view.model);
-      draw(view, subject);
+      draw(view, JSON.stringify([view.monitor, view.segment]));
     } else {
       withhold(view.notice);
     }
     shown = latest;
   }
   if (latest === shown) shownFor = wantedSubject();
-  view?.periods ? setStatus("live", "Live") : setStatus("waiting", "Waiting");
   showAge();
 }
 
@@ -123,7 +118,7 @@ function choose(what, key) {
     if (what === "model" && view.segment !== null) query.set("segment", view.segment);
   }
   if (key !== null) query.set(what, key);
-  history.replaceState(null, "", `?${query}`);
+  history[what === "model" ? "replaceState" : "pushState"](null, "", `?${query}`);
   connect();
 }
 
@@ -135,14 +130,16 @@ function duration(seconds) {
 }
 
 function showAge() {
+  const now = Date.now() / 1000 + clockLead;
+  const quiet = latest !== undefined && now - view?.arrived >= QUIET_SECONDS;
+  const status = !view?.periods ? "Waiting" : quiet ? "Idle" : "Live";
+  if (latest !== undefined) setStatus(status.toLowerCase(), status);
   if (!view?.panels) return;
-  const now = Date.now() / 1000;
-  const quiet = latest !== undefined && now - arrivals.time >= QUIET_SECONDS;
   const timed = view.sampled !== null;
   byId("age").parentNode.hidden = !timed && !quiet;
-  byId("age").textContent = timed ? duration(now + clockLead - view.sampled) : "unknown";
+  byId("age").textContent = timed ? duration(now - view.sampled) : "unknown";
   byId("updated").textContent = quiet
-    ? `nothing new for over ${duration(now - arrivals.time)}`
+    ? `nothing new for over ${duration(now - view.arrived)}`
     : "of the newest sample shown";
 }
 
@@ -159,6 +156,7 @@ document.querySelector("main").addEventListener("pointerdown", ({ button, target
 for (const release of ["pointerup", "pointercancel", "blur"]) {
   addEventListener(release, () => setTimeout(() => { pressed = false; show(); }));
 }
+addEventListener("popstate", connect);
 document.addEventListener("visibilitychange", connect);
 setInterval(showAge, 1000);
 connect();

@@ -5,7 +5,7 @@ const { whole, segments } = JSON.parse(byId("view").textContent);
 const packed = new Map(segments);
 let picked;
 
-onSegment = async (key) => {
+async function show(key) {
   picked = key;
   let view = whole;
   if (key !== null) {
@@ -13,5 +13,17 @@ onSegment = async (key) => {
     view = await new Response(bytes.pipeThrough(new DecompressionStream("gzip"))).json();
   }
   if (key === picked) draw({ ...view, overview: whole.overview }, JSON.stringify(key));
+}
+
+function followAddress() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("segment");
+  show(packed.has(key) ? key : null);
+}
+
+onSegment = (segment) => {
+  // A notebook's frame has no address of its own.
+  if (self === top) history.pushState(null, "", `#${new URLSearchParams(segment === null ? {} : { segment })}`);
+  show(segment);
 };
-onSegment(null);
+addEventListener("popstate", followAddress);
+followAddress();
