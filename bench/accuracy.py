@@ -122,18 +122,24 @@ def draw(by_shape: dict[str, pd.DataFrame], path: Path) -> None:
     multiple=True,
     help="Run this method alone. May be repeated.",
 )
-def main(seed: int, folder: Path | None, plot: Path | None, chosen: tuple[str, ...]) -> None:
+@click.option("--large", is_flag=True, help="Only simulate periods of 100 samples or more.")
+def main(
+    seed: int, folder: Path | None, plot: Path | None, chosen: tuple[str, ...], large: bool
+) -> None:
     methods = list(dict.fromkeys(chosen or METHODS))
+    suites = [
+        each._replace(layouts=each.layouts[-1:]) if large else each for each in (TUNED, UNSEEN)
+    ]
     logs = {
         f"{task}{label}": np.log(simulated(task, suite, seed, methods))
         for task in ("Assessment", "Panel", "Selection")
-        for label, suite in [("", TUNED), (", unseen", UNSEEN)]
+        for label, suite in zip(["", ", unseen"], suites, strict=True)
     }
-    real = list(real_streams(folder))
-    serving = {
-        "Real": served(real, [1], methods),
-        "Late": served([*real, ("persistent", *persistent(seed))], HORIZONS, methods),
-    }
+    serving = {}
+    if not large:
+        real = list(real_streams(folder))
+        serving["Real"] = served(real, [1], methods)
+        serving["Late"] = served([*real, ("persistent", *persistent(seed))], HORIZONS, methods)
     rows = {
         method: [f"{np.exp(table[method].mean()):.2f}" for table in logs.values()]
         + [
