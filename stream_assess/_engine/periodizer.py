@@ -181,7 +181,7 @@ class Periodizer:
 
     def open_period_end(self) -> dt.datetime | None:
         header = self._engine.state.header[0]
-        if not (self.timed and header["open_rows"]):
+        if not (self.timed and header["open_rows"]) or header["newest_time"] == NO_TIME:  # steps
             return None
         end = self.clock.end_after(int(header["newest_time"]))
         return as_datetime(min(end, LATEST), self.clock.zone)

@@ -103,6 +103,12 @@ def test_a_released_state_of_a_windows_1252_log_goes_on(tmp_path):
     assert (samples, found["skipped"]) == ({"NA": 13, "North": 14, "Süd": 13}, {})
 
 
+def test_the_dashboard_of_a_log_of_steps_waits_for_no_date(tmp_path):
+    log = write(tmp_path, "step,a,b\n" + "".join(f"{n},{n % 3},{n % 5}\n" for n in range(40)))
+    reply, answer = served("/api/view", log, common=["--time", "step"])
+    assert (reply.status_code, answer["samples"]) == (200, 40)
+
+
 def test_a_restart_deploys_a_champion_that_is_newly_named(tmp_path):
     rows = [[*row[:3], row[2] + 1, row[2] + 9 + n % 3] for n, row in enumerate(make_rows(400))]
     log, flags = write(tmp_path, as_csv(rows[:3])), ("--period", "1", "--state", tmp_path / "state")

@@ -215,6 +215,46 @@ def feed_forecaster(forecaster, i):
     forecaster.forecast(4)
 
 
+def feed_experiment(monitor, i):
+    time, label, predictions = sample(i)
+    losses, costs = [(p - label) ** 2 for p in predictions], [1 + i % 2, 2 + i % 5, 1]
+    monitor.update(losses, t=time, segment=i % 3, unit=i * i % 41, measures={"cost": costs})
+
+
+def feed_many(monitor, i):
+    _, label, predictions = sample(i)
+    shifts = np.arange(30)[:: 1 if i < 400 else -1] / 100
+    monitor.update((predictions[1] - label) ** 2 + shifts + np.sin(i * np.arange(30)) / 10)
+
+
+def feed_revised(ledger, i):
+    """Predictions come in two parts, some labels early, and some again with another value."""
+    time, label, predictions = sample(i)
+    if i % 9 == 0:
+        ledger.label(i + 5, sample(i + 5)[1])
+    ledger.record(i, {"a": predictions[0]}, t=time, unit=i % 23, measures={"cost": {"a": label}})
+    ledger.record(i, {"b": predictions[1], "c": predictions[2]})
+    ledger.label(i - 10, sample(i - 10)[1], version=1)
+    if i % 13 == 0:
+        ledger.label(i - 40, 1 - sample(i - 40)[1], version=2)
+
+
+def feed_series(blend, i):
+    time, label, predictions = sample(i)
+    size = 10 ** (i % 3)
+    blend.update(size * label, size * np.array(predictions), t=time, segment=f"shop {size}")
+
+
+def say_series(blend):
+    return [[*blend.interval([1.0, 2.0, 3.0], segment=f"shop {size}")] for size in (1, 10, 100)]
+
+
+def limited(rule):
+    return sa.Monitor(
+        ["a", "b", "c"], rule=rule, period="1min", limits={"cost": 3}, incumbent=False
+    )
+
+
 class Subject(NamedTuple):
     make: Callable
     feed: Callable
@@ -315,6 +355,16 @@ SUBJECTS = {
         lambda forecaster: account(forecaster.monitor),
         5,
     ),
+    # Since format 6.
+    "experiment.npz": Subject(lambda: limited(None), feed_experiment, say_segments, 6),
+    "test_set.pickle": Subject(lambda: limited(sa.FixedWindow(None)), feed_experiment, account, 6),
+    "many.npz": Subject(lambda: sa.Monitor(range(30), period=25), feed_many, account, 6),
+    "ledger_fixed_revised.npz": Subject(
+        lambda: sa.Ledger(limited(sa.FixedWindow(20))), feed_revised, counts, 6
+    ),
+    "blend_series.npz": Subject(
+        lambda: sa.Blend(["a", "b", "c"], period="1min"), feed_series, say_series, 6
+    ),
 }
 
 
@@ -380,7 +430,7 @@ def opened(path):
     if path.suffix == ".pickle":
         return pickle.loads(path.read_bytes())
     kind = {"ledger": "Ledger", "scores": "MetricMonitor", "blend": "Blend", "quantile": "Quantile"}
-    return getattr(sa, kind.get(path.stem, "Monitor")).load(path)
+    return getattr(sa, kind.get(path.stem.partition("_")[0], "Monitor")).load(path)
 
 
 def write_all(folder):
