@@ -81,7 +81,11 @@ def served(route, *arguments, **options):
         port, replies = free.getsockname()[1], []
 
     def ask():
-        replies.append(httpx.get(f"http://127.0.0.1:{port}{route}", trust_env=False))
+        with httpx.stream("GET", f"http://127.0.0.1:{port}{route}", trust_env=False) as reply:
+            if "stream" in route:  # which has no end
+                replies.append(next(line for line in reply.iter_lines() if "data:" in line))
+            else:
+                replies.append(reply.read() and reply)
 
     answer = caught_up(*arguments, "--serve", "--port", port, meanwhile=ask, **options)
     return replies[0], answer
@@ -105,8 +109,9 @@ def test_a_released_state_of_a_windows_1252_log_goes_on(tmp_path):
 
 def test_the_dashboard_of_a_log_of_steps_waits_for_no_date(tmp_path):
     log = write(tmp_path, "step,a,b\n" + "".join(f"{n},{n % 3},{n % 5}\n" for n in range(40)))
-    reply, answer = served("/api/view", log, common=["--time", "step"])
-    assert (reply.status_code, answer["samples"]) == (200, 40)
+    reply, answer = served("/api/stream", log, common=["--time", "step"])
+    assert "Best now" in reply
+    assert answer["samples"] == 40
 
 
 def test_a_restart_deploys_a_champion_that_is_newly_named(tmp_path):
