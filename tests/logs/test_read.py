@@ -158,7 +158,7 @@ def test_limits(tmp_path):
     log = logs.read(write(tmp_path, many), time="t", by="name")
     assert (len(log), len(log.segments)) == (10_001, 10_000)
     assert "more than 10,000 segments" in log.notes[0]
-    with pytest.raises(logs.LogError, match="more than 500 models"):
+    with pytest.raises(logs.LogError, match="more than 5000 models"):
         logs.read(write(tmp_path, many), time="t", model_column="name")
     with pytest.raises(logs.LogError, match="row 3: the row is longer than 16 MiB"):
         logs.read(write(tmp_path, f"a,b\n1,x\n2,{'x' * 2**25}\n"))

@@ -141,8 +141,8 @@ def test_several_lists_that_fit_are_named(tmp_path):
 
 
 def test_too_many_models_are_refused(tmp_path):
-    names = ",".join(f"m{number}" for number in range(5000))
-    path = write(tmp_path, f"t,{names}\n" + f"1{',0.5' * 5000}\n" * 6)
-    with pytest.raises(logs.LogError, match=r"more than 500 models.*models="):
+    names = ",".join(f"m{number}" for number in range(5001))
+    path = write(tmp_path, f"t,{names}\n" + f"1{',0.5' * 5001}\n" * 6)
+    with pytest.raises(logs.LogError, match=r"more than 5000 models.*models="):
         logs.read(path, time="t")
     assert losses(logs.read(path, time="t", models="m4999")) == {"m4999": [0.5] * 6}

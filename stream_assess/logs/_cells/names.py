@@ -19,7 +19,7 @@ from ..._values.names import folded, tidy
 from .._tally import Tally, log_error, quoted
 from .numbers import factorised
 
-MOST_MODELS = 500
+MOST_MODELS = 5000
 _MOST_LISTED = 12
 
 Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
