@@ -118,13 +118,25 @@ def _fails_more(model: Record, rival: Record) -> bool:
     return bool(excess > MORE_FAILURES and excess * excess > chance)
 
 
+@inlined
+def _odds_of_failing(model: Record) -> float:
+    """A model that has had few samples is not known to be sound."""
+    scored = 0.0 if model["silent"] else model["recent_scored"]
+    return float((model["recent_failed"] + 1) / (scored + 1))
+
+
 @kernel
 def note_failures(state: State) -> None:
-    models, references = state.models, state.header[0]["references"]
+    """Each model is held against the references and, since they may all fail, the soundest."""
+    models, references, soundest = state.models, state.header[0]["references"], 0
+    for index in range(len(models) if references < len(models) else 0):
+        if _odds_of_failing(models[index]) < _odds_of_failing(models[soundest]):
+            soundest = index
     for index in range(len(models)):
         failing = False
-        for place in range(references if _still_fails(models[index]) else 0):
-            failing |= _fails_more(models[index], models[model_at(state, place)])
+        for place in range(references + 1 if _still_fails(models[index]) else 0):
+            rival = model_at(state, place) if place < references else soundest
+            failing |= _fails_more(models[index], models[rival])
         models[index]["failing"] = failing
 
 

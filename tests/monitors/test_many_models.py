@@ -122,3 +122,12 @@ def test_five_thousand_models_fit_the_default_budget():
     monitor = sa.Monitor(range(5000), period=10)
     monitor.update_many(losses(20, np.where(np.arange(5000) == 4321, 0.0, 1.0)))
     assert monitor.best == 4321
+
+
+def test_models_fail_though_every_reference_does():
+    rows, fails = losses(2000), np.random.default_rng(0).random((2000, MODELS)) < 0.3
+    fails[:200] = fails[:, [30, 33]] = False
+    monitor = sa.Monitor(range(MODELS), period=20)
+    monitor.update_many(np.where(fails, np.inf, rows))
+    assert set(monitor.models) - set(monitor.snapshot().failing) == {30, 33}
+    assert {monitor.best, monitor.champion} <= {30, 33}
