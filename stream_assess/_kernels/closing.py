@@ -2,7 +2,7 @@
 
 import math
 
-from .attendance import note_attendance, note_coverage, note_failures
+from .attendance import is_out, note_attendance, note_coverage, note_failures
 from .blocks import compact, insert_period
 from .borrowing import keep_forecasts, note_residuals, weigh_offsets
 from .champion import review_champion, review_tolerance
@@ -16,7 +16,7 @@ from .long_run_variance import learn
 from .metrics import is_news, is_review_due
 from .pinning import borrows
 from .recording import record_close
-from .state import REFER, STALE, UNSETTLED, State, own_series
+from .state import REFER, STALE, UNSETTLED, State, model_at, own_series
 from .stats import load, merge, nothing, store
 from .units import publish_units
 
@@ -65,13 +65,18 @@ def close(state: State) -> None:
 
 @inlined
 def _are_references_due(state: State) -> bool:
-    """A champion must be one. A new leader waits a while, since a change costs several closes."""
+    """A champion must be one. Other changes wait a while, since each costs several closes."""
     header, places = state.header[0], state.places
     announced = header["champion"] if header["announced"] == UNSETTLED else header["announced"]
     if max(places[header["champion"]], places[announced]) >= header["references"]:
         return True
     rested = header["periods"] - header["referred_at"] > min(header["periods"] // 2, LONGEST_REST)
-    return bool(places[header["best"]] >= header["references"] and rested)
+    if not rested or header["references"] == len(places):
+        return False
+    due = places[header["best"]] >= header["references"]
+    for place in range(header["references"]):
+        due |= is_out(state.models[model_at(state, place)])
+    return bool(due)
 
 
 @inlined

@@ -131,3 +131,14 @@ def test_models_fail_though_every_reference_does():
     monitor.update_many(np.where(fails, np.inf, rows))
     assert set(monitor.models) - set(monitor.snapshot().failing) == {30, 33}
     assert {monitor.best, monitor.champion} <= {30, 33}
+
+
+def test_gaps_stay_paired_when_all_but_a_few_models_go_silent():
+    rows, active = losses(4000), [0, BEST, 30, 33]
+    rows[400:, np.setdiff1d(range(MODELS), active)] = np.nan
+    rows[:, BEST] += 10 * np.random.default_rng(1).normal(size=4000) - 5
+    rows[:, 0] += 10 * np.random.default_rng(2).normal(size=4000)
+    monitor = sa.Monitor(range(MODELS), period=10)
+    monitor.update_many(rows)
+    gap = monitor.gap(30, 33)
+    assert gap.high - gap.low < 0.3
