@@ -1,7 +1,7 @@
 """Changing which pairs of models a state keeps, as models come and go or new ones lead.
 
 A pair that was not kept is *bridged*: its past is the difference of the two models' gaps to an old
-reference. On shared samples its means are then exact, and its variance is on the safe side.
+reference. On shared samples its means are then exact. Its variance is found as in `reported`.
 """
 
 import dataclasses
@@ -62,12 +62,14 @@ class Sources(NamedTuple):
     bridged: Integers
     others: Integers  # for each of those, its second model's gap to the bridge
     signs: Floats  # that turn the two gaps toward the bridge
+    wider: Floats  # times the sum of their variances, that the pair's is
 
     def stats(self, old: Records) -> Records:
         """Summaries, of which the last axis is by series."""
         moved = old.take(self.series, axis=-1)
         a, b = moved.take(self.bridged, axis=-1), old.take(self.others, axis=-1)
         moved[..., self.bridged] = _difference(a, b, self.signs)
+        moved["squares"][..., self.bridged] *= self.wider
         moved[..., self.new] = 0
         return moved
 
@@ -94,11 +96,15 @@ def _sources(state: State, comparisons: Records, origins: Integers) -> Sources:
     ends = [np.tile(side[bridged], (len(bridges) + 1, 1)) for side in pair]
     across = [np.vstack([np.broadcast_to(bridges, side[1:].shape), side[-1:]]) for side in ends]
     legs = np.array([indices_of(state, *each) for each in zip(ends, across, strict=True)])
-    errors = np.nan_to_num(state.series["mean_variance"][legs].sum(axis=0), nan=np.inf)
+    variances = state.series["mean_variance"][legs]
+    errors = np.nan_to_num(variances.sum(axis=0), nan=np.inf)
+    reaches = np.sqrt(np.where(np.isfinite(variances).all(axis=0), variances, 0.0)[:, :-1])
+    furthest, least = ((reaches[0] - reaches[1]) ** 2).max(axis=0), errors.min(axis=0)
+    wider = (furthest / np.where(least > 0, least, np.inf)).clip(1, 2)
     chosen = slice(None), errors.argmin(axis=0), np.arange(len(bridged))
     series[bridged], others = legs[chosen]
     signs = np.where(np.array(ends) <= np.array(across), 1.0, -1.0)[chosen]
-    return Sources(series, np.flatnonzero(is_new), bridged, others, signs)
+    return Sources(series, np.flatnonzero(is_new), bridged, others, signs, wider)
 
 
 def with_series(
@@ -117,16 +123,15 @@ def with_series(
         series[field] = sources.stats(old.series[field])
     # A bridged series keeps what its first leg has learnt of the noise, but not that one's level.
     noise, pairing, bridged = series["variance"], comparisons["pairing"], sources.bridged
-    noise["sizes"][bridged], noise["lowest"][bridged], noise["highest"][bridged] = (
-        0,
-        -np.inf,
-        np.inf,
-    )
+    noise["sizes"][bridged] = 0
+    noise["lowest"][bridged], noise["highest"][bridged] = -np.inf, np.inf
     pairing["first"][bridged] = pairing["second"][bridged] = 0
     series["freshness"][bridged] = STALE
     series[sources.new] = pairing[sources.new] = 0
     if len(clusters):
         clusters[sources.new] = 0
+        clusters["totals"][bridged] *= sources.signs[0, :, None]
+        clusters["weighted"][bridged] *= sources.signs[0]
     if len(kept):
         kept = kept.take(sources.series, axis=1)
         kept[:, np.append(sources.new, bridged)] = 0
@@ -139,9 +144,7 @@ def with_series(
         kept=kept,
         clusters=clusters,
     )
-    changed.header[["references", "referred_at", "decided"]] = (
-        references,
-        old.header[0]["periods"],
-        0,
-    )
+    header = changed.header[0]
+    header["references"], header["referred_at"] = references, header["periods"]
+    header["decided"] = 0
     return changed, sources

@@ -96,24 +96,29 @@ def _arm(state: State, model: int, other: int) -> Reported:
 
 @kernel
 def _bridged(state: State, first: int, second: int) -> Reported:
-    """A gap that is not kept, by way of the reference that is nearest to both, if any is."""
+    """A gap that is not kept, by way of the reference that is nearest to both, if any is.
+
+    The two legs' errors are taken to be unrelated, unless some reference shows that the models lie
+    further apart than that, as when the bridge is between them in a sweep of one option.
+    """
     a, b = _of_series(state, first, first), _of_series(state, second, second)
-    bridge, least = -1, math.inf
+    bridge, least, furthest = -1, math.inf, 0.0
     for place in range(state.header[0]["references"]):
         model = model_at(state, place)
-        error = series_of(state, first, model)["mean_variance"]
-        error += series_of(state, second, model)["mean_variance"]
-        if (
-            error < least
-            and are_compared(state, first, model)
-            and are_compared(state, second, model)
-        ):
-            bridge, least = model, error
+        if are_compared(state, first, model) and are_compared(state, second, model):
+            one = series_of(state, first, model)["mean_variance"]
+            other = series_of(state, second, model)["mean_variance"]
+            furthest = max(furthest, (math.sqrt(one) - math.sqrt(other)) ** 2)
+            if one + other < least:
+                bridge, least = model, one + other
     value = a.value - b.value
-    if bridge >= 0:
-        a, b = _of_series(state, first, bridge), _of_series(state, second, bridge)
+    if bridge < 0:
+        return _difference(a, b)
+    a, b = _of_series(state, first, bridge), _of_series(state, second, bridge)
     _, window, samples, bias, noise, low, high = _difference(a, b)
-    return Reported(value, window, samples // 2 if bridge >= 0 else samples, bias, noise, low, high)
+    wider = math.sqrt(min(furthest / least, 2.0)) if furthest > least > 0 else 1.0
+    low, high = low - (wider - 1) * (value - low), high + (wider - 1) * (high - value)
+    return Reported(value, window, samples // 2, bias, wider * noise, low, high)
 
 
 @kernel

@@ -142,3 +142,15 @@ def test_gaps_stay_paired_when_all_but_a_few_models_go_silent():
     monitor.update_many(rows)
     gap = monitor.gap(30, 33)
     assert gap.high - gap.low < 0.3
+
+
+@pytest.mark.parametrize("deployed", [0, 7])
+def test_a_gap_across_a_reference_is_no_surer_than_the_pairs_own(deployed):
+    rng = np.random.default_rng(0)
+    rows = 3 * rng.normal(size=(600, 1)) + rng.normal(size=(600, 1)) * np.linspace(-1, 1, MODELS)
+    monitor = sa.Monitor(range(MODELS), period=20)
+    monitor.update_many(rows)
+    monitor.deploy(deployed)
+    for other in range(12, 32):
+        gap, own = monitor.gap(7, other), sa.compare(rows[:, 7], rows[:, other], 20)
+        assert gap.high - gap.low > 0.9 * (own.high - own.low)
