@@ -29,7 +29,7 @@ from .._values.results import ByModel, Estimate, Event, Snapshot
 from .._values.trace import Trace
 from . import capacity, history, reading, rearranging
 from .aside import MOST_HELD, Held, lift_open_period, periods_from, redate, restore_open_period
-from .cautions import warnings_of_time
+from .cautions import Caution, warnings_of_time
 from .headers import NEVER
 from .rearranging import Sums
 from .references import with_series
@@ -140,16 +140,17 @@ class Engine:
         for follower in self.followers:
             follower.deploy(model)
 
-    def snapshot(self, **known: Any) -> Snapshot:
+    def snapshot(self, doubts: Sequence[Caution] = (), **known: Any) -> Snapshot:
         whole = self.whole.state if self.whole else None
-        doubts = [*known.pop("doubts", ()), *warnings_of_time(self.state, whole, self.zone)]
+        doubts = [*doubts, *warnings_of_time(self.state, whole, self.zone)]
         also = {each.quantity: each.further() for each in self.followers}
         best = self.positions[self.best]
         kept = {each.quantity: reading.keeps_limit(each.state, best) for each in self.followers}
         broken = zip(self.names, map(self._broken, range(len(self.names))), strict=True)
-        known |= {"also": ByModel(also), "barred": ByModel(each for each in broken if each[1])}
-        known |= {"limits": ByModel(self.limits), "peers": self.peers(), "kept": kept}
-        return reading.snapshot(self.state, self.names, self.zone, doubts, **known)
+        barred = ByModel(each for each in broken if each[1])
+        known |= {"also": ByModel(also), "barred": barred, "limits": ByModel(self.limits)}
+        peers = self.peers()
+        return reading.snapshot(self.state, self.names, self.zone, doubts, peers, kept, **known)
 
     def further(self) -> ByModel[Estimate]:
         """A follower's estimates."""

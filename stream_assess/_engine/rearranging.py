@@ -9,12 +9,7 @@ import numpy as np
 
 from .._kernels.comparisons import references_among, series_pairs
 from .._kernels.layout import Integers, Records
-from .._kernels.state import (
-    UNSETTLED,
-    State,
-    blank_state,
-    with_measures,
-)
+from .._kernels.state import UNSETTLED, State, blank_state, with_measures
 from .._values.names import Name, position_of
 from .history import for_models
 from .references import Sources, with_series

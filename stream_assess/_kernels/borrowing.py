@@ -17,7 +17,7 @@ from .jit import inlined, kernel
 from .layout import Floats, Record
 from .metrics import as_tracked, is_news
 from .pinning import whole_of
-from .state import OFFSETS, State, has_metric, own_series, series_index
+from .state import OFFSETS, State, has_metric, own_series, series_index, usual_weight
 
 FADES = np.array([0.75, 0.9, 0.97, 1.0])  # in each of the segment's own periods
 SIZES = np.array([8.0, 32.0, 128.0, 512.0])  # samples that are taken to have shown no offset
@@ -46,11 +46,6 @@ def _scale(state: State) -> float:
 
 
 @inlined
-def _usual_weight(series: Record) -> float:
-    return float(series["seen_weight_squares"] / (series["seen_weight"] or 1.0))
-
-
-@inlined
 def _pair_index(state: State, model: int, reference: int) -> int:
     """Where the pair is not kept, the model's own series stands in for it."""
     index = series_index(state, model, reference)
@@ -71,7 +66,7 @@ def _gap_variance(state: State, model: int, reference: int, scale: float) -> flo
 @kernel
 def _foretell(state: State, scale: float) -> None:
     for model in range(len(state.models)):
-        offset, usual = state.models[model]["offset"], _usual_weight(own_series(state, model))
+        offset, usual = state.models[model]["offset"], usual_weight(own_series(state, model))
         own = as_tracked(state, unborrowed(state, model))
         lent = scale * as_tracked(state, unborrowed(whole_of(state), model))
         values = offset["values"]
@@ -130,7 +125,7 @@ def _is_distant(state: State, model: int, reference: int, scale: float, miss: fl
 @inlined
 def _share(state: State, model: int) -> float:
     """Of the gaps, that rests on the whole and not on the segment's samples."""
-    offset, usual = state.models[model]["offset"], _usual_weight(own_series(state, model))
+    offset, usual = state.models[model]["offset"], usual_weight(own_series(state, model))
     shares = state.header[0]["offset_scratch"]
     shares[0], shares[_OWN] = 1.0, 0.0
     for expert in range(1, _OWN):
@@ -200,7 +195,7 @@ def _score(state: State) -> None:
         gap = news["mean"] if model < reference else -news["mean"]
         if not is_gap(state.comparisons[index]):
             gap, variance = news["mean"] - theirs["mean"], variance * (theirs["count"] > 0)
-        rate = each_rate * news["weight"] / _usual_weight(pair)
+        rate = each_rate * news["weight"] / usual_weight(pair)
         scored = True
         for expert in range(OFFSETS if variance > 0 else 0):
             miss = gap - (offset["forecasts"][expert] - origin["forecasts"][expert])

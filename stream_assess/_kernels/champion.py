@@ -39,6 +39,7 @@ from .state import (
     model_at,
     own_series,
     series_index,
+    usual_weight,
 )
 from .stats import Stats, load, merge, merge_into, nothing, store
 from .units import unit_variance
@@ -160,9 +161,8 @@ def _evidence(
         return 0.0
     spread = estimate_of(state, comparison["first"], comparison["second"])["spread"]
     recent = min(recent_variance(series["variance"]), series["seen_variance"])  # without spikes
-    usual_weight = series["seen_weight_squares"] / (series["seen_weight"] or 1.0)
     variance = max(spread * spread, recent, least_variance(state, index))
-    least = Least(variance, usual_weight, unit_variance(state, index))
+    least = Least(variance, usual_weight(series), unit_variance(state, index))
     found = evidence(test, series["variance"], least)
     # Late samples from before a change come mixed with those from after it. The blocks have them
     # in their proper order.

@@ -55,7 +55,7 @@ def advance(
     else:
         row, collect = _step(state, losses, weights, keys, times, start, stop, order)
         if state.header[0]["errand"] != TRANSLATE and state.header[0]["errand"] != REVIEW:
-            decide(state)
+            decide(state)  # not in `_step`, since a segment is decided only when it is read
     return row, collect, state.header[0]["best"], state.header[0]["periods"]
 
 
@@ -71,13 +71,8 @@ def _step(
     order: int,
 ) -> tuple[int, bool]:
     return step_through(
-        state, losses, weights, keys, times, start, stop, order, drain, deposit, close, _leave
+        state, losses, weights, keys, times, start, stop, order, drain, deposit, close
     )
-
-
-@inlined
-def _leave(state: State) -> None:
-    """A segment is decided only when it is read."""
 
 
 @inlined

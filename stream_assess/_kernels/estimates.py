@@ -81,10 +81,8 @@ def are_apart(state: State, first: int, second: int) -> bool:
     """Whether all history counts, and the two share too little of it to be compared as a pair."""
     if not state.header[0]["exhaustive"]:
         return False
-    a, b = (
-        estimate_of(state, first, first)["samples"],
-        estimate_of(state, second, second)["samples"],
-    )
+    a = estimate_of(state, first, first)["samples"]
+    b = estimate_of(state, second, second)["samples"]
     return bool(estimate_of(state, first, second)["samples"] < ENOUGH_SHARED * min(a, b))
 
 

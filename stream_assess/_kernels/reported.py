@@ -85,11 +85,8 @@ def _pooled(state: State, model: int) -> float:
 def _arm(state: State, model: int, other: int) -> Reported:
     """A model's own loss, beside another's that has other units."""
     found, own = _of_series(state, model, model), series_index(state, model, model)
-    unmet = (
-        with_unmet(state, own, series_index(state, other, other))
-        - unit_variance(state, own).lasting
-    )
-    more = NORMAL * math.sqrt(max(unmet, 0.0))
+    lasting = with_unmet(state, own, series_index(state, other, other))
+    more = NORMAL * math.sqrt(max(lasting - unit_variance(state, own).lasting, 0.0))
     low = found.value - math.hypot(found.value - found.low, more)
     return Reported(*found[:5], low, found.value + math.hypot(found.high - found.value, more))
 
@@ -105,7 +102,7 @@ def _bridged(state: State, first: int, second: int) -> Reported:
     bridge, least, furthest = -1, math.inf, 0.0
     for place in range(state.header[0]["references"]):
         model = model_at(state, place)
-        if are_compared(state, first, model) and are_compared(state, second, model):
+        if _are_compared(state, first, model) and _are_compared(state, second, model):
             one = series_of(state, first, model)["mean_variance"]
             other = series_of(state, second, model)["mean_variance"]
             furthest = max(furthest, (math.sqrt(one) - math.sqrt(other)) ** 2)
@@ -128,7 +125,7 @@ def reported(state: State, first: int, second: int) -> Reported:
     found = _of_series(state, first, second) if index >= 0 else _bridged(state, first, second)
     if first != second and state.header[0]["pooled"]:
         a, b = _of_series(state, first, first), _of_series(state, second, second)
-        if index >= 0 and not are_compared(state, first, second):
+        if index >= 0 and not _are_compared(state, first, second):
             found = _difference(a, b)
         elif index < 0 or not is_split(state.comparisons[index]["pairing"]):
             # The noise of a far worse model grows with its loss, which only its own interval knows.
@@ -140,7 +137,7 @@ def reported(state: State, first: int, second: int) -> Reported:
 
 
 @inlined
-def are_compared(state: State, first: int, second: int) -> bool:
+def _are_compared(state: State, first: int, second: int) -> bool:
     """Whether the two are scored side by side, or have taken more than one turn each."""
     pair = series_of(state, first, second)
     return bool(pair["extent"]["count"] > 1 and pair["mean_variance"] < math.inf)
@@ -168,10 +165,9 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
     if first != second:
         value = value_of(state, first) - value_of(state, second)
         least, most = least - most, most - least
-        fewer = min(_samples(state, first), _samples(state, second))
-        if not header["pooled"] and 2 * found.samples < fewer:  # as under split traffic
-            own = _unpooled(state, first, first), _unpooled(state, second, second)
-            found = _difference(*own)
+        a, b = _unpooled(state, first, first), _unpooled(state, second, second)
+        if not header["pooled"] and 2 * found.samples < min(a.samples, b.samples):  # split traffic
+            found = _difference(a, b)
     if math.isnan(value):
         return Reported(value, 0, 0, value, value, value, value)
     if header["root"]:
@@ -182,8 +178,3 @@ def _measured(state: State, first: int, second: int, found: Reported) -> Reporte
     if first == second and not is_pooled_as_loss(state):
         window, samples = measure["window"], measure["samples"]
     return Reported(value, window, samples, bias, noise, max(low, least), min(high, most))
-
-
-@inlined
-def _samples(state: State, model: int) -> int:
-    return int(own_series(state, model)["estimate"]["samples"])

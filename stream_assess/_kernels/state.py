@@ -417,5 +417,11 @@ def own_series(state: State, model: int) -> Record:
 
 
 @inlined
+def usual_weight(series: Record) -> float:
+    """Of one of its samples."""
+    return float(series["seen_weight_squares"] / (series["seen_weight"] or 1.0))
+
+
+@inlined
 def has_metric(state: State) -> bool:
     return len(state.measures) > 0

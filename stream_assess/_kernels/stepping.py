@@ -52,14 +52,12 @@ def step_through(
     drain: _Kernel,
     deposit: _Kernel,
     close: _Kernel,
-    decide: _Kernel,
 ) -> tuple[int, bool]:
     """Fold rows start..stop into their periods, closing those that end, then carry out `order`.
 
     `drain` empties the stage. Under SUMMARY the rows come already summarised, for `deposit`, and
-    share one key and time. LOOK only shows the watermark a row's key. `decide` comes before each
-    return to Python. That gets the row to go on from, and whether it must first collect events or
-    trace points, run an errand or take a turn.
+    share one key and time. LOOK only shows the watermark a row's key. Gives the row to go on from,
+    and whether Python must first collect events or trace points, run an errand or take a turn.
     """
     header = state.header[0]
     timed, period_size = header["timed"], header["period_size"]
@@ -82,7 +80,6 @@ def step_through(
             return row, True
         elif closing and header["open_key"] >= header["due_key"]:
             header["errand"] = PUT_BACK
-            decide(state)
             return row, True
         if closing or moving:
             if has_metric(state) and header["staged"] and not header["translated"]:
@@ -102,7 +99,6 @@ def step_through(
                 return row, True
         collect = header["events"] > 0 or 0 < len(state.trace) == header["traced"]
         if row == stop or collect or (closing and followed) or work > _WORK_PER_CALL:
-            decide(state)
             return row, header["events"] + header["traced"] > 0
         if closing:
             continue
@@ -111,7 +107,6 @@ def step_through(
             header["turn"] = note_move(header, key)
             header["stage_key"] = key
             if header["turn"]:
-                decide(state)
                 return row, True
         if order == LOOK:
             row = stop

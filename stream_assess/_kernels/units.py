@@ -105,10 +105,8 @@ def _publish_series(clusters: Record, new: int) -> None:
     weight, mean, _ = _sums(clusters)
     if weight == 0:
         return
-    concentration, plain = (
-        _concentration(clusters["weights"])[1],
-        clusters["weight_squares"] / weight**2,
-    )
+    concentration = _concentration(clusters["weights"])[1]
+    plain = clusters["weight_squares"] / weight**2
     freedom = min(1 / concentration - 1, _freedom(clusters, mean))
     robust = _covariance(clusters, clusters) / (1 - concentration) * CAUTION
     robust *= (student(max(freedom, 1.0)) / NORMAL) ** 2

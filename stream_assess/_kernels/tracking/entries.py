@@ -85,7 +85,7 @@ def _close(state: TrackerState) -> None:
 
 @inlined
 def _pass(state: TrackerState) -> None:
-    """A tracker takes no summaries, and leaves nothing to be decided."""
+    """A tracker takes no summaries."""
 
 
 def advance_tracker(
@@ -109,7 +109,7 @@ def advance_tracker(
         choose_weights(state)
     else:
         row, collect = step_through(
-            state, rows, weights, keys, times, start, stop, order, _drain, _pass, _close, _pass
+            state, rows, weights, keys, times, start, stop, order, _drain, _pass, _close
         )
     return row, collect, state.header[0]["best"], state.header[0]["periods"]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._engine import reading
 from ..._engine.capacity import NO_BUDGET
+from ..._engine.cautions import Caution
 from ..._engine.engine import Engine, Labelled
 from ..._kernels.layout import Integers, Records
 from ..._kernels.state import REVIEW, STALE, TRANSLATE, State, with_measures
@@ -103,11 +104,12 @@ class MetricEngine(Engine):
         self.metric_state = self.metric_state.rearranged(origins, self.scorer.cuts(names))
         super()._rearrange(names, origins)
 
-    def snapshot(self, **known: Any) -> Snapshot:
+    def snapshot(self, doubts: Sequence[Caution] = (), **known: Any) -> Snapshot:
         members = (each for each in (self, *self.followers) if isinstance(each, MetricEngine))
         reasons = {each.metric.name: each.undefined() for each in members}
         undefined = {name: ByModel[str](why) for name, why in reasons.items() if why}
-        return super().snapshot(metric=self.metric.name, undefined=ByModel(undefined), **known)
+        known |= {"metric": self.metric.name, "undefined": ByModel(undefined)}
+        return super().snapshot(doubts, **known)
 
     @np.errstate(all="ignore")
     def curve(self, model: int) -> Records:
