@@ -78,6 +78,7 @@ class Engine:
     number = 0  # of its seat, once there are segments
     horizon = 1
     most_rows = history.MOST_ROWS  # of its history, if the budget allows
+    _lifted = False  # whether its open period is out of the state, so that no series may move
     lent = 0  # bytes of its share that are for segments, and so not for its history
 
     def __init__(
@@ -279,7 +280,9 @@ class Engine:
             held, reach = lift_open_period(self.state), models["reach"].copy()
             learnt = self.state.series[_LEARNT].copy()
             models["reach"], header["due_key"] = models["noted_reach"], NEVER
+            self._lifted = True
             self.run(NO_ROWS, 0, CLOSE)
+            self._lifted = False
             restore_open_period(self.state, held)
             self.hold(self.aside)
             self.state.models["reach"], self.state.series[_LEARNT] = reach, learnt
@@ -308,7 +311,7 @@ class Engine:
         errand, self.state.header["errand"] = self.state.header[0]["errand"], 0
         if 0 < len(self.state.history) == self.state.header[0]["recorded"]:  # whatever the errand
             self.keep_history()
-        if errand == REFER:
+        if errand == REFER and not self._lifted:  # else the next close asks again
             self._refer()
             self.settle()
         elif errand == PUT_BACK:

@@ -154,3 +154,21 @@ def test_a_gap_across_a_reference_is_no_surer_than_the_pairs_own(deployed):
     for other in range(12, 32):
         gap, own = monitor.gap(7, other), sa.compare(rows[:, 7], rows[:, other], 20)
         assert gap.high - gap.low > 0.9 * (own.high - own.low)
+
+
+@pytest.mark.parametrize("leader", [30, 33])
+def test_a_backfill_that_changes_the_leader_leaves_the_open_period_alone(leader):
+    monitor, means = sa.Monitor(range(MODELS), period="1h"), np.arange(MODELS) + 1.0
+    rng, changed = np.random.default_rng(0), np.where(np.arange(MODELS) == leader, -50, means)
+
+    def add(centres, hours):
+        rows = centres + 0.1 * rng.normal(size=(len(hours), MODELS))
+        monitor.update_many(rows, t=1.7e9 + 3600 * hours)
+
+    add(means, np.arange(60))
+    add(changed, np.full(5000, 60))
+    add(changed, np.arange(5, 60).repeat(20))
+    add(changed, np.array([61]))
+    assert [monitor.estimate(model).value for model in range(MODELS)] == pytest.approx(
+        changed, abs=1
+    )
