@@ -98,12 +98,12 @@ def _sources(state: State, comparisons: Records, origins: Integers) -> Sources:
     legs = np.array([indices_of(state, *each) for each in zip(ends, across, strict=True)])
     variances = state.series["mean_variance"][legs]
     errors = np.nan_to_num(variances.sum(axis=0), nan=np.inf)
-    reaches = np.sqrt(np.where(np.isfinite(variances).all(axis=0), variances, 0.0)[:, :-1])
-    furthest, least = ((reaches[0] - reaches[1]) ** 2).max(axis=0), errors.min(axis=0)
-    wider = (furthest / np.where(least > 0, least, np.inf)).clip(1, 2)
     chosen = slice(None), errors.argmin(axis=0), np.arange(len(bridged))
     series[bridged], others = legs[chosen]
     signs = np.where(np.array(ends) <= np.array(across), 1.0, -1.0)[chosen]
+    spreads = np.where(np.isfinite(variances), state.series["estimate"]["spread"][legs], np.nan)
+    furthest, unrelated = np.fmax.reduce(abs(spreads[0] - spreads[1])), np.hypot(*spreads[chosen])
+    wider = np.fmax(furthest / np.where(unrelated > 0, unrelated, np.inf), 1).clip(max=2**0.5) ** 2
     return Sources(series, np.flatnonzero(is_new), bridged, others, signs, wider)
 
 

@@ -99,21 +99,22 @@ def _bridged(state: State, first: int, second: int) -> Reported:
     further apart than that, as when the bridge is between them in a sweep of one option.
     """
     a, b = _of_series(state, first, first), _of_series(state, second, second)
-    bridge, least, furthest = -1, math.inf, 0.0
+    bridge, least, unrelated, furthest = -1, math.inf, 0.0, 0.0
     for place in range(state.header[0]["references"]):
         model = model_at(state, place)
         if _are_compared(state, first, model) and _are_compared(state, second, model):
-            one = series_of(state, first, model)["mean_variance"]
-            other = series_of(state, second, model)["mean_variance"]
-            furthest = max(furthest, (math.sqrt(one) - math.sqrt(other)) ** 2)
-            if one + other < least:
-                bridge, least = model, one + other
+            one, other = series_of(state, first, model), series_of(state, second, model)
+            spreads = one["estimate"]["spread"], other["estimate"]["spread"]
+            furthest = max(furthest, abs(spreads[0] - spreads[1]))
+            error = one["mean_variance"] + other["mean_variance"]
+            if error < least:
+                bridge, least, unrelated = model, error, math.hypot(spreads[0], spreads[1])
     value = a.value - b.value
     if bridge < 0:
         return _difference(a, b)
     a, b = _of_series(state, first, bridge), _of_series(state, second, bridge)
     _, window, samples, bias, noise, low, high = _difference(a, b)
-    wider = math.sqrt(min(furthest / least, 2.0)) if furthest > least > 0 else 1.0
+    wider = min(furthest / unrelated, math.sqrt(2.0)) if furthest > unrelated > 0 else 1.0
     low, high = low - (wider - 1) * (value - low), high + (wider - 1) * (high - value)
     return Reported(value, window, samples // 2, bias, wider * noise, low, high)
 
