@@ -148,7 +148,7 @@ class Engine:
         best = self.positions[self.best]
         kept = {each.quantity: reading.keeps_limit(each.state, best) for each in self.followers}
         broken = zip(self.names, map(self._broken, range(len(self.names))), strict=True)
-        barred = ByModel(each for each in broken if each[1])
+        barred = ByModel[tuple[str, ...]](each for each in broken if each[1])
         known |= {"also": ByModel(also), "barred": barred, "limits": ByModel(self.limits)}
         peers = self.peers()
         return reading.snapshot(self.state, self.names, self.zone, doubts, peers, kept, **known)
