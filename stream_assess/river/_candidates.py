@@ -47,10 +47,12 @@ class Candidate:
             raise NotImplementedError(f"{self.name!r} has no {method}")
         return predict(x, t=t) if t is not None and "t" in self._accepted[method] else predict(x)
 
-    def teach(self, x: Any, y: Any, t: Any, w: float | None) -> None:
-        given = {"t": t, "w": w}
-        options = {k: given[k] for k in self._accepted["learn_one"] if given[k] is not None}
-        self.model.learn_one(x, y, **options)
+    def teach(self, x: Any, y: Any, options: dict[str, Any]) -> None:
+        if options:
+            accepted = self._accepted["learn_one"]
+            self.model.learn_one(x, y, **{k: v for k, v in options.items() if k in accepted})
+        else:
+            self.model.learn_one(x, y)
 
 
 class Panel:
@@ -71,14 +73,17 @@ class Panel:
 
     def predict(self, x: Any, t: Any, *, quietly: bool = False) -> list[Any]:
         """Every candidate's prediction: None where it has none, FAILED where it is set aside."""
-        row, errors = [], {}
+        row, errors, method = [], {}, self.method
         for candidate in self.candidates.values():
             try:
-                prediction = self._vetted(candidate, candidate.ask(self.method, x, t))
+                prediction = candidate.ask(method, x, t)
+                is_plain = type(prediction) is float and abs(prediction) <= _LARGEST_PREDICTION
+                if candidate.predict_fault or not is_plain:
+                    prediction = self._vetted(candidate, prediction)
             except Exception as error:
                 errors[candidate], prediction = error, FAILED
             row.append(FAILED if candidate.learn_fault else prediction)
-        for candidate, fault in self._faults(errors, self.method):
+        for candidate, fault in self._faults(errors, method):
             candidate.predict_fault = fault if quietly else self._report(candidate, fault)
         return row
 
@@ -120,12 +125,13 @@ class Panel:
         if preferred and not preferred.fault:
             yield preferred
         snapshot = monitor.snapshot()
+        barred = set(barred_in(snapshot))
 
         def rank(candidate: Candidate) -> tuple[bool, bool, float]:
             estimate = snapshot.models.get(candidate.name)
             value = estimate.value if estimate and estimate.samples else math.nan
             value = -value if snapshot.higher_is_better else value
-            unproven = candidate.name in barred_in(snapshot) or math.isnan(value)
+            unproven = candidate.name in barred or math.isnan(value)
             return bool(candidate.fault), unproven, 0.0 if unproven else value
 
         yield from sorted((c for c in candidates.values() if c.fault or c.name != first), key=rank)
@@ -149,11 +155,11 @@ class Panel:
         return poor_answers[0]
 
     def learn(self, x: Any, y: Any, t: Any, w: float | None) -> None:
-        errors = {}
+        errors, options = {}, {k: v for k, v in (("t", t), ("w", w)) if v is not None}
         for candidate in self.candidates.values():
             try:
                 if hasattr(candidate.model, "learn_one"):
-                    candidate.teach(x, y, t, w)
+                    candidate.teach(x, y, options)
                 candidate.learn_fault = ""
             except Exception as error:
                 errors[candidate] = error

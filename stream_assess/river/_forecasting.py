@@ -34,7 +34,7 @@ class _Forecaster(Candidate):
             raise ValueError(f"asked for {horizon} finite numbers, it gave {list(values)}")
         return values
 
-    def teach(self, x: Any, y: Any, t: Any, w: float | None) -> None:
+    def teach(self, x: Any, y: Any, options: dict[str, Any]) -> None:
         self.model.learn_one(y, x)
 
 

@@ -124,8 +124,8 @@ class Selector(Versioned):
         try:
             self.monitor.remove(name)
         finally:  # the monitor may have refused, or on_event may have raised afterwards
-            seated = self._panel.candidates.values()
-            self._panel.seat(c for c in seated if c.name in self.monitor.models)
+            seated, staying = self._panel.candidates.values(), set(self.monitor.models)
+            self._panel.seat(c for c in seated if c.name in staying)
 
     def _serials(self) -> tuple[int, ...]:
         """The monitor's number for each candidate; -1 for one that was removed through it."""
