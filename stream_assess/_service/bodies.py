@@ -16,7 +16,8 @@ from .._values.names import SegmentName, as_segment, expected
 from .._values.times import as_micros
 
 MOST_BYTES, MOST_ROWS = 4 * 2**20, 10_000  # of a request
-MOST_MONITORS = _MOST_MODELS = 100
+_MOST_CELLS = 10**6  # of a request: rows times the monitor's models, named in them or not
+MOST_MONITORS, _MOST_MODELS = 100, 5000
 LONGEST_NAME = 200  # characters, of an id, a class, a model or a monitor
 _MOST_CLASSES = 1000  # in one prediction
 _NUMBERS = frozenset({float, int, bool, type(None)})
@@ -160,6 +161,12 @@ def _by_model(cell: Any) -> dict[str, Any]:
     return values
 
 
+def check_size(rows: Posted, models: int) -> None:
+    if len(rows.ids) * models > _MOST_CELLS:
+        limit = f"with {models:,} models the limit is {_MOST_CELLS // models:,}"
+        raise RefusalError(413, f"there are {len(rows.ids):,} rows, and {limit}")
+
+
 def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:
     """The known models, and then those that these rows bring."""
     models = list(dict.fromkeys(chain(known, *rows.values)))
@@ -172,7 +179,7 @@ def models_with(known: Sequence[Any], rows: Posted, field: str) -> list[str]:
         if not odd.isdisjoint(values):
             raise ValueError(f"a model's name has 1 to {LONGEST_NAME} characters")
         if name := next((name for name in values if name in over), None):
-            raise ValueError(f"with {name!r} there would be over {_MOST_MODELS} models, the limit")
+            raise ValueError(f"with {name!r} it would pass the limit of {_MOST_MODELS:,} models")
 
     if odd or over or not models:
         for_each(field, check, rows.values)

@@ -3,7 +3,6 @@
 import collections
 import difflib
 import functools
-import itertools
 import re
 
 from .._engine.cautions import Caution
@@ -23,15 +22,21 @@ def misspellings(engine: Engine) -> list[Caution]:
 
 @functools.lru_cache
 def _like_names(names: tuple[Name, ...]) -> list[tuple[Name, Name]]:
-    return [pair for pair in itertools.combinations(names, 2) if _are_alike(*pair)]
-
-
-def _are_alike(*names: Name) -> bool:
     """But for case, punctuation, swapped letters or a dropped one. Not as v1 and v2 are."""
-    first, second = (re.sub(r"[\W_]", "", folded(str(name))) for name in names)
-    ours, theirs = collections.Counter(first), collections.Counter(second)
-    return (
-        (ours - theirs).total() + (theirs - ours).total() <= 1
-        and re.findall(r"\d+", first) == re.findall(r"\d+", second)
-        and difflib.SequenceMatcher(None, first, second).ratio() >= 0.75
-    )
+    bare = [re.sub(r"[\W_]", "", folded(str(name))) for name in names]
+    keys = [(tuple(re.findall(r"\d+", text)), "".join(sorted(text))) for text in bare]
+    places = collections.defaultdict(list)  # by numbers and letters, so that not all pairs meet
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    pairs = {
+        (min(place, other), max(place, other))
+        for place, (numbers, letters) in enumerate(keys)
+        for dropped in {"", *letters}
+        for other in places.get((numbers, letters.replace(dropped, "", 1)), ())
+        if other != place
+    }
+    return [
+        (names[older], names[newer])
+        for older, newer in sorted(pairs)
+        if difflib.SequenceMatcher(None, bare[older], bare[newer]).ratio() >= 0.75
+    ]

@@ -1,5 +1,6 @@
 """The ledgers of one store. One thread does all their work, in the order that it was asked for."""
 
+import bisect
 import concurrent.futures
 import contextlib
 import contextvars
@@ -18,7 +19,7 @@ from .._monitors.saving.storage import damage_to
 from .._monitors.served import ServedLedgers
 from .._values.checks import BadRowsError, Message, Notices, flagged
 from .._values.names import expected
-from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, models_with, posted
+from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, check_size, models_with, posted
 from .config import ServiceConfig, agreed
 from .misspellings import misspellings
 from .sqlite_store import index_births
@@ -33,6 +34,7 @@ _VERBS: dict[str, Callable[[StoredLedger, Posted], int]] = {
     "losses": StoredLedger.update,
 }
 _MOST_DEBT = 2.0  # seconds that a restart may spend on the journal
+_MOST_NAMED = 10  # of a request's new models, in the log
 _PAUSE = 5.0  # seconds before chores that failed are tried again
 FAILURES = (sqlite3.Error, MemoryError, OSError, ValueError)  # of a full or damaged disk
 _log = logging.getLogger("stream_assess")
@@ -116,11 +118,14 @@ class Service:
                 return {"taken": 0, "ignored": 0}
             stored = (ledger := self._ledger(name)).stored
             newcomers = [] if field == "y" else self._newcomers(stored, rows, field)
+            check_size(rows, len(ledger.models) + len(newcomers))
             with self._changing(ledger):
                 taken = _VERBS[field](ledger, rows)
             if stored:
-                for model in newcomers:
+                for model in newcomers[:_MOST_NAMED]:
                     _log.warning("rows name a new model, %r; if it is misspelt, remove it", model)
+                if others := newcomers[_MOST_NAMED:]:
+                    _log.warning("rows name %d more new models", len(others))
             elif ledger.stored and self.config.champion and not ledger.stored.core.engine.incumbent:
                 _log.warning("it has no incumbent, as no row has named %r", self.config.champion)
         return {"taken": taken, "ignored": len(rows.ids) - taken}
@@ -130,14 +135,22 @@ class Service:
         known = list(map(str, stored.monitor.models)) if stored else self.config.first_models
         models = models_with(known, rows, field)
         core = stored.core if stored else core_of(self.config.monitor(known or ["any"]))
-        for count in range(len(known), len(models)):
+
+        def refusal(last: int) -> ValueError | None:
             try:
-                core.check_models(models[: count + 1])
+                core.check_models(models[: last + 1])
             except ValueError as error:
-                over = set(models[count:])
-                bad = [place for place, row in enumerate(rows.values) if not over.isdisjoint(row)]
-                cause = Message("there is no room for the model {!r}: {}", models[count], error)
-                raise BadRowsError(field, bad, cause) from None
+                return error
+            return None
+
+        if len(models) > len(known) and refusal(len(models) - 1):
+            first = bisect.bisect(
+                range(len(models)), False, len(known), key=lambda last: bool(refusal(last))
+            )
+            over = set(models[first:])
+            bad = [place for place, row in enumerate(rows.values) if not over.isdisjoint(row)]
+            cause = "there is no room for the model {!r}: {}"
+            raise BadRowsError(field, bad, Message(cause, models[first], refusal(first)))
         return models[len(known) :]
 
     def _check(self, name: str, field: str) -> None:

@@ -16,7 +16,7 @@ import httpx
 from .._engine.guard import RLock
 from .._values.checks import Notices
 
-_BATCH = 2000  # rows
+_BATCH, _BATCH_VALUES = 2000, 100_000  # rows, and their predictions or losses
 _PAUSE, _LONGEST_PAUSE, _POLL = 0.1, 5.0, 1.0  # seconds between rounds, retries and reads
 _TIMEOUTS = httpx.Timeout(30.0, connect=2.0).as_dict()
 TIME_TO_FINISH = 10.0  # seconds that the last rows get at a close, or when the program ends
@@ -189,7 +189,8 @@ class BatchSender:
     def _send(self, route: str, queue: list[Row], left: int) -> None:
         size = _BATCH
         while left:
-            rows = queue[: min(size, left)]
+            models = len(queue[0].get("predictions") or queue[0].get("losses") or [None])
+            rows = queue[: min(size, left, 1 + _BATCH_VALUES // models)]
             reply = self._ask("POST", route, json.dumps(rows, separators=(",", ":")))
             if reply.status_code == 413 and len(rows) > 1:
                 size = len(rows) // 2

@@ -264,3 +264,26 @@ def test_an_outage_longer_than_max_age_expires_nothing_that_was_labelled_in_time
             assert client.flush()
             counts = running.get("ledger")
     assert (counts["scored"], counts["pending"], counts["expired"]) == (4970, 30, 0)
+
+
+def test_thousands_of_models(tmp_path):
+    predictions = {f"model {number}": float(number) for number in range(2000)}
+    with in_process(tmp_path / "db", period=20) as running, Client(running.url) as client:
+        for sample in range(60):
+            client.record(sample, predictions)
+            client.label(sample, 1234.0)
+        assert client.flush(PATIENCE)
+        assert (client.best, client.dropped) == ("model 1234", 0)
+        assert running.get("ledger")["scored"] == 60
+        labels = [{"id": sample, "y": 1} for sample in range(501)]
+        assert "2,000 models the limit is 500" in running.post("labels", labels, 413)["error"]
+
+
+def test_too_many_models_for_all_pairs_are_refused_with_the_cause(running, caplog):
+    with Client(running.url) as client:
+        client.update({f"model {number}": 1.0 for number in range(2000)})
+        client.update({"model 0": 1.0})
+        assert client.flush()
+        assert client.dropped == 1
+    assert "use the default rule" in caplog.text
+    assert values(running) == {"model 0": 1}
