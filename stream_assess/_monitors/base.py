@@ -71,9 +71,9 @@ class ModelHolder(Holder):
         with self._core.lock:
             return self._core.engine.names
 
-    def add(self, model: Name) -> None:
-        """Take in another model from now on. It goes last in a row."""
-        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model])))
+    def add(self, model: Name, *more: Name) -> None:
+        """Take in further models, last in a row. Each call copies the state, so add many in one."""
+        self._core.transact(lambda: self._core.set_models(as_names([*self.models, model, *more])))
 
     def remove(self, model: Name) -> None:
         """Forget a model. If it was a monitor's champion, the best of the others replaces it."""

@@ -1,7 +1,7 @@
 """What tournaments of regressors, classifiers and forecasters share."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
 from typing import Any, ClassVar, NoReturn, Self
 
 from river import base, metrics
@@ -52,8 +52,7 @@ class Selector(Versioned):
         self._objective = objective_of(metric, loss, self.classes, classifies=self._classifies)
         options |= {"incumbent": options["champion"] is not None, "on_event": arguments["on_event"]}
         self._assemble(self._objective.monitor(named, **options))
-        for name, model in zip(self.monitor.models, named.values(), strict=True):
-            self._panel.seat([*self._panel.candidates.values(), self._admit(name, model)])
+        self._panel.seat(self._seats_with(zip(self.monitor.models, named.values(), strict=True)))
 
     def _assemble(self, monitor: Monitor | MetricMonitor) -> None:
         """Make the parts around a monitor, with no candidates and no predictions yet."""
@@ -64,13 +63,19 @@ class Selector(Versioned):
             raise TypeError(
                 f"the candidate {name!r} must be a model with {self._asked_by}, not {model!r}"
             )
-        for other in self._panel.candidates.values():
-            if other.model is model:
+        return self._candidate_class(name, model)
+
+    def _seats_with(self, named: Iterable[tuple[Name, Any]]) -> list[Candidate]:
+        """The candidates, followed by these. Nothing changes yet."""
+        seats = {id(each.model): each for each in self._panel.candidates.values()}
+        for name, model in named:
+            if other := seats.get(id(model)):
                 raise ValueError(
                     f"{name!r} and {other.name!r} are the same object, which would learn every "
                     "sample twice; enter a clone"
                 )
-        return self._candidate_class(name, model)
+            seats[id(model)] = self._admit(name, model)
+        return list(seats.values())
 
     @property
     def monitor(self) -> Monitor | MetricMonitor:
@@ -115,9 +120,12 @@ class Selector(Versioned):
 
     def add(self, name: Name, model: Any) -> None:
         """Enter another candidate. It is scored on the predictions it makes from now on."""
-        candidate = self._admit(as_name(name), model)
-        self.monitor.add(candidate.name)
-        self._panel.seat([*self._panel.candidates.values(), candidate])
+        self._enter({as_name(name): model})
+
+    def _enter(self, named: dict[Name, Any]) -> None:
+        seats = self._seats_with(named.items())
+        self.monitor.add(*named)
+        self._panel.seat(seats)
 
     def remove(self, name: Name) -> None:
         """Withdraw a candidate."""
@@ -195,6 +203,14 @@ class ModelList(Selector, ModelSelector):
         """Enter another candidate, under the next unused number."""
         self.add(self._unused_number(), item)
 
+    def extend(self, other: Iterable[Any]) -> None:
+        """Enter all of these candidates or none, far quicker than one at a time."""
+        if models := list(other):
+            self._enter(dict(enumerate(models, self._unused_number())))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.data)  # by position, each step would make the list anew
+
     def __getitem__(self, i: Any) -> Any:
         """A number is a position, as in any list. `candidates` takes names that are numbers."""
         return self.candidates[i] if isinstance(i, str) else self.data[i]
@@ -207,7 +223,6 @@ class ModelList(Selector, ModelSelector):
             self.remove(model)
 
     # These go through the methods above, where `UserList`'s would change a copy.
-    extend: Any = MutableSequence.extend
     pop: Any = MutableSequence.pop
     __iadd__ = MutableSequence.__iadd__
 

@@ -12,6 +12,7 @@ from river import base, dummy, linear_model, metrics, optim, preprocessing, tree
 from river.model_selection.base import ModelSelectionClassifier, ModelSelectionRegressor
 
 from .._kernels.layout import NO_TIME
+from .._monitors.base import core_of_holder
 from .._monitors.blend import Blend
 from .._monitors.ledger_core import Counted, MemoryLedger, aligned
 from .._monitors.pace import Age, as_age
@@ -139,6 +140,11 @@ class Tournament(ModelList, Counted, base.Estimator):
         weights = [None if v is None else as_weight(v) for v in _one_each(w, len(rows), "w")]
         for sample in zip(rows, targets, weights, *rest, strict=True):
             self._learn(*sample, in_batch=True)
+
+    def _enter(self, named: dict[Name, Any]) -> None:
+        if self._blender:  # which follows the monitor later, when it is too late to refuse
+            core_of_holder(self._blender.blend).check_models([*self.monitor.models, *named])
+        super()._enter(named)
 
     def _best(self) -> Name:
         return (self._cold_start.rehearsal if self._cold_start else self.monitor).best

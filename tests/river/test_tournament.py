@@ -328,3 +328,20 @@ def test_probabilities_come_from_the_best_model_that_gives_any():
 
 def test_rivers_measure_of_memory_leaves_out_the_compiler():
     assert TournamentRegressor([Constant(0.0), Constant(1.0)])._raw_memory_usage < 200_000
+
+
+def test_many_candidates_enter_together_or_not_at_all():
+    model, twice = TournamentRegressor([Constant(-1.0)]), Constant()
+    with pytest.raises(ValueError, match="same object"):
+        model.extend([Constant(), twice, twice])
+    model.extend(Constant(float(value)) for value in range(300))
+    assert model.monitor.models == tuple(range(301))
+    assert [each.value for each in model] == list(range(-1, 300))
+    assert play(model, [({}, 200.0)] * 3)[-1] == 200
+
+
+def test_a_full_blend_refuses_a_candidate_and_goes_on():
+    model = TournamentRegressor([Constant(2.0) for _ in range(256)], serve="blend")
+    with pytest.raises(ValueError, match="at most 256 models"):
+        model.append(Constant())
+    assert (len(model), model.predict_one({})) == (256, pytest.approx(2.0))
