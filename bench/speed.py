@@ -201,9 +201,8 @@ def tracking(make: Callable[[], Any], read: Callable[[Any], float]) -> Job:
     return job
 
 
-def learning(selector: Callable[[list[Any]], Any], samples: list[Any]) -> Job:
+def learning(selector: Callable[[list[Any]], Any], samples: list[Any], rates: list[float]) -> Job:
     def job() -> Callable[[], None]:
-        rates = (0.001, 0.003, 0.01, 0.03, 0.05)
         scaled = (
             preprocessing.StandardScaler() | linear_model.LinearRegression(optim.SGD(rate))
             for rate in rates
@@ -290,13 +289,14 @@ def contests(lifetime: int) -> Iterator[Contest]:
     )
 
     samples = list(datasets.TrumpApproval()) * 3
-    yield Contest(
-        "`TournamentRegressor`, predict and learn",
-        "`GreedyRegressor`",
-        len(samples),
-        learning(TournamentRegressor, samples),
-        learning(model_selection.GreedyRegressor, samples),
-    )
+    for rates in [0.001, 0.003, 0.01, 0.03, 0.05], np.geomspace(0.001, 0.05, 100).tolist():
+        yield Contest(
+            f"`TournamentRegressor` of {len(rates)} linear models, predict and learn",
+            "`GreedyRegressor`",
+            len(samples),
+            learning(TournamentRegressor, samples, rates),
+            learning(model_selection.GreedyRegressor, samples, rates),
+        )
 
     losses, rule = RNG.normal(size=(1000, 4)), sa.PaperRule()
     periods, flat = losses.tolist(), losses.ravel()

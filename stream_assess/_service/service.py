@@ -19,7 +19,15 @@ from .._monitors.saving.storage import damage_to
 from .._monitors.served import ServedLedgers
 from .._values.checks import BadRowsError, Message, Notices, flagged
 from .._values.names import expected
-from .bodies import LONGEST_NAME, MOST_MONITORS, Posted, RefusalError, check_size, models_with, posted
+from .bodies import (
+    LONGEST_NAME,
+    MOST_MONITORS,
+    Posted,
+    RefusalError,
+    check_size,
+    models_with,
+    posted,
+)
 from .config import ServiceConfig, agreed
 from .misspellings import misspellings
 from .sqlite_store import index_births

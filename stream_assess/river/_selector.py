@@ -7,16 +7,20 @@ from typing import Any, ClassVar, NoReturn, Self
 from river import base, metrics
 from river.model_selection.base import ModelSelector
 
+from .._kernels.comparisons import MOST_ALL_PAIRS
 from .._monitors.ledger_core import MemoryLedger
 from .._monitors.metric_monitor import MetricMonitor
 from .._monitors.monitor import Monitor
 from .._values.config import OPTIONS
 from .._values.names import Name, as_name
 from .._values.results import ByModel, Event
+from .._values.times import Period
 from ._adaptive import AdaptiveMetric
 from ._candidates import Candidate, Panel, innermost
 from ._metrics import as_metric, objective_of
 from ._migrations import Versioned
+
+_PERIOD_OF_MANY = 10  # samples; a close costs each candidate as much as a linear model's lesson
 
 
 class Selector(Versioned):
@@ -29,6 +33,7 @@ class Selector(Versioned):
     _asked_by: ClassVar[str] = "predict_one"
     _ways_to_serve: ClassVar[tuple[str, ...]]
     classes: Iterable[Any] | None = None
+    period: Period
     _panel: Panel
     _ledger: MemoryLedger
 
@@ -51,6 +56,9 @@ class Selector(Versioned):
         vars(self).update({name: value for name, value in options.items() if name != "champion"})
         self._objective = objective_of(metric, loss, self.classes, classifies=self._classifies)
         options |= {"incumbent": options["champion"] is not None, "on_event": arguments["on_event"]}
+        if options["period"] == "auto":
+            free = options["rule"] is None and options["horizon"] is None  # these count in periods
+            options["period"] = _PERIOD_OF_MANY if free and len(named) > MOST_ALL_PAIRS else 1
         self._assemble(self._objective.monitor(named, **options))
         self._panel.seat(self._seats_with(zip(self.monitor.models, named.values(), strict=True)))
 

@@ -32,6 +32,7 @@ from ._migrations import rounded_fingerprint
 from ._selector import ModelList
 from ._serving import ERRORS_KEPT, Blender, ColdStart, ServedErrors
 
+_YOUNG = 100  # labels
 _WARNINGS = {
     "unmatched": (
         "a label matched no waiting prediction, so the candidates predicted again, which flatters "
@@ -63,7 +64,7 @@ class Tournament(ModelList, Counted, base.Estimator):
         metric: metrics.base.Metric | str | None = None,
         *,
         loss: str | LossFunction | None = None,
-        period: Period = 1,
+        period: Period = "auto",
         rule: Rule | None = None,
         serve: Literal["best", "champion", "blend"] = "best",
         champion: Name | None = None,
@@ -220,6 +221,7 @@ class Tournament(ModelList, Counted, base.Estimator):
             elif not scored:
                 ledger.note_stray(sample_id)
             if scored:
+                self._close_if_young()
                 self._last_lesson = None if unmatched else (x.copy() if type(x) is dict else x, y)
             self._cold, self._last_batch = False, None
             if self._cold_start and scored:
@@ -237,6 +239,12 @@ class Tournament(ModelList, Counted, base.Estimator):
         if scored and time is None and ledger.core.timed and scored.recorded != NO_TIME:
             self._warn_once("undated")
         self._panel.learn(x, y, t, w)
+
+    def _close_if_young(self) -> None:
+        """Young candidates overtake one another at every label, so do not wait for a period."""
+        core, scored = self._ledger.core, self._ledger.counts["scored"]
+        if scored <= _YOUNG and self.period == "auto" and core.clock.count > 1:
+            core.close_period()
 
     def _is_last_lesson(self, x: Any, y: Any) -> bool:
         last = self._last_lesson
@@ -345,7 +353,9 @@ class TournamentRegressor(Tournament, ModelSelectionRegressor, base.MiniBatchReg
         metric: A river metric, or the name of a `MetricMonitor`'s; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
         serve: "best"; "champion" to change model seldom; or "blend" for a `Blend` of all.
-        period, rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
+        period: As for `Monitor`. "auto" is 1, but 10 for over 24 candidates and no `rule` or
+            `horizon`, once each of the first 100 labels has had a period of its own.
+        rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
         moment: The feature that holds a sample's time, or a function of `x` that gives it.
         classes: For a classifier, as for `Ledger`.

@@ -345,3 +345,15 @@ def test_a_full_blend_refuses_a_candidate_and_goes_on():
     with pytest.raises(ValueError, match="at most 256 models"):
         model.append(Constant())
     assert (len(model), model.predict_one({})) == (256, pytest.approx(2.0))
+
+
+@pytest.mark.parametrize(
+    ("candidates", "options", "periods"),
+    [(24, {}, 200), (25, {}, 110), (25, {"period": 10}, 20), (25, {"rule": EVERYTHING}, 200)],
+)
+def test_many_candidates_get_longer_periods_once_they_have_learnt(candidates, options, periods):
+    model = TournamentRegressor([Constant(float(value)) for value in range(candidates)], **options)
+    play(model, [({}, 7.0)] * 50)
+    model = pickle.loads(pickle.dumps(model))
+    assert set(play(model, [({}, 7.0)] * 150)) == {7.0}
+    assert (model.monitor.snapshot().periods, model.monitor.snapshot().samples) == (periods, 200)
