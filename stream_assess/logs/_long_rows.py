@@ -136,8 +136,15 @@ def whole_samples(
         shared |= samples.max() + 1 < len(rows)
         return rows, samples
 
+    def wide(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """In parts, since each sample gets a cell for every model, however few its rows."""
+        (rows, samples), most = grouped(rows), rows_at_a_time(len(models))
+        for first in range(0, samples.max() + 1, most):
+            part = (first <= samples) & (samples < first + most)
+            yield _pivoted(rows if part.all() else rows.filter(part), samples[part] - first, models)
+
     for batch in batches:
-        size = rows_at_a_time(count := len(models))
+        size, count = rows_at_a_time(1), len(models)
         for start in range(0, len(batch), size):
             rows = pa.concat_batches([*([rest] if rest else []), batch[start : start + size]])
             too_many = len(rows) > _MOST_PIECES * size + count
@@ -147,11 +154,11 @@ def whole_samples(
             cut = np.all([as_mask(pc.equal(key, key[-1])) for key in keys], axis=0).argmax()
             rest = rows[cut:]  # the last time or sample may have more rows to come
             if cut:
-                yield _pivoted(*grouped(rows[:cut]), models)
+                yield from wide(rows[:cut])
             else:  # one sample's endless repeats must not fill the memory
                 rest, _ = grouped(rest)
     if rest is not None:
-        yield _pivoted(*grouped(rest), models)
+        yield from wide(rest)
     for remark in sorted(conflicts, key=lambda remark: remark.first):
         tally.add(remark)
     if rest is not None and len(models) > 1 and not shared:

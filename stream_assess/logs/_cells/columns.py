@@ -362,9 +362,14 @@ def _is_inside(name: str, objects: Iterable[str]) -> bool:
     return any(name.startswith(f"{outer}.") for outer in objects)
 
 
+@functools.lru_cache(16)
+def _outer_names(names: tuple[str, ...]) -> set[str]:
+    return {name[: dot.start()] for name in names for dot in re.finditer(r"\.", name)}
+
+
 def _holds_others(name: str, cells: Cells) -> bool:
     """Whether this is an object whose keys are columns too, and not just a similar name."""
-    if name not in cells.names or not any(_is_inside(other, [name]) for other in cells.names):
+    if name not in _outer_names(tuple(cells.names)) or name not in cells.names:
         return False
     column = cells.columns.get(cells.names.index(name), pa.nulls(0))
     return any(text.startswith("{") for text in sample_of(column))

@@ -31,9 +31,17 @@ _SAMPLE = 1000  # ids that are enough to notice a difference of spelling
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
     """Where `name` stands among tidy `names`: as it is spelled, or else in any case."""
-    exact, loose = tidy(name), folded(name)
-    found = [position for position, other in enumerate(names) if other == exact]
-    return found or [position for position, other in enumerate(names) if folded(other) == loose]
+    alike = _positions(tuple(names)).get(folded(name), [])
+    return [position for position in alike if names[position] == tidy(name)] or [*alike]
+
+
+@functools.lru_cache(16)
+def _positions(names: tuple[str, ...]) -> dict[str, list[int]]:
+    """By folded name, since each of thousands of columns is looked for in every block."""
+    found: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found.setdefault(folded(name), []).append(position)
+    return found
 
 
 def listing(names: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """Columns that hold a model's quantiles, as Nixtla's libraries name them, and their loss."""
 
+import functools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -36,8 +37,16 @@ def quantile_of(name: str) -> tuple[str, float | None]:
 
 
 def _by_level(model: str, names: Iterable[str]) -> dict[float, str]:
-    named = ((name, *quantile_of(name)) for name in names if name.startswith(model))
-    return {level: name for name, owner, level in named if owner == model and level}
+    return dict(_by_model(tuple(names)).get(model, {}))
+
+
+@functools.lru_cache(16)
+def _by_model(names: tuple[str, ...]) -> dict[str, dict[float, str]]:
+    found: dict[str, dict[float, str]] = {}
+    for name, (model, level) in zip(names, map(quantile_of, names), strict=True):
+        if level:
+            found.setdefault(model, {})[level] = name
+    return found
 
 
 def forecast_objection(name: str, names: Collection[str], request: Request) -> str | None:
