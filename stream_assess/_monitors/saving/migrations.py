@@ -307,8 +307,7 @@ def _logs_have_one_encoding_and_scorer(fields: dict[str, Any], arrays: dict[str,
             watch["layout"] = ["ascii", *rest]
     if learnt := watch.get("learnt"):
         scorer = learnt.get("metric") or {"classes": learnt["classes"]}
-        lacks_positive = scorer.get("negatives") is not None
-        watch["learnt"] = learnt | {"scorer": scorer, "lacks_positive": lacks_positive}
+        watch["learnt"] = learnt | {"scorer": scorer}
 
 
 def _classes_are_given_and_labels_revised(
