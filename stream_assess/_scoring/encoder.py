@@ -263,7 +263,7 @@ class Encoder:
         if len(shares) == 1 and len(self.listed) <= 2:
             [(key, share)] = shares.items()
             if 0 <= share < 1:
-                self.audit.require_two_classes(given)
+                self.audit.check_lone_class(given, model, listed=bool(self.listed))
                 shares[_THE_OTHER if key == label else label] = 1 - share
         return shares
 
@@ -365,11 +365,22 @@ class Audit:
         advice = "; give their order with {classes=:{}}" + ", if it is that" * bool(order)
         return AmbiguousClassesError(problem + advice, places, label, order)
 
-    def require_two_classes(self, shares: Mapping[Any, float]) -> None:
+    def check_lone_class(
+        self, shares: Mapping[Any, float], model: Hashable, *, listed: bool
+    ) -> None:
+        """For the probability of one class, which leaves the rest to the other."""
         if len(self.labels) > 2 and not _are_truths(map(class_key, shares)):
             raise AmbiguousClassesError(
                 "{!r:.60} leaves the rest to the other class, but the labels have more than two; "
                 "if the rest is no one class's, list them all with {classes=}",
+                shares,
+            )
+        # A model that names now one class and now the other names the likelier.
+        if not listed and len(self._models[model]) == 2 and sum(shares.values()) < 0.5:
+            raise AmbiguousClassesError(
+                "{!r:.60} gives the predicted class less than half, so the score may be the "
+                "positive class's; if so, give it alone (in a log, name its key, as in "
+                "old.score), and if not, list both classes with {classes=}",
                 shares,
             )
 

@@ -224,3 +224,23 @@ def test_a_model_may_be_named_like_a_user():
     y, ids = np.arange(100, 140), np.random.default_rng(0).permutation(40) + 100
     assert list(values({"y": y, "customer": y + 2, "user": ids}, target="y")) == ["customer"]
     assert list(values({"user": y % 2, "item": y % 3, "session": ids})) == ["user", "item"]
+
+
+@pytest.mark.parametrize("scoring", [{"metric": "f1"}, {"loss": "brier"}])
+def test_a_score_beside_a_label_may_be_the_positive_class_s(scoring, tmp_path):
+    records = [{"label": 1, "probability": 0.9}, {"label": 0, "probability": 0.1}]
+    (log := tmp_path / "log").write_text(as_lines({"y": [1, 0], "a": records}))
+    right = 1 if "metric" in scoring else 0.01
+    assert values(log, target="y", **scoring)["a.probability"] == right
+    with pytest.raises(logs.LogError, match="less than half"):
+        values(log, target="y", models="a", **scoring)
+    assert values(log, target="y", models="a.probability", **scoring) == {"a.probability": right}
+    as_its_own = 2 / 3 if "metric" in scoring else 0.41
+    assert values(log, target="y", models="a", classes=[0, 1], **scoring) == {"a": as_its_own}
+
+
+def test_confidence_in_a_class_of_another_name_is_no_model(tmp_path):
+    records = [{"label": "LABEL_1", "score": 0.9}, {"label": "LABEL_0", "score": 0.9}]
+    (log := tmp_path / "log").write_text(as_lines({"y": [1, 0], "a": records}))
+    with pytest.raises(logs.LogError, match="no class of the labels"):
+        values(log, target="y", metric="f1")

@@ -418,7 +418,7 @@ class MetricScorer:
         if len(shares) == 1 and sum(shares.values()) < 1:
             if len(self.encoder.listed) > 2:  # so the rest is no one class's
                 return 0.0
-            self.encoder.audit.require_two_classes(shares)
+            self.encoder.audit.check_lone_class(shares, model, listed=bool(self.encoder.listed))
             has_both = len(self.encoder.audit.labels) > 1 or self.positive is None
             self._check_class(next(iter(shares)), model, is_score=has_both)
         if len(shares) > 1 and not any(same_class(label, key) for key in (*shares, self._yes)):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..._kernels.layout import NO_TIME, Floats, Integers
 from ..._scoring.encoder import TRUTH, class_key
+from ..._scoring.predictions import record_keys
 from ..._values.checks import Message
 from ..._values.names import folded, printable
 from .._blocks import Cells
@@ -259,6 +260,11 @@ class ColumnRoles:
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
             classes = self._classes(cells)
+            keys = [other[len(name) + 1 :] for other in cells.names if _is_inside(other, [name])]
+            if holds_others and record_keys(keys):
+                # Of two classes the predicted one has half or more, so a lower score is not its.
+                low = any(isinstance(each, dict) and sum(each.values()) < 0.5 for each in values)
+                return "" if low and len(classes) <= 2 else None
             if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
                 return None
             numbers_fit = request.takes_scores or all(isinstance(c, int | float) for c in classes)
