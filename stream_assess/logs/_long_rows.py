@@ -27,7 +27,7 @@ _SECOND_TARGET = (
     "{id_columns=}",
 )
 
-_SINGLE_PRECISION = 2**-23  # in which one model's rows may have stored the target
+_SIX_DIGITS = 5e-6  # to which one model's rows may have rounded the target
 _STRAGGLING = 60 * SECOND  # how far apart in time one sample's rows may be, with unique ids
 _MOST_WAITING, _MOST_WAITING_UNTIMED = 100_000, 10_000  # samples
 _RECENT = 4  # times
@@ -70,7 +70,7 @@ def _grouped(
         checks.append((places != places[earlier], earlier, *_SECOND_VALUE))
     for name in {"label", "truth"}.intersection(rows.schema.names):
         labels, earlier = column(rows, name), _firsts(samples)[samples]
-        differs = abs(labels - labels[earlier]) > _SINGLE_PRECISION * abs(labels)
+        differs = abs(labels - labels[earlier]) > _SIX_DIGITS * abs(labels)
         checks.append((differs, earlier, *_SECOND_TARGET))
     kept = np.ones(len(rows), bool)
     for differs, earlier, reason, problem in checks:

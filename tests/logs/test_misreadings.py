@@ -244,3 +244,8 @@ def test_confidence_in_a_class_of_another_name_is_no_model(tmp_path):
     (log := tmp_path / "log").write_text(as_lines({"y": [1, 0], "a": records}))
     with pytest.raises(logs.LogError, match="no class of the labels"):
         values(log, target="y", metric="f1")
+
+
+def test_a_target_rounded_to_six_digits_is_the_same_target():
+    log = {"day": [1, 1], "model": ["a", "b"], "y": [1 / 3, 0.333333], "p": [1, 2]}
+    assert values(log, **LONG, loss="absolute") == {"a": 2 / 3, "b": 2 - 0.333333}
