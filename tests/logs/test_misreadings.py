@@ -249,3 +249,10 @@ def test_confidence_in_a_class_of_another_name_is_no_model(tmp_path):
 def test_a_target_rounded_to_six_digits_is_the_same_target():
     log = {"day": [1, 1], "model": ["a", "b"], "y": [1 / 3, 0.333333], "p": [1, 2]}
     assert values(log, **LONG, loss="absolute") == {"a": 2 / 3, "b": 2 - 0.333333}
+
+
+def test_a_column_that_the_labels_hide_is_told_of():
+    log = {"id": [1], "y": [45], "other": [41]}
+    options = {"labels": {"id": [1], "y": [40]}, "on": "id", "target": "y", "loss": "absolute"}
+    assert any("hides the log's own" in note for note in sa.report(log, **options).notes)
+    assert values(log, models=["y", "other"], **options) == {"y": 5, "other": 1}
