@@ -341,7 +341,7 @@ def event_list(
 ) -> Html:
     """The newest events, newest first. Those of `segments` say so, and crowd out no others."""
     if not events:
-        return notice("None yet. Changes of champion and crossings of the tolerance show here.")
+        return notice("No change of champion has proved lasting yet, and no tolerance was crossed.")
     theirs = [event for event in events if event.segment in segments][-most:]
     own = [event for event in events if event.segment not in segments][-most:]
     items = []
