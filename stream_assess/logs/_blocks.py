@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._kernels.layout import Floats, Integers
@@ -92,6 +93,20 @@ def as_samples(rows: pa.RecordBatch) -> Samples:
     return Samples(
         table, times, weights, segments, places, labels, dates, scales, None, units, measures
     )
+
+
+def numbered(*columns: pa.Array | Integers) -> Integers:
+    """A number for each row, from 0 in order of appearance. Equal rows have the same."""
+    numbers, *others = (pc.dictionary_encode(each).indices.to_numpy() for each in columns)
+    for codes in others:
+        pairs = numbers.astype(np.int64) * len(codes) + codes
+        numbers = pc.dictionary_encode(pairs).indices.to_numpy()
+    return np.asarray(numbers, np.int64)
+
+
+def firsts_of(numbers: Integers) -> Integers:
+    """The row in which each of such numbers appears."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0)
 
 
 def in_order(numbers: Integers) -> bool:

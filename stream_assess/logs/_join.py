@@ -146,7 +146,7 @@ class _Side:
             if matches(target := str(self._request.target), mask.cells.names):
                 said = "the labels' {} hides the log's own; if that is a prediction, name it with "
                 option = "{value_column=}" if self._request.long else "{models=}"
-                self._tally.note(Message(said + option, quoted(target)))
+                self._tally.note(said + option, quoted(target))
             # The label of a date serves every forecast of it, whenever that was made.
             dated = any(name == DATES[1] or _are_dates(as_id(mask.column(name))) for name in on)
             parts = (as_id(mask.column(name)) for name in [*parting, *times * dated])

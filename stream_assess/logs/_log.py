@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from .._kernels.layout import NO_TIME
 from .._scoring.losses import LossFunction
-from .._values.checks import Message
 from .._values.names import counted
 from .._values.times import Clock, as_zone, latest_believable
 from ._blocks import Progress, Samples, Source, as_samples, column, in_order, without_leaps
@@ -141,7 +140,7 @@ class ScoredLog:
         if history.stepped != self.stepped:
             raise log_error("of the log and its {history=}, one has dates and the other steps")
         for note in history.tally.notes:
-            self.tally.note(Message("in the history, {}", note))
+            self.tally.note("in the history, {}", note)
         for reason, count in history.tally.skipped.items():
             self.tally.note(f"skipped {counted(count, 'row')} of the history ({reason})")
         return history

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from .._kernels.layout import Integers
 from .._values.checks import Message
 from .._values.times import SECOND
-from ._blocks import Progress, column, in_order, rows_at_a_time
+from ._blocks import Progress, column, firsts_of, in_order, numbered, rows_at_a_time
 from ._cells.numbers import as_mask
 from ._database import Spool
 from ._request import Request
@@ -43,33 +43,19 @@ def _identity(request: Request) -> list[str]:
     return [name for name in counts if counts[name]]
 
 
-def _numbered(*columns: pa.Array | Integers) -> Integers:
-    """A number for each row, from 0 in order of appearance. Equal rows have the same."""
-    numbers, *others = (pc.dictionary_encode(each).indices.to_numpy() for each in columns)
-    for codes in others:
-        pairs = numbers.astype(np.int64) * len(codes) + codes
-        numbers = pc.dictionary_encode(pairs).indices.to_numpy()
-    return np.asarray(numbers, np.int64)
-
-
-def _firsts(numbers: Integers) -> Integers:
-    """The row in which each of such numbers appears."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0)
-
-
 def _grouped(
     rows: pa.RecordBatch, request: Request, models: Collection[str], tally: Tally
 ) -> tuple[pa.RecordBatch, Integers, list[Remark]]:
     """The rows that contradict no earlier one, their samples' numbers, and remarks on the rest."""
-    samples, remarks = _numbered(*rows.select(_identity(request)).columns), []
+    samples, remarks = numbered(*rows.select(_identity(request)).columns), []
     places, codes = column(rows, "place"), column(rows, "model")
     cells, checks = samples * len(models) + codes, []
     if not (cells[1:] > cells[:-1]).all():  # rising cells cannot repeat
-        cells = _numbered(cells)
-        earlier = _firsts(cells)[cells]
+        cells = numbered(cells)
+        earlier = firsts_of(cells)[cells]
         checks.append((places != places[earlier], earlier, *_SECOND_VALUE))
     for name in {"label", "truth"}.intersection(rows.schema.names):
-        labels, earlier = column(rows, name), _firsts(samples)[samples]
+        labels, earlier = column(rows, name), firsts_of(samples)[samples]
         differs = abs(labels - labels[earlier]) > _SIX_DIGITS * abs(labels)
         checks.append((differs, earlier, *_SECOND_TARGET))
     kept = np.ones(len(rows), bool)
@@ -85,14 +71,14 @@ def _grouped(
 
 def _start_times(rows: pa.RecordBatch, samples: Integers) -> Integers:
     """A sample's time is its rows' earliest. They differ only under --unique-ids."""
-    times = column(rows, "time")[_firsts(samples)]
+    times = column(rows, "time")[firsts_of(samples)]
     np.minimum.at(times, samples, column(rows, "time"))
     return times
 
 
 def _pivoted(rows: pa.RecordBatch, samples: Integers, models: Collection[str]) -> pa.RecordBatch:
     """The rows of whole samples, as a wide log has them."""
-    firsts = _firsts(samples)
+    firsts = firsts_of(samples)
     own = [name for name in rows.schema.names if name.startswith(("loss", "measure"))]
     tables = np.full((len(models), len(own), len(firsts)), np.nan)
     for at, name in enumerate(own):
@@ -212,7 +198,7 @@ class PendingSamples:
         if not rows:
             return None
         return _pivoted(
-            rows, _numbered(*rows.select(_identity(self._request)).columns), self._models
+            rows, numbered(*rows.select(_identity(self._request)).columns), self._models
         )
 
     def _ready(self, rows: pa.RecordBatch, samples: Integers, silent: int) -> np.ndarray:

@@ -25,7 +25,7 @@ from ._blocks import Samples
 from ._cells.columns import is_score
 from ._cells.names import Label, matches, suggestions
 from ._request import Request
-from ._tally import LogError, log_error, quoted
+from ._tally import LogError, quoted
 
 # Is passed a segment's name (None for the whole log) and some periods.
 SegmentRecorder: TypeAlias = Callable[[Label | None, Trace], None]
@@ -97,14 +97,6 @@ class Assessment:
 
     def _new_core(self, models: Sequence[str]) -> Core:
         config = dataclasses.replace(self.config, champion=self.champion_among(models))
-        for metric in self._scorer.metrics if self._scorer else ():
-            if metric.baseline is not None and metric.baseline not in models:
-                raise log_error(
-                    "the baseline {} of {metric=} is not among the models; {} (name a late "
-                    "one with {models=})",
-                    quoted(metric.baseline),
-                    suggestions(metric.baseline, models),
-                )
         if self._scorer:
             self._scorer.check_models(models)
         return new_core(models, config, self._scorer, self._overlap)

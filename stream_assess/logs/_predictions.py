@@ -163,7 +163,7 @@ class PredictionReader:
                 "{} in the column {} was read as a missing value. If it is a class, list what "
                 'does mean missing with {missing=}, or pass {missing=:""}'
             )
-            self._tally.note(Message(doubt, quoted(text), quoted(name)))
+            self._tally.note(doubt, quoted(text), quoted(name))
         return None
 
     def _refuse(self, refusals: _Refusals, name: str, mask: RowMask) -> None:

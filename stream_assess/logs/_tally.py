@@ -27,6 +27,8 @@ def as_log_error(problem: str, *errors: type[Exception]) -> Iterator[None]:
     """Reword a library's errors, whose lines after the first are about its own insides."""
     try:
         yield
+    except (FileNotFoundError, PermissionError):  # which say enough
+        raise
     except errors as error:
         cause = str(error).partition("\n")[0]
         raise LogError(printable(f"{problem}: {cause}")) from error
@@ -82,7 +84,9 @@ class Tally:
         for counts in (self.skipped, self.odd, self.examples, self.plain_choices):
             counts.clear()
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, *values: object) -> None:
+        """With `values`, the text is a `Message`'s template."""
+        text = Message(text, *values) if values else text
         if text not in self.asides:
             self.asides.append(text)
 

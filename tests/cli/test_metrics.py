@@ -141,7 +141,7 @@ def test_every_output_has_the_metrics(tmp_path):
         ("--target y --metric f1,mae", "a run of its own"),
         ("--target y --metric mae --threshold 0.2", "has no --threshold"),
         ("--target y --metric f1 --threshold nan", "must be a finite number"),
-        ("--target y --metric rmae:bb", "baseline 'bb' of --metric is not among"),
+        ("--target y --metric rmae:bb", "baseline of rmae:bb is not a model"),
     ],
 )
 def test_options_that_do_not_fit(tmp_path, flags, message):

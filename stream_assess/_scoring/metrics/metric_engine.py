@@ -14,6 +14,7 @@ from ..._engine.cautions import Caution
 from ..._engine.engine import Engine, Labelled
 from ..._kernels.layout import Integers, Records
 from ..._kernels.state import REVIEW, STALE, TRANSLATE, State, with_measures
+from ..._values.checks import Message
 from ..._values.config import over_budget
 from ..._values.names import Name, UnknownModelError, expected
 from ..._values.results import ByModel, Snapshot
@@ -174,6 +175,6 @@ def _baseline(metric: Metric, names: Sequence[Name]) -> int | None:
     if metric.baseline is None:
         return None
     if metric.baseline not in (texts := list(map(str, names))):
-        advice = expected(metric.baseline, names)
-        raise UnknownModelError(f"the baseline of {metric.name} is not a model; {advice}")
+        problem = "the baseline of {} is not a model; {} (name a late one with {models=})"
+        raise UnknownModelError(Message(problem, metric.name, expected(metric.baseline, names)))
     return texts.index(metric.baseline)

@@ -94,12 +94,10 @@ class Convention:
         name = printable(self._tally.sources[source])
         if self._question is DECIMAL and style == "commas":
             self._tally.note(
-                Message(
-                    "commas in numbers such as {} in {} were read as thousands separators; "
-                    "pass {decimal=:,} if they are decimal marks",
-                    quoted(doubt),
-                    name,
-                )
+                "commas in numbers such as {} in {} were read as thousands separators; "
+                "pass {decimal=:,} if they are decimal marks",
+                quoted(doubt),
+                name,
             )
             return "."
         problem = Message("{}: {} {}", name, quoted(doubt), self._question.problem)

@@ -1,5 +1,6 @@
 """Names of columns, models, segments and samples, which people spell in several ways."""
 
+import collections
 import contextlib
 import difflib
 import functools
@@ -14,8 +15,8 @@ from numpy.typing import NDArray
 
 from ..._engine.segments import MOST_SEGMENTS
 from ..._kernels.layout import Integers
-from ..._values.checks import Message
 from ..._values.names import folded, tidy
+from .._blocks import firsts_of, numbered
 from .._tally import Tally, log_error, quoted
 from .numbers import factorised
 
@@ -25,8 +26,10 @@ _MOST_LISTED = 12
 Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
 
 _EMPTY = "(none)"
-
-_SAMPLE = 1000  # ids that are enough to notice a difference of spelling
+_SAMPLE, _SAMPLED_FILES = (
+    1000,
+    10,
+)  # ids from each that are enough to notice a difference of spelling
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
@@ -106,13 +109,9 @@ class SegmentCodebook:
 
     def encode(self, columns: Sequence[pa.Array], kept: NDArray[np.bool_]) -> Integers:
         """Only the rows that are kept make new segments."""
-        labels: list[tuple[str, ...]] = [()]
-        rows = np.zeros(int(kept.sum()), np.int64)
-        for texts, codes in map(distinct, columns):
-            pairs = pc.dictionary_encode(pa.array(rows * len(texts) + codes[kept]))
-            met = (divmod(pair, len(texts)) for pair in pairs.dictionary.to_pylist())
-            labels = [(*labels[earlier], texts[code] or _EMPTY) for earlier, code in met]
-            rows = pairs.indices.to_numpy().astype(np.int64)
+        parts = [(texts, codes[kept]) for texts, codes in map(distinct, columns)]
+        rows = numbered(*(codes for _, codes in parts))
+        labels = [tuple(t[codes[row]] or _EMPTY for t, codes in parts) for row in firsts_of(rows)]
         numbers = [self._code(label if len(label) > 1 else label[0]) for label in labels]
         found = np.full(len(kept), -1)
         found[kept] = np.array(numbers, np.int64)[rows]
@@ -121,11 +120,9 @@ class SegmentCodebook:
     def _code(self, label: Label) -> int:
         if label not in self._codes and len(self._codes) == MOST_SEGMENTS:
             self._tally.note(
-                Message(
-                    "there are more than {:,} segments, which is the limit, so the rows of "
-                    "later ones count only overall; take fewer with {where=} or another {by=}",
-                    MOST_SEGMENTS,
-                )
+                "there are more than {:,} segments, which is the limit, so the rows of "
+                "later ones count only overall; take fewer with {where=} or another {by=}",
+                MOST_SEGMENTS,
             )
             # They still tell the samples of a long log apart.
             digest = hashlib.blake2b(ascii(label).encode(), digest_size=7).digest()
@@ -167,7 +164,7 @@ class SampleKeys:
         self._tally = tally
         self.exact: bool | None = None
         self._sampled: set[int] = set()
-        self._first: dict[tuple[int, str], str] = {}  # by column and loose spelling
+        self._met = collections.defaultdict[int, list[str]](list)  # by column
 
     def of(
         self, ids: Sequence[pa.Array], models: pa.Array, times: pa.Array, source: int
@@ -181,18 +178,10 @@ class SampleKeys:
             ]
             self.exact = counts[0] != counts[1]
         ids = ids if self.exact else [unpadded(part) for part in ids]
-        if len(models) and source not in self._sampled and len(self._first) < 100 * _SAMPLE:
+        if len(models) and source not in self._sampled and len(self._sampled) < _SAMPLED_FILES:
             self._sampled.add(source)
-            self._note_lookalikes(ids)
+            for column, part in enumerate(ids):
+                self._met[column] += part.unique()[:_SAMPLE].to_pylist()
+                for group in lookalikes(self._met[column])[:1]:
+                    self._tally.note(f"the ids {listing(group)} look alike, but were kept apart")
         return join(*ids, "\0") if ids[1:] else ids[0]
-
-    def _note_lookalikes(self, ids: Sequence[pa.Array]) -> None:
-        for column, part in enumerate(ids):
-            texts = part.unique()[:_SAMPLE]
-            for text, bare in zip(texts.to_pylist(), unpadded(texts).to_pylist(), strict=True):
-                first = self._first.setdefault((column, folded(bare)), text)
-                if first != text:
-                    self._tally.note(
-                        f"the ids {listing([first, text])} look alike, but were kept apart"
-                    )
-                    return

@@ -86,13 +86,11 @@ def parse_number(text: str, decimal: str) -> float | None:
 def floats_of(cells: pa.Array) -> Floats:
     if pa.types.is_decimal(cells.type):  # Arrow's own cast can miss the nearest float
         cells = cells.cast(pa.string())
-    floats: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return floats
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def as_mask(truths: pa.Array) -> NDArray[np.bool_]:
-    mask: NDArray[np.bool_] = truths.fill_null(False).to_numpy(zero_copy_only=False)
-    return mask
+    return np.asarray(truths.fill_null(False).to_numpy(zero_copy_only=False))
 
 
 def factorised(cells: pa.Array) -> tuple[list[str], Integers]:

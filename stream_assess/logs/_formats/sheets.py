@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._values.checks import Message, require
+from ..._values.checks import require
 from ..._values.names import folded, printable, tidy
 from .._blocks import Cells, Choose, Separation
 from .._cells.names import matches, suggestions
@@ -145,7 +145,7 @@ def find_header(records: Iterable[NumberedRow], wanted: frozenset[str]) -> Heade
     )
 
 
-def note_header(name: str, header: Header | None, note: Callable[[str], None]) -> None:
+def note_header(name: str, header: Header | None, note: Callable[..., None]) -> None:
     """Say where the header was found, unless that is the first row."""
     if header and header.row == 0:
         note(f"{printable(name)} has no header, so its columns are column1, column2, ...")
@@ -218,7 +218,7 @@ def as_columns(
 
 
 def read_excel(
-    path: Path, name: str, request: Request, choose: Choose, note: Callable[[str], None]
+    path: Path, name: str, request: Request, choose: Choose, note: Callable[..., None]
 ) -> Iterator[Cells]:
     fastexcel = require("fastexcel", "reading Excel", extra="excel")
     with as_log_error(f"cannot read {name} as a workbook", fastexcel.FastExcelError):
@@ -228,11 +228,7 @@ def read_excel(
             return
         records = [record for record in _records(workbook, sheet) if record.row > header.row]
     if len(workbook.sheet_names) > 1 and request.sheet is None:
-        note(
-            Message(
-                "read the sheet {} of {}; {sheet=} picks another", quoted(sheet), printable(name)
-            )
-        )
+        note("read the sheet {} of {}; {sheet=} picks another", quoted(sheet), printable(name))
     note_header(name, header, note)
     names, whole = header.names, not header.replaced
     while True:

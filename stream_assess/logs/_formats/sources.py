@@ -25,15 +25,10 @@ from .. import _database
 from .._blocks import Cells, Choose, Source
 from .._cells.names import listing
 from .._request import Request
-from .._tally import LogError, quoted
+from .._tally import LogError, as_log_error, quoted
 from .columnar import Frame, read_parquet
 from .json_lines import is_json, is_json_document
-from .paths import (
-    STANDARD_INPUT,
-    files_within,
-    live_files,
-    with_path_columns,
-)
+from .paths import STANDARD_INPUT, files_within, live_files, with_path_columns
 from .sheets import read_excel
 from .text_files import BLOCK_BYTES, as_utf8, decode, find_encoding, read_text
 
@@ -56,7 +51,7 @@ _COMMENT = re.compile(r"^ *(//|#|```).*", re.MULTILINE)
 class _Context(NamedTuple):
     request: Request
     scratch: Path
-    note: Callable[[str], None]
+    note: Callable[..., None]
 
 
 def is_plain_text(head: bytes) -> bool:
@@ -64,7 +59,7 @@ def is_plain_text(head: bytes) -> bool:
 
 
 def open_sources(
-    logs: Logs, request: Request, scratch: Path, note: Callable[[str], None]
+    logs: Logs, request: Request, scratch: Path, note: Callable[..., None]
 ) -> list[Source]:
     """Whatever can be read only once, or only from a file, is first copied to `scratch`."""
     if isinstance(logs, Frame):
@@ -74,7 +69,7 @@ def open_sources(
     context, sources = _Context(request, scratch, note), []
     for file in live_files(logs, note):
         name = STANDARD_INPUT if str(file) == "-" else str(file)
-        with _naming_damage(name):
+        with as_log_error(f"cannot read {name}", *READ_ERRORS):
             if str(file) == "-":
                 path = _copied(sys.stdin.buffer, scratch)
             elif file.is_file():
@@ -85,16 +80,6 @@ def open_sources(
             for source in _sources_in(path, name, context):
                 sources.append(source._replace(read=functools.partial(_with_path, source, request)))
     return sources
-
-
-@contextlib.contextmanager
-def _naming_damage(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (FileNotFoundError, PermissionError):
-        raise
-    except READ_ERRORS as error:
-        raise LogError(f"cannot read {printable(name)}: {printable(str(error))}") from error
 
 
 def _written(pieces: Iterable[bytes], scratch: Path) -> Path:
@@ -169,7 +154,7 @@ def _as_lines(path: Path, head: bytes, name: str, context: _Context) -> Path:
 
 
 def _read_text_file(path: Path, name: str, context: _Context, choose: Choose) -> Iterator[Cells]:
-    with _naming_damage(name), uncompressed(path) as (stream, file):
+    with as_log_error(f"cannot read {name}", *READ_ERRORS), uncompressed(path) as (stream, file):
         size = path.stat().st_size
         for cells in read_text(stream, name, context.request, choose, context.note):
             yield cells._replace(progress=1.0 if file.closed else file.tell() / size)

@@ -10,7 +10,6 @@ from typing import IO, NamedTuple
 import chardet
 import numpy as np
 
-from ..._values.checks import Message
 from ..._values.names import counted, printable
 from .._blocks import Cells, Choose
 from .._request import Request
@@ -109,21 +108,12 @@ def moved_down(cells: Cells, rows: int) -> Cells:
     return cells._replace(rows=cells.rows + rows, remarks=remarks)
 
 
-def note_encoding(name: str, block: Block, request: Request, note: Callable[[str], None]) -> None:
-    if block.dialect.encoding == "cp1252" and request.encoding is None:
-        note(
-            Message(
-                "{} is not UTF-8, and was read as Windows-1252; see {encoding=}", printable(name)
-            )
-        )
+def note_encoding(name: str, block: Block, request: Request, note: Callable[..., None]) -> None:
+    name, encoding = printable(name), block.dialect.encoding
+    if encoding == "cp1252" and request.encoding is None:
+        note("{} is not UTF-8, and was read as Windows-1252; see {encoding=}", name)
     if block.damaged:
-        note(
-            Message(
-                "{} has bytes that are not {}, which were read as �; see {encoding=}",
-                printable(name),
-                block.dialect.encoding,
-            )
-        )
+        note("{} has bytes that are not {}, which were read as �; see {encoding=}", name, encoding)
 
 
 def read_text(
@@ -131,7 +121,7 @@ def read_text(
     name: str,
     request: Request,
     choose: Choose,
-    note: Callable[[str], None] = lambda text: None,
+    note: Callable[..., None] = lambda *said: None,
     *,
     dialect: Dialect | None = None,
     growing: bool = False,
