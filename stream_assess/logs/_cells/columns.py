@@ -14,7 +14,7 @@ from ..._kernels.layout import NO_TIME, Floats, Integers
 from ..._scoring.encoder import TRUTH, class_key
 from ..._scoring.predictions import record_keys
 from ..._values.checks import Message
-from ..._values.names import folded, printable
+from ..._values.names import printable
 from .._blocks import Cells
 from .._request import DATES, SERIES, Request
 from .._tally import ROW_BITS, LogError, Remark, Tally, log_error, quoted
@@ -331,17 +331,13 @@ class ColumnRoles:
         self, needed: Sequence[str], names: Sequence[str], file: str, hint: str = ""
     ) -> None:
         for name in needed:
-            if self.position(name, names) is None:
+            if len(matches(name, names)) < 2 and self.position(name, names) is None:
                 said = f"{printable(file)} has no column {quoted(name)}; {suggestions(name, names)}"
                 raise log_error("{}{}", said, hint)
 
     def check_seen(self, names: Sequence[str]) -> None:
         """Refuse names that no row so far has had."""
-        seen = set(map(folded, self._seen))
-        for name in names:
-            if folded(name) not in seen:
-                advice = suggestions(name, self._seen)
-                raise LogError(f"the log has no column {quoted(name)}; {advice}")
+        self.demand(names, list(self._seen), "the log")
 
     def check_values(self) -> None:
         """Refuse a finished log without values, and name the columns that stayed empty."""

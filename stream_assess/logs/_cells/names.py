@@ -29,7 +29,7 @@ _EMPTY = "(none)"
 _SAMPLE, _SAMPLED_FILES = (
     1000,
     10,
-)  # ids from each that are enough to notice a difference of spelling
+)  # ids from each, to notice a difference of spelling
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:

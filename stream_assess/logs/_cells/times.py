@@ -212,7 +212,7 @@ class TimeReader:
     time_format: str | None
     needs_dates: bool
     name: str = ""  # of the column
-    note: Callable[[str], None] = lambda text: None
+    note: Callable[..., None] = lambda *said: None
     numbering: str | None = None  # "epoch", a key of UNITS, or a compact date's pattern
     has_dates: bool = False
 
@@ -326,7 +326,7 @@ class TimeReader:
             )
         if not named and some[0] >= _EXCEL_1970 and some[-1] < _EXCEL_2100:
             said = "times such as {:.10g} were read as steps; for a spreadsheet's dates, pass "
-            self.note(Message(said + "{time_format=:excel}", middle))
+            self.note(said + "{time_format=:excel}", middle)
         return "step"
 
 

@@ -70,11 +70,8 @@ def open_sources(
     for file in live_files(logs, note):
         name = STANDARD_INPUT if str(file) == "-" else str(file)
         with as_log_error(f"cannot read {name}", *READ_ERRORS):
-            if str(file) == "-":
-                path = _copied(sys.stdin.buffer, scratch)
-            elif file.is_file():
-                path = file
-            else:
+            path = _copied(sys.stdin.buffer, scratch) if str(file) == "-" else file
+            if not path.is_file():
                 with file.open("rb") as pipe:
                     path = _copied(pipe, scratch)
             for source in _sources_in(path, name, context):
