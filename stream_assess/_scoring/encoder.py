@@ -375,8 +375,13 @@ class Audit:
                 "if the rest is no one class's, list them all with {classes=}",
                 shares,
             )
+        if listed or len(keys := self._models[model]) != 2:
+            return
+        if len(self.labels) == 2 and keys.isdisjoint(self.labels) and not _are_truths(keys):
+            problem = "{!r:.60} is of neither of the labels' classes, {!r:.60}; spell them alike"
+            raise AmbiguousClassesError(problem, shares, list(self.labels))
         # A model that names now one class and now the other names the likelier.
-        if not listed and len(self._models[model]) == 2 and sum(shares.values()) < 0.5:
+        if sum(shares.values()) < 0.5:
             raise AmbiguousClassesError(
                 "{!r:.60} gives the predicted class less than half, so the score may be the "
                 "positive class's; if so, give it alone (in a log, name its key, as in "

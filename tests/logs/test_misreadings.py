@@ -244,6 +244,8 @@ def test_confidence_in_a_class_of_another_name_is_no_model(tmp_path):
     (log := tmp_path / "log").write_text(as_lines({"y": [1, 0], "a": records}))
     with pytest.raises(logs.LogError, match="no class of the labels"):
         values(log, target="y", metric="f1")
+    with pytest.raises(logs.LogError, match="neither of the labels' classes"):
+        values(log, target="y", loss="log")
 
 
 def test_a_target_rounded_to_six_digits_is_the_same_target():
