@@ -258,3 +258,9 @@ def test_a_column_that_the_labels_hide_is_told_of():
     options = {"labels": {"id": [1], "y": [40]}, "on": "id", "target": "y", "loss": "absolute"}
     assert any("hides the log's own" in note for note in sa.report(log, **options).notes)
     assert values(log, models=["y", "other"], **options) == {"y": 5, "other": 1}
+
+
+def test_percentages_are_advised_a_threshold_that_suits_them():
+    log = {"y": [1, 0], "a": [90, 10]}
+    assert "50, for percent" in sa.report(log, target="y", metric="f1").snapshot.warnings["scale"]
+    assert values(log, target="y", metric="f1", threshold=50) == {"a": 1}

@@ -62,7 +62,8 @@ class ScoreCheck:
         if outside:
             which = "to " if len(outside) == len(models) else f"{printable(outside[0])}="
             said = f"The scores of {some(outside)} lie outside 0 to 1, yet are flagged from 0.5"
-            found.append(Caution("scale", f"{said}; for logits, set the threshold {which}0."))
+            advice = f"for logits, set the threshold {which}0 (or 50, for percentages)"
+            found.append(Caution("scale", f"{said}; {advice}."))
         if against:
             said = f"The scores of {some(against)} run against the positive class"
             advice = "if they are the other class's, name that one as positive, or reverse them"
