@@ -134,9 +134,17 @@ class Service:
                     _log.warning("rows name a new model, %r; if it is misspelt, remove it", model)
                 if others := newcomers[_MOST_NAMED:]:
                     _log.warning("rows name %d more new models", len(others))
-            elif ledger.stored and self.config.champion and not ledger.stored.core.engine.incumbent:
-                _log.warning("it has no incumbent, as no row has named %r", self.config.champion)
+            elif ledger.stored:
+                self._warn_of_absent_models(ledger.stored)
         return {"taken": taken, "ignored": len(rows.ids) - taken}
+
+    def _warn_of_absent_models(self, stored: StoredMonitor) -> None:
+        """Those that options name may yet come, or may be misspelt."""
+        if self.config.champion and not stored.core.engine.incumbent:
+            _log.warning("it has no incumbent, as no row has named %r", self.config.champion)
+        for model in self.config.threshold if isinstance(self.config.threshold, dict) else ():
+            if model and model not in stored.monitor.models:
+                _log.warning("--threshold names %r, but no row has; check its spelling", model)
 
     def _newcomers(self, stored: StoredMonitor | None, rows: Posted, field: str) -> list[str]:
         """The models that rows bring. The rows of those that do not fit the budget are bad."""

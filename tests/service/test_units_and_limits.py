@@ -132,3 +132,10 @@ def test_thresholds_by_model_and_labelled_scores_outlast_a_restart(tmp_path):
     with in_process(tmp_path / "db", **config) as running:
         running.post("labels", [{"id": y, "y": y} for y, _ in samples])
         assert [each["value"] for each in running.get("snapshot")["models"].values()] == [1, 1]
+
+
+def test_a_threshold_for_an_absent_model_is_told_of(tmp_path, caplog):
+    with in_process(tmp_path / "db", metric=["f1"], threshold={"lvie": 0.3, "a": 0.2}) as running:
+        running.post("predictions", [{"id": 1, "predictions": {"live": 0.4, "a": 0.4}}])
+    assert "--threshold names 'lvie'" in caplog.text
+    assert "names 'a'" not in caplog.text
