@@ -260,8 +260,8 @@ class ColumnRoles:
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
             classes = self._classes(cells)
-            keys = [other[len(name) + 1 :] for other in cells.names if _is_inside(other, [name])]
-            if holds_others and record_keys(keys):
+            keys = (other[len(name) + 1 :] for other in cells.names if _is_inside(other, [name]))
+            if holds_others and record_keys(set(keys)):
                 # Of two classes the predicted one has half or more, so a lower score is not its.
                 low = any(isinstance(each, dict) and sum(each.values()) < 0.5 for each in values)
                 return "" if low and len(classes) <= 2 else None
