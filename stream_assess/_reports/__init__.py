@@ -73,9 +73,8 @@ def report(
 
     >>> import pyarrow as pa
     >>> import stream_assess as sa
-    >>> frame = pa.table(
-    ...     {"region": ["eu", "us"], "actual": [3, 1], "old": [0, 1], "new": [3, 2]}
-    ... )
+    >>> day = {"region": ["eu", "us"], "actual": [3, 1], "old": [0, 1], "new": [3, 2]}
+    >>> frame = pa.table({name: 30 * cells for name, cells in day.items()})
     >>> report = sa.report(frame, target="actual", by="region", period=2)
     >>> report.snapshot.best, report.segments["us"].snapshot.best
     ('new', 'old')

@@ -174,9 +174,9 @@ MISTAKES = [
     ("predictions", GOOD | {"predictions": {"": 1}}, "predictions", "1 to 200 characters"),
     (
         "predictions",
-        GOOD | {"predictions": dict.fromkeys(map(str, range(99)))},
+        GOOD | {"predictions": dict.fromkeys(map(str, range(4999)))},
         "predictions",
-        "100",
+        "5,000",
     ),
     ("predictions", GOOD | {"t": "yesterday"}, "t", "ISO 8601"),
     ("predictions", GOOD | {"t": START * 1000}, "t", "seconds since 1970"),
