@@ -221,7 +221,8 @@ class Tournament(ModelList, Counted, base.Estimator):
             elif not scored:
                 ledger.note_stray(sample_id)
             if scored:
-                self._close_if_young()
+                if self._is_young():
+                    ledger.core.close_period()
                 self._last_lesson = None if unmatched else (x.copy() if type(x) is dict else x, y)
             self._cold, self._last_batch = False, None
             if self._cold_start and scored:
@@ -231,6 +232,8 @@ class Tournament(ModelList, Counted, base.Estimator):
         ledger.core.announce(stacklevel=4)
         if scored:
             self._learn_from(y, scored)
+            if self._blender and self._is_young():
+                self._blender.blend.close_period()
         # With nothing ever left waiting, this is plain training, and predicting first is fair.
         if unmatched and (self.pending or self.expired):
             self._warn_once("unmatched")
@@ -240,11 +243,10 @@ class Tournament(ModelList, Counted, base.Estimator):
             self._warn_once("undated")
         self._panel.learn(x, y, t, w)
 
-    def _close_if_young(self) -> None:
+    def _is_young(self) -> bool:
         """Young candidates overtake one another at every label, so do not wait for a period."""
         core, scored = self._ledger.core, self._ledger.counts["scored"]
-        if scored <= _YOUNG and self.period == "auto" and core.clock.count > 1:
-            core.close_period()
+        return scored <= _YOUNG and core.clock.count > 1 and self.period == "auto"
 
     def _is_last_lesson(self, x: Any, y: Any) -> bool:
         last = self._last_lesson
@@ -353,8 +355,8 @@ class TournamentRegressor(Tournament, ModelSelectionRegressor, base.MiniBatchReg
         metric: A river metric, or the name of a `MetricMonitor`'s; by default squared error.
         loss: In place of a metric, a `Ledger`'s loss: a name, or a function of (y_true, y_pred).
         serve: "best"; "champion" to change model seldom; or "blend" for a `Blend` of all.
-        period: As for `Monitor`. "auto" is 1, but 10 for over 24 candidates and no `rule` or
-            `horizon`, once each of the first 100 labels has had a period of its own.
+        period: As for `Monitor`. "auto" is 1, but 10 after the first 100 labels if it begins
+            with over 24 candidates and has no `rule` or `horizon`.
         rule, champion, margin, tolerance, horizon, timezone, on_event: As for `Monitor`.
         max_pending, max_age: As for `Ledger`.
         moment: The feature that holds a sample's time, or a function of `x` that gives it.

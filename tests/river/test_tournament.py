@@ -357,3 +357,12 @@ def test_many_candidates_get_longer_periods_once_they_have_learnt(candidates, op
     model = pickle.loads(pickle.dumps(model))
     assert set(play(model, [({}, 7.0)] * 150)) == {7.0}
     assert (model.monitor.snapshot().periods, model.monitor.snapshot().samples) == (periods, 200)
+
+
+def test_a_blend_of_many_young_candidates_learns_from_every_label():
+    default, eager = (
+        TournamentRegressor([Constant(float(v)) for v in range(25)], serve="blend", **options)
+        for options in ({}, {"period": 1})
+    )
+    samples = [({}, 2.0 + step % 3) for step in range(100)]
+    assert play(default, samples) == pytest.approx(play(eager, samples))
