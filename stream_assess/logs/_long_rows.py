@@ -56,7 +56,8 @@ def _grouped(
         checks.append((places != places[earlier], earlier, *_SECOND_VALUE))
     for name in {"label", "truth"}.intersection(rows.schema.names):
         labels, earlier = column(rows, name), firsts_of(samples)[samples]
-        differs = abs(labels - labels[earlier]) > _SIX_DIGITS * abs(labels)
+        rounding = _SIX_DIGITS if request.takes == "numbers" else 0  # a class is never rounded
+        differs = abs(labels - labels[earlier]) > rounding * abs(labels)
         checks.append((differs, earlier, *_SECOND_TARGET))
     kept = np.ones(len(rows), bool)
     for differs, earlier, reason, problem in checks:

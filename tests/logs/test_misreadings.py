@@ -264,3 +264,10 @@ def test_percentages_are_advised_a_threshold_that_suits_them():
     log = {"y": [1, 0], "a": [90, 10]}
     assert "50, for percent" in sa.report(log, target="y", metric="f1").snapshot.warnings["scale"]
     assert values(log, target="y", metric="f1", threshold=50) == {"a": 1}
+
+
+@pytest.mark.parametrize("scoring", [{"metric": "accuracy"}, {"loss": "zero-one"}])
+def test_classes_with_neighbouring_numbers_are_two_targets(scoring):
+    log = {"day": [1, 1], "model": ["a", "b"], "y": [500_001, 500_002], "p": [500_001, 500_001]}
+    with pytest.raises(logs.LogError, match="another target"):
+        values(log, **LONG, **scoring)
