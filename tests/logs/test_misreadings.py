@@ -271,3 +271,9 @@ def test_classes_with_neighbouring_numbers_are_two_targets(scoring):
     log = {"day": [1, 1], "model": ["a", "b"], "y": [500_001, 500_002], "p": [500_001, 500_001]}
     with pytest.raises(logs.LogError, match="another target"):
         values(log, **LONG, **scoring)
+
+
+def test_ids_that_are_kept_apart_for_their_zeros_are_told_of():
+    log = {"day": [1, 1, 1], "id": ["07", "7", "7"], "model": ["a", "a", "b"], "loss": [1, 2, 3]}
+    notes = sa.report(log, time="day", model_column="model", id_columns="id").notes
+    assert "the ids '07', '7' look alike, but were kept apart" in notes

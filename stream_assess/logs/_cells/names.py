@@ -26,10 +26,7 @@ _MOST_LISTED = 12
 Label: TypeAlias = str | tuple[str, ...]  # of a segment: a tuple if several columns make it
 
 _EMPTY = "(none)"
-_SAMPLE, _SAMPLED_FILES = (
-    1000,
-    10,
-)  # ids from each, to notice a difference of spelling
+_SAMPLED_FILES, _SAMPLE = 10, 1000  # and ids from each, to notice a difference of spelling
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
@@ -84,11 +81,13 @@ def encode_models(
     return codes
 
 
-def lookalikes(labels: Iterable[str]) -> list[list[str]]:
-    """Groups of labels that differ only in case, spacing or a final full stop."""
+def lookalikes(labels: Iterable[str], *, ids: bool = False) -> list[list[str]]:
+    """Groups that differ only in case, spacing or a final full stop, or as `ids` in padding."""
     groups: dict[str, list[str]] = {}
-    for label in dict.fromkeys(labels):
-        groups.setdefault(folded(label).rstrip("."), []).append(label)
+    texts = list(dict.fromkeys(labels))
+    bare = unpadded(pa.array(texts, pa.string())).to_pylist() if ids else texts
+    for label, text in zip(texts, bare, strict=True):
+        groups.setdefault(folded(text).rstrip("."), []).append(label)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -182,6 +181,6 @@ class SampleKeys:
             self._sampled.add(source)
             for column, part in enumerate(ids):
                 self._met[column] += part.unique()[:_SAMPLE].to_pylist()
-                for group in lookalikes(self._met[column])[:1]:
+                for group in lookalikes(self._met[column], ids=True)[:1]:
                     self._tally.note(f"the ids {listing(group)} look alike, but were kept apart")
         return join(*ids, "\0") if ids[1:] else ids[0]
