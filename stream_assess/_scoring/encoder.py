@@ -385,7 +385,7 @@ class Audit:
             raise AmbiguousClassesError(
                 "{!r:.60} gives the predicted class less than half, so the score may be the "
                 "positive class's; if so, give it alone (in a log, name its key, as in "
-                "old.score), and if not, list both classes with {classes=}",
+                "old.score), and if not, list all classes with {classes=}",
                 shares,
             )
 

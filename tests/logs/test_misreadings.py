@@ -277,3 +277,11 @@ def test_ids_that_are_kept_apart_for_their_zeros_are_told_of():
     log = {"day": [1, 1, 1], "id": ["07", "7", "7"], "model": ["a", "a", "b"], "loss": [1, 2, 3]}
     notes = sa.report(log, time="day", model_column="model", id_columns="id").notes
     assert "the ids '07', '7' look alike, but were kept apart" in notes
+
+
+def test_the_advice_for_a_low_top_score_also_suits_three_classes(tmp_path):
+    records = [{"label": label, "score": 0.4} for label in "cdc"]
+    (log := tmp_path / "log").write_text(as_lines({"y": list("cde"), "a": records}))
+    with pytest.raises(logs.LogError, match=r"list (them all|all classes) with"):
+        values(log, target="y", loss="zero-one")
+    assert values(log, target="y", loss="zero-one", classes=list("cde")) == {"a": 1 / 3}
