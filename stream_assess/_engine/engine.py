@@ -285,6 +285,7 @@ class Engine:
             self._lifted = False
             restore_open_period(self.state, held)
             self.hold(self.aside)
+            learnt["variance"]["late"] = self.state.series["variance"]["late"]
             self.state.models["reach"], self.state.series[_LEARNT] = reach, learnt
             Engine.reconsider(self)  # a metric has just been reviewed
 

@@ -1,11 +1,52 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
 from .jit import inlined, kernel
+from .long_run_variance import MEMORY
 from .state import State
-from .stats import load, merge_into, nothing, store
+from .stats import Stats, effective_size, load, merge, merge_into, nothing, store, variance
 
 # A coarsened block spans at most this share of the periods that came after it.
 COARSENESS = 1
+
+
+@inlined
+def block_back(state: State, index: int, back: int) -> tuple[Stats, int]:
+    """A series' samples in the block that is `back` before the newest, and its periods."""
+    block = state.blocks[state.header[0]["blocks"] - 1 - back]
+    return load(state.summaries[block["slot"], index]), block["periods"]
+
+
+@inlined
+def _usual_size(state: State, index: int, blocks: int) -> float:
+    """Of a period, among the last few hundred."""
+    size = periods = 0.0
+    for back in range(blocks):
+        block, length = block_back(state, index, back)
+        if periods < MEMORY and block.count > 0:
+            size, periods = size + effective_size(block), periods + length
+    return size / max(periods, 1.0)
+
+
+@kernel
+def ratio_while_filling(state: State, index: int) -> float:
+    """The variance ratio that steps between the blocks show, back to one that is half full.
+
+    Blocks count by how full their periods are. Steps between older ones are more often drift.
+    """
+    blocks = min(state.header[0]["blocks"], state.header[0]["limit"])
+    usual, total, weights = _usual_size(state, index, blocks), 0.0, 0.0
+    for back in range(1, blocks):
+        newer, newer_periods = block_back(state, index, back - 1)
+        older, older_periods = block_back(state, index, back)
+        spread = variance(merge(newer, older)) if newer.count and older.count else 0.0
+        if spread > 0:
+            a, b = effective_size(newer), effective_size(older)
+            weight = 1 / (newer_periods / a + older_periods / b)
+            total += weight * (newer.mean - older.mean) ** 2 / spread / (1 / a + 1 / b)
+            weights += weight
+            if 2 * a >= usual * newer_periods:
+                break
+    return total / weights if total > 0 else 1.0
 
 
 @inlined

@@ -8,8 +8,9 @@ until it, too, has passed the test.
 import math
 
 from .attendance import is_barred
+from .blocks import block_back
 from .estimates import estimate_of, value_of
-from .interval import block_back, least_variance
+from .interval import least_variance
 from .jit import inlined, kernel
 from .knockout import decide, is_seeded_before
 from .layout import HANDFUL, Record

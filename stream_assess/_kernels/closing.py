@@ -3,7 +3,7 @@
 import math
 
 from .attendance import is_out, note_attendance, note_coverage, note_failures
-from .blocks import compact, insert_period
+from .blocks import compact, insert_period, ratio_while_filling
 from .borrowing import keep_forecasts, note_residuals, weigh_offsets
 from .champion import review_champion, review_tolerance
 from .comparisons import close_stretch
@@ -12,7 +12,7 @@ from .jit import inlined, kernel
 from .knockout import date_lead, decide, is_decided_at_every_close
 from .layout import Record
 from .limits import review_limit
-from .long_run_variance import learn
+from .long_run_variance import learn, learn_late
 from .metrics import is_news, is_review_due
 from .pinning import borrows
 from .recording import record_close
@@ -95,6 +95,9 @@ def _archive(state: State) -> None:
         if is_news(state, index):
             series["variance"]["overlap"] = header["overlap"]
             learn(series["variance"], news)
+            late = series["late"]["count"]
+            ratio = ratio_while_filling(state, index) if late else 1.0
+            learn_late(series["variance"], news.count, late, ratio)
         store(series["open"], nothing())
         store(series["late"], nothing())
         series["freshness"] = STALE

@@ -7,13 +7,14 @@ it has kept to for longer, whose error allows for correlation. They differ while
 import math
 from typing import NamedTuple
 
+from .blocks import block_back
 from .comparisons import is_gap, is_split
 from .jit import inlined, kernel
 from .layout import HANDFUL
 from .long_run_variance import total_over_fine, variance_ratio
 from .promotion_test import over_window
 from .state import State, own_series
-from .stats import NORMAL, Stats, effective_size, load, merge, nothing, student, variance
+from .stats import NORMAL, Stats, effective_size, merge, nothing, student, variance
 from .units import unit_variance
 
 STANDARD_ERRORS = 1.85  # less than 1.96, since the interval spans two of them
@@ -42,13 +43,6 @@ def least_variance(state: State, index: int) -> float:
     larger = state.models[first]["recent_scored"] > state.models[second]["recent_scored"]
     spread = own_series(state, first if larger else second)["estimate"]["spread"]
     return float(spread * spread / comparison["pairing"]["size"])
-
-
-@inlined
-def block_back(state: State, index: int, back: int) -> tuple[Stats, int]:
-    """A series' samples in the block that is `back` before the newest, and its periods."""
-    block = state.blocks[state.header[0]["blocks"] - 1 - back]
-    return load(state.summaries[block["slot"], index]), block["periods"]
 
 
 @inlined

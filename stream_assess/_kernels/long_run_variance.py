@@ -26,6 +26,8 @@ LASTING = 16  # periods; noise is taken to grow at most as many times over past 
 NO_SHOCKS = 2.5  # for periods that vary just as their own samples say, the log of the odds gained
 KNOWN_OVERLAP = 1.5  # the log of the odds lost by a kind of noise, for each e-fold that it is off
 OVERLAP_CAUTION = 0.6  # further deviations, as overlapping periods show little of their noise
+LATE_MEMORY = 32  # closes, over which the ratios that late samples show are averaged
+LATE_ERROR = 0.25  # the deviation of that average's logarithm
 
 LONG_RUN_VARIANCE = record_of(
     periods="i8",  # that brought samples
@@ -33,6 +35,7 @@ LONG_RUN_VARIANCE = record_of(
     size="f8",  # of a usual period
     within="f8",  # the variance within periods, as a share of the fine variance
     within_periods="f8",
+    late=("f8", 2),  # recent samples, and the sum of the log ratios that the late ones showed
     lowest="f8",  # of the periods' means
     highest="f8",
     # By level: the newest batch, and the steps so far.
@@ -113,6 +116,18 @@ def learn(variance: Record, period: Stats) -> None:
         size, mean, squares = both, mean - step * (last / both), both_squares
     if periods & (max((1 << level_of(periods)) >> 3, 1) - 1) == 0:
         _publish(variance)
+
+
+@inlined
+def learn_late(variance: Record, samples: float, late: float, ratio: float) -> None:
+    """Take in the variance ratio of the periods that the `late` among a close's samples went to.
+
+    Late samples spread a period's shock over many closes, where `learn` can hardly see it. The mean
+    is geometric, so that the few closes that see a change count for little.
+    """
+    sums, kept = variance["late"], 1 - 1 / LATE_MEMORY
+    sums[0] = kept * sums[0] + samples
+    sums[1] = kept * sums[1] + late * math.log(max(ratio, 1 / math.e))
 
 
 @inlined
@@ -234,6 +249,15 @@ def total_over_fine(variance: Record, periods: float) -> float:
 @kernel
 def variance_ratio(variance: Record, periods: float, caution: float) -> float:
     """For a mean of so many periods, raised by `caution` deviations of the posterior."""
+    ratio, (samples, logs) = _learnt_ratio(variance, periods, caution), variance["late"]
+    if logs <= 0:
+        return ratio
+    # The periods that showed it were about half full.
+    return max(ratio, 1 + 2 * math.expm1(logs / samples) * math.exp(caution * LATE_ERROR))
+
+
+@inlined
+def _learnt_ratio(variance: Record, periods: float, caution: float) -> float:
     repeats = min(periods, float(variance["overlap"]))  # of each date that is forecast
     if variance["ratios"][0] == 0:  # nothing has varied yet
         return max(repeats, 1.0)

@@ -46,3 +46,24 @@ def test_a_pooled_value_is_inside_its_interval():
         monitor.update_many(level + rng.normal(size=(20, 1)) + rng.normal(scale=0.5, size=(20, 4)))
         for found in (monitor.estimate(0), monitor.gap(0, 1), monitor.gap(3, 2)):
             assert 0.02 < (found.value - found.low) / (found.high - found.low) < 0.98
+
+
+def labelled_late(rng, shock, days, shuffled):
+    """Three equal models with 50 samples a day, whose labels come up to 30 days late."""
+    day = np.arange(50 * days) // 50
+    losses = rng.normal(size=(len(day), 3)) + shock * rng.normal(size=(days, 3))[day]
+    due, monitor = day + rng.integers(31, size=len(day)), sa.Monitor(range(3), period="1d")
+    for today in range(days):
+        rows = np.flatnonzero(due == today)
+        rows = rng.permutation(rows) if shuffled else rows
+        monitor.update_many(losses[rows], t=day[rows] * 86_400.0)
+    return monitor
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_late_labels_do_not_hide_daily_shocks(shuffled):
+    rng = np.random.default_rng(0)
+    monitors = [labelled_late(rng, 1.0, 120, shuffled) for _ in range(60)]
+    gaps = [monitor.gap(*pair) for monitor in monitors for pair in [(0, 1), (0, 2), (1, 2)]]
+    assert np.mean([gap.low <= 0 <= gap.high for gap in gaps]) >= 0.8
+    assert np.mean([bool(monitor.events) for monitor in monitors]) <= 0.2

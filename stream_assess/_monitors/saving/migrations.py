@@ -223,7 +223,7 @@ def _long_run_variance(series: Records, size: float) -> Records:
     variance["ratios"], variance["published"] = series["swings"][:, :12], (size, 1, 0)
     variance["totals"] = steps * variance["ratios"]
     variance["lowest"], variance["highest"] = series["regime"]["low"], series["regime"]["high"]
-    return _with_fields(variance, overlap="<i8")
+    return _with_fields(variance, overlap="<i8", late=("<f8", 2))
 
 
 def _engine_parts_own_their_state(arrays: dict[str, Records]) -> None:

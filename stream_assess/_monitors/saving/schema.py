@@ -30,6 +30,7 @@ _VARIANCE = _record(
     **_rows("sizes means squares steps totals rising counts ratios", 12),
     **_rows("run_steps run_totals", 12, 4),
     **_rows("published", 3),
+    **_rows("late", 2),
 )
 _ATTENDANCE = (
     "reach noted_reach scored_periods missed_periods missed_samples attended_samples "
