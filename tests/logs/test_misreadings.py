@@ -231,9 +231,8 @@ def test_a_score_beside_a_label_may_be_the_positive_class_s(scoring, tmp_path):
     records = [{"label": 1, "probability": 0.9}, {"label": 0, "probability": 0.1}]
     (log := tmp_path / "log").write_text(as_lines({"y": [1, 0], "a": records}))
     right = 1 if "metric" in scoring else 0.01
-    assert values(log, target="y", **scoring) == {"a.probability": right}
     with pytest.raises(logs.LogError, match="less than half"):
-        values(log, target="y", models="a", **scoring)
+        values(log, target="y", **scoring)
     assert values(log, target="y", models="a.probability", **scoring) == {"a.probability": right}
     as_its_own = 2 / 3 if "metric" in scoring else 0.41
     assert values(log, target="y", models="a", classes=[0, 1], **scoring) == {"a": as_its_own}
@@ -242,10 +241,11 @@ def test_a_score_beside_a_label_may_be_the_positive_class_s(scoring, tmp_path):
 def test_a_model_that_never_flags_is_not_scored_upside_down(tmp_path):
     records = [{"label": 0, "score": 0.4}, {"label": 0, "score": 0.1}] * 10
     (log := tmp_path / "log").write_text(as_lines({"y": [1, 0] * 10, "a": records}))
-    assert values(log, target="y", metric="roc_auc") == {"a.score": 1}
-    assert values(log, target="y", metric="accuracy") == {"a.label": 0.5}
-    with pytest.raises(logs.LogError, match=r"less than half.*'a\.score'"):
-        values(log, target="y", models="a", metric="roc_auc")
+    for named in ({}, {"models": "a"}):
+        with pytest.raises(logs.LogError, match=r"name 'a\.label' or 'a\.score' with models="):
+            values(log, target="y", metric="roc_auc", **named)
+    assert values(log, target="y", metric="roc_auc", models="a.score") == {"a.score": 1}
+    assert values(log, target="y", metric="accuracy", models="a.label") == {"a.label": 0.5}
 
 
 def test_confidence_in_a_class_of_another_name_is_no_model(tmp_path):

@@ -198,16 +198,8 @@ class ColumnRoles:
         self._seen |= dict.fromkeys([*cells.names, *self.by_class])
         if cells.whole_header and (len(cells.rows) or not self._parts(cells.names)):
             self._check_header([*cells.names, *self.by_class], source)
-        for name in () if self._request.classes else self._request.value_columns:
-            keys = _holds_others(name, cells) and _record_keys(name, cells)
-            if keys and self._scores_another_class(name, cells):
-                raise log_error(
-                    "{!r} gives the predicted class less than half, so the score may be the "
-                    "positive class's; if so, name {!r}, and if not, list every class with "
-                    "{classes=}",
-                    name,
-                    f"{name}.{keys[1]}",
-                )
+        for name in self._request.value_columns:
+            self._check_record(name, cells)
         for position in self._candidates(cells.names):
             name = cells.names[position]
             if name not in objections and (texts := self._sample(cells.columns[position])):
@@ -270,12 +262,8 @@ class ColumnRoles:
         holds_others = bool(words) and _holds_others(name, cells)
         if request.takes != "numbers":
             classes = self._classes(cells)
-            if holds_others and _record_keys(name, cells):
-                return "" if self._scores_another_class(name, cells) else None
-            record, _, key = name.rpartition(".")
-            keys = (_holds_others(record, cells) and _record_keys(record, cells)) or ()
-            if key in keys and key != keys[request.takes != "classes" or request.takes_scores]:
-                return "the other half of a prediction"
+            if self._check_record(name, cells):
+                return None
             if 2 * sum(self._is_of(classes, value) for value in values) >= len(values):
                 return None
             numbers_fit = request.takes_scores or all(isinstance(c, int | float) for c in classes)
@@ -289,11 +277,24 @@ class ColumnRoles:
             return "times"
         return "text" if len(words) == len(texts) else f"mostly text, such as {quoted(words[0])}"
 
-    def _scores_another_class(self, name: str, cells: Cells) -> bool:
-        """Of two classes the predicted one has half or more, so a lower score is not its."""
+    def _check_record(self, name: str, cells: Cells) -> bool:
+        """Whether a column holds a class with its score.
+
+        Of two classes the predicted one has half or more, so a lower score may not be its own.
+        """
+        inside = (other[len(name) + 1 :] for other in cells.names if _is_inside(other, [name]))
+        if not (keys := _holds_others(name, cells) and record_keys(set(inside))):
+            return False
         values = map(unpacked, self._sample(cells.columns[cells.names.index(name)]))
         low = any(isinstance(each, dict) and sum(each.values()) < 0.5 for each in values)
-        return low and len(self._classes(cells)) <= 2
+        if low and not self._request.classes and len(self._classes(cells)) <= 2:
+            problem = (
+                "{!r} gives the predicted class less than half, so the score may be the positive "
+                "class's; if so, name {!r} or {!r} with {}, and if not, list every class with "
+                "{classes=}"
+            )
+            raise log_error(problem, name, *(f"{name}.{key}" for key in keys), self._option)
+        return True
 
     def _is_feature(self, name: str, cells: Cells) -> bool:
         """Whole numbers that vary, but neither with the target nor on its scale.
@@ -384,12 +385,6 @@ def _is_inside(name: str, objects: Iterable[str]) -> bool:
 @functools.lru_cache(16)
 def _outer_names(names: tuple[str, ...]) -> set[str]:
     return {name[: dot.start()] for name in names for dot in re.finditer(r"\.", name)}
-
-
-def _record_keys(name: str, cells: Cells) -> tuple[str, str] | None:
-    """Those of a class and its score, if this name has a column for each."""
-    inside = (other for other in cells.names if _is_inside(other, [name]))
-    return record_keys({other[len(name) + 1 :] for other in inside})
 
 
 def _holds_others(name: str, cells: Cells) -> bool:
