@@ -1,7 +1,7 @@
 """The blocks of closed periods: adding to them, and keeping their number down."""
 
 from .jit import inlined, kernel
-from .long_run_variance import MEMORY
+from .long_run_variance import CHANGE, MEMORY
 from .state import State
 from .stats import Stats, effective_size, load, merge, merge_into, nothing, store, variance
 
@@ -31,22 +31,31 @@ def _usual_size(state: State, index: int, blocks: int) -> float:
 def ratio_while_filling(state: State, index: int) -> float:
     """The variance ratio that steps between the blocks show, back to one that is half full.
 
-    Blocks count by how full their periods are. Steps between older ones are more often drift.
+    Blocks count by how full their periods are. Steps between older ones are more often drift, and
+    so is a run of steps in one direction that is far larger than the rest.
     """
     blocks = min(state.header[0]["blocks"], state.header[0]["limit"])
-    usual, total, weights = _usual_size(state, index, blocks), 0.0, 0.0
+    usual = _usual_size(state, index, blocks)
+    total = weights = run = run_weights = largest = largest_weights = last = 0.0
     for back in range(1, blocks):
         newer, newer_periods = block_back(state, index, back - 1)
         older, older_periods = block_back(state, index, back)
         spread = variance(merge(newer, older)) if newer.count and older.count else 0.0
         if spread > 0:
-            a, b = effective_size(newer), effective_size(older)
+            a, b, step = effective_size(newer), effective_size(older), newer.mean - older.mean
             weight = 1 / (newer_periods / a + older_periods / b)
-            total += weight * (newer.mean - older.mean) ** 2 / spread / (1 / a + 1 / b)
-            weights += weight
+            ratio = weight * step * step / spread / (1 / a + 1 / b)
+            if step * last <= 0:
+                run = run_weights = 0.0
+            total, weights, last = total + ratio, weights + weight, step
+            run, run_weights = run + ratio, run_weights + weight
+            if run > largest:
+                largest, largest_weights = run, run_weights
             if 2 * a >= usual * newer_periods:
                 break
-    return total / weights if total > 0 else 1.0
+    rest = (total - largest) / (weights - largest_weights) if weights > largest_weights else 1.0
+    usual_step = 2 * max(rest, 1.0)  # doubled, since so few steps may be small by chance
+    return rest if largest >= CHANGE * usual_step * largest_weights else total / weights
 
 
 @inlined

@@ -67,3 +67,17 @@ def test_late_labels_do_not_hide_daily_shocks(shuffled):
     gaps = [monitor.gap(*pair) for monitor in monitors for pair in [(0, 1), (0, 2), (1, 2)]]
     assert np.mean([gap.low <= 0 <= gap.high for gap in gaps]) >= 0.8
     assert np.mean([bool(monitor.events) for monitor in monitors]) <= 0.2
+
+
+def test_a_change_among_late_labels_is_not_taken_for_shocks():
+    rng, day, delays = np.random.default_rng(0), np.arange(60_000) // 500, []
+    for _ in range(5):
+        losses = rng.normal(size=(len(day), 2))
+        losses[:, 1] += np.where(day < 80, 0.1, -0.5)
+        due, monitor = day + rng.integers(31, size=len(day)), sa.Monitor(range(2), period="1d")
+        for today in range(120):
+            monitor.update_many(losses[due == today], t=day[due == today] * 86_400.0)
+            if monitor.champion == 1:
+                break
+        delays.append(today - 80)
+    assert 0 < np.median(delays) <= 12
