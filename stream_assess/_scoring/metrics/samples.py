@@ -169,11 +169,14 @@ class MetricScorer:
         label = self.label(y)
         if self.reader.takes == "numbers":
             return [*(math.nan if each is None else each for each in row), label]
-        key = self.encoder.key(self.reader.label(y))
-        pairs = zip(row, models or range(len(row)), strict=True)
-        numbers = [self._prediction(each, key, model) for each, model in pairs]
+        models = models or range(len(row))
+        if self.cut is not None and all(type(each) is float and 0 < each < 1 for each in row):
+            self._fractional.update(models)  # the usual case, in which none can be a class
+        else:
+            key, pairs = self.encoder.key(self.reader.label(y)), zip(row, models, strict=True)
+            row = [self._prediction(each, key, model) for each, model in pairs]
         self.review()
-        return [*numbers, label]
+        return [*row, label]
 
     def table(
         self, y: Any, predictions: Any, positions: Mapping[Name, int], models: Sequence[Hashable]
