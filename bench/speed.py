@@ -332,8 +332,8 @@ def print_contests(repeats: int, lifetime: int, only: str) -> None:
 
 
 def print_scaling() -> None:
-    print("\n| Models | `update`, periods of 100 | A close | Peak memory |\n|---|---|---|---|")
-    for models in (5, 50, 500):
+    print("\n| Models | `update`, periods of 10 | A close | Peak memory |\n|---|---|---|---|")
+    for models in (5, 50, 500, 5000):
         losses = RNG.normal(size=(1000, models)) ** 2
         rows = losses.tolist()
         tracemalloc.start()
@@ -347,7 +347,7 @@ def print_scaling() -> None:
             return min(seconds(job) for _ in range(3)) / len(rows)
 
         update, close = (
-            feeding(sa.Monitor(range(models), period=100), rows),
+            feeding(sa.Monitor(range(models), period=10), rows),
             feeding(single, rows[:20]),
         )
         print(f"| {models} | {duration(update)} | {duration(close)} | {peak / 1e6:.3g} MB |")
