@@ -159,7 +159,7 @@ def main() -> None:
             log = write_log(Path(folder, "log.csv"), rows, shape)
             cases = measure(commands(shape, options.beside), log, tiny, options.repeats)
             if options.each_row and (rows, shape) == (options.rows, "shuffled"):
-                cases |= measure({"each row": REPORT}, log, tiny, 1)
+                cases |= measure({"each row": [*REPORT, "--period", "1"]}, log, tiny, 1)
             peer = cases.pop(PEER)
             for period, (wall, megabytes) in cases.items():
                 figures = f"{wall:.1f} | {peer.wall:.1f} | {wall / peer.wall:.2f} | {megabytes:.0f}"
