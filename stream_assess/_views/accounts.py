@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._engine import reading
 from .._engine.core import Core
+from .._engine.references import own_series
 from .._kernels.layout import Floats, Integers
 from .._monitors.base import Readable, engine_of
 from .._monitors.following import Cost, Costs
@@ -42,10 +43,8 @@ def dated_verdict(core: Core, part: Readable) -> list[str]:
 def own_values(part: Readable) -> dict[Name, float]:
     """Each model's value before any pooling or borrowing. Call this after `snapshot`."""
     state = engine_of(part).state
-    alone = state.comparisons["first"] == state.comparisons["second"]
-    values = (
-        state.measures["value"] if len(state.measures) else state.series["estimate"]["value"][alone]
-    )
+    alone = state.series["estimate"]["value"][own_series(state)]
+    values = state.measures["value"] if len(state.measures) else alone
     return dict(zip(part.models, values.tolist(), strict=True))
 
 

@@ -37,6 +37,14 @@ def test_a_pooled_value_is_shown_beside_the_models_own():
     assert "adjusted" not in message(alone)["panels"]["standings"]
 
 
+def test_among_many_models_each_is_shown_its_own_value():
+    monitor = sa.Monitor([f"m{number}" for number in range(30)], period=10)
+    monitor.update_many(np.random.default_rng(0).normal(100 * np.arange(1, 31), 1, (300, 30)))
+    for number in range(0, 30, 7):
+        shown = re.findall(r"has ([\d.]+)", message(monitor, model=f"m{number}")["panels"]["focus"])
+        assert {round(float(value), -2) for value in shown} == {100 * (number + 1)}
+
+
 def test_a_segment_says_how_much_it_borrows():
     monitor = sa.Monitor(["a", "b"], period=20)
     losses = np.random.default_rng(0).exponential([1, 1.2], (2000, 2))
