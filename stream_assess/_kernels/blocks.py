@@ -21,8 +21,10 @@ def _usual_size(state: State, index: int, blocks: int) -> float:
     """Of a period, among the last few hundred."""
     size = periods = 0.0
     for back in range(blocks):
+        if periods >= MEMORY:
+            break
         block, length = block_back(state, index, back)
-        if periods < MEMORY and block.count > 0:
+        if block.count > 0:
             size, periods = size + effective_size(block), periods + length
     return size / max(periods, 1.0)
 

@@ -28,6 +28,7 @@ from .._values.results import (
     Event,
     Snapshot,
     also_cells,
+    also_digits,
     also_headings,
     as_html,
     digits_in,
@@ -163,7 +164,8 @@ def _segment_lines(findings: Findings, overall: Snapshot) -> list[str]:
         estimate = snapshot.models[snapshot.best]
         rival, gap = runner_up(snapshot) or ("-", math.nan)
         answer = [printable(snapshot.best), number(estimate.value, digits_in(snapshot))]
-        answer += [f"{estimate.window:,}", *also_cells(snapshot, snapshot.best)]
+        answer.append(f"{estimate.window:,}")
+        answer += also_cells(snapshot, snapshot.best, also_digits(snapshot))
         answer += [printable(rival), number(gap)]
         answer += [f"{snapshot.borrowed:.0%}", str(lead or "-")]
         answer = answer if has_leader(snapshot) else ["-"] * len(answer)

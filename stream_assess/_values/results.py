@@ -311,10 +311,14 @@ def also_headings(snapshot: Snapshot) -> list[str]:
     return [printable(name) + limits.get(name, "") for name in snapshot.also]
 
 
-def also_cells(snapshot: Snapshot, name: Name) -> Iterator[str]:
+def also_digits(snapshot: Snapshot) -> dict[str, int]:
+    return {further: digits_in(snapshot, further) for further in snapshot.also}
+
+
+def also_cells(snapshot: Snapshot, name: Name, digits: Mapping[str, int]) -> Iterator[str]:
     """Each further value of a model, and then its own window."""
     for further, also in snapshot.also.items():
-        yield number(also[name].value, digits_in(snapshot, further))
+        yield number(also[name].value, digits[further])
         yield f"{also[name].window:,}"
 
 
@@ -324,7 +328,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
     heading = ["model", quantity_of(snapshot), "95% interval", "window", "gap to best"]
     heading += ["95% interval", "unscored", *(["coverage"] if coverage else [])]
     heading += [cell for further in also_headings(snapshot) for cell in (further, "window")]
-    rows, digits = [[*heading, "status"]], digits_in(snapshot)
+    rows, digits, of_also = [[*heading, "status"]], digits_in(snapshot), also_digits(snapshot)
     for name in listed(snapshot):
         estimate = snapshot.models[name]
         failed = [f"{snapshot.failed[name]:,} failed"] if snapshot.failed[name] else []
@@ -338,7 +342,7 @@ def table(snapshot: Snapshot) -> list[list[str]]:
                 gap_interval(snapshot, name) or "-",
                 f"{snapshot.unscored[name]:,}",
                 *([coverage[name]] if coverage else []),
-                *also_cells(snapshot, name),
+                *also_cells(snapshot, name, of_also),
                 ", ".join(statuses(snapshot, name) + failed),
             ]
         )

@@ -13,6 +13,7 @@ from .._values.results import (
     Event,
     Match,
     Snapshot,
+    also_digits,
     also_headings,
     digits_in,
     footnote_rows,
@@ -201,7 +202,7 @@ def standings(
         else "",
     )
     scale, names, digits = _gap_scale(snapshot), listed(snapshot, focus), digits_in(snapshot)
-    further = {each: digits_in(snapshot, each) for each in snapshot.also}
+    further = also_digits(snapshot)
     moved = [name for name in names if _is_moved(snapshot.models[name], own[name], digits)]
     rows = []
     for position, name in enumerate(names):
